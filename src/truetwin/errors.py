@@ -1,0 +1,27 @@
+"""Errors that the user can fix. Anything else that escapes is a bug in truetwin."""
+
+
+class TruetwinError(Exception):
+    """Bad input. The message names the place, the cause and the fix."""
+
+
+class LogError(TruetwinError):
+    """A log cannot be read, or cannot serve the job."""
+
+
+class RobotError(TruetwinError):
+    """A robot model cannot be loaded, or does not match the log."""
+
+
+class TwinError(TruetwinError):
+    """A twin cannot be opened, or cannot be used as asked."""
+
+
+class OutputError(TruetwinError):
+    """A result cannot be written where it was asked for."""
+
+
+def first_line(error: BaseException) -> str:
+    """Return the gist of another library's error, short enough to quote."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:200] if lines else type(error).__name__

@@ -1,0 +1,168 @@
+"""Files that appear whole or not at all, and reads with a stated limit."""
+
+import hashlib
+import json
+import os
+import secrets
+import shutil
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from truetwin.errors import OutputError, TruetwinError
+
+MIB = 2**20
+
+Ownership = Callable[[Path], Collection[str]]
+"""Names what truetwin wrote: a folder's entries, or a file itself. Empty if it wrote nothing."""
+
+
+def read_bytes(path: Path, limit_bytes: int, error: type[TruetwinError]) -> bytes:
+    """Read a regular file, refusing one above the limit before any memory is taken."""
+    check_size(path, limit_bytes, error)
+    try:
+        return path.read_bytes()
+    except OSError as cause:
+        raise error(f"Cannot read {path}: {cause.strerror}.") from cause
+
+
+def check_size(path: Path, limit_bytes: int, error: type[TruetwinError]) -> None:
+    """Refuse anything but a regular file within the limit."""
+    if not path.is_file():
+        raise error(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+    if (size := path.stat().st_size) > limit_bytes:
+        raise error(f"{path} has {size // MIB} MiB; the limit is {limit_bytes // MIB} MiB.")
+
+
+def read_json(path: Path, limit_bytes: int, error: type[TruetwinError]) -> Any:
+    """Read a JSON file of bounded size, in any Unicode encoding."""
+    data = read_bytes(path, limit_bytes, error)
+    if not data.strip():
+        raise error(f"{path} is empty.")
+    try:
+        return json.loads(data)
+    except json.JSONDecodeError as cause:
+        place = f"line {cause.lineno}, column {cause.colno}"
+        raise error(f"{path} is damaged or cut short: not JSON at {place}.") from cause
+    except (ValueError, RecursionError) as cause:
+        raise error(f"{path} is damaged: it is not JSON text.") from cause
+
+
+def digest(data: bytes) -> str:
+    """Return the SHA-256 of the data, in hex."""
+    return hashlib.sha256(data).hexdigest()
+
+
+def marked_by(*marks: bytes) -> Ownership:
+    """Recognise our own files by a mark near their start."""
+
+    def owned(path: Path) -> list[str]:
+        if not path.is_file():
+            return []
+        with path.open("rb") as file:
+            head = file.read(1024)
+        return [path.name] if any(mark in head for mark in marks) else []
+
+    return owned
+
+
+def check_output(path: Path, force: bool, owned: Ownership, *, folder: bool = False) -> None:
+    """Refuse an output that could not be published. Call it before the work, to fail early."""
+    with _writing(path):
+        parent = next(p for p in path.absolute().parents if p.exists())
+        if not parent.is_dir() or not os.access(parent, os.W_OK):
+            raise OutputError(f"Cannot write {path}: {parent} is not a writable folder.")
+        if folder and path.resolve() in (Path.cwd(), *Path.cwd().parents):
+            raise OutputError(f"{path} holds the working folder. Choose a new folder for --out.")
+        if not path.exists() or (folder and path.is_dir() and not any(path.iterdir())):
+            return
+        if not owned(path):
+            raise OutputError(
+                f"{path} exists, and is not an earlier output of this command, so it is kept"
+                " even with --force. Choose another --out."
+            )
+        if not force:
+            raise OutputError(
+                f"{path} exists. Pass --force to replace it, or choose another --out."
+            )
+
+
+@contextmanager
+def publish_file(path: Path, force: bool, owned: Ownership) -> Iterator[Path]:
+    """Yield a draft to write, and move it into place if the block succeeds."""
+    with _draft(path, force, owned, folder=False) as (draft, final):
+        yield draft
+        _sync(draft)
+        check_output(path, force, owned)
+        draft.replace(final)
+
+
+@contextmanager
+def publish_folder(path: Path, force: bool, owned: Ownership) -> Iterator[Path]:
+    """Yield a draft folder to fill, and move it into place if the block succeeds.
+
+    Whatever the user added to an earlier output is carried over.
+    """
+    with _draft(path, force, owned, folder=True) as (draft, final):
+        draft.mkdir()
+        yield draft
+        for file in filter(Path.is_file, draft.rglob("*")):
+            _sync(file)
+        check_output(path, force, owned, folder=True)
+        if final.exists():
+            _carry_over(final, draft, owned(final))
+            _swap(draft, final)
+        else:
+            draft.rename(final)
+
+
+def _carry_over(old: Path, new: Path, ours: Collection[str]) -> None:
+    for entry in sorted(old.rglob("*")):
+        name = entry.relative_to(old).as_posix()
+        if name in ours or (entry.is_dir() and not entry.is_symlink()):
+            continue
+        if (new / name).exists():
+            raise OutputError(f"{entry} is not truetwin's, and would be replaced. Move it first.")
+        (new / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(entry, new / name, follow_symlinks=False)
+
+
+def _swap(draft: Path, final: Path) -> None:
+    retired = draft.with_name(draft.name + "-old")
+    try:
+        final.rename(retired)
+        draft.rename(final)
+    finally:
+        if retired.exists() and not final.exists():
+            retired.rename(final)
+    shutil.rmtree(retired, ignore_errors=True)
+
+
+@contextmanager
+def _draft(path: Path, force: bool, owned: Ownership, folder: bool) -> Iterator[tuple[Path, Path]]:
+    check_output(path, force, owned, folder=folder)
+    final = path.resolve()
+    draft = final.with_name(f".truetwin-{secrets.token_hex(6)}")
+    with _writing(path):
+        final.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft, final
+        finally:
+            if draft.is_dir():
+                shutil.rmtree(draft, ignore_errors=True)
+            else:
+                draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as cause:
+        raise OutputError(f"Cannot write {path}: {cause.strerror or cause}.") from cause
+
+
+def _sync(path: Path) -> None:
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())

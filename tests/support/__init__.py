@@ -1,0 +1,1 @@
+"""Builders of twins, motions and log files that tests share."""
