@@ -1,0 +1,1 @@
+"""Parameters, robust losses and optimisers. Nothing here knows about robots."""

@@ -1,0 +1,34 @@
+"""A robust loss, summed over many candidates at SIMD speed.
+
+With r the residual over its scale, the loss is 2 ((1 + r²)^(1/4) - 1): quadratic for small
+errors, and growing as the square root of large ones, so that a knock or a stall pulls little.
+"""
+
+import numba
+import numpy as np
+
+from truetwin.arrays import Floats
+
+_WORST = 1e12  # of r²; what a diverged prediction counts as
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def total_loss(predicted: Floats, observed: Floats, scale: Floats, weight: Floats) -> Floats:
+    """Sum the weighted loss of (samples, candidates) over the samples."""
+    one, worst = np.float32(1), np.float32(_WORST)
+    total = np.zeros(predicted.shape[1])
+    for i in range(predicted.shape[0]):
+        row, seen, inverse_scale, counts = predicted[i], observed[i], one / scale[i], weight[i]
+        if counts > 0:
+            for c in range(len(row)):
+                residual = (row[c] - seen) * inverse_scale
+                square = residual * residual
+                capped = square if square < worst else worst
+                total[c] += counts * (np.sqrt(np.sqrt(one + capped)) - one)
+    return 2 * total
+
+
+def influence(residual: Floats) -> Floats:
+    """Return the loss's slope over the residual: the weight of reweighted least squares."""
+    root = np.sqrt(1 + residual * residual)
+    return np.asarray(1 / (root * np.sqrt(root)))

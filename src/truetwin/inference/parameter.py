@@ -1,0 +1,66 @@
+"""Bounded parameters with priors, and the coordinates that optimisers move in."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from truetwin.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """An unknown number.
+
+    With `low > 0` it is a positive scale: the prior is log-normal around `typical`. Otherwise
+    the prior is centred on zero, and `typical` is the size at which it starts to matter.
+    """
+
+    unit: str
+    low: float
+    high: float
+    typical: float
+
+    def __post_init__(self) -> None:
+        if not (np.isfinite([self.low, self.high, self.typical]).all() and self.low < self.high):
+            raise ValueError(f"bounds must be finite with low < high, not {self.low}, {self.high}")
+        if self.typical <= 0:
+            raise ValueError(f"typical must be positive, not {self.typical}")
+
+
+class Space:
+    """Coordinates in which a step of 0.1 is a modest change of any parameter.
+
+    Positive scales use log(value / typical), and the others asinh(value / typical). The prior is
+    normal and centred on the origin.
+    """
+
+    def __init__(self, parameters: Sequence[Parameter]) -> None:
+        self._typical = np.array([p.typical for p in parameters])
+        self._is_scale = np.array([p.low > 0 for p in parameters], dtype=bool)
+        self.low = self.coordinates(np.array([p.low for p in parameters]))
+        self.high = self.coordinates(np.array([p.high for p in parameters]))
+        self.prior_sd = np.maximum(-self.low, self.high) / 3
+
+    def __len__(self) -> int:
+        return len(self._typical)
+
+    def coordinates(self, values: Floats) -> Floats:
+        """Map values (..., parameters) to coordinates."""
+        ratio = values / self._typical
+        logarithm = np.log(np.maximum(ratio, 1e-30))
+        return np.asarray(np.where(self._is_scale, logarithm, np.arcsinh(ratio)))
+
+    def values(self, coordinates: Floats) -> Floats:
+        """Map coordinates (..., parameters) to values."""
+        ratio = np.where(self._is_scale, np.exp(coordinates), np.sinh(coordinates))
+        return np.asarray(self._typical * ratio)
+
+    def clip(self, coordinates: Floats) -> Floats:
+        """Move coordinates inside the bounds."""
+        return np.clip(coordinates, self.low, self.high)
+
+    def prior_cost(self, coordinates: Floats) -> Floats:
+        """Return the negative log prior, up to a constant."""
+        cost: Floats = 0.5 * np.sum((coordinates / self.prior_sd) ** 2, axis=-1)
+        return cost
