@@ -1,0 +1,1 @@
+"""Rigid-body models of arms, from MJCF or URDF."""

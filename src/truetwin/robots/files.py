@@ -1,0 +1,130 @@
+"""Read a user's MJCF or URDF into a model that needs no file outside itself."""
+
+import logging
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import mujoco
+
+from truetwin import storage
+from truetwin.errors import RobotError, first_line
+from truetwin.robots.robot import Robot, compile_spec, spec_to_xml
+
+logger = logging.getLogger(__name__)
+
+MAX_MODEL_BYTES = 64 * storage.MIB
+MAX_ASSET_BYTES = 256 * storage.MIB
+
+_MESH_SUFFIXES = {".stl", ".obj", ".msh"}
+_ONE_AXIS = (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE)
+
+
+def read_robot(path: Path) -> Robot:
+    """Load a model with all its named hinge and slide joints driven, and no tool point yet."""
+    spec = _parse(path)
+    assets = _gather_assets(spec, path)
+    spec.assets = assets
+    model = compile_spec(spec, str(path))
+    joints = [model.joint(index) for index in range(model.njnt)]
+    names = tuple(joint.name for joint in joints if joint.name and joint.type[0] in _ONE_AXIS)
+    if not names:
+        raise RobotError(f"{path} has no named hinge or slide joint.")
+    spec.compiler.discardvisual = spec.compiler.fusestatic = False
+    return Robot(path.stem, spec_to_xml(spec), names, (), assets)
+
+
+def _parse(path: Path) -> mujoco.MjSpec:
+    data = storage.read_bytes(path, MAX_MODEL_BYTES, RobotError)
+    try:
+        kind = ElementTree.fromstring(data).tag
+    except (ElementTree.ParseError, LookupError, ValueError):
+        kind = "mujoco"  # MuJoCo's parser is more lenient, and has its own message.
+    if kind not in ("mujoco", "robot"):
+        raise RobotError(f"{path} is neither MJCF nor URDF: its root element is <{kind}>.")
+    if b"<xacro:" in data:
+        raise RobotError(f"{path} is a xacro template. Run xacro on it, and pass the URDF.")
+    try:
+        spec = mujoco.MjSpec.from_file(str(path))
+    except ValueError as error:
+        raise RobotError(f"MuJoCo cannot read {path}: {first_line(error)}") from error
+    if kind == "robot":
+        # Fusing would lose the links that mark the tool.
+        spec.compiler.fusestatic = False
+    return spec
+
+
+def _gather_assets(spec: mujoco.MjSpec, path: Path) -> dict[str, bytes]:
+    """Read every file that the model names, and point the model at flat, unique names."""
+    assets: dict[str, bytes] = {}
+
+    def adopt(file: Path) -> str:
+        data = storage.read_bytes(file, MAX_ASSET_BYTES, RobotError)
+        name = storage.digest(data)[:16] + file.suffix.lower()
+        assets[name] = data
+        return name
+
+    def require(name: str, folder: str) -> str:
+        if (file := _locate(name, path.parent, folder)) is None:
+            raise RobotError(f"{path} needs the file {name}, which was not found beside it.")
+        return adopt(file)
+
+    missing = []
+    for mesh in _named_files(spec.meshes):
+        file = _locate(mesh.file, path.parent, mesh.compiler.meshdir)
+        if file is None or file.suffix.lower() not in _MESH_SUFFIXES:
+            missing.append(mesh)
+        else:
+            mesh.file = adopt(file)
+    _drop_meshes(spec, missing, path)
+    for item in _named_files([*spec.hfields, *spec.skins]):
+        item.file = require(item.file, spec.meshdir)
+    for texture in _named_files(spec.textures):
+        texture.file = require(texture.file, spec.texturedir)
+    for texture in spec.textures:
+        texture.cubefiles = [f and require(f, spec.texturedir) for f in texture.cubefiles]
+    spec.meshdir = spec.texturedir = spec.modelfiledir = ""
+    for mesh in spec.meshes:
+        mesh.compiler.meshdir = ""
+    return assets
+
+
+def _named_files(items: Any) -> list[Any]:
+    """Return the assets that come from a file, with the names that MuJoCo would derive fixed."""
+    found = [item for item in items if item.file]
+    for item in found:
+        item.name = item.name or Path(item.file).stem
+    return found
+
+
+def _locate(name: str, beside: Path, folder: str) -> Path | None:
+    name = name.removeprefix("file://")
+    if not name.startswith("package://"):
+        candidates = [beside / folder / name]
+    else:  # The ROS package is usually one of the folders that hold the URDF.
+        package, _, inner = name.removeprefix("package://").partition("/")
+        roots = [beside, *beside.absolute().parents[:3]]
+        candidates = [root / tail for root in roots for tail in (inner, f"{package}/{inner}")]
+    return next((file for file in candidates if file.is_file()), None)
+
+
+def _drop_meshes(spec: mujoco.MjSpec, meshes: list[Any], path: Path) -> None:
+    """Do without meshes that cannot be read, unless a body's mass comes from one."""
+    names = {mesh.name: mesh.file for mesh in meshes}
+    for geom in [geom for geom in spec.geoms if geom.meshname in names]:
+        if geom.parent.name != "world" and not geom.parent.explicitinertial:
+            raise RobotError(
+                f"{path} takes the mass of {geom.parent.name} from {names[geom.meshname]},"
+                " which is missing or not STL or OBJ. Add the file, or give the body an inertial."
+            )
+        spec.delete(geom)
+    for mesh in meshes:
+        spec.delete(mesh)
+    if names:
+        logger.warning(
+            "%d meshes of %s are missing or not STL or OBJ, such as %s. They are left out: motion"
+            " is unaffected, but exports lack those shapes.",
+            len(names),
+            path,
+            next(iter(names.values())),
+        )
