@@ -1,0 +1,195 @@
+"""Work out from a table's header which columns are time, episode, commands and states."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from truetwin.errors import LogError
+from truetwin.formats.options import ReadOptions
+from truetwin.logs.columns import key_of, listed
+
+TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+
+_COMMAND_WORDS = {
+    *("cmd", "command", "commanded", "target", "goal", "action", "desired", "des"),
+    *("setpoint", "ref", "reference"),
+}
+_STATE_WORDS = {"actual", "state", "measured", "meas", "present", "feedback", "observation", "obs"}
+_POSITION_WORDS = {"pos", "position", "positions", "qpos", "angle"}  # a state, unless a command too
+_OTHER_WORDS = {
+    *("vel", "velocity", "velocities", "speed", "qd", "qdd", "qvel", "acc", "acceleration"),
+    *("torque", "effort", "moment", "force", "current", "voltage", "load", "temp", "temperature"),
+    *("tcp", "pose", "raw", "error", "mode", "bits", "scaling", "accelerometer", "momentum"),
+}
+_TIME_WORDS = {"time", "timestamp", "timestamps", "t", "stamp", "datetime", "date", "elapsed"}
+_EPISODE_KEYS = re.compile(
+    r"(episode|ep|trial|run|trajectory|traj|motion)(_?(id|index|idx|no|number|name))?"
+)
+_UNIT_WORDS = {
+    **dict.fromkeys(("rad", "radian", "radians"), "rad"),
+    **dict.fromkeys(("deg", "degree", "degrees"), "deg"),
+    **dict.fromkeys(("tick", "ticks"), "ticks"),
+    **dict.fromkeys(("percent", "pct"), "percent"),
+    "m": "m",
+    "mm": "mm",
+}
+_TIME_UNIT_WORDS = {
+    **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), "s"),
+    **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), "ms"),
+    **dict.fromkeys(("us", "\N{GREEK SMALL LETTER MU}s", "usec", "micros", "microseconds"), "us"),
+    **dict.fromkeys(("ns", "nsec", "nanos", "nanoseconds"), "ns"),
+}
+
+
+@dataclass
+class Header:
+    """Column indices by role. `states` and `commands` map a joint's name to its column."""
+
+    states: dict[str, int] = field(default_factory=dict)
+    commands: dict[str, int] = field(default_factory=dict)
+    units: dict[str, str] = field(default_factory=dict)  # where the header gives one
+    time: int | None = None
+    time_unit: str | None = None
+    episode: int | None = None
+
+
+@dataclass(frozen=True)
+class _Role:
+    is_command: bool
+    joint: str
+    unit: str | None
+
+
+def looks_like_header(cells: Sequence[str], options: ReadOptions) -> bool:
+    """Tell the header from a title or a comment above it."""
+    if options.state:
+        return bool(_matching(cells, options.state))
+    roles = [role for cell in cells if (role := _role(cell))]
+    timed = options.rate_hz or options.time or _time_columns(cells)
+    return bool(timed) and any(not role.is_command for role in roles)
+
+
+def parse_header(cells: Sequence[str], options: ReadOptions, source: str) -> Header:
+    """Assign the columns, or say which flag would settle it."""
+    header = Header(
+        time=_one(cells, options.time, _time_columns(cells), "--time", source),
+        episode=_one(cells, options.episode, _episode_columns(cells), "--episode-column", source),
+    )
+    if header.time is None and not options.rate_hz:
+        raise LogError(
+            f"{source} has no time column. Name it with --time, or give --rate. The columns are"
+            f" {listed(cells, 40)}."
+        )
+    if header.time is not None:
+        units = [_TIME_UNIT_WORDS[w] for w in _words(cells[header.time]) if w in _TIME_UNIT_WORDS]
+        header.time_unit = units[-1] if units else None
+
+    flagged = {False: options.state, True: options.command}
+    roles = {k: role for k, cell in enumerate(cells) if (role := _role(cell))}
+    roles = {k: role for k, role in roles.items() if not flagged[role.is_command]}
+    for is_command, pattern in flagged.items():
+        found = _matching(cells, pattern) if pattern else {}
+        if pattern and not found:
+            flag = "--command" if is_command else "--state"
+            raise LogError(f"{flag} {pattern} matches no column of {source}: {listed(cells, 40)}.")
+        roles |= {k: _Role(is_command, joint, None) for k, joint in found.items()}
+    roles = {k: role for k, role in roles.items() if k not in (header.time, header.episode)}
+    if not options.state:
+        roles |= _bare_states(cells, roles)
+    _assign(header, roles, cells, source)
+    return header
+
+
+def _assign(header: Header, roles: dict[int, _Role], cells: Sequence[str], source: str) -> None:
+    seen: dict[tuple[bool, str], int] = {}
+    for column, role in sorted(roles.items()):
+        if (first := seen.setdefault((role.is_command, key_of(role.joint)), column)) != column:
+            kind = "command" if role.is_command else "state"
+            raise LogError(
+                f"In {source}, both {cells[first]!r} and {cells[column]!r} could be the {kind} of"
+                f" {role.joint}. Choose with --{kind}, as a pattern with * for the joint."
+            )
+        (header.commands if role.is_command else header.states)[role.joint] = column
+    for joint, column in header.states.items():
+        partner = seen.get((True, key_of(joint)), column)
+        units = {unit for unit in (roles[column].unit, roles[partner].unit) if unit}
+        if len(units) > 1:
+            raise LogError(f"In {source}, {cells[column]!r} and {cells[partner]!r} differ in unit.")
+        if units:
+            header.units[joint] = units.pop()
+    if not header.states:
+        raise LogError(
+            f"{source} has no columns such as JOINT_pos and JOINT_cmd. Name them with --state and"
+            f" --command, as patterns with * for the joint. The columns are {listed(cells, 40)}."
+        )
+
+
+def _spaced(cell: str) -> str:
+    """Part camelCase, and spell out the signs that stand for units."""
+    cell = cell.replace("°", " deg ").replace("(%)", " percent").replace("[%]", " percent")
+    return re.sub(r"(?<=[a-z0-9])(?=[A-Z][a-z])", "_", cell)
+
+
+def _words(cell: str) -> list[str]:
+    return re.findall(r"[^\W_]+", _spaced(cell).casefold())
+
+
+def _role(cell: str) -> _Role | None:
+    spelled = re.findall(r"[^\W_]+", _spaced(cell))
+    words = [word.casefold() for word in spelled]
+    unit = _UNIT_WORDS.get(words[-1]) if len(words) > 2 else None
+    if unit:
+        spelled, words = spelled[:-1], words[:-1]
+    markers = _COMMAND_WORDS | _STATE_WORDS | _POSITION_WORDS
+    if not markers & set(words) or _OTHER_WORDS & set(words):
+        return None
+    name = [original for original, word in zip(spelled, words, strict=True) if word not in markers]
+    if not name:
+        return _Role(bool(_COMMAND_WORDS & set(words)), "joint", unit)
+    # Keep the user's own spelling where the name stands in one piece.
+    whole = re.search(r"[\W_]*".join(map(re.escape, name)), cell)
+    return _Role(bool(_COMMAND_WORDS & set(words)), whole[0] if whole else "_".join(name), unit)
+
+
+def _bare_states(cells: Sequence[str], roles: dict[int, _Role]) -> dict[int, _Role]:
+    """Take a column named just `elbow` as the state that goes with `elbow_cmd`."""
+    commanded = {key_of(role.joint) for role in roles.values() if role.is_command}
+    lacking = commanded - {key_of(role.joint) for role in roles.values() if not role.is_command}
+    return {k: _Role(False, c, None) for k, c in enumerate(cells) if key_of(c) in lacking}
+
+
+def _matching(cells: Sequence[str], patterns: str) -> dict[int, str]:
+    """Return the columns that patterns such as "q*_out" select, with what the * stands for."""
+    found: dict[int, str] = {}
+    for pattern in (part.strip() for part in patterns.split(",")):
+        before, star, after = pattern.partition("*")
+        wanted = re.escape(before) + ("(.+)" + re.escape(after) if star else "")
+        for column, cell in enumerate(cells):
+            if match := re.fullmatch(wanted, cell, re.IGNORECASE):
+                found[column] = match[1].strip("_. ") if star else f"joint_{len(found)}"
+    return found
+
+
+def _time_columns(cells: Sequence[str]) -> list[int]:
+    words = [set(_words(cell)) for cell in cells]
+    plain = _TIME_WORDS | _TIME_UNIT_WORDS.keys() | {"unix", "epoch", "utc", "in"}
+    exact = [k for k, own in enumerate(words) if own and own <= plain]
+    return exact or [k for k, own in enumerate(words) if own & {"time", "timestamp"}]
+
+
+def _episode_columns(cells: Sequence[str]) -> list[int]:
+    found = [k for k, cell in enumerate(cells) if _EPISODE_KEYS.fullmatch(key_of(cell))]
+    return [k for k in found if key_of(cells[k]).startswith("ep")] or found
+
+
+def _one(
+    cells: Sequence[str], named: str | None, candidates: list[int], flag: str, source: str
+) -> int | None:
+    if named:
+        candidates = [k for k, cell in enumerate(cells) if key_of(cell) == key_of(named)][:1]
+        if not candidates:
+            raise LogError(f"{source} has no column {named!r} for {flag}: {listed(cells, 40)}.")
+    if len(candidates) > 1:
+        options = listed([cells[k] for k in candidates])
+        raise LogError(f"{source} has several candidates for {flag}: {options}. Choose one.")
+    return candidates[0] if candidates else None

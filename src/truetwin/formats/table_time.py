@@ -1,0 +1,115 @@
+"""A table's time column, as numbers in any unit or as dates, to seconds."""
+
+import re
+from datetime import UTC, datetime
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from truetwin.arrays import Floats
+from truetwin.errors import LogError
+from truetwin.formats.cells import Cells
+from truetwin.formats.table_header import TIME_UNITS
+
+# Arms are logged at 2 Hz to 2 kHz: a span of a thousand, so at most one unit fits a period.
+_PERIODS_S = (4.99e-4, 0.499)
+_UNIX_S = (1e9, 4e9)  # the years 2001 to 2096
+_DAY_S = 86400.0
+_CLOCK = re.compile(
+    r"(?:(?P<date>\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}),?[ T_]+)?"
+    r"(?:(?P<hour>\d{1,3}):)?(?P<minute>\d{1,2}):(?P<second>\d{1,2}(?:[.,]\d+)?)"
+    r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|[+-]\d\d:?\d\d)?",
+    re.IGNORECASE,
+)
+
+
+def read_times(cells: Cells, column: int, unit: str | None) -> Floats:
+    """Return seconds from the first row's time. Without `unit`, it is told from the steps."""
+    if unit is not None and unit not in TIME_UNITS:
+        raise LogError(f"--time-unit must be one of {', '.join(TIME_UNITS)}, not {unit!r}.")
+    text = cells.text(column)
+    if pc.any(pc.match_substring(text, ":")).as_py():
+        return _from_dates(cells, column)
+    try:  # Nanoseconds since 1970 need more digits than a float has.
+        whole = pc.cast(text, pa.int64()).to_numpy()
+        origin, values = float(whole[0]), (whole - whole[0]).astype(float)
+    except pa.ArrowInvalid:
+        values = cells.numbers(column)
+        origin = float(next(iter(values[np.isfinite(values)]), 0.0))
+        values = values - origin
+    return np.asarray(values * TIME_UNITS[unit or _unit_from_steps(values, origin, cells, column)])
+
+
+def _unit_from_steps(values: Floats, origin: float, cells: Cells, column: int) -> str:
+    for unit, seconds in TIME_UNITS.items():
+        if _UNIX_S[0] < origin * seconds < _UNIX_S[1] and unit != "s":
+            step = _usual_step(values) * seconds
+            if _PERIODS_S[0] <= step <= 2 * _PERIODS_S[1]:
+                return unit
+    step = _usual_step(values)
+    fitting = [
+        u for u, seconds in TIME_UNITS.items() if _PERIODS_S[0] <= step * seconds < _PERIODS_S[1]
+    ]
+    if fitting and step != 1:
+        return fitting[0]
+    if np.isnan(step):
+        return "s"  # The times never advance, which is reported with the episode.
+    could_be = "frames, seconds or milliseconds" if step == 1 else "no usual unit of time"
+    raise LogError(
+        f"In {cells.path}, the unit of {cells.header[column]!r} is ambiguous: it steps by {step:g},"
+        f" which fits {could_be}. Pass --time-unit, or --rate to ignore the column."
+    )
+
+
+def _usual_step(values: Floats) -> float:
+    steps = np.diff(values[np.isfinite(values)])
+    return float(np.median(steps[steps > 0])) if (steps > 0).any() else np.nan
+
+
+def _from_dates(cells: Cells, column: int) -> Floats:
+    """Read dates and times of day. Only differences matter, so day and month may be in doubt."""
+    days: dict[str | None, int] = {}
+    day, clock_s = [], []
+    for row, text in enumerate(cells.text(column).to_pylist()):
+        match = _CLOCK.fullmatch(text)
+        if text and match is None:
+            raise cells.error(row, column, "is not a date and time such as 2026-03-01 14:05:09.250")
+        day.append(days.setdefault(match["date"], len(days)) if match else 0)
+        clock_s.append(_seconds_of_day(match) if match else np.nan)
+    times = np.array(clock_s)
+    if len(days) > 1:
+        times += _day_numbers(list(days), cells, column)[day] * _DAY_S
+    elif None in days:  # A bare time of day starts again at midnight.
+        times += _DAY_S * np.cumsum(np.diff(times, prepend=times[0]) < -_DAY_S / 2)
+    return np.asarray(times - next(iter(times[np.isfinite(times)]), 0.0))
+
+
+def _seconds_of_day(match: re.Match[str]) -> float:
+    hour = int(match["hour"] or 0)
+    if match["half"]:
+        hour = hour % 12 + 12 * (match["half"].lower() == "pm")
+    seconds = 3600 * hour + 60 * int(match["minute"]) + float(match["second"].replace(",", "."))
+    zone = (match["zone"] or "").replace(":", "")
+    if zone[:1] in ("+", "-"):
+        seconds -= int(zone[0] + "1") * (3600 * int(zone[1:3]) + 60 * int(zone[3:]))
+    return seconds
+
+
+def _day_numbers(dates: list[str | None], cells: Cells, column: int) -> Floats:
+    """Number the dates from the first, in whichever order of day and month keeps them closest."""
+    readings = []
+    for layout in ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y"):
+        try:
+            parsed = [
+                datetime.strptime(re.sub("[/.]", "-", d or ""), layout).replace(tzinfo=UTC)
+                for d in dates
+            ]
+        except ValueError:
+            continue
+        readings.append(np.array([(date - parsed[0]).days for date in parsed], dtype=float))
+    if not readings:
+        raise LogError(
+            f"In {cells.path}, the dates of {cells.header[column]!r} follow no one layout."
+        )
+    return min(readings, key=lambda days: float(np.ptp(days)))

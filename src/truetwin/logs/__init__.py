@@ -1,0 +1,1 @@
+"""Recorded motion, its units and its quality."""
