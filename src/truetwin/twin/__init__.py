@@ -1,0 +1,1 @@
+"""The twin: rigid-body physics plus mechanisms, on two engines."""

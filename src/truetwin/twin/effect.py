@@ -1,0 +1,56 @@
+"""A mechanism with its place on the arm and its values."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from truetwin.robots.robot import Robot
+from truetwin.twin.kernel.layout import Settings, Site
+from truetwin.twin.mechanism import AnyMechanism
+from truetwin.twin.units import unit_at
+
+
+@dataclass(frozen=True)
+class Effect:
+    """One mechanism of a twin."""
+
+    mechanism: AnyMechanism
+    joint: str | None  # None for a mechanism of the whole arm
+    values: Mapping[str, float]  # SI
+    assumed: bool = False  # taken from the model, because the log says nothing about it
+
+    @property
+    def name(self) -> str:
+        """The mechanism's name."""
+        return self.mechanism.name
+
+    def site(self, robot: Robot) -> Site:
+        """Return its place in a kernel."""
+        index = None if self.joint is None else robot.joint_names.index(self.joint)
+        return Site(self.mechanism, index)
+
+    def units(self, robot: Robot) -> dict[str, str]:
+        """Return the unit of each value."""
+        slides = self.joint is not None and robot.slides[robot.joint_names.index(self.joint)]
+        return {key: unit_at(p.unit, slides) for key, p in self.mechanism.parameters().items()}
+
+
+def to_settings(effects: Iterable[Effect], robot: Robot) -> Settings:
+    """Return effects in the form that kernels take."""
+    return {effect.site(robot): effect.values for effect in effects}
+
+
+def to_effects(settings: Settings, robot: Robot) -> tuple[Effect, ...]:
+    """Return one candidate's settings as effects, by joint and then in the order of acting."""
+    last = len(robot.joint_names)
+    order = sorted(
+        settings,
+        key=lambda s: (last if s.joint is None else s.joint, s.mechanism.stage, s.mechanism.name),
+    )
+    return tuple(
+        Effect(
+            site.mechanism,
+            None if site.joint is None else robot.joint_names[site.joint],
+            {key: float(value) for key, value in settings[site].items()},
+        )
+        for site in order
+    )

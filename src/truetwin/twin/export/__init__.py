@@ -1,0 +1,10 @@
+"""Twins in the formats of other simulators."""
+
+from collections.abc import Callable
+
+from truetwin.twin.export.mjcf import to_mjcf
+from truetwin.twin.export.native import Exported
+from truetwin.twin.twin import Twin
+
+FORMATS: dict[str, Callable[[Twin, str], Exported]] = {"mjcf": to_mjcf}
+"""Each takes a twin, and the name of the folder beside the file that will hold its assets."""

@@ -1,0 +1,101 @@
+"""A twin as MJCF that plain MuJoCo loads."""
+
+import math
+
+import mujoco
+import numpy as np
+
+from truetwin.robots.robot import spec_to_xml
+from truetwin.twin.export.native import (
+    MARK,
+    Exported,
+    NativeJoint,
+    gravity_share,
+    left_out,
+    native_joints,
+)
+from truetwin.twin.links import link_of_bodies
+from truetwin.twin.runner import RIGID_SOLIMP
+from truetwin.twin.twin import Twin
+
+_FILL_BUFFERS = (
+    "After each reset, fill the actuators' delay buffers with the first command"
+    " (mujoco.mj_initCtrlHistory); they start at zero."
+)
+_FINEST_STEP_S = 0.001  # The delay buffers are long enough for scenes with steps down to this.
+
+
+def native_spec(twin: Twin) -> mujoco.MjSpec:
+    """Return the robot with one position actuator for each joint, in the joints' order."""
+    spec = twin.robot.spec()
+    spec.option.timestep = twin.step_s
+    spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
+    names = _remove_actuators(spec, twin.joint_names)
+    for native in native_joints(twin):
+        _set_joint(spec, native, twin.step_s)
+        _add_servo(spec, native, names.get(native.name, native.name))
+    if share := gravity_share(twin):
+        owners = link_of_bodies(twin.robot.model, twin.robot.joint_ids.tolist())
+        for body, owner in zip(spec.bodies, owners, strict=True):
+            if owner >= 0:
+                body.gravcomp += share * (1 - body.gravcomp)
+    spec.comment = f" {MARK} Left out: {', '.join(left_out(twin)) or 'nothing'}. {_FILL_BUFFERS} "
+    return spec
+
+
+def to_mjcf(twin: Twin, asset_folder: str) -> Exported:
+    """Return the model. It looks for the robot's assets in a folder beside it."""
+    spec = native_spec(twin)
+    if twin.robot.assets:
+        spec.meshdir = spec.texturedir = asset_folder
+    return Exported(spec_to_xml(spec), twin.robot.assets, (_FILL_BUFFERS,))
+
+
+def _remove_actuators(spec: mujoco.MjSpec, joints: tuple[str, ...]) -> dict[str, str]:
+    """Delete every actuator, and return the names of the joints' own, which users' code knows."""
+    names = {a.target: a.name for a in spec.actuators if a.target in joints and a.name}
+    for sensor in list(spec.sensors):
+        if sensor.objtype == mujoco.mjtObj.mjOBJ_ACTUATOR and sensor.objname not in names.values():
+            spec.delete(sensor)
+    if [actuator.target for actuator in spec.actuators] != list(joints):
+        for key in spec.keys:
+            key.ctrl = []
+    for key in spec.keys:
+        key.act = []
+    for actuator in list(spec.actuators):
+        spec.delete(actuator)
+    return names
+
+
+def _set_joint(spec: mujoco.MjSpec, native: NativeJoint, step_s: float) -> None:
+    joint = spec.joint(native.name)
+    joint.damping = [native.damping, 0, 0]
+    joint.armature, joint.frictionloss = native.armature, native.friction
+    joint.solimp_friction = joint.solimp_limit = RIGID_SOLIMP
+    joint.solref_friction = joint.solref_limit = (2 * step_s, 1)
+    joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
+    if math.isfinite(native.low) or math.isfinite(native.high):
+        limits = np.clip([native.low, native.high], -1e6, 1e6)
+        in_degrees = joint.compiler.degree and joint.type == mujoco.mjtJoint.mjJNT_HINGE
+        joint.range = np.degrees(limits) if in_degrees else limits
+        joint.limited = mujoco.mjtLimited.mjLIMITED_TRUE
+
+
+def _add_servo(spec: mujoco.MjSpec, native: NativeJoint, name: str) -> None:
+    servo = spec.add_actuator(name=name, target=native.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
+    servo.set_to_position(kp=native.gain)
+    # The model's top-level defaults would otherwise leak in.
+    servo.gear, servo.dyntype = [1, 0, 0, 0, 0, 0], mujoco.mjtDyn.mjDYN_NONE
+    servo.damping, servo.armature, servo.inheritrange = [0, 0, 0], 0, 0
+    servo.biasprm[:3] = native.gain * native.offset, -native.gain, 0
+    # A real servo accepts a command beyond its stop, and pushes against the stop.
+    servo.ctrllimited = servo.forcelimited = mujoco.mjtLimited.mjLIMITED_FALSE
+    if math.isfinite(native.low) and math.isfinite(native.high):
+        servo.ctrlrange = native.low, native.high
+    if math.isfinite(native.torque_limit):
+        servo.forcelimited = mujoco.mjtLimited.mjLIMITED_TRUE
+        servo.forcerange = -native.torque_limit, native.torque_limit
+    servo.delay = native.delay_s
+    if native.delay_s > 0:
+        servo.nsample = math.ceil(native.delay_s / _FINEST_STEP_S) + 2
+        servo.interp = 1  # linear, as the twin reads between steps

@@ -1,0 +1,70 @@
+"""The part of a twin that ordinary simulators can express."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from truetwin.twin.twin import Twin
+
+MARK = "Exported by truetwin."
+"""Every export has this in its first kilobyte, so that --force knows it for ours."""
+
+
+@dataclass(frozen=True)
+class Exported:
+    """A file's text, the files that it refers to, and what its user should know."""
+
+    text: str
+    assets: Mapping[str, bytes] = field(default_factory=dict)  # by the first 16 of their SHA-256
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class NativeJoint:
+    """A delayed, saturating position servo on a joint with dry friction. SI units."""
+
+    name: str
+    gain: float
+    damping: float
+    armature: float
+    friction: float
+    torque_limit: float  # infinite if the twin has none
+    delay_s: float
+    offset: float
+    low: float
+    high: float
+
+
+def native_joints(twin: Twin) -> list[NativeJoint]:
+    """Return the values that were refitted for exports, or else the twin's own."""
+    values = {
+        (effect.joint, effect.name, key): value
+        for effect in twin.native_effects or twin.effects
+        for key, value in effect.values.items()
+    }
+    return [
+        NativeJoint(
+            name,
+            gain=values[name, "servo", "gain"],
+            damping=values.get((name, "damping", "coefficient"), 0.0),
+            armature=values.get((name, "armature", "inertia"), 0.0),
+            friction=values.get((name, "dry_friction", "threshold"), 0.0),
+            torque_limit=values.get((name, "torque_limit", "limit"), math.inf),
+            delay_s=values.get((name, "delay", "time"), 0.0),
+            offset=values.get((name, "zero_offset", "angle"), 0.0),
+            low=float(low),
+            high=float(high),
+        )
+        for name, (low, high) in zip(twin.joint_names, twin.limits, strict=True)
+    ]
+
+
+def gravity_share(twin: Twin) -> float:
+    """Return the share of the arm's weight that its controller compensates."""
+    effects = twin.native_effects or twin.effects
+    return sum(e.values["share"] for e in effects if e.name == "gravity_compensation")
+
+
+def left_out(twin: Twin) -> list[str]:
+    """Name the twin's mechanisms that an export lacks."""
+    return list(dict.fromkeys(e.name for e in twin.effects if not e.mechanism.native))

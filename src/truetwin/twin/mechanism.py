@@ -1,0 +1,166 @@
+"""What a mechanism is: parameters, memory, and small functions that fill slots.
+
+Both engines call the same slot functions, MuJoCo's runner with floats and the kernel with
+symbols. So they use only arithmetic and the functions of `truetwin.twin.symbolic`.
+"""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from truetwin.inference.parameter import Parameter
+from truetwin.twin.links import Array
+from truetwin.twin.symbolic import Value
+
+
+class Relative(Parameter):
+    """A parameter whose range is given for a joint of 1 N m and 1 rad, and scaled to each joint."""
+
+
+@dataclass(eq=False)
+class Joint:
+    """What a mechanism can see of its joint. For a slide, read metres and newtons."""
+
+    step_s: float
+    time_s: Value = 0.0  # since the episode began
+    position: Value = 0.0  # of the link, rad
+    velocity: Value = 0.0  # rad/s
+    target: Value = 0.0  # the command after all filters; known from `torque` on
+    load_torque: Value = 0.0  # gravity, contact and the like; known from `torque` on
+    motor_torque: Value = 0.0  # known from `friction` on
+
+
+@dataclass
+class Arm:
+    """What a mechanism of the whole arm can see. With two arms, it acts on each in turn."""
+
+    joints: list[Joint]
+    gripper: Joint | None
+    tool_position_m: Array  # (3,) in the world
+    tool_jacobian: Array  # (6, joints) linear and then angular velocity per joint speed
+    gravity_torque: Array  # (joints,) by the uncorrected model
+
+    @property
+    def velocity(self) -> Array:
+        """The joints' speeds."""
+        return np.array([joint.velocity for joint in self.joints])
+
+    @property
+    def wrist_axis(self) -> Array:
+        """The direction in the world of the last joint before the gripper."""
+        last = max((k for k, j in enumerate(self.joints) if j is not self.gripper), default=0)
+        return self.tool_jacobian[3:, last]
+
+
+class _Declared:
+    name: ClassVar[str]
+    """How twins and reports refer to it."""
+    memory: ClassVar[tuple[str, ...]] = ()
+    """Attributes that last from step to step. They start at zero, or as `start` sets them."""
+    stage: ClassVar[int] = 50
+    """Within a slot, lower stages act first."""
+    only_when_reached: ClassVar[bool] = False
+    """Whether it is a limit, of which a log that stays below it says nothing."""
+    native: ClassVar[bool] = False
+    """Whether plain MJCF can express it."""
+    scene: ClassVar[bool] = False
+    """Whether it stands for the surroundings, and so stays out of the user's own scenes."""
+
+    def __init__(self, **values: Value) -> None:
+        vars(self).update(dict.fromkeys(self.memory, 0.0), **values)
+
+    @classmethod
+    def parameters(cls) -> dict[str, Parameter]:
+        """Return the declared parameters by name."""
+        return {key: value for key, value in vars(cls).items() if isinstance(value, Parameter)}
+
+    @classmethod
+    def is_local(cls) -> bool:
+        """Tell whether it acts on one joint alone, so that the single kernel can fit it."""
+        return issubclass(cls, Mechanism) and not {"link_mass", "zero"} & vars(cls).keys()
+
+    @classmethod
+    def summary(cls) -> str:
+        """Return the first line of the docstring."""
+        return (cls.__doc__ or cls.name).strip().splitlines()[0]
+
+
+class Mechanism(_Declared):
+    """A physical effect at one joint. Declare `Parameter`s as attributes and override a slot.
+
+    On an instance those attributes hold the values. Each slot receives what the earlier stages
+    made, and returns it changed.
+    """
+
+    def start(self, joint: Joint) -> None:
+        """Set the memory for a joint that rests at `joint.position`, aiming at `joint.target`."""
+
+    def delay(self, delay_s: Value) -> Value:
+        """Return how late commands act. It may depend on parameters only."""
+        return delay_s
+
+    def command(self, joint: Joint, target: Value) -> Value:
+        """Filter the position command."""
+        return target
+
+    def torque(self, joint: Joint, torque: Value) -> Value:
+        """Return the motor's torque."""
+        return torque
+
+    def friction(self, joint: Joint, bound: Value) -> Value:
+        """Return the most torque that dry friction can hold. The engine solves the sticking."""
+        return bound
+
+    def stops(self, low: Value, high: Value) -> tuple[Value, Value]:
+        """Return the positions that the joint cannot pass."""
+        return low, high
+
+    def damping(self, damping: Value) -> Value:
+        """Return the viscous coefficient, which is integrated implicitly."""
+        return damping
+
+    def armature(self, inertia: Value) -> Value:
+        """Return the inertia that the joint has besides its links'."""
+        return inertia
+
+    def link_mass(self, factor: Value) -> Value:
+        """Return the mass of the joint's link as a multiple of the model's."""
+        return factor
+
+    def zero(self, shift: Value) -> Value:
+        """Return the link's position when the encoder reads zero."""
+        return shift
+
+    def reading(self, joint: Joint, position: Value) -> Value:
+        """Return what the encoder shows, after the step."""
+        return position
+
+
+class ArmMechanism(_Declared):
+    """A physical effect that involves several joints. Its slots work on (joints,) arrays."""
+
+    def torque(self, arm: Arm, torque: Array) -> Array:
+        """Return torques that the controller adds to the motors', ahead of their limits."""
+        return torque
+
+    def load(self, arm: Arm, torque: Array) -> Array:
+        """Return torques from outside."""
+        return torque
+
+    def payload(self, arm: Arm, mass_kg: Value) -> Value:
+        """Return the point mass at the tool."""
+        return mass_kg
+
+
+AnyMechanism = type[Mechanism] | type[ArmMechanism]
+
+
+def parameter(unit: str, low: float, high: float, typical: float) -> Any:
+    """Declare a parameter in SI units; see `Parameter`."""
+    return Parameter(unit, low, high, typical)
+
+
+def relative(unit: str, low: float, high: float, typical: float) -> Any:
+    """Declare a parameter whose range follows the size of its joint; see `Relative`."""
+    return Relative(unit, low, high, typical)

@@ -1,0 +1,30 @@
+"""The library of mechanisms. Each file here declares one, and is found without being listed."""
+
+import importlib
+import pkgutil
+from functools import cache
+from types import ModuleType
+
+from truetwin.twin.mechanism import AnyMechanism, ArmMechanism, Mechanism
+
+
+def declared_in(module: ModuleType) -> list[AnyMechanism]:
+    """Return the mechanisms that a module defines itself."""
+    return [
+        value
+        for value in vars(module).values()
+        if isinstance(value, type)
+        and issubclass(value, Mechanism | ArmMechanism)
+        and value.__module__ == module.__name__
+    ]
+
+
+@cache
+def library() -> dict[str, AnyMechanism]:
+    """Return the built-in mechanisms by name, in the order in which they act."""
+    found = [
+        mechanism
+        for info in pkgutil.iter_modules(__path__)
+        for mechanism in declared_in(importlib.import_module(f"{__name__}.{info.name}"))
+    ]
+    return {m.name: m for m in sorted(found, key=lambda m: (m.stage, m.name))}

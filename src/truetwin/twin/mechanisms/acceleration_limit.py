@@ -1,0 +1,26 @@
+from truetwin.twin.mechanism import Joint, Mechanism, relative
+from truetwin.twin.symbolic import Value, clip, sqrt
+
+
+class AccelerationLimit(Mechanism):
+    """The servo speeds its target up, and brakes it, no harder than a set acceleration."""
+
+    name = "acceleration_limit"
+    stage = 15
+    only_when_reached = True
+    memory = ("setpoint", "speed")
+    acceleration = relative("rad/s^2", 1.0, 3000.0, 50.0)
+    setpoint: Value
+    speed: Value
+
+    def start(self, joint: Joint) -> None:
+        self.setpoint = joint.target
+
+    def command(self, joint: Joint, target: Value) -> Value:
+        gap, change = target - self.setpoint, self.acceleration * joint.step_s
+        # The speed from which whole steps of braking end exactly on the target.
+        stoppable = sqrt(0.25 * change * change + 2 * self.acceleration * abs(gap)) - 0.5 * change
+        wanted = clip(gap / joint.step_s, -stoppable, stoppable)
+        self.speed = clip(wanted, self.speed - change, self.speed + change)
+        self.setpoint = self.setpoint + self.speed * joint.step_s
+        return self.setpoint

@@ -1,0 +1,14 @@
+from truetwin.twin.mechanism import Mechanism, relative
+from truetwin.twin.symbolic import Value
+
+
+class Armature(Mechanism):
+    """The rotor's inertia, seen through the gears."""
+
+    name = "armature"
+    stage = 65
+    native = True
+    inertia = relative("kg m^2", 1e-4, 1.0, 0.01)
+
+    def armature(self, inertia: Value) -> Value:
+        return inertia + self.inertia

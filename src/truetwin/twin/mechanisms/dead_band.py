@@ -1,0 +1,13 @@
+from truetwin.twin.mechanism import Joint, Mechanism, relative
+from truetwin.twin.symbolic import Value, shrink
+
+
+class DeadBand(Mechanism):
+    """The servo ignores small errors."""
+
+    name = "dead_band"
+    stage = 30
+    half_width = relative("rad", 0.0, 0.1, 0.002)
+
+    def command(self, joint: Joint, target: Value) -> Value:
+        return joint.position + shrink(target - joint.position, self.half_width)

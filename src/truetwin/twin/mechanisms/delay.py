@@ -1,0 +1,14 @@
+from truetwin.twin.mechanism import Mechanism, parameter
+from truetwin.twin.symbolic import Value
+
+
+class Delay(Mechanism):
+    """Commands act late, by any fraction of a step."""
+
+    name = "delay"
+    stage = 0
+    native = True
+    time = parameter("s", 0.0, 0.5, 0.05)
+
+    def delay(self, delay_s: Value) -> Value:
+        return delay_s + self.time

@@ -1,0 +1,14 @@
+from truetwin.twin.links import Array
+from truetwin.twin.mechanism import Arm, ArmMechanism, parameter
+
+
+class GravityCompensation(ArmMechanism):
+    """The controller adds the torque that holds the arm up."""
+
+    name = "gravity_compensation"
+    stage = 35
+    native = True
+    share = parameter("1", 0.5, 1.5, 1.0)
+
+    def torque(self, arm: Arm, torque: Array) -> Array:
+        return torque - arm.gravity_torque * self.share

@@ -1,0 +1,16 @@
+from truetwin.twin.mechanism import Joint, Mechanism, parameter
+from truetwin.twin.symbolic import Value
+
+
+class LoadFriction(Mechanism):
+    """Friction grows with the torque that the gears carry."""
+
+    name = "load_friction"
+    stage = 75
+    motor_share = parameter("1", 0.0, 0.9, 0.1)
+    load_share = parameter("1", 0.0, 2.0, 0.1)
+
+    def friction(self, joint: Joint, bound: Value) -> Value:
+        # The two torques oppose each other across the gears, so their difference is the squeeze.
+        squeeze = self.motor_share * joint.motor_torque - self.load_share * joint.load_torque
+        return bound + abs(squeeze)

@@ -1,0 +1,14 @@
+from truetwin.twin.mechanism import Joint, Mechanism, relative
+from truetwin.twin.symbolic import Value
+
+
+class Servo(Mechanism):
+    """The motor pulls towards its target, in proportion to the error."""
+
+    name = "servo"
+    stage = 35
+    native = True
+    gain = relative("N m/rad", 0.02, 2000.0, 5.0)
+
+    def torque(self, joint: Joint, torque: Value) -> Value:
+        return torque + self.gain * (joint.target - joint.position)

@@ -1,0 +1,21 @@
+from truetwin.twin.mechanism import Joint, Mechanism, relative
+from truetwin.twin.symbolic import Value, clip
+
+
+class SpeedLimit(Mechanism):
+    """The servo moves its target no faster than a set speed."""
+
+    name = "speed_limit"
+    stage = 10
+    only_when_reached = True
+    memory = ("setpoint",)
+    speed = relative("rad/s", 0.1, 50.0, 4.0)
+    setpoint: Value
+
+    def start(self, joint: Joint) -> None:
+        self.setpoint = joint.target
+
+    def command(self, joint: Joint, target: Value) -> Value:
+        reach = self.speed * joint.step_s
+        self.setpoint = clip(target, self.setpoint - reach, self.setpoint + reach)
+        return self.setpoint

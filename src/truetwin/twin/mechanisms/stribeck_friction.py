@@ -1,0 +1,15 @@
+from truetwin.twin.mechanism import Joint, Mechanism, parameter, relative
+from truetwin.twin.symbolic import Value
+
+
+class StribeckFriction(Mechanism):
+    """Friction is higher at rest than in motion, which makes slow moves jerky."""
+
+    name = "stribeck_friction"
+    stage = 80
+    excess = parameter("1", 0.0, 5.0, 0.2)
+    speed = relative("rad/s", 0.005, 2.0, 0.1)
+
+    def friction(self, joint: Joint, bound: Value) -> Value:
+        ratio = joint.velocity / self.speed
+        return bound * (1 + self.excess / (1 + ratio * ratio))

@@ -1,0 +1,15 @@
+from truetwin.twin.mechanism import Joint, Mechanism, relative
+from truetwin.twin.symbolic import Value, clip
+
+
+class TorqueLimit(Mechanism):
+    """The motor's torque saturates."""
+
+    name = "torque_limit"
+    stage = 60
+    only_when_reached = True
+    native = True
+    limit = relative("N m", 0.01, 100.0, 1.0)
+
+    def torque(self, joint: Joint, torque: Value) -> Value:
+        return clip(torque, -self.limit, self.limit)

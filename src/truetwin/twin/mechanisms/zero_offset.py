@@ -1,0 +1,14 @@
+from truetwin.twin.mechanism import Joint, Mechanism, relative
+from truetwin.twin.symbolic import Value
+
+
+class ZeroOffset(Mechanism):
+    """The joint settles a constant angle away from its command."""
+
+    name = "zero_offset"
+    stage = 25
+    native = True
+    angle = relative("rad", -0.5, 0.5, 0.01)
+
+    def command(self, joint: Joint, target: Value) -> Value:
+        return target + self.angle

@@ -1,0 +1,49 @@
+"""Free-running predictions of a whole arm on the kernel."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from truetwin.arrays import Floats
+from truetwin.robots.robot import Robot
+from truetwin.twin.kernel.coupled import coupled_kernel
+from truetwin.twin.kernel.engine import Run
+from truetwin.twin.kernel.layout import Site
+from truetwin.twin.kernel.stepping import start_values
+from truetwin.twin.mechanism import AnyMechanism, ArmMechanism
+from truetwin.twin.mechanisms import library
+from truetwin.twin.timeline import Timeline
+
+
+def limits_from(limits: Floats, start: Floats) -> Floats:
+    """Widen (joints, 2) limits to hold a first state, which shows that the arm can be there."""
+    return np.column_stack([np.minimum(limits[:, 0], start), np.maximum(limits[:, 1], start)])
+
+
+class Simulator:
+    """A robot's coupled kernel. It holds the whole library, so that each robot compiles once."""
+
+    def __init__(
+        self,
+        robot: Robot,
+        limits: Floats,
+        step_s: float,
+        extra: Iterable[AnyMechanism] = (),
+        dtype: type = np.float32,
+    ) -> None:
+        joints = range(len(robot.joint_names))
+        sites = [
+            Site(mechanism, joint)
+            for mechanism in dict.fromkeys([*library().values(), *extra])
+            for joint in ([None] if issubclass(mechanism, ArmMechanism) else joints)
+        ]
+        self.kernel = coupled_kernel(robot, sites, step_s, dtype)
+        self._limits = limits
+
+    def prepare(self, timeline: Timeline) -> Run:
+        """Return the kernel's inputs for an episode, or a stretch of one."""
+        limits = limits_from(self._limits, timeline.start)
+        start = start_values(timeline.first_step, timeline.start, timeline.start_velocity, limits)
+        return self.kernel.prepare(
+            start, timeline.command, timeline.frame_step, timeline.frame_blend
+        )

@@ -1,0 +1,53 @@
+"""The units of mechanisms' parameters, and how each follows the size and kind of its joint."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from truetwin.inference.parameter import Parameter
+from truetwin.twin.mechanism import Relative
+
+
+class _Dimension(NamedTuple):
+    on_slide: str
+    travel: int  # power of the joint's travel
+    torque: int  # power of its torque
+
+
+_DIMENSIONS = {
+    "rad": _Dimension("m", 1, 0),
+    "rad/s": _Dimension("m/s", 1, 0),
+    "rad/s^2": _Dimension("m/s^2", 1, 0),
+    "N m": _Dimension("N", 0, 1),
+    "N m/rad": _Dimension("N/m", -1, 1),
+    "N m s/rad": _Dimension("N s/m", -1, 1),
+    "kg m^2": _Dimension("kg", -1, 1),
+}
+
+
+def unit_at(unit: str, slides: bool) -> str:
+    """Return a parameter's unit at a joint. Mechanisms declare the unit for a hinge."""
+    return _DIMENSIONS[unit].on_slide if slides and unit in _DIMENSIONS else unit
+
+
+def spell_position(value: float, slides: bool) -> str:
+    """Write a joint position as people read it, in degrees or millimetres."""
+    return f"{1000 * value:.1f} mm" if slides else f"{math.degrees(value):.1f}°"
+
+
+@dataclass(frozen=True)
+class JointSize:
+    """Rough magnitudes of a joint. They spare the user from giving bounds."""
+
+    travel: float  # 1 rad for a hinge; metres for a slide
+    torque: float
+
+    def fit(self, parameter: Parameter) -> Parameter:
+        """Return the parameter's range at this joint."""
+        if not isinstance(parameter, Relative):
+            return parameter
+        dimension = _DIMENSIONS[parameter.unit]
+        size = self.travel**dimension.travel * self.torque**dimension.torque
+        return Parameter(
+            parameter.unit, parameter.low * size, parameter.high * size, parameter.typical * size
+        )
