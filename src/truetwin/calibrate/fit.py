@@ -1,0 +1,87 @@
+"""Fit a twin, and measure it on motion that it has not seen."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from truetwin.arrays import Floats
+from truetwin.calibrate.bench import MOST_MOTION_S, Bench
+from truetwin.calibrate.estimate import Estimate, estimate
+from truetwin.calibrate.limits import assumed_torque_limits, widen_limits
+from truetwin.calibrate.split import hold_out
+from truetwin.errors import LogError
+from truetwin.logs.recording import Episode, Recording
+from truetwin.progress import Progress, portion, silent
+from truetwin.robots.robot import Robot, compile_spec
+from truetwin.trials.threads import Threads
+from truetwin.twin.effect import to_effects
+from truetwin.twin.export.mjcf import native_spec
+from truetwin.twin.plain import position_actuators, replay_plain
+from truetwin.twin.scores import Validation, score
+from truetwin.twin.twin import Twin
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A twin, and the predictions behind its validation."""
+
+    twin: Twin
+    validation: Validation
+    held_out: Sequence[Episode]
+    before: Sequence[Floats]  # one (frames, joints) for each held-out episode
+    after: Sequence[Floats]
+
+
+def calibrate(
+    robot: Robot,
+    recording: Recording,
+    *,
+    seed: int = 0,
+    workers: int | None = None,
+    progress: Progress = silent,
+) -> Calibration:
+    """Fit on most episodes and test on the others; then refine on all of them."""
+    fitted, held_out = hold_out(recording.episodes, seed)
+    if not held_out:
+        raise LogError(f"The episodes of {recording.source} are too short to hold any motion out.")
+
+    def as_twin(fit: Estimate, limits: Floats, episodes: Sequence[Episode]) -> Twin:
+        full, native = to_effects(fit.full, robot), to_effects(fit.native, robot)
+        assumed = assumed_torque_limits(robot, full, episodes)
+        assumed_native = assumed_torque_limits(robot, native, episodes)
+        return Twin(robot, full + assumed, limits, recording.channels, native + assumed_native)
+
+    with Threads(workers) as threads:
+        limits, _ = widen_limits(robot, fitted)
+        bench = Bench(robot, limits, fitted, threads)
+        fit = estimate(bench, None, seed, portion(progress, 0.0, 0.6))
+        progress("Testing on held-out motion", 0.6)
+        trial = _validate(as_twin(fit, limits, fitted), held_out, workers)
+
+        limits, notes = widen_limits(robot, recording.episodes)
+        bench = Bench(robot, limits, recording.episodes, threads)
+        fit = estimate(bench, fit, seed, portion(progress, 0.65, 1.0))
+    if recording.duration_s > MOST_MOTION_S:
+        notes.append(f"The fit used {MOST_MOTION_S / 3600:g} hours, spread over the recording.")
+    twin = replace(
+        as_twin(fit, limits, recording.episodes), validation=trial.validation, notes=tuple(notes)
+    )
+    return replace(trial, twin=twin)
+
+
+def _validate(twin: Twin, held_out: Sequence[Episode], workers: int | None) -> Calibration:
+    robot, names = twin.robot, twin.joint_names
+    has_servos = position_actuators(robot.model, names) is not None
+    before = [
+        replay_plain(robot.model, names, e) if has_servos else e.command_at(e.time_s)
+        for e in held_out
+    ]
+    after = twin.predict(held_out, workers=workers)
+    exported = compile_spec(native_spec(twin), robot.name)
+    validation = Validation(
+        episodes=[episode.name for episode in held_out],
+        baseline="stock model" if has_servos else "command",
+        before=score(robot, held_out, before),
+        after=score(robot, held_out, after),
+        exported=score(robot, held_out, [replay_plain(exported, names, e) for e in held_out]),
+    )
+    return Calibration(twin, validation, held_out, before, after)

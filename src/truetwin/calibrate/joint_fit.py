@@ -1,0 +1,90 @@
+"""Fit one joint, with no starting guess."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from scipy.stats import qmc
+
+from truetwin.calibrate.pieces import spread
+from truetwin.calibrate.problem import Problem, Values
+from truetwin.twin.kernel.layout import Site
+from truetwin.twin.mechanism import AnyMechanism
+from truetwin.twin.mechanisms import library
+
+# What a first guess is drawn from, log-uniformly. Drawing behaviour rather than raw parameters
+# wastes no draws on servos that are far too weak or too stiff for their load.
+_BEHAVIOUR = {
+    "armature": (1e-3, 0.1),  # of the joint's size, as `Armature` declares it
+    "frequency_rad_s": (3.0, 150.0),
+    "lag_s": (0.004, 0.5),  # damping over gain
+    "delay_s": (0.002, 0.3),
+    "stuck_error": (2e-4, 0.06),  # friction over gain, in travels
+}
+_GUESSES = 1024
+_STARTS = 4
+_SURVEY_STEPS = 60_000
+_SCAN_POINTS = 32
+_LIMIT_GAIN = 0.03  # of the cost
+
+
+def site(name: str) -> Site:
+    """Return a built-in mechanism's place in the single kernel."""
+    return Site(library()[name], 0)
+
+
+def fit_servo(problem: Problem, link_inertia: float, seed: int) -> Values:
+    """Find a delayed servo with dry friction: survey widely, then descend from the best few."""
+    survey = problem.only(spread(problem.pieces, _SURVEY_STEPS))
+    low, high = np.log(list(_BEHAVIOUR.values())).T
+    draws = qmc.Sobol(len(low), rng=np.random.default_rng(seed)).random(_GUESSES)
+    armature, frequency, lag_s, delay_s, stuck_error = np.exp(low + draws * (high - low)).T
+    size = problem.sizes[0]
+    armature *= size.torque / size.travel
+    gain = (link_inertia + armature) * frequency**2
+    guesses = {
+        ("servo", "gain"): gain,
+        ("damping", "coefficient"): gain * lag_s,
+        ("armature", "inertia"): armature,
+        ("delay", "time"): delay_s,
+        ("dry_friction", "threshold"): gain * stuck_error * size.travel,
+    }
+    variation = survey.vary({site(name): {key: 1.0} for name, key in guesses})
+    space = variation.space
+    points = space.clip(space.coordinates(np.column_stack(list(guesses.values()))))
+    costs = np.concatenate([variation.objective.costs(part) for part in np.split(points, 8)])
+    starts = [variation.values_at(points[k]) for k in np.argsort(costs)[:_STARTS]]
+    survey = survey.with_noise_of(starts[0])
+    best = min((survey.refine(start, iterations=8) for start in starts), key=survey.cost)
+    return problem.with_noise_of(best).refine(best, iterations=10)
+
+
+def scan(problem: Problem, values: Values, added: Site) -> Values:
+    """Add a mechanism, at the best of many values across its range.
+
+    Descent alone would never find a limit that is not yet reached, because it has no slope.
+    """
+    blank = dict.fromkeys(added.mechanism.parameters(), 1.0)
+    variation = problem.vary({**values, added: blank}, [added])
+    space = variation.space
+    shares = qmc.Halton(len(space), scramble=False).random(_SCAN_POINTS)
+    points = space.low + shares * (space.high - space.low)
+    points[0] = space.clip(np.zeros(len(space)))  # the prior's centre, for a silent recording
+    return variation.values_at(points[np.argmin(variation.objective.costs(points))])
+
+
+def extend(problem: Problem, values: Values, mechanisms: Iterable[AnyMechanism]) -> Values:
+    """Add mechanisms and fit everything together. A limit joins only if the log reaches it."""
+    problem = problem.with_noise_of(values)
+    absent = [Site(mechanism, 0) for mechanism in mechanisms if Site(mechanism, 0) not in values]
+    limits = [added for added in absent if added.mechanism.only_when_reached]
+    for added in absent:
+        if added not in limits:
+            values = scan(problem, values, added)
+    values = problem.refine(values, iterations=20)
+    for added in limits:
+        # A limit just below the fastest motion always gains a little, and ruins faster motions.
+        cost, scanned = problem.cost(values), scan(problem, values, added)
+        if problem.cost(scanned) < (1 - _LIMIT_GAIN / 10) * cost:
+            limited = problem.refine(scanned, iterations=8)
+            values = limited if problem.cost(limited) < (1 - _LIMIT_GAIN) * cost else values
+    return values

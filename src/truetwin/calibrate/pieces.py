@@ -1,0 +1,95 @@
+"""Episodes cut into stretches of similar length: the units of work, and of resampling."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from truetwin.arrays import Bools, Floats
+from truetwin.calibrate.stalls import stalls
+from truetwin.logs.recording import Episode
+from truetwin.twin.timeline import Timeline
+
+_LONGEST_S = 30.0
+_SHORTEST_S = 2.0
+_FEWEST_PIECES = 10
+_WARM_UP_S = 2.0  # run before a cut but not scored, so that the mechanisms' memory can settle
+_HISTORY_S = 0.6  # of earlier commands, for the delay to read
+_SMOOTHING_S = 0.015
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A stretch of an episode, with its measured motion. Arrays are (frames, joints)."""
+
+    episode: int  # its index
+    timeline: Timeline
+    time_s: Floats  # (frames,) since the episode began
+    position: Floats
+    velocity: Floats
+    acceleration: Floats
+    scored: Bools  # not the warm-up, and not a gripper that is held open by an object
+
+    @property
+    def steps(self) -> int:
+        """The time steps in one rollout."""
+        return int(self.timeline.frame_step[-1]) - self.timeline.first_step
+
+
+def cut(episodes: Sequence[Episode], grippers: Bools, step_s: float) -> list[Piece]:
+    """Cut episodes into pieces of at most half a minute, and into ten or more where possible."""
+    total_s = sum(episode.duration_s for episode in episodes)
+    length_s = float(np.clip(total_s / _FEWEST_PIECES, _SHORTEST_S, _LONGEST_S))
+    if len(episodes) >= _FEWEST_PIECES // 2:
+        length_s = _LONGEST_S
+    return [
+        piece
+        for index, (episode, stalled) in enumerate(
+            zip(episodes, stalls(episodes, grippers), strict=True)
+        )
+        for piece in _pieces(index, episode, stalled, length_s, step_s)
+    ]
+
+
+def spread(pieces: Sequence[Piece], most_steps: float) -> list[Piece]:
+    """Return evenly spaced pieces with about `most_steps` in all, or all if they have fewer."""
+    share = min(most_steps / sum(piece.steps for piece in pieces), 1.0)
+    count = max(round(share * len(pieces)), min(len(pieces), 2))
+    return [pieces[k] for k in np.linspace(0, len(pieces) - 1, count).round().astype(int)]
+
+
+def _pieces(
+    index: int, episode: Episode, stalled: Bools, length_s: float, step_s: float
+) -> list[Piece]:
+    whole, time_s = Timeline.of(episode, step_s), episode.time_s - episode.time_s[0]
+    # Encoder steps would swamp the raw differences.
+    width = _SMOOTHING_S / float(np.median(np.diff(time_s)))
+    smooth = gaussian_filter1d(episode.position, width, axis=0, mode="nearest")
+    velocity = np.gradient(smooth, time_s, axis=0)
+    acceleration = np.gradient(velocity, time_s, axis=0)
+
+    count = math.ceil(episode.duration_s / length_s - 0.01) or 1
+    edges = np.unique(np.linspace(0, len(time_s), count + 1).round().astype(int))
+    pieces = []
+    for begin, stop in itertools.pairwise(edges):
+        first = int(np.searchsorted(time_s, time_s[begin] - _WARM_UP_S))
+        frames = slice(first, stop)
+        frame_step = whole.frame_step[frames]
+        origin = max(int(frame_step[0]) - round(_HISTORY_S / step_s), 0)
+        timeline = replace(
+            whole,
+            command=whole.command[origin : frame_step[-1] + 1],
+            start=episode.position[first],
+            start_velocity=velocity[first] * (first > 0),
+            frame_step=frame_step - origin,
+            frame_blend=whole.frame_blend[frames],
+            first_step=int(frame_step[0]) - origin,
+        )
+        motion = episode.position[frames], velocity[frames], acceleration[frames]
+        scored = ~stalled[frames]
+        scored[: begin - first] = False
+        pieces.append(Piece(index, timeline, time_s[frames], *motion, scored))
+    return pieces
