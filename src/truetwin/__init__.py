@@ -1,0 +1,55 @@
+"""A simulator that behaves like your robot arm, made from the logs you already have."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from truetwin.errors import TruetwinError
+
+if TYPE_CHECKING:
+    from truetwin.logs.recording import Episode, Recording
+    from truetwin.twin.store import load_twin
+    from truetwin.twin.twin import Twin
+    from truetwin.workflows.demo import demo
+    from truetwin.workflows.export import export
+    from truetwin.workflows.fit import fit
+    from truetwin.workflows.inspect import inspect
+    from truetwin.workflows.logs import LogOptions, read_logs
+    from truetwin.workflows.replay import replay
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Episode",
+    "LogOptions",
+    "Recording",
+    "TruetwinError",
+    "Twin",
+    "demo",
+    "export",
+    "fit",
+    "inspect",
+    "load_twin",
+    "read_logs",
+    "replay",
+]
+
+# Loaded on first use, so that the command starts without MuJoCo and Numba.
+_HOMES = {
+    "Episode": "logs.recording",
+    "Recording": "logs.recording",
+    "Twin": "twin.twin",
+    "load_twin": "twin.store",
+    "LogOptions": "workflows.logs",
+    "read_logs": "workflows.logs",
+    **{verb: f"workflows.{verb}" for verb in ("demo", "export", "fit", "inspect", "replay")},
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'truetwin' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"truetwin.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,3 @@
+from truetwin.cli import main
+
+main()

@@ -1,0 +1,54 @@
+"""The `truetwin` command. Each module here parses one verb, calls the library and prints."""
+
+import os
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+import truetwin
+from truetwin.cli import demo, export, fit, inspect, replay
+from truetwin.errors import TruetwinError
+
+app = typer.Typer(
+    help="Make a MuJoCo twin that moves like your robot arm, from the logs you already have.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for _command in (demo.demo, inspect.inspect, fit.fit, replay.replay, export.export):
+    app.command()(_command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"truetwin {truetwin.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    from truetwin.cli.terminal import send_messages_to_stderr
+
+    send_messages_to_stderr()
+
+
+def main() -> None:
+    """Run the command. Bad input exits with 2 and one message."""
+    # Its threads spin from the moment NumPy loads, and nothing here is large enough to use them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+    try:
+        app(prog_name="truetwin")
+    except TruetwinError as error:
+        from truetwin.cli.terminal import printable
+
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

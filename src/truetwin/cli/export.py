@@ -1,0 +1,32 @@
+"""`truetwin export`."""
+
+from typing import Annotated
+
+import typer
+
+from truetwin.cli import flags
+from truetwin.cli.terminal import print_json, print_table, say
+
+
+def export(
+    twin: flags.TwinPath,
+    out: Annotated[str, typer.Option(metavar="FILE", help="The file to write.")],
+    to: Annotated[str, typer.Option(metavar="FORMAT", help="mjcf, urdf or isaaclab.")] = "mjcf",
+    force: flags.Force = False,
+    json: flags.Json = False,
+) -> None:
+    """Write a twin for another simulator, and say what that loses."""
+    from truetwin.report.errors import error_rows
+    from truetwin.workflows.export import export
+
+    result = export(twin, out, to=to, force=force)
+    if json:
+        print_json(result.to_dict())
+        return
+    say(f"Wrote {result.file}, with the servos refitted for a plain simulator.")
+    say(f"Left out: {', '.join(result.left_out) or 'nothing'}.")
+    if result.twin_score and result.export_score:
+        say("What that costs on the fit's held-out motion, measured with the MJCF in MuJoCo:")
+        print_table(error_rows({"twin": result.twin_score, "MJCF": result.export_score}), left=2)
+    for note in result.notes:
+        say(note, bullet="  - ")

@@ -1,0 +1,1 @@
+"""Results for people to read: self-contained HTML, and the words and tables in it."""

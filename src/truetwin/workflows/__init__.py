@@ -1,0 +1,1 @@
+"""The public verbs: read inputs, run a job, publish its result and report."""

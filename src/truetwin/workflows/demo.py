@@ -1,0 +1,56 @@
+"""`demo`: record a simulated arm, and fit a twin to the recording."""
+
+import os
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+from truetwin import storage
+from truetwin.formats import sage
+from truetwin.logs.recording import Episode
+from truetwin.progress import Progress, portion, silent
+from truetwin.robots.builtin import SO101_JOINTS
+from truetwin.twin.store import files_of_twin
+from truetwin.workflows.fit import FitResult, fit_logs, write_fit
+from truetwin.worlds.standin import StandInArm, varied_motions
+
+SIMULATED = "This data is simulated: it comes from a stand-in SO-101 with hidden faults."
+
+_MOTIONS = [f"motion_{k}" for k in range(10)]
+
+
+def demo(
+    out: str | os.PathLike[str] = "truetwin-demo",
+    *,
+    seed: int = 0,
+    workers: int | None = None,
+    force: bool = False,
+    progress: Progress = silent,
+) -> FitResult:
+    """Run the main job with no data of your own. The folder gets the twin, and `logs/`."""
+    folder = Path(out)
+    storage.check_output(folder, force, _files_of_demo, folder=True)
+    arm = StandInArm(seed)
+    episodes: list[Episode] = []
+    for name, command in zip(_MOTIONS, varied_motions(seed, len(_MOTIONS)), strict=True):
+        progress("Recording the stand-in arm", 0.2 * len(episodes) / len(_MOTIONS))
+        episodes.append(arm.record(name, command))
+
+    def write_logs(root: Path) -> None:
+        for episode in episodes:
+            sage.write_sage(root / episode.name, SO101_JOINTS, episode)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        write_logs(Path(scratch))
+        fitting = portion(progress, 0.2, 1.0)
+        calibration, inspection = fit_logs(scratch, None, None, seed, workers, fitting)
+    twin = replace(calibration.twin, notes=(SIMULATED, *calibration.twin.notes))
+    with storage.publish_folder(folder, force, _files_of_demo) as draft:
+        write_fit(replace(calibration, twin=twin), draft)
+        write_logs(draft / "logs")
+    return FitResult(twin, calibration.validation, inspection, folder)
+
+
+def _files_of_demo(folder: Path) -> list[str]:
+    logs = [f"logs/{motion}/{name}" for motion in _MOTIONS for name in sage.FILES]
+    return twin + logs if (twin := files_of_twin(folder)) else []

@@ -1,0 +1,72 @@
+"""`export`: a twin as a file for another simulator."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from truetwin import storage
+from truetwin.errors import TwinError
+from truetwin.twin.export import FORMATS
+from truetwin.twin.export.native import MARK, left_out
+from truetwin.twin.scores import Score
+from truetwin.twin.store import load_twin
+from truetwin.twin.twin import Twin
+
+_is_export = storage.marked_by(MARK.encode())
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    """What was written, what it lacks, and what that costs on the fit's held-out motion."""
+
+    file: Path
+    format: str
+    left_out: tuple[str, ...]
+    notes: tuple[str, ...]
+    twin_score: Score | None
+    export_score: Score | None  # measured with the MJCF export, in plain MuJoCo
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        return {
+            "out": str(self.file),
+            "format": self.format,
+            "left_out": list(self.left_out),
+            "notes": list(self.notes),
+            "twin_errors": self.twin_score and self.twin_score.model_dump(),
+            "export_errors": self.export_score and self.export_score.model_dump(),
+        }
+
+
+def export(
+    twin: Twin | str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    to: str = "mjcf",
+    force: bool = False,
+) -> ExportResult:
+    """Write the part of a twin that the format can express. Meshes go in a folder beside it."""
+    if to not in FORMATS:
+        raise TwinError(f"Cannot export to {to!r}. Choose from {', '.join(FORMATS)}.")
+    file = Path(out)
+    storage.check_output(file, force, _is_export)
+    twin = twin if isinstance(twin, Twin) else load_twin(twin)
+    folder = file.with_name(f"{file.stem}_assets")
+    exported = FORMATS[to](twin, folder.name)
+
+    with storage.publish_file(file, force, _is_export) as draft:
+        draft.write_text(exported.text, encoding="utf-8")
+        if exported.assets:
+            with storage.publish_folder(folder, force, _named_by_digest) as assets:
+                for name, data in exported.assets.items():
+                    (assets / name).write_bytes(data)
+    validation = twin.validation
+    scores = (validation.after, validation.exported) if validation else (None, None)
+    return ExportResult(file, to, tuple(left_out(twin)), exported.notes, *scores)
+
+
+def _named_by_digest(folder: Path) -> list[str]:
+    """Recognise our assets: each is named after its own content."""
+    files = [file for file in folder.glob("*") if file.is_file() and len(file.stem) == 16]
+    return [file.name for file in files if storage.digest(file.read_bytes())[:16] == file.stem]

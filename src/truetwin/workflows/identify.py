@@ -1,0 +1,140 @@
+"""Work out which robot a log comes from, and which joint each column is."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from truetwin.errors import LogError, RobotError
+from truetwin.logs.columns import key_of, listed
+from truetwin.logs.encoder import Readings, find_lattice
+from truetwin.logs.raw import RawLog
+from truetwin.logs.recording import Channel
+from truetwin.robots.builtin import BUILTIN_NAMES, SO101_JOINTS, builtin, recognise, role_of
+from truetwin.robots.files import read_robot
+from truetwin.robots.robot import Robot
+from truetwin.robots.selection import driving
+
+NO_ROBOT = "none"
+
+_NUMBERED = re.compile(r"(.*?_|)(?:j|q|joint|motor|servo)?_?\d+")
+
+
+@dataclass(frozen=True)
+class Identity:
+    """A log's robot, or None if there is no model of it."""
+
+    robot: Robot | None
+    joints: list[str | None]  # the robot's, one a column; None for a column that is dropped
+    evidence: str
+
+
+def open_robot(name: str | Path) -> Robot:
+    """Return a built-in robot by its name, or read a model file."""
+    if str(name).lower() in BUILTIN_NAMES and not Path(name).is_file():
+        return builtin(str(name).lower())
+    if not Path(name).exists():
+        known = ", ".join([*BUILTIN_NAMES, NO_ROBOT])
+        raise RobotError(
+            f"The robot {name} does not exist. Pass an MJCF or URDF file, or: {known}."
+        )
+    return read_robot(Path(name))
+
+
+def identify(
+    log: RawLog, names: Sequence[str], readings: list[Readings], wanted: str | Path | None
+) -> Identity:
+    """Choose the robot. `names` are the columns' joints as far as the log and the flags say."""
+    keys = [key_of(name) for name in names]
+    if str(wanted or log.robot or "").lower() == NO_ROBOT:
+        reason = "set by --robot" if wanted else "meta/info.json names an arm that is not built in"
+        return Identity(None, list(names), reason)
+    recognised = recognise(keys)
+    if wanted is not None or log.robot:
+        robot = open_robot(wanted or log.robot or "")
+        if recognised and robot is builtin(recognised[0].name):
+            robot = recognised[0]  # which may be two of them
+        joints = match_joints(log, names, robot)
+        return _narrowed(robot, joints, "set by --robot" if wanted else f"implied by {log.format}")
+    if recognised:
+        return _narrowed(*recognised, "the log has exactly its joints")
+    if prefixes := _so101_by_steps(log, keys, readings):
+        robot = builtin("so101", prefixes)
+        reason = "the joints have no names, but their number and encoder steps are an SO-101's"
+        return Identity(robot, list(robot.joint_names), reason)
+    return Identity(None, list(names), "its joints are not those of a built-in robot")
+
+
+def match_joints(
+    log: RawLog, names: Sequence[str], robot: Robot, channels: Sequence[Channel] = ()
+) -> list[str | None]:
+    """Return the robot's joint for each column, by name; for nameless columns, by order."""
+    by_key = {key_of(joint): joint for joint in robot.joint_names}
+    by_key |= {key_of(channel.name): channel.joint for channel in channels}
+    keys = [key_of(name) for name in names]
+    joints = [by_key.get(key) or _by_role(key, robot) for key in keys]
+    numbered = not any(joints) and all(_NUMBERED.fullmatch(key) for key in keys)
+    if numbered or not log.named:
+        order = [channel.joint for channel in channels] or list(robot.joint_names)
+        arm = [joint for joint, own in zip(robot.joint_names, robot.arm_joints, strict=True) if own]
+        if fitting := [option for option in (order, arm) if len(option) == len(names)]:
+            return list(fitting[0])
+        raise LogError(
+            f"{log.source} has {len(names)} joints without names, and {robot.name} has"
+            f" {listed(robot.joint_names)}. Give each column's joint with --joints."
+        )
+    for name, key, joint in zip(names, keys, joints, strict=True):
+        if joint is None and not (re.search("finger_joint_?2$", key) and "gripper" in by_key):
+            raise RobotError(
+                f"{log.source} has a joint {name!r} that {robot.name} lacks; its joints are"
+                f" {listed(robot.joint_names)}. Map it with --joints {name}=JOINT, or leave it out"
+                f" with --joints {name}=-."
+            )
+        if joint is not None and joints.count(joint) > 1:
+            raise LogError(f"Several columns of {log.source} match {joint}. Choose with --joints.")
+    return joints
+
+
+def so101_roles(robot: Robot) -> dict[str, str]:
+    """Return each joint's name on an SO-101, or nothing if the robot is another arm."""
+    roles = {joint: role_of(key_of(joint), "so101") for joint in robot.joint_names}
+    found = recognise([key_of(joint) for joint in robot.joint_names])
+    is_so101 = robot.name == "so101" or (found is not None and found[0].name == "so101")
+    return {j: role[1] for j, role in roles.items() if role and is_so101 and robot.has_geometry}
+
+
+def _by_role(key: str, robot: Robot) -> str | None:
+    """Match other spellings, such as Wrist_Pitch for wrist_flex or panda_joint1 for joint1."""
+    for family in BUILTIN_NAMES:
+        if (role := role_of(key, family)) is None:
+            continue
+        own = {j: role_of(key_of(j), family) or ("", key_of(j)) for j in robot.joint_names}
+        same = [joint for joint, (_, name) in own.items() if name == role[1]]
+        if chosen := [j for j in same if len(same) == 1 or own[j][0] == role[0]]:
+            return chosen[0]
+    return None
+
+
+def _narrowed(robot: Robot, joints: list[str | None], evidence: str) -> Identity:
+    return Identity(driving(robot, [joint for joint in joints if joint]), joints, evidence)
+
+
+def _so101_by_steps(log: RawLog, keys: list[str], readings: list[Readings]) -> tuple[str, ...]:
+    """Return the arms' prefixes if nameless columns are six an arm, with a servo's steps."""
+    matches = [_NUMBERED.fullmatch(key) for key in keys]
+    width = len(SO101_JOINTS)
+    if not all(matches) or len(keys) not in (width, 2 * width):
+        return ()
+    is_arm = np.arange(len(keys)) % width < width - 1
+    lattice = find_lattice([joint for joint, arm in zip(readings, is_arm, strict=True) if arm])
+    if lattice is None or lattice.unit == "rad":
+        return ()
+    # Other servos have 4096 ticks too, but outside LeRobot nothing else scales them to ±100.
+    if lattice.unit != "normalized" and not log.format.startswith("LeRobot"):
+        return ()
+    if len(keys) == width:
+        return ("",)
+    prefixes = tuple(dict.fromkeys(match[1] for match in matches if match))
+    return prefixes if len(prefixes) == 2 else ("left_", "right_")

@@ -1,0 +1,1 @@
+"""Simulated tasks that hold a hidden truth. No learner may import them."""
