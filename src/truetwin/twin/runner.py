@@ -54,7 +54,7 @@ class AttachedTwin:
         shift_s = (step_s - fitted_step_s) / 2
         self._delay_steps = [max(d.delay_s + shift_s, 0.0) / step_s for d in self._drives]
         self._history: deque[list[float]] = deque(maxlen=math.floor(max(self._delay_steps)) + 2)
-        self._controls = self._take_over(max(step_s, fitted_step_s))
+        self._controls = self._take_over((step_s + fitted_step_s) / 2)
 
     def reset(self, data: mujoco.MjData, position: ArrayLike | None = None) -> None:
         """Forget past commands. With `position`, also put the arm at rest at those readings."""
