@@ -99,5 +99,7 @@ def without_model(joint_names: Sequence[str], slides: Sequence[bool]) -> Robot:
         body = spec.worldbody.add_body(pos=[0.1 * k, 0, 0], mass=0.1, inertia=[1e-4] * 3)
         body.explicitinertial, body.ipos = True, [0, 0, 0]
         kind = mujoco.mjtJoint.mjJNT_SLIDE if slide else mujoco.mjtJoint.mjJNT_HINGE
-        body.add_joint(name=name, type=kind, armature=1.0 if slide else 0.01)
+        # Gravity moves neither kind along these axes, even in a simulator that has it on.
+        axis = [0, 1, 0] if slide else [0, 0, 1]
+        body.add_joint(name=name, type=kind, axis=axis, armature=1.0 if slide else 0.01)
     return Robot("model-free", spec_to_xml(spec), tuple(joint_names))

@@ -1,6 +1,7 @@
 """Read a user's MJCF or URDF into a model that needs no file outside itself."""
 
 import logging
+import math
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -8,13 +9,14 @@ from xml.etree import ElementTree
 import mujoco
 
 from truetwin import storage
-from truetwin.errors import RobotError, first_line
-from truetwin.robots.robot import Robot, compile_spec, spec_to_xml
+from truetwin.errors import RobotError
+from truetwin.robots.robot import Robot, compile_spec, complaint, spec_to_xml
 
 logger = logging.getLogger(__name__)
 
 MAX_MODEL_BYTES = 64 * storage.MIB
 MAX_ASSET_BYTES = 256 * storage.MIB
+MAX_STL_FACES = 200_000  # MuJoCo reads no more.
 
 _MESH_SUFFIXES = {".stl", ".obj", ".msh"}
 _ONE_AXIS = (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE)
@@ -27,7 +29,7 @@ def read_robot(path: Path) -> Robot:
     spec.assets = assets
     model = compile_spec(spec, str(path))
     joints = [model.joint(index) for index in range(model.njnt)]
-    names = tuple(joint.name for joint in joints if joint.name and joint.type[0] in _ONE_AXIS)
+    names = tuple(joint.name for joint in joints if joint.name and int(joint.type[0]) in _ONE_AXIS)
     if not names:
         raise RobotError(f"{path} has no named hinge or slide joint.")
     spec.compiler.discardvisual = spec.compiler.fusestatic = False
@@ -47,11 +49,20 @@ def _parse(path: Path) -> mujoco.MjSpec:
     try:
         spec = mujoco.MjSpec.from_file(str(path))
     except ValueError as error:
-        raise RobotError(f"MuJoCo cannot read {path}: {first_line(error)}") from error
+        raise RobotError(f"MuJoCo cannot read {path}: {complaint(error)}") from error
     if kind == "robot":
         # Fusing would lose the links that mark the tool.
         spec.compiler.fusestatic = False
+        _unweigh_bare_links(spec)
     return spec
+
+
+def _unweigh_bare_links(spec: mujoco.MjSpec) -> None:
+    """In URDF, a fixed link with no inertial has no mass. MuJoCo would fill it with water."""
+    if any(body.explicitinertial for body in spec.bodies):
+        for geom in spec.geoms:
+            if not geom.parent.explicitinertial and not geom.parent.joints:
+                geom.density = 0
 
 
 def _gather_assets(spec: mujoco.MjSpec, path: Path) -> dict[str, bytes]:
@@ -108,11 +119,16 @@ def _locate(name: str, beside: Path, folder: str) -> Path | None:
     return next((file for file in candidates if file.is_file()), None)
 
 
+def _moves(body: mujoco.MjsBody) -> bool:
+    return body.name != "world" and (bool(body.joints) or _moves(body.parent))
+
+
 def _drop_meshes(spec: mujoco.MjSpec, meshes: list[Any], path: Path) -> None:
     """Do without meshes that cannot be read, unless a body's mass comes from one."""
     names = {mesh.name: mesh.file for mesh in meshes}
     for geom in [geom for geom in spec.geoms if geom.meshname in names]:
-        if geom.parent.name != "world" and not geom.parent.explicitinertial:
+        weighs = geom.density > 0 if math.isnan(geom.mass) else geom.mass > 0
+        if weighs and _moves(geom.parent) and not geom.parent.explicitinertial:
             raise RobotError(
                 f"{path} takes the mass of {geom.parent.name} from {names[geom.meshname]},"
                 " which is missing or not STL or OBJ. Add the file, or give the body an inertial."

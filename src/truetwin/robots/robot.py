@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 
 from truetwin.arrays import Bools, Floats, Ints
-from truetwin.errors import RobotError, first_line
+from truetwin.errors import RobotError
 
 _GRIPPER_WORDS = re.compile("gripper|jaw|finger|claw", re.IGNORECASE)
 
@@ -34,7 +34,7 @@ class Robot:
         try:
             return mujoco.MjSpec.from_string(self.xml, assets=dict(self.assets))
         except ValueError as error:
-            raise RobotError(f"MuJoCo cannot read {self.name}: {first_line(error)}") from error
+            raise RobotError(f"MuJoCo cannot read {self.name}: {complaint(error)}") from error
 
     @cached_property
     def model(self) -> mujoco.MjModel:
@@ -79,12 +79,18 @@ class Robot:
         return np.where(limited, self.model.jnt_range[self.joint_ids], [-np.inf, np.inf])
 
 
+def complaint(error: ValueError) -> str:
+    """Return MuJoCo's message on one line. Its later lines name the element at fault."""
+    lines = str(error).strip().removeprefix("Error: ").splitlines()
+    return "; ".join(line.strip()[:200] for line in lines[:3] if line.strip())
+
+
 def compile_spec(spec: mujoco.MjSpec, name: str) -> mujoco.MjModel:
     """Compile a model, reporting failure as our own error."""
     try:
         return spec.compile()
     except ValueError as error:
-        raise RobotError(f"MuJoCo cannot compile {name}: {first_line(error)}") from error
+        raise RobotError(f"MuJoCo cannot compile {name}: {complaint(error)}") from error
 
 
 def spec_to_xml(spec: mujoco.MjSpec) -> str:

@@ -1,0 +1,42 @@
+"""Joints that a model's equality constraints make follow others."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+import mujoco
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Mimic:
+    """A joint's position is `multiplier` times that of a driven joint, plus `offset`."""
+
+    leader: int
+    multiplier: float
+    offset: float
+    curved: bool = False  # The constraint has higher powers, which the line leaves out.
+
+
+def mimics_of(model: mujoco.MjModel, driven: Collection[int]) -> dict[int, Mimic]:
+    """Return the other joints that follow the driven ones, directly or in a chain, by id."""
+    on_joints = model.eq_type == int(mujoco.mjtEq.mjEQ_JOINT)
+    rules = []
+    for k in np.flatnonzero(on_joints & (model.eq_obj2id >= 0) & (model.eq_active0 != 0)):
+        first, second = int(model.eq_obj1id[k]), int(model.eq_obj2id[k])
+        constant, slope, *powers = model.eq_data[k, :5].tolist()
+        # MuJoCo's polynomial is between the joints' distances from their reference positions.
+        first_ref, second_ref = model.qpos0[model.jnt_qposadr[[first, second]]].tolist()
+        offset = first_ref + constant - slope * second_ref
+        rules.append((first, Mimic(second, slope, offset, any(powers))))
+        if slope:
+            rules.append((second, Mimic(first, 1 / slope, -offset / slope, any(powers))))
+
+    known = {joint: Mimic(joint, 1.0, 0.0) for joint in driven}
+    while ready := [(j, rule) for j, rule in rules if rule.leader in known and j not in known]:
+        joint, rule = ready[0]
+        via = known[rule.leader]
+        offset = rule.multiplier * via.offset + rule.offset
+        known[joint] = Mimic(
+            via.leader, rule.multiplier * via.multiplier, offset, rule.curved or via.curved
+        )
+    return {joint: mimic for joint, mimic in known.items() if joint not in driven}
