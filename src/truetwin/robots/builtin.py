@@ -63,7 +63,7 @@ def builtin(name: str, prefixes: tuple[str, ...] = ("",)) -> Robot:
 def role_of(key: str, robot: str) -> tuple[str, str] | None:
     """Split a joint's key into its arm's prefix and the built-in robot's name for the joint."""
     for joint, spelling in _SPELLINGS[robot].items():
-        if match := re.fullmatch(rf"(.*?_|)(?:{spelling})(?:_joint)?", key):
+        if match := re.fullmatch(rf"(|.*?_)(?:{spelling})(?:_joint)?", key):
             return match[1], joint
     return None
 

@@ -19,6 +19,7 @@ MAX_ASSET_BYTES = 256 * storage.MIB
 MAX_STL_FACES = 200_000  # MuJoCo reads no more.
 
 _MESH_SUFFIXES = {".stl", ".obj", ".msh"}
+_READABLE = f"OBJ or binary STL of at most {MAX_STL_FACES} faces"
 _ONE_AXIS = (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE)
 
 
@@ -47,14 +48,30 @@ def _parse(path: Path) -> mujoco.MjSpec:
     if b"<xacro:" in data:
         raise RobotError(f"{path} is a xacro template. Run xacro on it, and pass the URDF.")
     try:
-        spec = mujoco.MjSpec.from_file(str(path))
+        if path.suffix in (".xml", ".urdf"):
+            spec = mujoco.MjSpec.from_file(str(path))
+        else:  # MuJoCo goes by the suffix, and looks for includes beside the name it is given.
+            alias = f"{path}.xml"
+            spec = mujoco.MjSpec.from_file(alias, include={alias: data})
     except ValueError as error:
         raise RobotError(f"MuJoCo cannot read {path}: {complaint(error)}") from error
     if kind == "robot":
         # Fusing would lose the links that mark the tool.
         spec.compiler.fusestatic = False
         _unweigh_bare_links(spec)
+    elif b"<attach" in data:
+        _resolve_attached(spec, path)
     return spec
+
+
+def _resolve_attached(spec: mujoco.MjSpec, path: Path) -> None:
+    """Give assets their full paths. Only the compiler knows the folder of an attached model."""
+    model = compile_spec(spec, str(path))
+    kinds = {"mesh": spec.meshes, "tex": spec.textures, "hfield": spec.hfields, "skin": spec.skins}
+    for kind, items in kinds.items():
+        for item, start in zip(items, getattr(model, f"{kind}_pathadr"), strict=True):
+            if item.file and start >= 0:
+                item.file = str(Path(model.paths[start:].partition(b"\0")[0].decode()).absolute())
 
 
 def _unweigh_bare_links(spec: mujoco.MjSpec) -> None:
@@ -83,7 +100,7 @@ def _gather_assets(spec: mujoco.MjSpec, path: Path) -> dict[str, bytes]:
     missing = []
     for mesh in _named_files(spec.meshes):
         file = _locate(mesh.file, path.parent, mesh.compiler.meshdir)
-        if file is None or file.suffix.lower() not in _MESH_SUFFIXES:
+        if file is None or not _is_readable_mesh(file):
             missing.append(mesh)
         else:
             mesh.file = adopt(file)
@@ -115,8 +132,16 @@ def _locate(name: str, beside: Path, folder: str) -> Path | None:
     else:  # The ROS package is usually one of the folders that hold the URDF.
         package, _, inner = name.removeprefix("package://").partition("/")
         roots = [beside, *beside.absolute().parents[:3]]
-        candidates = [root / tail for root in roots for tail in (inner, f"{package}/{inner}")]
+        candidates = [root / tail for tail in (f"{package}/{inner}", inner) for root in roots]
     return next((file for file in candidates if file.is_file()), None)
+
+
+def _is_readable_mesh(file: Path) -> bool:
+    if file.suffix.lower() != ".stl":
+        return file.suffix.lower() in _MESH_SUFFIXES
+    data = storage.read_bytes(file, MAX_ASSET_BYTES, RobotError)
+    faces = int.from_bytes(data[80:84], "little")
+    return 0 < faces <= MAX_STL_FACES and len(data) == 84 + 50 * faces
 
 
 def _moves(body: mujoco.MjsBody) -> bool:
@@ -131,16 +156,17 @@ def _drop_meshes(spec: mujoco.MjSpec, meshes: list[Any], path: Path) -> None:
         if weighs and _moves(geom.parent) and not geom.parent.explicitinertial:
             raise RobotError(
                 f"{path} takes the mass of {geom.parent.name} from {names[geom.meshname]},"
-                " which is missing or not STL or OBJ. Add the file, or give the body an inertial."
+                f" which is missing or not {_READABLE}. Add the file, or give the body an inertial."
             )
         spec.delete(geom)
     for mesh in meshes:
         spec.delete(mesh)
     if names:
         logger.warning(
-            "%d meshes of %s are missing or not STL or OBJ, such as %s. They are left out: motion"
-            " is unaffected, but exports lack those shapes.",
+            "%d meshes of %s, such as %s, are missing or not %s. They are left out: motion is"
+            " unaffected, but exports lack those shapes.",
             len(names),
             path,
             next(iter(names.values())),
+            _READABLE,
         )

@@ -11,7 +11,7 @@ import numpy as np
 from truetwin.arrays import Bools, Floats, Ints
 from truetwin.errors import RobotError
 
-_GRIPPER_WORDS = re.compile("gripper|jaw|finger|claw", re.IGNORECASE)
+_GRIPPER_WORDS = re.compile("gripper|jaw|finger|claw|knuckle|(left|right)_driver", re.IGNORECASE)
 
 
 def is_gripper(joint_name: str) -> bool:

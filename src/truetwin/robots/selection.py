@@ -43,11 +43,12 @@ def driving(robot: Robot, joint_names: Collection[str]) -> Robot:
         for joint in range(model.njnt)
         if joint not in free and model.body_rootid[model.jnt_bodyid[joint]] in trees
     ]
-    tool_sites = tuple(_choose_tool(spec, model, arm) for arm in _arms(model, names))
+    bodies = {body.id: body for body in spec.bodies}  # Any edit of the spec voids its ids.
     if welded:
         listed = ", ".join(model.joint(joint).name or "(unnamed)" for joint in welded)
         logger.warning("The log does not move %s, so the twin holds them still.", listed)
         weld(spec, model, welded)
+    tool_sites = tuple(_choose_tool(bodies, model, arm) for arm in _arms(model, names))
     if compile_spec(spec, robot.name).ntendon:
         logger.warning("%s has tendons. The fit leaves their forces out.", robot.name)
     return replace(robot, xml=spec_to_xml(spec), joint_names=names, tool_sites=tool_sites)
@@ -75,7 +76,7 @@ def _arms(model: mujoco.MjModel, names: tuple[str, ...]) -> list[list[str]]:
     return list(arms.values())
 
 
-def _choose_tool(spec: mujoco.MjSpec, model: mujoco.MjModel, names: list[str]) -> str:
+def _choose_tool(bodies: dict[int, mujoco.MjsBody], model: mujoco.MjModel, names: list[str]) -> str:
     """Pick a site or a body that is named like a tool, or else the arm's last body."""
     arm = [name for name in names if not is_gripper(name)] or names
     wrist = model.jnt_bodyid[model.joint(arm[-1]).id]
@@ -89,6 +90,6 @@ def _choose_tool(spec: mujoco.MjSpec, model: mujoco.MjModel, names: list[str]) -
             body = named[0]
             break
     name = f"{arm[-1]}_tool"
-    if spec.site(name) is None:  # An export has it already.
-        next(b for b in spec.bodies if b.id == body).add_site(name=name, pos=[0, 0, 0], group=3)
+    if name not in sites:  # An export has it already.
+        bodies[body].add_site(name=name, pos=[0, 0, 0], group=3)
     return name

@@ -19,7 +19,7 @@ def ancestry(model: mujoco.MjModel, body: int) -> list[int]:
 
 
 def weld(spec: mujoco.MjSpec, model: mujoco.MjModel, joints: Collection[int]) -> None:
-    """Hold joints at their reference positions. The model must be compiled from this spec."""
+    """Hold joints at their reference positions. The model must be fresh from this spec."""
     # By kind and id, since elements may have no name, or share one across kinds.
     gone = {int(_OBJ.mjOBJ_JOINT): set(joints)}
 
