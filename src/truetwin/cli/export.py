@@ -26,7 +26,10 @@ def export(
     say(f"Wrote {result.file}, with the servos refitted for a plain simulator.")
     say(f"Left out: {', '.join(result.left_out) or 'nothing'}.")
     if result.twin_score and result.export_score:
-        say("What that costs on the fit's held-out motion, measured with the MJCF in MuJoCo:")
+        if result.format == "mjcf":
+            say("What that costs on the fit's held-out motion, measured in plain MuJoCo:")
+        else:
+            say("This format's error was not measured. The MJCF's, on the fit's held-out motion:")
         print_table(error_rows({"twin": result.twin_score, "MJCF": result.export_score}), left=2)
     for note in result.notes:
         say(note, bullet="  - ")

@@ -52,7 +52,8 @@ def export(
     file = Path(out)
     storage.check_output(file, force, _is_export)
     twin = twin if isinstance(twin, Twin) else load_twin(twin)
-    folder = file.with_name(f"{file.stem}_assets")
+    # With the suffix in its name, twin.xml and twin.urdf do not replace each other's meshes.
+    folder = file.with_name(f"{file.name.replace('.', '_')}_assets")
     exported = FORMATS[to](twin, folder.name)
 
     with storage.publish_file(file, force, _is_export) as draft:
@@ -63,7 +64,8 @@ def export(
                     (assets / name).write_bytes(data)
     validation = twin.validation
     scores = (validation.after, validation.exported) if validation else (None, None)
-    return ExportResult(file, to, tuple(left_out(twin)), exported.notes, *scores)
+    lacking = (*exported.also_left_out, *left_out(twin))
+    return ExportResult(file, to, lacking, exported.notes, *scores)
 
 
 def _named_by_digest(folder: Path) -> list[str]:

@@ -6,6 +6,7 @@ import mujoco
 import numpy as np
 
 from truetwin.robots.robot import spec_to_xml
+from truetwin.twin.export.markup import comment
 from truetwin.twin.export.native import (
     MARK,
     Exported,
@@ -31,15 +32,20 @@ def native_spec(twin: Twin) -> mujoco.MjSpec:
     spec.option.timestep = twin.step_s
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     names = _remove_actuators(spec, twin.joint_names)
+    share = gravity_share(twin)
     for native in native_joints(twin):
         _set_joint(spec, native, twin.step_s)
-        _add_servo(spec, native, names.get(native.name, native.name))
-    if share := gravity_share(twin):
+        servo = _add_servo(spec, native, names.get(native.name, native.name))
+        if share:
+            _compensate_by_motor(spec.joint(native.name), servo)
+    if share:
         owners = link_of_bodies(twin.robot.model, twin.robot.joint_ids.tolist())
         for body, owner in zip(spec.bodies, owners, strict=True):
             if owner >= 0:
                 body.gravcomp += share * (1 - body.gravcomp)
-    spec.comment = f" {MARK} Left out: {', '.join(left_out(twin)) or 'nothing'}. {_FILL_BUFFERS} "
+    # A keyframe's controls may have been torques. Its own pose is a command that holds it.
+    for key, qpos in zip(spec.keys, twin.robot.model.key_qpos, strict=True):
+        key.ctrl, key.act = qpos[twin.robot.qpos_ids], []
     return spec
 
 
@@ -48,7 +54,8 @@ def to_mjcf(twin: Twin, asset_folder: str) -> Exported:
     spec = native_spec(twin)
     if twin.robot.assets:
         spec.meshdir = spec.texturedir = asset_folder
-    return Exported(spec_to_xml(spec), twin.robot.assets, (_FILL_BUFFERS,))
+    header = comment([MARK, f"Left out: {', '.join(left_out(twin)) or 'nothing'}.", _FILL_BUFFERS])
+    return Exported(header + spec_to_xml(spec), twin.robot.assets, (_FILL_BUFFERS,))
 
 
 def _remove_actuators(spec: mujoco.MjSpec, joints: tuple[str, ...]) -> dict[str, str]:
@@ -57,11 +64,6 @@ def _remove_actuators(spec: mujoco.MjSpec, joints: tuple[str, ...]) -> dict[str,
     for sensor in list(spec.sensors):
         if sensor.objtype == mujoco.mjtObj.mjOBJ_ACTUATOR and sensor.objname not in names.values():
             spec.delete(sensor)
-    if [actuator.target for actuator in spec.actuators] != list(joints):
-        for key in spec.keys:
-            key.ctrl = []
-    for key in spec.keys:
-        key.act = []
     for actuator in list(spec.actuators):
         spec.delete(actuator)
     return names
@@ -73,7 +75,7 @@ def _set_joint(spec: mujoco.MjSpec, native: NativeJoint, step_s: float) -> None:
     joint.armature, joint.frictionloss = native.armature, native.friction
     joint.solimp_friction = joint.solimp_limit = RIGID_SOLIMP
     joint.solref_friction = joint.solref_limit = (2 * step_s, 1)
-    joint.actfrclimited = mujoco.mjtLimited.mjLIMITED_FALSE
+    joint.actfrclimited, joint.actgravcomp = mujoco.mjtLimited.mjLIMITED_FALSE, False
     if math.isfinite(native.low) or math.isfinite(native.high):
         limits = np.clip([native.low, native.high], -1e6, 1e6)
         in_degrees = joint.compiler.degree and joint.type == mujoco.mjtJoint.mjJNT_HINGE
@@ -81,7 +83,7 @@ def _set_joint(spec: mujoco.MjSpec, native: NativeJoint, step_s: float) -> None:
         joint.limited = mujoco.mjtLimited.mjLIMITED_TRUE
 
 
-def _add_servo(spec: mujoco.MjSpec, native: NativeJoint, name: str) -> None:
+def _add_servo(spec: mujoco.MjSpec, native: NativeJoint, name: str) -> mujoco.MjsActuator:
     servo = spec.add_actuator(name=name, target=native.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
     servo.set_to_position(kp=native.gain)
     # The model's top-level defaults would otherwise leak in.
@@ -99,3 +101,11 @@ def _add_servo(spec: mujoco.MjSpec, native: NativeJoint, name: str) -> None:
     if native.delay_s > 0:
         servo.nsample = math.ceil(native.delay_s / _FINEST_STEP_S) + 2
         servo.interp = 1  # linear, as the twin reads between steps
+    return servo
+
+
+def _compensate_by_motor(joint: mujoco.MjsJoint, servo: mujoco.MjsActuator) -> None:
+    """Move the torque limit to the joint, where it also counts the torque that holds the arm."""
+    joint.actgravcomp = True
+    joint.actfrclimited, joint.actfrcrange = servo.forcelimited, servo.forcerange
+    servo.forcelimited = mujoco.mjtLimited.mjLIMITED_FALSE

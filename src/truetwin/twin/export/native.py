@@ -17,6 +17,7 @@ class Exported:
     text: str
     assets: Mapping[str, bytes] = field(default_factory=dict)  # by the first 16 of their SHA-256
     notes: tuple[str, ...] = ()
+    also_left_out: tuple[str, ...] = ()  # native mechanisms that this format has no place for
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,18 @@ def gravity_share(twin: Twin) -> float:
     """Return the share of the arm's weight that its controller compensates."""
     effects = twin.native_effects or twin.effects
     return sum(e.values["share"] for e in effects if e.name == "gravity_compensation")
+
+
+def gravity_notes(twin: Twin, remedy: str) -> list[str]:
+    """Say what a format without gravity compensation must be told about gravity."""
+    if not twin.robot.has_geometry:
+        return ["This twin has no model of the arm: its masses stand in, and include no gravity."]
+    notes = []
+    if share := gravity_share(twin):
+        notes.append(f"The arm's controller compensates {share:.0%} of gravity. {remedy}")
+    if twin.robot.model.body_gravcomp.any():
+        notes.append("The robot's own model cancels gravity (gravcomp), and this export does not.")
+    return notes
 
 
 def left_out(twin: Twin) -> list[str]:
