@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from truetwin.errors import LogError
-from truetwin.formats import droid, lerobot, sage, table
+from truetwin.formats import droid, hub, lerobot, ros, sage, table
 from truetwin.formats.options import ReadOptions
 from truetwin.formats.text import decode
 from truetwin.logs.columns import key_of, listed, take
@@ -22,9 +22,11 @@ _MOST_ENTRIES = 200_000
 
 
 def read_log(location: str | Path, options: ReadOptions) -> RawLog:
-    """Read a file, or a folder with any number of logs of one arm below it."""
+    """Read a file, a Hub address, or a folder with any number of logs of one arm below it."""
     path = Path(location)
     try:
+        if hub.is_address(str(location)):
+            return hub.read_hub(str(location), options)
         if not path.exists():
             raise LogError(f"{location} does not exist. Check the path.")
         if reader := _reader_for(path, named=True):
@@ -46,6 +48,8 @@ def _reader_for(path: Path, named: bool) -> _Reader | None:
     if path.is_dir():
         if sage.is_motion(path):
             return lambda folder, _: sage.read_sage(folder)
+        if ros.is_bag_folder(path):
+            return ros.read_bag
         return lerobot.read_lerobot if lerobot.is_dataset(path) else None
     if not path.is_file():
         return None
@@ -53,6 +57,8 @@ def _reader_for(path: Path, named: bool) -> _Reader | None:
         return lambda file, _: sage.read_sage(file.parent)
     with path.open("rb") as file:
         head = file.read(4096)
+    if ros.is_bag_file(head) or path.name.lower().endswith(ros.SUFFIXES):
+        return ros.read_bag
     if lerobot.is_arrow(head) or path.suffix in (".parquet", ".arrow"):
         return lerobot.read_lerobot
     if head.startswith(droid.HDF5_MARK) or path.suffix in (".h5", ".hdf5"):

@@ -1,0 +1,218 @@
+"""The real Hub client against a server on loopback.
+
+The client reads its settings when it is imported, so it only ever runs in a child process whose
+endpoint is that server.
+"""
+
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import truetwin
+
+NAMES = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
+COMMITS = {"main": "a" * 40, "v2.1": "b" * 40, "refs/pr/1": "b" * 40}
+GOOD = ["hf://lab/arm", "hf://datasets/lab/arm/", "hf:/lab/arm", "hf://lab/arm@main"]
+OLDER = ["hf://lab/arm@v2.1", "hf://lab/arm@refs%2Fpr%2F1", f"hf://lab/arm@{'b' * 40}"]
+MALFORMED = ["", "lab", "datasets/lab", "lab/arm/data", "lab/arm@", "a/b c", "a/b--c", "a/b@c/../d"]
+REFUSED = {
+    "hf://lab/absent": "no dataset hf://lab/absent, or it is private",
+    "hf://lab/gated": "gated.*hf auth login",
+    "hf://lab/forbidden": "refuses access",
+    "hf://lab/arm@nope": "no branch, tag or commit 'nope'",
+    "hf://lab/empty": "not a LeRobot dataset",
+    "hf://lab/huge": "the limit is 20 GiB",
+    "hf://lab/broken": "^hf://lab/broken.meta.info.json",
+    "hf://lab/down": "Cannot fetch hf://lab/down.*network",
+    **dict.fromkeys([f"hf://{rest}" for rest in MALFORMED], "Write hf://owner/name"),
+}
+
+CHILD = """
+import json, os, sys
+from urllib.parse import urlsplit
+
+server = urlsplit(os.environ["HF_ENDPOINT"])
+
+def only_the_server(event, arguments):
+    target = {"socket.connect": arguments[1:2], "socket.getaddrinfo": [arguments]}.get(event)
+    if target and tuple(target[0][:2]) != (server.hostname, server.port):
+        os._exit(99)
+
+sys.addaudithook(only_the_server)
+import truetwin
+
+results = {}
+for address in sys.argv[2:]:
+    try:
+        recording = truetwin.read_logs(address, options=truetwin.LogOptions(units="rad"))
+        positions = [episode.position.tolist() for episode in recording.episodes]
+        results[address] = {"source": recording.source, "positions": positions}
+    except truetwin.TruetwinError as error:
+        results[address] = {"error": str(error)}
+with open(sys.argv[1], "w") as file:
+    json.dump(results, file)
+"""
+
+
+def dataset(episodes):
+    feature = {"dtype": "float32", "shape": [6], "names": NAMES}
+    features = {"observation.state": feature, "action": feature}
+    info = {"codebase_version": "v2.1", "fps": 30, "features": features}
+    files = {
+        "meta/info.json": json.dumps(info).encode(),
+        "meta/episodes/chunk-000/file-000.parquet": b"not needed",
+        "videos/chunk-000/top/episode_000000.mp4": b"video",
+        "images/top/frame_000000.png": b"image",
+        "data/chunk-000/preview.mp4": b"video",
+    }
+    for number in range(episodes):
+        time_s = np.arange(30) / 30
+        action = 0.4 * np.sin(np.outer(time_s + number, np.arange(1, 7)))
+        columns = {"observation.state": (0.9 * action).tolist(), "action": action.tolist()}
+        table = pa.table({**columns, "timestamp": time_s, "episode_index": [number] * 30})
+        sink = pa.BufferOutputStream()
+        pq.write_table(table, sink)
+        files[f"data/chunk-000/episode_{number:06}.parquet"] = sink.getvalue().to_pybytes()
+    return files
+
+
+FILES = {"a" * 40: dataset(2), "b" * 40: dataset(1)}
+
+
+class Hub(BaseHTTPRequestHandler):
+    def do_GET(self):
+        path = urlsplit(self.path).path
+        self.server.requests.append(unquote(path))
+        route = r"(?:/api)?/datasets/lab/(\w+)(?:/(revision|tree|resolve)/([^/]+)/?(.*))?"
+        if not (match := re.fullmatch(route, path)):
+            return self.answer(404)
+        repo, verb, revision, name = (unquote(part or "") for part in match.groups())
+        commit = revision if revision in FILES else COMMITS.get(revision or "main")
+        if repo == "down":
+            return self.answer(501)
+        if repo == "absent":
+            return self.answer(401, code="RepoNotFound")
+        if repo in ("gated", "forbidden") and verb == "resolve":
+            return self.answer(403, code="GatedRepo" if repo == "gated" else None)
+        if commit is None:
+            return self.answer(404, code="RevisionNotFound")
+        if repo == "empty" and verb == "tree":
+            return self.answer(404, code="EntryNotFound")
+        files = FILES[commit] | ({"meta/info.json": b"{"} if repo == "broken" else {})
+        if verb == "resolve":
+            return self.answer(200, files[name], commit=commit)
+        listing = [
+            {"type": "file", "path": file, "oid": hashlib.sha1(data).hexdigest()}
+            | {"size": 2**40 if repo == "huge" else len(data)}
+            for file, data in files.items()
+            if file.startswith(name)
+        ]
+        siblings = [{"rfilename": file} for file in files]
+        info = {"id": f"lab/{repo}", "sha": commit, "siblings": siblings}
+        return self.answer(200, json.dumps(listing if verb == "tree" else info).encode())
+
+    do_HEAD = do_GET
+
+    def answer(self, status, body=b"", code=None, commit=None):
+        self.send_response(status)
+        headers = {"Content-Length": str(len(body)), "ETag": f'"{hashlib.sha1(body).hexdigest()}"'}
+        for key, value in (headers | {"X-Error-Code": code, "X-Repo-Commit": commit}).items():
+            if value:
+                self.send_header(key, value)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture(scope="module")
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as hub:
+        hub.requests = []
+        threading.Thread(target=hub.serve_forever, args=(0.02,), daemon=True).start()
+        yield hub
+        hub.shutdown()
+
+
+@pytest.fixture(scope="module")
+def read(server, tmp_path_factory):
+    home = tmp_path_factory.mktemp("hub")
+    foreign = re.compile("^HF_|^HUGGING|^TRANSFORMERS|proxy", re.IGNORECASE)
+    environment = {key: value for key, value in os.environ.items() if not foreign.search(key)}
+    environment |= {
+        "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
+        "HF_HOME": str(home),
+        "HF_HUB_DISABLE_TELEMETRY": "1",
+        "HF_HUB_DISABLE_XET": "1",
+        "NO_PROXY": "*",
+    }
+
+    def run(addresses, **settings):
+        command = [sys.executable, "-c", CHILD, home / "results.json", *addresses]
+        done = subprocess.run(
+            command, env=environment | settings, capture_output=True, text=True, timeout=120
+        )
+        assert done.returncode == 0, done.stderr
+        return json.loads((home / "results.json").read_text()), done
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def online(read):
+    return read([*GOOD, *OLDER, *REFUSED])
+
+
+@pytest.mark.parametrize("address", GOOD + OLDER)
+def test_an_address_reads_as_the_folder_does(online, tmp_path, address):
+    for name, data in FILES[COMMITS["main" if address in GOOD else "v2.1"]].items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_bytes(data)
+    local = truetwin.read_logs(tmp_path, options=truetwin.LogOptions(units="rad"))
+    positions = [episode.position.tolist() for episode in local.episodes]
+    assert online[0][address] == {"source": address, "positions": positions}
+
+
+def test_no_video_or_image_is_requested(online, server):
+    fetched = {path.split("/", 6)[6] for path in server.requests if "/resolve/" in path}
+    tables = {f"data/chunk-000/episode_00000{k}.parquet" for k in (0, 1)}
+    assert fetched == {"meta/info.json", *tables}
+    assert not [path for path in server.requests if re.search("video|mp4|image|huge/res", path)]
+
+
+def test_nothing_is_printed(online):
+    assert online[1].stdout == ""
+    assert "Fetching" not in online[1].stderr
+
+
+@pytest.mark.parametrize("address", REFUSED)
+def test_errors_name_the_cause(online, address):
+    assert re.search(REFUSED[address], online[0][address]["error"])
+
+
+def test_offline_the_cache_serves(online, read, server):
+    before = len(server.requests)
+    results, done = read(["hf://lab/arm", "hf://lab/new"], HF_HUB_OFFLINE="1")
+    assert results["hf://lab/arm"] == online[0]["hf://lab/arm"]
+    assert "read from the cache" in done.stderr
+    assert re.search("no whole copy in the cache.*offline", results["hf://lab/new"]["error"])
+    assert len(server.requests) == before
+
+
+def test_without_the_client_the_error_says_how_to_install_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    with pytest.raises(truetwin.TruetwinError, match=r'pip install "\.\[hub\]"'):
+        truetwin.read_logs("hf://lab/arm")
