@@ -10,6 +10,8 @@ from truetwin import storage
 from truetwin.arrays import Bools, Floats
 from truetwin.errors import LogError, first_line
 from truetwin.formats.options import ReadOptions
+from truetwin.formats.text import decode
+from truetwin.logs.columns import listed
 from truetwin.logs.raw import Finding, RawLog
 from truetwin.logs.recording import Episode
 
@@ -19,6 +21,14 @@ MAX_ROWS = 1_000_000
 
 _MAX_JSON_BYTES = 128 * storage.MIB
 _JSON_STATE, _JSON_ACTION = "observation.state.joint_position", "action.joint_position"
+_H5_STATE, _H5_ACTION = "observation/robot_state/joint_positions", "action/joint_position"
+_H5_GRIPPERS = "observation/robot_state/gripper_position", "action/gripper_position"
+_H5_CLOCKS = tuple(
+    f"observation/timestamp/{name}"
+    for name in ("robot_state/read_start", "robot_state/read_end", "control/control_start")
+)
+_H5_SKIPPED = "observation/timestamp/skip_action"
+_H5_ENABLED = "observation/controller_info/movement_enabled"
 _ARM = tuple(f"joint{k}" for k in range(1, 8))
 
 
@@ -26,17 +36,19 @@ def is_droid_json(path: Path) -> bool:
     """Tell an episode from any other JSON file."""
     if path.stat().st_size > _MAX_JSON_BYTES:
         return False
-    data = path.read_bytes()
-    return _JSON_STATE.encode() in data or (b'"episode_id"' in data and b'"video_length"' in data)
+    text = decode(path.read_bytes())
+    return _JSON_STATE in text or ('"episode_id"' in text and '"video_length"' in text)
 
 
 def read_droid_json(path: Path, options: ReadOptions) -> RawLog:
     """Read an episode that has no clock. The recorder's loop gives the timing."""
     content = storage.read_json(path, _MAX_JSON_BYTES, LogError)
     keys = options.single("state") or _JSON_STATE, options.single("command") or _JSON_ACTION
-    if not isinstance(content, dict) or keys[0] not in content:
-        present = ", ".join(list(content)[:30]) if isinstance(content, dict) else "no keys"
-        raise LogError(f"{path} is not a DROID episode: it lacks {keys[0]!r}, and has {present}.")
+    content = content if isinstance(content, dict) else {}
+    for key in keys:
+        if key not in content and key != _JSON_ACTION:
+            present = listed(list(content), 30) or "no keys"
+            raise LogError(f"{path} is not a DROID episode: it lacks {key!r}, and has {present}.")
     grippers = "observation.state.gripper_position", "action.gripper_position"
     wanted = [*keys, *grippers]
     state, action, *gripper = (_numbers(path, key, content.get(key)) for key in wanted)
@@ -47,42 +59,39 @@ def read_droid_json(path: Path, options: ReadOptions) -> RawLog:
 
 def read_droid_h5(path: Path, options: ReadOptions) -> RawLog:
     """Read an episode on its own clocks, without the commands that were never sent."""
-    import h5py
-
-    state_key = options.single("state") or "observation/robot_state/joint_positions"
-    try:
-        with h5py.File(path, "r") as file:
-
-            def read(key: str) -> Floats:
-                return _dataset(file, key, path)
-
-            streams = (
-                read(state_key),
-                read(options.single("command") or "action/joint_position"),
-                read("observation/robot_state/gripper_position"),
-                read("action/gripper_position"),
+    keys = options.single("state") or _H5_STATE, options.single("command") or _H5_ACTION
+    arrays = _read_h5(path, [*keys, *_H5_GRIPPERS, *_H5_CLOCKS, _H5_SKIPPED, _H5_ENABLED])
+    for key in keys:
+        if not len(arrays[key]) and key != _H5_ACTION:
+            raise LogError(
+                f"{path} is not a DROID trajectory: it has no {key}. Name its datasets with --state"
+                " and --command."
             )
-            clocks = "robot_state/read_start", "robot_state/read_end", "control/control_start"
-            began, ended, sent = (read(f"observation/timestamp/{key}").ravel() for key in clocks)
-            skipped = read("observation/timestamp/skip_action").ravel() > 0
-            if not len(skipped):
-                skipped = read("observation/controller_info/movement_enabled").ravel() == 0
-    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
-        raise LogError(f"{path} is damaged or cut short: {first_line(error)}") from error
-
-    rows = len(streams[0])
-    if not rows:
-        raise LogError(f"{path} is not a DROID trajectory: it has no {state_key}. See --state.")
+    rows = len(arrays[keys[0]])
+    began, ended, sent = (arrays[key].ravel() for key in _H5_CLOCKS)
+    skipped = arrays[_H5_SKIPPED].ravel() > 0
+    skipped = skipped if len(skipped) else arrays[_H5_ENABLED].ravel() == 0
     if any(len(column) not in (0, rows) for column in (began, ended, sent, skipped)):
         raise LogError(f"{path} is damaged: its clocks and its states differ in length.")
     if len(began):
-        time_s = ((began + ended) / 2 if len(ended) else began) - began[0]
-        time_s, sent_s = time_s / 1000, (sent - began[0]) / 1000 if len(sent) else time_s / 1000
+        read = (began + ended) / 2 if len(ended) else began
+        time_s, sent_s = ((ms - read[0]) / 1000 for ms in (read, sent if len(sent) else read))
     else:
         time_s = sent_s = np.arange(rows) / (options.rate_hz or NOMINAL_RATE_HZ)
     name = path.resolve().parent.name if path.stem == "trajectory" else path.stem
+    streams = tuple(arrays[key] for key in (*keys, *_H5_GRIPPERS))
     log = _log(path, name, time_s, sent_s, streams, "DROID")
     return _without(log, skipped) if skipped.any() and log.command_names else log
+
+
+def _read_h5(path: Path, keys: list[str]) -> dict[str, Floats]:
+    import h5py
+
+    try:
+        with h5py.File(path, "r") as file:
+            return {key: _dataset(file, key, path) for key in keys}
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError, OverflowError) as error:
+        raise LogError(f"{path} is damaged or cut short: {first_line(error)}") from error
 
 
 def _dataset(file: Any, key: str, path: Path) -> Floats:
@@ -132,9 +141,11 @@ def _log(
 def _without(log: RawLog, skipped: Bools) -> RawLog:
     """Drop commands that were not sent. The arm kept its previous target then."""
     episode = log.episodes[0]
-    sent = replace(
-        episode, command_time_s=episode.command_time_s[~skipped], command=episode.command[~skipped]
-    )
+    times, commands = episode.command_time_s[~skipped], episode.command[~skipped]
+    if skipped[0] and len(commands):  # Until the first one is sent, the arm holds its pose.
+        times = np.append(episode.time_s[0], times)
+        commands = np.vstack([episode.position[:1], commands])
+    sent = replace(episode, command_time_s=times, command=commands)
     message = (
         f"Episode {episode.name} has {skipped.sum()} skipped commands; the previous one is held."
     )

@@ -55,7 +55,8 @@ def write_sage(folder: Path, joint_names: Sequence[str], episode: Episode) -> No
 def _episode(folder: Path, name: str, joints: int) -> Episode:
     time, position = _stream(folder / STATES, joints)
     sent, command = _stream(folder / COMMANDS, joints)
-    if len(time) > 1 and np.nanmedian(np.diff(time)) > _SLOWEST_PERIOD:
+    steps = np.diff(time[np.isfinite(time)])
+    if len(steps) and np.median(steps) > _SLOWEST_PERIOD:
         time, sent = time * 1e-6, sent * 1e-6
     if (overhang_s := abs(time[-1] - sent[-1])) > _MOST_OVERHANG_S:
         short, long = (STATES, COMMANDS) if time[-1] < sent[-1] else (COMMANDS, STATES)

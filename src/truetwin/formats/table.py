@@ -13,12 +13,11 @@ from truetwin.formats.cells import Cells, read_cells
 from truetwin.formats.options import ReadOptions
 from truetwin.formats.table_header import Header, looks_like_header, parse_header
 from truetwin.formats.table_time import read_times
-from truetwin.logs.raw import RawLog
+from truetwin.logs.raw import MAX_EPISODES, RawLog
 from truetwin.logs.recording import Episode
 from truetwin.logs.repair import held_forward
 
 SUFFIXES = (".csv", ".tsv", ".tab")
-MAX_EPISODES = 100_000
 
 _RTDE_STATES = [f"actual_q_{k}" for k in range(6)]
 
@@ -46,22 +45,22 @@ def read_table(path: Path, options: ReadOptions) -> RawLog:
 
 
 def _rtde_header(cells: Cells, options: ReadOptions) -> Header:
-    commands = "target_q_*" if "target_q_0" in cells.header else None
-    options = replace(
-        options, state=options.state or "actual_q_*", command=options.command or commands
-    )
+    """Choose the joints' positions among the many other targets and readings of a UR."""
+    targets = options.command or ("target_q_*" if "target_q_0" in cells.header else None)
+    state = options.state or "actual_q_*"
+    options = replace(options, state=state, command=targets)
     header = parse_header(cells.header, options, str(cells.path))
     states = {f"q_{joint}": column for joint, column in header.states.items()}
-    sent = (
-        {f"q_{joint}": column for joint, column in header.commands.items()}
-        if options.command
-        else {}
-    )
-    return Header(states, sent, dict.fromkeys(states, "rad"), header.time, "s", header.episode)
+    commands = {f"q_{joint}": column for joint, column in header.commands.items() if targets}
+    return Header(states, commands, dict.fromkeys(states, "rad"), header.time, "s", header.episode)
 
 
 def _matrix(cells: Cells, columns: dict[str, int]) -> Floats:
     values = [cells.numbers(column) for column in columns.values()]
+    for column, numbers in zip(columns.values(), values, strict=True):
+        if np.isnan(numbers).all():
+            name = cells.header[column]
+            raise LogError(f"In {cells.path}, column {name!r} has no numbers. Fill or remove it.")
     return np.column_stack(values) if values else np.empty((cells.table.num_rows, 0))
 
 

@@ -141,7 +141,9 @@ def _role(cell: str) -> _Role | None:
     if unit:
         spelled, words = spelled[:-1], words[:-1]
     markers = _COMMAND_WORDS | _STATE_WORDS | _POSITION_WORDS
-    if not markers & set(words) or _OTHER_WORDS & set(words):
+    if _POSITION_WORDS & set(words):
+        markers |= {"current"}  # On its own it is the motor's.
+    if not markers & set(words) or (_OTHER_WORDS - markers) & set(words):
         return None
     name = [original for original, word in zip(spelled, words, strict=True) if word not in markers]
     if not name:

@@ -12,12 +12,12 @@ from truetwin.errors import LogError
 from truetwin.formats.cells import Cells
 from truetwin.formats.table_header import TIME_UNITS
 
-# Arms are logged at 2 Hz to 2 kHz: a span of a thousand, so at most one unit fits a period.
-_PERIODS_S = (4.99e-4, 0.499)
+# Arms are logged at a little over 1 Hz to 2 kHz. Only near those ends do two units fit a period.
+_PERIODS_S = (4.5e-4, 0.9)
 _UNIX_S = (1e9, 4e9)  # the years 2001 to 2096
 _DAY_S = 86400.0
 _CLOCK = re.compile(
-    r"(?:(?P<date>\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}),?[ T_]+)?"
+    r"(?:(?P<date>\d{1,4}(?:[-/.]\d{1,2}[-/.]|[- ][a-z]{3}[- ])\d{1,4}),?[ T_]+)?"
     r"(?:(?P<hour>\d{1,3}):)?(?P<minute>\d{1,2}):(?P<second>\d{1,2}(?:[.,]\d+)?)"
     r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|[+-]\d\d:?\d\d)?",
     re.IGNORECASE,
@@ -42,20 +42,15 @@ def read_times(cells: Cells, column: int, unit: str | None) -> Floats:
 
 
 def _unit_from_steps(values: Floats, origin: float, cells: Cells, column: int) -> str:
-    for unit, seconds in TIME_UNITS.items():
-        if _UNIX_S[0] < origin * seconds < _UNIX_S[1] and unit != "s":
-            step = _usual_step(values) * seconds
-            if _PERIODS_S[0] <= step <= 2 * _PERIODS_S[1]:
-                return unit
     step = _usual_step(values)
-    fitting = [
-        u for u, seconds in TIME_UNITS.items() if _PERIODS_S[0] <= step * seconds < _PERIODS_S[1]
-    ]
-    if fitting and step != 1:
-        return fitting[0]
     if np.isnan(step):
         return "s"  # The times never advance, which is reported with the episode.
-    could_be = "frames, seconds or milliseconds" if step == 1 else "no usual unit of time"
+    fitting = [u for u, s in TIME_UNITS.items() if _PERIODS_S[0] <= step * s <= _PERIODS_S[1]]
+    if dated := [u for u in fitting if _UNIX_S[0] < origin * TIME_UNITS[u] < _UNIX_S[1]]:
+        return dated[0]
+    if len(fitting) == 1 and step != 1:
+        return fitting[0]
+    could_be = "frames, s or ms" if step == 1 else " and ".join(fitting) or "no usual unit of time"
     raise LogError(
         f"In {cells.path}, the unit of {cells.header[column]!r} is ambiguous: it steps by {step:g},"
         f" which fits {could_be}. Pass --time-unit, or --rate to ignore the column."
@@ -99,10 +94,10 @@ def _seconds_of_day(match: re.Match[str]) -> float:
 def _day_numbers(dates: list[str | None], cells: Cells, column: int) -> Floats:
     """Number the dates from the first, in whichever order of day and month keeps them closest."""
     readings = []
-    for layout in ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y"):
+    for layout in ("%Y-%m-%d", "%d-%m-%Y", "%m-%d-%Y", "%d-%m-%y", "%m-%d-%y", "%d-%b-%Y"):
         try:
             parsed = [
-                datetime.strptime(re.sub("[/.]", "-", d or ""), layout).replace(tzinfo=UTC)
+                datetime.strptime(re.sub("[/. ]", "-", d or ""), layout).replace(tzinfo=UTC)
                 for d in dates
             ]
         except ValueError:

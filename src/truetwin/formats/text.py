@@ -6,7 +6,7 @@ from pathlib import Path
 from truetwin import storage
 from truetwin.errors import LogError
 
-MAX_TEXT_BYTES = 2048 * storage.MIB
+MAX_TEXT_BYTES = 512 * storage.MIB
 
 
 def read_text(path: Path) -> str:
@@ -17,7 +17,7 @@ def read_text(path: Path) -> str:
         raise LogError(f"{path} is empty.")
     if "\0" in text.rstrip("\0"):
         raise LogError(f"{path} is not a text file, or is damaged: it holds zero bytes.")
-    return text.rstrip("\0").replace("\r\n", "\n").replace("\r", "\n")
+    return text.rstrip("\0\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def decode(data: bytes) -> str:

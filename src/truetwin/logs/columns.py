@@ -1,6 +1,8 @@
 """Name a log's columns, and pair each state with its command."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -8,18 +10,20 @@ from truetwin.errors import LogError
 from truetwin.logs.raw import Finding, RawLog
 from truetwin.logs.recording import Episode
 
+MAX_JOINTS = 200
+
 _SKIP = ("-", "_", "")
 
 
 def key_of(name: str) -> str:
     """Reduce a joint's name to what is the same in every spelling of it."""
-    key = re.sub(r"[\W_]+", "_", name.casefold()).strip("_")
+    key = re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", name).casefold()).strip("_")
     return re.sub(r"^main_|_(pos|position)$", "", key) or key
 
 
-def listed(names: Sequence[str], most: int = 16) -> str:
+def listed(names: Sequence[str], most: int = 16, longest: int | None = 60) -> str:
     """Join names for a message."""
-    shown = ", ".join(name[:60] for name in names[:most])
+    shown = ", ".join(name[:longest] for name in names[:most])
     return shown + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
@@ -48,56 +52,58 @@ def pair(log: RawLog, joints: str | None, command_joints: str | None) -> tuple[R
 
     A log with no commands keeps its states, so that it can still be described.
     """
+    if (width := max(len(log.state_names), len(log.command_names))) > MAX_JOINTS:
+        raise LogError(f"{log.source} has {width:,} joints; the limit is {MAX_JOINTS}.")
     wanted = parse_names(joints, log.state_names, "--joints")
-    states = [k for k, joint in enumerate(wanted) if joint is not None]
-    if not states:
-        raise LogError(f"{log.source} has no joint left to use.")
-    keys = [key_of(wanted[k] or "") for k in states]
-    if twice := [
-        wanted[k] or "" for k, key in zip(states, keys, strict=True) if keys.count(key) > 1
-    ]:
-        raise LogError(
-            f"{log.source} has two joints named {twice[0]!r}. Rename them with --joints."
-        )
+    chosen = {k: joint for k, joint in enumerate(wanted) if joint is not None}
+    _check_names(log.source, list(chosen.values()))
 
-    commands: list[int] = []
+    commands: dict[int, int] = {}
     findings = list(log.findings)
     if log.command_names:
-        found = _commands_for(log, wanted, command_joints)
-        if lone := [log.state_names[k] for k in states if found[k] is None]:
-            findings.append(
-                Finding("unpaired", f"There are no commands for {listed(lone)}: left out.")
-            )
-        states = [k for k in states if found[k] is not None]
-        commands = [column for k in states if (column := found[k]) is not None]
-        if spare := [name for k, name in enumerate(log.command_names) if k not in found]:
-            findings.append(
-                Finding("unpaired", f"There are no states for {listed(spare)}: left out.")
-            )
+        offered = parse_names(command_joints, log.command_names, "--command-joints")
+        commands = _commands_for(log, wanted, offered, flagged=command_joints is not None)
+        lone = [log.state_names[k] for k in chosen if k not in commands]
+        spare = [name for k, name in enumerate(offered) if name and k not in commands.values()]
+        findings += [
+            Finding("unpaired", f"There are no {lacking} for {listed(names)}: left out.")
+            for lacking, names in (("commands", lone), ("states", spare))
+            if names
+        ]
+        chosen = {k: joint for k, joint in chosen.items() if k in commands}
 
-    chosen = [wanted[k] or "" for k in states]
-    names = tuple(log.state_names[k] for k in states) if log.named else tuple(chosen)
-    units = {
-        new: log.units[old]
-        for k, new in zip(states, names, strict=True)
-        if (old := log.state_names[k]) in log.units
-    }
-    paired = take(log, states, commands, names)
-    return replace(
-        paired, units=units, findings=tuple(findings), named=log.named or bool(joints)
-    ), chosen
+    names = [log.state_names[k] if log.named else joint for k, joint in chosen.items()]
+    paired = take(log, list(chosen), [commands[k] for k in chosen if commands], names)
+    named = log.named or bool(joints)
+    return replace(paired, findings=tuple(findings), named=named), list(chosen.values())
+
+
+def _check_names(source: str, joints: Sequence[str]) -> None:
+    if not joints:
+        raise LogError(f"{source} has no joint left to use.")
+    counts = Counter(map(key_of, joints))
+    for joint in joints:
+        if counts[key_of(joint)] > 1:
+            raise LogError(f"{source} has two joints named {joint!r}. Rename them with --joints.")
+        if not joint.strip() or not joint.isprintable():
+            raise LogError(f"{source} has a joint named {joint[:60]!r}. Rename it with --joints.")
 
 
 def take(log: RawLog, states: list[int], commands: list[int], names: Sequence[str]) -> RawLog:
-    """Keep some columns of a log, in a new order."""
-    if states != list(range(len(log.state_names))) or commands != list(
-        range(len(log.command_names))
-    ):
+    """Keep some columns of a log, in a new order and under new names."""
+    as_they_are = list(range(len(log.state_names))), list(range(len(log.command_names)))
+    if (states, commands) != as_they_are:
         log = each_episode(
             log,
             lambda e: replace(e, position=e.position[:, states], command=e.command[:, commands]),
         )
-    return replace(log, state_names=tuple(names), command_names=tuple(names) if commands else ())
+    renamed = {log.state_names[k]: name for k, name in zip(states, names, strict=True)}
+    return replace(
+        log,
+        state_names=tuple(names),
+        command_names=tuple(names) if commands else (),
+        units={renamed[name]: unit for name, unit in log.units.items() if name in renamed},
+    )
 
 
 def each_episode(log: RawLog, change: Callable[[Episode], Episode]) -> RawLog:
@@ -105,24 +111,27 @@ def each_episode(log: RawLog, change: Callable[[Episode], Episode]) -> RawLog:
     return replace(log, episodes={number: change(e) for number, e in log.episodes.items()})
 
 
-def _commands_for(log: RawLog, wanted: list[str | None], flag: str | None) -> list[int | None]:
-    """Return each state column's command column."""
-    offered = parse_names(flag, log.command_names, "--command-joints")
-    keys = [key_of(name) if name else None for name in offered]
-    same_width = len(log.command_names) == len(log.state_names)
-    if flag or log.named or same_width:
-        own: list[str | None] = list(log.state_names)
-        found = [
-            next((keys.index(key_of(n)) for n in (new, old) if n and key_of(n) in keys), None)
-            for new, old in zip(wanted if flag else own, own, strict=True)
-        ]
-        if any(column is not None for column in found):
-            return found
+def _commands_for(
+    log: RawLog, wanted: list[str | None], offered: list[str | None], flagged: bool
+) -> dict[int, int]:
+    """Return the command column of each state column that has one."""
+    by_key = {key_of(name): column for column, name in enumerate(offered) if name}
     kept = [k for k, joint in enumerate(wanted) if joint is not None]
-    nameless = all(re.fullmatch(r"joint_\d+", name) for name in log.command_names)
-    if nameless and not flag and len(log.command_names) in (len(kept), len(wanted)):
-        order = list(range(len(wanted))) if same_width else kept
-        return [order.index(k) if k in order else None for k in range(len(wanted))]
+    same_width = len(offered) == len(wanted)
+    # Our own names for nameless columns of two widths say nothing of which belong together.
+    if flagged or log.named or same_width:
+        found = {}
+        for k, (new, old) in enumerate(zip(wanted, log.state_names, strict=True)):
+            keys = [key_of(name) for name in ((new, old) if flagged else (old, new)) if name]
+            if columns := [by_key[key] for key in keys if key in by_key]:
+                found[k] = columns[0]
+        if any(k in found for k in kept):
+            return found
+    if all(re.fullmatch(r"joint_\d+", name) for name in log.command_names) and not flagged:
+        if same_width:
+            return {k: k for k in range(len(wanted))}
+        if len(offered) == len(kept):
+            return {k: column for column, k in enumerate(kept)}
     raise LogError(
         f"In {log.source}, the {len(log.command_names)} commands ({listed(log.command_names)})"
         f" cannot be matched to the {len(log.state_names)} states ({listed(log.state_names)})."

@@ -10,7 +10,7 @@ from truetwin.logs.units import LENGTH_UNITS, OLD_ZEROS, SHARE_UNITS, Column
 
 _TICK_RAD = math.tau / TICKS_PER_TURN
 _LEROBOT_TICK_RAD = math.tau / 4095  # so that its degrees and its -100..100 agree
-_FIXED_SCALES = {"rad": 1.0, "deg": math.pi / 180, "m": 1.0, "mm": 1e-3}
+_FIXED_SCALES = {"rad": 1.0, "deg": math.pi / 180, "m": 1.0, "mm": 1e-3, "opening-m": 0.5}
 
 
 @dataclass(frozen=True)
@@ -27,30 +27,45 @@ def convert(column: Column, unit: str) -> Conversion:
     if unit not in SHARE_UNITS and column.slides == (unit not in LENGTH_UNITS):
         kind = "slides" if column.slides else "turns"
         raise LogError(f"{column.joint} {kind}, so {column.name} cannot be in {unit}. Fix --units.")
-    ends = (-100.0, 100.0) if unit == "normalized" else (0.0, SHARE_UNITS.get(unit, 0.0))
-    found = column.readings.range_ticks(*ends) if ends[1] and not column.slides else None
-    calibration, known = column.calibration, column.known
-    conflict = calibration.conflict(unit, column.readings, found) if calibration else None
-    if known and known.unit == unit and found in (None, known.range_ticks) and not calibration:
+    found, calibration, known = _range_shown(column, unit), column.calibration, column.known
+    if known and known.unit == unit and not calibration and not _differ(found, known.range_ticks):
         return Conversion(replace(known, name=column.name, joint=column.joint))
 
-    ticks = found or (calibration.range_ticks if calibration and calibration.range_ticks else None)
-    assumption = None
-    if unit in _FIXED_SCALES:
-        scale, offset = _FIXED_SCALES[unit], 0.0
-    elif unit == "old-deg":
-        scale, offset = _from_old_degrees(column, 1.0, 0.0)
-    elif unit == "ticks":
-        scale, offset, assumption = _from_ticks(column)
-    elif unit == "normalized":
-        travel = ticks * _LEROBOT_TICK_RAD if ticks else _model_travel(column, math.pi)
-        scale, offset = travel / 200 * (calibration.sign if calibration else 1), 0.0
-        assumption = None if ticks else "its states do not show its range, so the model's is used"
-    else:
-        scale, offset = _from_share(column, unit, ticks)
+    ticks = found or (calibration and calibration.range_ticks) or None
+    scale, offset, assumption = _mapping(column, unit, ticks)
     slides = column.slides or unit in LENGTH_UNITS
     channel = Channel(column.name, column.joint, unit, scale, offset, ticks, slides)
+    conflict = calibration.conflict(unit, column.numbers.states, found) if calibration else None
     return Conversion(channel, assumption, conflict)
+
+
+def _differ(ticks: int | None, other: int | None) -> bool:
+    return bool(ticks and other and ticks != other)
+
+
+def _range_shown(column: Column, unit: str) -> int | None:
+    if unit == "normalized":
+        return column.numbers.states.normalized_range
+    if unit in SHARE_UNITS and not column.slides:
+        return column.numbers.states.range_ticks(0.0, SHARE_UNITS[unit])
+    return None
+
+
+def _mapping(column: Column, unit: str, ticks: int | None) -> tuple[float, float, str | None]:
+    """Return the scale, the offset, and what had to be assumed."""
+    if unit in _FIXED_SCALES:
+        return _FIXED_SCALES[unit], 0.0, None
+    if unit == "old-deg":
+        return *_from_old_degrees(column, 1.0, 0.0), None
+    if unit == "ticks":
+        return _from_ticks(column)
+    instead = "the model's is used" if math.isfinite(column.low) else "its scale is a guess"
+    guess = None if ticks else f"its states do not show its range, so {instead}"
+    if unit == "normalized":
+        travel = ticks * _LEROBOT_TICK_RAD if ticks else _model_travel(column, math.pi)
+        return travel / 200 * (column.calibration.sign if column.calibration else 1), 0.0, guess
+    guess = guess if unit == "percent" and not column.slides else None
+    return *_from_share(column, unit, ticks), guess
 
 
 def _model_travel(column: Column, otherwise: float) -> float:
@@ -70,7 +85,7 @@ def _from_ticks(column: Column) -> tuple[float, float, str | None]:
     calibration = column.calibration
     if column.is_gripper:
         if calibration is None:
-            closed_tick = float(column.readings.values.min(initial=column.largest))
+            closed_tick = float(column.numbers.states.values.min(initial=column.numbers.largest))
             assumption = f"it is taken to be closed at its lowest reading, {closed_tick:.0f}"
             return _TICK_RAD, _closed(column) - _TICK_RAD * closed_tick, assumption
         scale = math.copysign(_TICK_RAD, calibration.high_tick - calibration.low_tick)

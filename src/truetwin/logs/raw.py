@@ -5,6 +5,11 @@ from dataclasses import dataclass, field
 
 from truetwin.logs.recording import Episode
 
+LARGEST_VALUE = 1e9
+"""A position beyond this, in any unit, is damage and counts as NaN."""
+
+MAX_EPISODES = 100_000
+
 
 @dataclass(frozen=True)
 class Finding:

@@ -11,7 +11,9 @@ from truetwin.logs.raw import Finding
 from truetwin.logs.recording import Channel, Episode, Recording
 
 _SAMPLE_FRAMES = 200_000
-_LAGS_S = np.arange(0.0, 0.601, 0.01)
+_STRETCH_FRAMES = 5000
+_SMALL_SAMPLE_FRAMES = 10_000  # enough for a lag, or to see that commands are copies
+_LAGS_S = np.arange(61) / 100
 _LEAST_MOTION = 0.02  # rad, or this share of `_SLIDE_TRAVEL_M`
 _SLIDE_TRAVEL_M = 0.05
 _STOP_EXCESS = 0.1  # rad by which commands must pass a stop
@@ -26,7 +28,10 @@ class Tracking:
 
 
 def assess(recording: Recording, grippers: Bools) -> tuple[list[Tracking], list[Finding]]:
-    """Return each joint's tracking, in the order of `joint_names`, and the findings."""
+    """Return each joint's tracking, in the order of `joint_names`, and the findings.
+
+    Every frame must have a reading.
+    """
     if recording.episodes[0].command.shape[1] == 0:
         message = (
             f"{recording.source} has measured states but no commands. A twin predicts motion from"
@@ -35,30 +40,24 @@ def assess(recording: Recording, grippers: Bools) -> tuple[list[Tracking], list[
         blank = [Tracking(None, None)] * len(recording.joint_names)
         return blank, [Finding("no_commands", message, fatal=True)]
 
-    stride = math.ceil(recording.frames / _SAMPLE_FRAMES)
-    episodes = recording.episodes[:: min(stride, len(recording.episodes))]
+    episodes = _sample(recording)
     state = np.vstack([episode.position for episode in episodes])
-    known = ~np.isnan(state).any(axis=1)
-    command = np.vstack([e.command_at(e.time_s) for e in episodes])[known]
-    shifted = [_copied_share(episodes, shift) for shift in (0, 1, -1, 2)]
-    state, lags_s = state[known], _lags(episodes)
-    channels = {channel.joint: channel for channel in recording.channels}
+    command = np.vstack([episode.command_at(episode.time_s) for episode in episodes])
+    by_joint = {channel.joint: channel for channel in recording.channels}
+    channels = [by_joint[joint] for joint in recording.joint_names]
+    diagnoses = [
+        _diagnose(channel, state[:, k], command[:, k], grippers[k])
+        for k, channel in enumerate(channels)
+    ]
+    findings = [finding for finding in diagnoses if finding]
+    moving = [k for k, f in enumerate(diagnoses) if f is None or f.kind == "joint_stop"]
+    errors = np.sqrt(np.mean((command - state) ** 2, axis=0))
+    tracking = [
+        Tracking(float(lag_s) if k in moving else None, float(errors[k]))
+        for k, lag_s in enumerate(_lags(episodes))
+    ]
 
-    tracking, findings, moving, copies = [], [], [], []
-    for k, joint in enumerate(recording.joint_names):
-        channel = channels[joint]
-        scale = _SLIDE_TRAVEL_M if channel.slides else 1.0
-        finding = _diagnose(channel, state[:, k] / scale, command[:, k] / scale, scale, grippers[k])
-        if finding is None or finding.kind == "joint_stop":
-            moving.append(k)
-            if max(share[k] for share in shifted) > 0.95:
-                copies.append(k)
-        error = float(np.sqrt(np.mean((command[:, k] - state[:, k]) ** 2)))
-        tracking.append(Tracking(float(lags_s[k]) if k in moving else None, error))
-        findings += [finding] if finding else []
-
-    names = [channels[joint].name for joint in recording.joint_names]
-    if all(finding.kind == "joint_still" for finding in findings) and len(findings) == len(names):
+    if all(finding and finding.kind == "joint_still" for finding in diagnoses):
         message = (
             f"The arm stands still in {recording.source}: no joint is commanded to move, so there"
             " is no motion to fit. Record it while it moves."
@@ -67,7 +66,23 @@ def assess(recording: Recording, grippers: Bools) -> tuple[list[Tracking], list[
     if not moving and not any(finding.fatal for finding in findings):
         message = f"No joint in {recording.source} follows its commands. Are they positions?"
         findings.append(Finding("not_following", message, fatal=True))
+    copied = _copied_share(state, command)
+    copies = [k for k in moving if copied[k] > 0.95]
+    names = [channel.name for channel in channels]
     return tracking, _copy_findings(recording, names, copies, moving, grippers) + findings
+
+
+def _sample(recording: Recording) -> list[Episode]:
+    """Return episodes, or stretches of long ones, from all over the recording."""
+    if recording.frames <= _SAMPLE_FRAMES:
+        return list(recording.episodes)
+    stretches = [
+        (episode, slice(first, first + _STRETCH_FRAMES))
+        for episode in recording.episodes
+        for first in range(0, len(episode.time_s), _STRETCH_FRAMES)
+    ]
+    stride = math.ceil(recording.frames / _SAMPLE_FRAMES)
+    return [episode.frames(frames) for episode, frames in stretches[::stride]]
 
 
 def _copy_findings(
@@ -83,36 +98,36 @@ def _copy_findings(
     return [Finding("commands_copy_state", text.format(names[k]), names[k]) for k in copies]
 
 
-def _copied_share(episodes: Sequence[Episode], shift: int) -> Floats:
-    """Return how often a changing state equals the command `shift` frames before it."""
-    equal, changing = np.zeros((2, episodes[0].position.shape[1]))
-    for episode in episodes:
-        state = episode.position[2:-2]
-        command = np.roll(episode.command_at(episode.time_s), shift, axis=0)[2:-2]
-        changes = np.abs(state - episode.position[1:-3]) > 1e-5
-        equal += np.sum(changes & (np.abs(state - command) < 1e-6), axis=0)
-        changing += changes.sum(axis=0)
-    return np.asarray(equal / np.maximum(changing, 1))
+def _copied_share(state: Floats, command: Floats) -> Floats:
+    """Return how often a changing state equals a command, at the shift that makes it most."""
+    frames = np.arange(2, len(state) - 1, math.ceil(len(state) / _SMALL_SAMPLE_FRAMES))
+    now = state[frames]
+    changes = np.abs(now - state[frames - 1]) > 1e-5
+    equal = [
+        np.sum(changes & (np.abs(now - command[frames - shift]) < 1e-6), axis=0)
+        for shift in (-1, 0, 1, 2)
+    ]
+    return np.asarray(np.max(equal, axis=0) / np.maximum(changes.sum(axis=0), 1))
 
 
 def _lags(episodes: Sequence[Episode]) -> Floats:
     """Return the shift of each joint's commands that best matches its states, offsets aside."""
+    episodes = episodes[:: math.ceil(len(episodes) / 50)]
     joints = episodes[0].position.shape[1]
     spread = np.zeros((len(_LAGS_S), joints))
-    stride = math.ceil(sum(len(e.time_s) for e in episodes) / 20_000)
-    for episode in episodes[:: math.ceil(len(episodes) / 100)]:
+    stride = math.ceil(sum(len(e.time_s) for e in episodes) / _SMALL_SAMPLE_FRAMES)
+    for episode in episodes:
         earlier = episode.time_s[::stride] - _LAGS_S[:, None]
         for k in range(joints):
             gap = np.interp(earlier, episode.command_time_s, episode.command[:, k])
-            gap = np.nan_to_num(gap - episode.position[::stride, k])
+            gap -= episode.position[::stride, k]
             spread[:, k] += gap.var(axis=1) * gap.shape[1]
     return np.asarray(_LAGS_S[np.argmin(spread, axis=0)])
 
 
-def _diagnose(
-    channel: Channel, state: Floats, command: Floats, scale: float, is_gripper: bool
-) -> Finding | None:
-    name = channel.name
+def _diagnose(channel: Channel, state: Floats, command: Floats, is_gripper: bool) -> Finding | None:
+    name, scale = channel.name, _SLIDE_TRAVEL_M if channel.slides else 1.0
+    state, command = state / scale, command / scale
     if np.ptp(command) < _LEAST_MOTION:
         return Finding(
             "joint_still", f"{name} is never commanded to move, so its values are guesses.", name

@@ -6,18 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
-import numpy as np
-
-from truetwin.arrays import Bools, Floats
 from truetwin.errors import LogError
 from truetwin.formats.calibration import read_calibration
 from truetwin.logs.calibration import ServoCalibration
 from truetwin.logs.columns import key_of, listed
-from truetwin.logs.conversion import convert
-from truetwin.logs.encoder import Readings, sample_rows
+from truetwin.logs.conversion import Conversion, convert
 from truetwin.logs.raw import Finding, RawLog
 from truetwin.logs.recording import Channel
-from truetwin.logs.units import AmbiguousUnitsError, Column, Decision, decide_units, parse_units
+from truetwin.logs.survey import Survey
+from truetwin.logs.unit_choice import decide_units
+from truetwin.logs.units import UNKNOWN, AmbiguousUnitsError, Column, parse_units
 from truetwin.robots.robot import Robot, is_gripper
 from truetwin.workflows.identify import so101_roles
 
@@ -43,29 +41,25 @@ class Mapped:
     evidence: tuple[str, ...]
     findings: tuple[Finding, ...]
 
-    @property
-    def slides(self) -> Bools:
-        """Which columns are lengths."""
-        return np.array([channel.slides for channel in self.channels])
-
 
 def map_channels(
     log: RawLog,
     joints: Sequence[str],
-    readings: Sequence[Readings],
+    numbers: Sequence[Survey],
     robot: Robot | None,
     known: Sequence[Channel],
     options: UnitOptions,
 ) -> Mapped:
     """Decide the units. Where they are ambiguous, a fatal finding says so."""
     forced = parse_units(options.units, [*log.state_names, *joints])
+    before = {channel.joint: channel for channel in known if channel.unit != UNKNOWN}
     columns = [
         replace(
             column,
-            forced=forced.get(column.name) or forced.get(column.joint),
-            known=next((channel for channel in known if channel.joint == column.joint), None),
+            forced=forced.get(key_of(column.name)) or forced.get(key_of(column.joint)),
+            known=before.get(column.joint),
         )
-        for column in _columns(log, joints, readings, robot)
+        for column in _columns(log, joints, numbers, robot)
     ]
     servos = _calibrations(options.calibration, columns)
     columns = [replace(c, calibration=s) for c, s in zip(columns, servos, strict=True)]
@@ -73,7 +67,7 @@ def map_channels(
     try:
         decisions = decide_units(columns, forced.get(None), log.format.startswith("LeRobot"))
     except AmbiguousUnitsError as error:
-        unknown = tuple(Channel(c.name, c.joint, "unknown", 1.0) for c in columns)
+        unknown = tuple(Channel(c.name, c.joint, UNKNOWN, 1.0) for c in columns)
         finding = Finding("ambiguous_units", f"{log.source}: {error}", fatal=True)
         return Mapped(unknown, ("ambiguous",) * len(columns), (finding,))
 
@@ -82,38 +76,24 @@ def map_channels(
         conversion = convert(column, decision.unit)
         channels.append(replace(conversion.channel, flipped=flip))
         evidence.append("; ".join(filter(None, [decision.evidence, conversion.assumption])))
-        if conversion.conflict and column.calibration:
-            message = (
-                f"The calibration {column.calibration.source} does not match {log.source}: for"
-                f" {column.name}, {conversion.conflict}. Pass the follower arm's file, or none."
-            )
-            findings.append(Finding("calibration_mismatch", message, column.name, fatal=True))
-        findings += _out_of_range(column, conversion.channel, decision)
+        findings += _mismatches(log.source, column, conversion)
+        findings += _out_of_range(column, conversion.channel)
     return Mapped(tuple(channels), tuple(evidence), tuple(findings))
 
 
 def _columns(
-    log: RawLog, joints: Sequence[str], readings: Sequence[Readings], robot: Robot | None
+    log: RawLog, joints: Sequence[str], numbers: Sequence[Survey], robot: Robot | None
 ) -> list[Column]:
-    commands = sample_rows([episode.command for episode in log.episodes.values()])
     roles = so101_roles(robot) if robot else {}
     columns = []
-    for k, (name, joint) in enumerate(zip(log.state_names, joints, strict=True)):
-        sent = commands[:, k] if commands.shape[1] else np.empty(0)
-        smallest, largest = _extent(readings[k].values, sent)
-        column = Column(name, joint, readings[k], smallest, largest, is_gripper(joint))
+    for name, joint, own in zip(log.state_names, joints, numbers, strict=True):
+        column = Column(name, joint, own, is_gripper(joint))
         if robot and robot.has_geometry:
             index = robot.joint_names.index(joint)
-            low, high = robot.limits[index]
+            low, high = robot.limits[index].tolist()
             column = replace(column, slides=bool(robot.slides[index]), low=low, high=high)
         columns.append(replace(column, so101_role=roles.get(joint), stated=log.units.get(name)))
     return columns
-
-
-def _extent(*arrays: Floats) -> tuple[float, float]:
-    values = np.concatenate(arrays)
-    values = values[np.abs(values) < 1e9]
-    return (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
 
 
 def _calibrations(
@@ -146,30 +126,44 @@ def _calibrations(
     return servos
 
 
-def _flips(names: Sequence[str], columns: Sequence[Column]) -> list[bool]:
-    wanted = {
-        key_of(n): n
-        for text in ([names] if isinstance(names, str) else names)
-        for n in text.split(",")
-    }
+def _flips(flags: Sequence[str], columns: Sequence[Column]) -> list[bool]:
+    names = ",".join([flags] if isinstance(flags, str) else flags).split(",")
+    wanted = {key_of(name): name for name in names if name.strip()}
+    if not wanted:  # A twin remembers the flips of the log that it was fitted to.
+        return [bool(c.known and c.known.flipped and c.known_unit) for c in columns]
     spellings = [{key_of(column.name), key_of(column.joint)} for column in columns]
     for key, name in wanted.items():
         if not any(key in own for own in spellings):
-            raise LogError(
-                f"--flip names {name!r}; the joints are {listed([c.name for c in columns])}."
-            )
-    if not wanted:  # A twin remembers the flips of the log that it was fitted to.
-        return [bool(c.known and c.known.flipped and c.known.name == c.name) for c in columns]
+            joints = listed([column.name for column in columns])
+            raise LogError(f"--flip names {name!r}; the joints are {joints}.")
     return [bool(own & wanted.keys()) for own in spellings]
 
 
-def _out_of_range(column: Column, channel: Channel, decision: Decision) -> list[Finding]:
-    ends = channel.scale * np.array([column.smallest, column.largest]) + channel.offset
-    beyond = max(column.low - ends.min(), ends.max() - column.high)
+def _mismatches(source: str, column: Column, conversion: Conversion) -> list[Finding]:
+    if conversion.conflict and column.calibration:
+        message = (
+            f"The calibration {column.calibration.source} does not match {source}: for"
+            f" {column.name}, {conversion.conflict}. Pass the follower arm's file, or none."
+        )
+        return [Finding("calibration_mismatch", message, column.name, fatal=True)]
+    ticks, before = conversion.channel.range_ticks, column.known and column.known.range_ticks
+    if ticks and before and ticks != before:
+        message = (
+            f"{column.name} has a range of {ticks} ticks in {source}, and of {before} in the twin"
+            " or the first log. It is another arm or another calibration, so its zero may differ."
+        )
+        return [Finding("recalibrated", message, column.name)]
+    return []
+
+
+def _out_of_range(column: Column, channel: Channel) -> list[Finding]:
+    extremes = column.numbers.smallest, column.numbers.largest
+    ends = [channel.scale * value + channel.offset for value in extremes]
+    beyond = max(column.low - min(ends), max(ends) - column.high)
     if not beyond > _FAR_BEYOND * (column.high - column.low):
         return []
     message = (
-        f"Read as {decision.unit}, {column.name} goes from {column.smallest:.4g} to"
-        f" {column.largest:.4g}, far outside the model's range. Check its unit and its zero."
+        f"Read as {channel.unit}, {column.name} goes from {extremes[0]:.4g} to {extremes[1]:.4g},"
+        " far outside the model's range. Check its unit and its zero."
     )
     return [Finding("out_of_range", message, column.name)]

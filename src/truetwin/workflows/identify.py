@@ -1,5 +1,6 @@
 """Work out which robot a log comes from, and which joint each column is."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from truetwin.robots.selection import driving
 
 NO_ROBOT = "none"
 
-_NUMBERED = re.compile(r"(.*?_|)(?:j|q|joint|motor|servo)?_?\d+")
+_NUMBERED = re.compile(r"(.*?_|)(?:j|q|joint|motor|servo)?_?(\d{1,9})")
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,10 @@ def open_robot(name: str | Path) -> Robot:
 
 
 def identify(
-    log: RawLog, names: Sequence[str], readings: list[Readings], wanted: str | Path | None
+    log: RawLog,
+    names: Sequence[str],
+    readings: list[Readings],
+    wanted: str | os.PathLike[str] | None,
 ) -> Identity:
     """Choose the robot. `names` are the columns' joints as far as the log and the flags say."""
     keys = [key_of(name) for name in names]
@@ -53,7 +57,7 @@ def identify(
         return Identity(None, list(names), reason)
     recognised = recognise(keys)
     if wanted is not None or log.robot:
-        robot = open_robot(wanted or log.robot or "")
+        robot = open_robot(os.fspath(wanted or log.robot or ""))
         if recognised and robot is builtin(recognised[0].name):
             robot = recognised[0]  # which may be two of them
         joints = match_joints(log, names, robot)
@@ -63,8 +67,18 @@ def identify(
     if prefixes := _so101_by_steps(log, keys, readings):
         robot = builtin("so101", prefixes)
         reason = "the joints have no names, but their number and encoder steps are an SO-101's"
-        return Identity(robot, list(robot.joint_names), reason)
+        return Identity(robot, _in_number_order(keys, robot.joint_names), reason)
     return Identity(None, list(names), "its joints are not those of a built-in robot")
+
+
+def confirm(
+    log: RawLog, names: Sequence[str], robot: Robot, channels: Sequence[Channel]
+) -> Identity:
+    """Match a log to the robot of a twin or an earlier log, all of whose joints it must have."""
+    joints = match_joints(log, names, robot, channels)
+    if absent := [joint for joint in robot.joint_names if joint not in joints]:
+        raise LogError(f"{log.source} lacks {listed(absent)}, which the twin or first log has.")
+    return Identity(robot, joints, "")
 
 
 def match_joints(
@@ -72,15 +86,19 @@ def match_joints(
 ) -> list[str | None]:
     """Return the robot's joint for each column, by name; for nameless columns, by order."""
     by_key = {key_of(joint): joint for joint in robot.joint_names}
-    by_key |= {key_of(channel.name): channel.joint for channel in channels}
+    # An earlier mapping holds for the columns that --joints leaves as they are.
+    before = {key_of(channel.name): channel.joint for channel in channels}
     keys = [key_of(name) for name in names]
-    joints = [by_key.get(key) or _by_role(key, robot) for key in keys]
+    joints = [
+        (before.get(key) if name == column else None) or by_key.get(key) or _by_role(key, robot)
+        for column, name, key in zip(log.state_names, names, keys, strict=True)
+    ]
     numbered = not any(joints) and all(_NUMBERED.fullmatch(key) for key in keys)
     if numbered or not log.named:
         order = [channel.joint for channel in channels] or list(robot.joint_names)
         arm = [joint for joint, own in zip(robot.joint_names, robot.arm_joints, strict=True) if own]
         if fitting := [option for option in (order, arm) if len(option) == len(names)]:
-            return list(fitting[0])
+            return _in_number_order(keys, fitting[0])
         raise LogError(
             f"{log.source} has {len(names)} joints without names, and {robot.name} has"
             f" {listed(robot.joint_names)}. Give each column's joint with --joints."
@@ -103,6 +121,15 @@ def so101_roles(robot: Robot) -> dict[str, str]:
     found = recognise([key_of(joint) for joint in robot.joint_names])
     is_so101 = robot.name == "so101" or (found is not None and found[0].name == "so101")
     return {j: role[1] for j, role in roles.items() if role and is_so101 and robot.has_geometry}
+
+
+def _in_number_order(keys: Sequence[str], joints: Sequence[str]) -> list[str | None]:
+    """Deal joints out to columns such as q2, q1, q3 by their numbers, one prefix after another."""
+    matches = [_NUMBERED.fullmatch(key) for key in keys]
+    labels = [(match[1], int(match[2])) if match else ("", 0) for match in matches]
+    prefixes = [prefix for prefix, _ in labels]
+    ranked = sorted(range(len(keys)), key=lambda k: (prefixes.index(prefixes[k]), labels[k][1]))
+    return [joints[ranked.index(k)] for k in range(len(keys))]
 
 
 def _by_role(key: str, robot: Robot) -> str | None:

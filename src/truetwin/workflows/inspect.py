@@ -1,5 +1,6 @@
 """`inspect`: what a log holds, and what is wrong with it."""
 
+import math
 import os
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from truetwin.logs.raw import Finding, skipped
 from truetwin.logs.recording import Channel, Episode, Recording
 from truetwin.logs.tracking import Tracking, assess
+from truetwin.logs.units import UNKNOWN
 from truetwin.workflows.logs import LogOptions, Logs, NothingUsableError, Paths, open_logs
 
 LEAST_MOTION_S = 2.0
@@ -81,9 +83,9 @@ def inspect(
 def examine(logs: Logs) -> tuple[Inspection, Recording]:
     """Return the description, and the recording without the frames that a fit cannot use."""
     recording, robot = logs.recording, logs.robot
-    measured, findings = _measured(recording)
+    usable, measured, findings = _measured(recording)
     tracking = [Tracking(None, None)] * len(recording.joint_names)
-    if measured.episodes and "unknown" not in {channel.unit for channel in recording.channels}:
+    if measured.episodes and UNKNOWN not in {channel.unit for channel in recording.channels}:
         tracking, problems = assess(measured, ~robot.arm_joints)
         findings += problems
     if measured.frames < LEAST_FRAMES or measured.duration_s < LEAST_MOTION_S:
@@ -94,15 +96,14 @@ def examine(logs: Logs) -> tuple[Inspection, Recording]:
         )
         findings.append(Finding("too_short", message, fatal=True))
 
-    periods = np.concatenate([np.diff(episode.time_s) for episode in recording.episodes])
     inspection = Inspection(
         format=", ".join(logs.formats),
         robot=robot.name if robot.has_geometry else None,
         robot_evidence=logs.robot_evidence,
-        episodes=len(recording.episodes),
-        frames=recording.frames,
-        duration_s=recording.duration_s,
-        rate_hz=float(1 / np.median(periods)),
+        episodes=len(usable.episodes),
+        frames=usable.frames,
+        duration_s=usable.duration_s,
+        rate_hz=_rate_hz(recording),
         joints=tuple(
             _report(channel, evidence, tracking[recording.joint_names.index(channel.joint)])
             for channel, evidence in zip(recording.channels, logs.unit_evidence, strict=True)
@@ -112,18 +113,30 @@ def examine(logs: Logs) -> tuple[Inspection, Recording]:
     return inspection, measured
 
 
-def _measured(recording: Recording) -> tuple[Recording, list[Finding]]:
-    episodes: list[Episode] = []
+def _rate_hz(recording: Recording) -> float:
+    some = recording.episodes[:: math.ceil(len(recording.episodes) / 100)]
+    return float(1 / np.median(np.concatenate([np.diff(e.time_s[:10_000]) for e in some])))
+
+
+def _measured(recording: Recording) -> tuple[Recording, Recording, list[Finding]]:
+    """Return the episodes with enough readings: whole, and with only the frames that have one."""
+    whole: list[Episode] = []
+    measured: list[Episode] = []
     findings = []
     for episode in recording.episodes:
-        known = episode.has_reading
-        if known.all():
-            episodes.append(episode)
-        elif known.mean() > 0.5 and known.sum() >= 2:
-            episodes.append(episode.frames(known))
+        if not np.isnan(episode.position.min()):
+            measured.append(episode)
+        elif (known := episode.has_reading).mean() > 0.5 and known.sum() >= 2:
+            measured.append(episode.frames(known))
         else:
             findings.append(skipped(episode.name, "most of its states have NaN.", "nan"))
-    return replace(recording, episodes=tuple(episodes)), findings
+            continue
+        whole.append(episode)
+    return (
+        replace(recording, episodes=tuple(whole)),
+        replace(recording, episodes=tuple(measured)),
+        findings,
+    )
 
 
 def _report(channel: Channel, evidence: str, tracking: Tracking) -> JointReport:

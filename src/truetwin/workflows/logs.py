@@ -1,29 +1,26 @@
 """From paths to one recording in SI units, with every decision and finding on the way."""
 
 import logging
-import math
 import os
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
-from truetwin.arrays import Floats
 from truetwin.errors import LogError
 from truetwin.formats.detect import read_log
 from truetwin.formats.options import ReadOptions
+from truetwin.logs.cleaning import clean
 from truetwin.logs.columns import listed, pair, take
-from truetwin.logs.encoder import readings_of
 from truetwin.logs.raw import Finding, RawLog
-from truetwin.logs.recording import Channel, Episode, Recording
-from truetwin.logs.repair import repair, unwrap
+from truetwin.logs.recording import Channel, Recording
+from truetwin.logs.selection import numbered, selection
+from truetwin.logs.survey import survey
 from truetwin.robots.builtin import without_model
 from truetwin.robots.robot import Robot
-from truetwin.workflows.channels import Mapped, map_channels
-from truetwin.workflows.identify import Identity, identify, match_joints
+from truetwin.workflows.channels import map_channels
+from truetwin.workflows.identify import confirm, identify
 
 logger = logging.getLogger(__name__)
 
@@ -103,83 +100,53 @@ def open_logs(
     channels: Sequence[Channel] = (),
 ) -> Logs:
     """Read logs. Given a `Robot` and its `channels`, as from a twin, they must have its joints."""
-    options = options or LogOptions()
     locations = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not locations:
         raise LogError("No log was given.")
-    reading = ReadOptions(
-        options.state,
-        options.command,
-        options.time,
-        options.time_unit,
-        options.episode_column,
-        options.rate,
+    # A damaged file holds any bit pattern. What overflows becomes NaN, and then a finding.
+    with np.errstate(over="ignore", invalid="ignore"):
+        options = options or LogOptions()
+        reading = _read_options(options)
+        raw = numbered([read_log(os.fspath(location), reading) for location in locations])
+        chosen = selection(options.episodes, raw)
+        parts: list[Logs] = []
+        findings: list[Finding] = []
+        for log in raw:
+            findings += [finding for number, finding in log.skipped.items() if number in chosen]
+            if not log.episodes:
+                findings += log.findings
+                continue
+            parts.append(_interpret(log, chosen, options, robot, channels))
+            findings += parts[-1].findings
+            robot, channels = parts[-1].robot, channels or parts[-1].recording.channels
+    return _joined(parts, findings, listed([log.source for log in raw], most=3, longest=None))
+
+
+def _read_options(options: LogOptions) -> ReadOptions:
+    return ReadOptions(
+        state=options.state,
+        command=options.command,
+        time=options.time,
+        time_unit=options.time_unit,
+        episode=options.episode_column,
+        rate_hz=options.rate,
     )
-    raw = _numbered([read_log(os.fspath(location), reading) for location in locations])
-    chosen = _selection(options.episodes, raw)
-    source = listed([log.source for log in raw], most=3)
 
-    parts: list[Logs] = []
-    findings: list[Finding] = []
-    for log in raw:
-        findings += [finding for number, finding in log.skipped.items() if number in chosen]
-        if not log.episodes:
-            findings += log.findings
-            continue
-        part = _interpret(log, chosen, options, robot, channels)
-        findings += part.findings
-        parts.append(part)
-        robot, channels = part.robot, channels or part.recording.channels
 
-    episodes = [episode for part in parts for episode in part.recording.episodes]
-    if not episodes:
+def _joined(parts: Sequence[Logs], findings: Sequence[Finding], source: str) -> Logs:
+    recordings = [part.recording for part in parts if part.recording.episodes]
+    if not recordings:
         raise NothingUsableError(source, findings)
-    if len({episode.command.shape[1] for episode in episodes}) > 1:
-        lacking = next(p for p in parts for e in p.recording.episodes if not e.command.shape[1])
-        raise LogError(f"{lacking.recording.source} has no commands. Leave it out.")
+    lacking = [r.source for r in recordings if not r.episodes[0].command.shape[1]]
+    if 0 < len(lacking) < len(recordings):
+        raise LogError(f"{lacking[0]} has no commands. Leave it out.")
+    episodes = tuple(episode for recording in recordings for episode in recording.episodes)
     return replace(
         parts[0],
-        recording=replace(parts[0].recording, episodes=tuple(episodes), source=source),
+        recording=replace(parts[0].recording, episodes=episodes, source=source),
         formats=tuple(dict.fromkeys(name for part in parts for name in part.formats)),
         findings=tuple(dict.fromkeys(findings)),
     )
-
-
-def _numbered(logs: list[RawLog]) -> list[RawLog]:
-    """Continue the episodes' numbers from one log to the next, and keep their names apart."""
-    names = Counter(episode.name for log in logs for episode in log.episodes.values())
-    labels = [Path(log.source).stem for log in logs]
-    if len(set(labels)) < len(labels):
-        labels = [str(k) for k in range(len(logs))]
-    result, first = [], 0
-    for log, label in zip(logs, labels, strict=True):
-        clash = len(logs) > 1 and any(names[e.name] > 1 for e in log.episodes.values())
-        episodes = {
-            first + number: replace(e, name=f"{label}/{e.name}") if clash else e
-            for number, e in log.episodes.items()
-        }
-        lost = {first + number: finding for number, finding in log.skipped.items()}
-        result.append(replace(log, episodes=episodes, skipped=lost))
-        first = max([first - 1, *episodes, *lost]) + 1
-    return result
-
-
-def _selection(text: str | None, logs: list[RawLog]) -> set[int]:
-    numbers = {number for log in logs for number in (*log.episodes, *log.skipped)}
-    if text is None or not numbers:
-        return numbers
-    match = re.fullmatch(r"(\d{0,9}):(\d{0,9})|(\d{1,9})", text.replace(" ", ""))
-    if match is None:
-        raise LogError(f"--episodes takes A:B, from A up to but not including B, not {text!r}.")
-    first = int(match[1] or match[3] or 0)
-    stop = first + 1 if match[3] else int(match[2]) if match[2] else math.inf
-    chosen = {number for number in numbers if first <= number < stop}
-    if not chosen:
-        raise LogError(
-            f"--episodes {text} selects nothing: the episodes are numbered {min(numbers)} to"
-            f" {max(numbers)}, and the range leaves its end out."
-        )
-    return chosen
 
 
 def _interpret(
@@ -191,50 +158,20 @@ def _interpret(
 ) -> Logs:
     log, names = pair(log, options.joints, options.command_joints)
     # Units are judged on all episodes, so that a selection cannot change them.
-    readings = readings_of([episode.position for episode in log.episodes.values()])
+    numbers = survey(list(log.episodes.values()), wary=bool(known))
     if isinstance(robot, Robot):
-        identity = Identity(robot, match_joints(log, names, robot, known), "")
-        if absent := [joint for joint in robot.joint_names if joint not in identity.joints]:
-            raise LogError(f"{log.source} lacks {listed(absent)}, which the twin or first log has.")
+        identity = confirm(log, names, robot, known)
     else:
-        identity = identify(log, names, readings, None if robot is None else os.fspath(robot))
+        identity = identify(log, names, [joint.states for joint in numbers], robot)
     kept = [k for k, joint in enumerate(identity.joints) if joint is not None]
-    joints = [identity.joints[k] or "" for k in kept]
+    joints = [joint for joint in identity.joints if joint is not None]
     labels = [log.state_names[k] for k in kept] if log.named else joints
-    units = {
-        new: log.units.get(log.state_names[k], "") for k, new in zip(kept, labels, strict=True)
-    }
-    log = replace(take(log, kept, kept if log.command_names else [], labels), units=units)
+    log = take(log, kept, kept if log.command_names else [], labels)
 
-    mapped = map_channels(log, joints, [readings[k] for k in kept], identity.robot, known, options)
+    mapped = map_channels(log, joints, [numbers[k] for k in kept], identity.robot, known, options)
     model = identity.robot or without_model(joints, [channel.slides for channel in mapped.channels])
-    episodes, findings = [], [*log.findings, *mapped.findings]
-    for number, episode in log.episodes.items():
-        runs, problems = repair(episode) if number in chosen else ([], [])
-        findings += problems
-        for run in runs:
-            converted, wraps = _in_si(run, mapped, model)
-            episodes.append(converted)
-            findings += wraps
+    selected = [episode for number, episode in log.episodes.items() if number in chosen]
+    episodes, problems = clean(selected, mapped.channels, model.joint_names)
     recording = Recording(model.joint_names, tuple(episodes), mapped.channels, log.source)
-    return Logs(
-        recording, model, identity.evidence, (log.format,), mapped.evidence, tuple(findings)
-    )
-
-
-def _in_si(episode: Episode, mapped: Mapped, robot: Robot) -> tuple[Episode, list[Finding]]:
-    joints = [channel.joint for channel in mapped.channels]
-    order = [joints.index(joint) for joint in robot.joint_names]
-    channels = [mapped.channels[k] for k in order]
-    scale, offset = np.array([(channel.scale, channel.offset) for channel in channels]).T
-
-    def converted(values: Floats) -> Floats:
-        result: Floats = (values if order == sorted(order) else values[:, order]) * scale
-        result += offset
-        return result
-
-    command = converted(episode.command) if episode.command.shape[1] else episode.command
-    if command.shape[1] and any(channel.flipped for channel in channels):
-        command = command * [-1 if channel.flipped else 1 for channel in channels]
-    episode = replace(episode, position=converted(episode.position), command=command)
-    return unwrap(episode, [channel.name for channel in channels], mapped.slides[order])
+    findings = (*log.findings, *mapped.findings, *problems)
+    return Logs(recording, model, identity.evidence, (log.format,), mapped.evidence, findings)
