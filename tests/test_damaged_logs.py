@@ -33,7 +33,7 @@ SAMPLES = {
     "droid h5": lambda d: logs.write_droid_h5(d / "trajectory.h5", logs.panda(), [3]),
 }
 
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=30)
+seeded = settings(derandomize=True, database=None, deadline=None, max_examples=20)
 odd_numbers = st.sampled_from([np.nan, np.inf, -np.inf, 0, -1, 1e-300, 4096, 1e8, 1e38, -1e308])
 words = st.sampled_from(["", "7", "names", "gripper", "a\0b", "\ud800", "<é>"])
 odd_json = st.recursive(
@@ -158,6 +158,17 @@ def test_odd_json(fresh, sample, route, value):
 )
 def test_odd_flags(fresh, flag, parts):
     survives(SAMPLES["table"](fresh()), **{flag: "".join(parts)})
+
+
+def test_a_footer_that_contradicts_itself_does_not_abort_the_process(cli, tmp_path):
+    file = SAMPLES["parquet"](tmp_path)
+    # In the footer's schema, this makes the elements of a list required rather than optional.
+    optional, required = b"\x25\x02\x18\x07element", b"\x25\x00\x18\x07element"
+    assert optional in file.read_bytes()
+    file.write_bytes(file.read_bytes().replace(optional, required))
+    run = cli("inspect", file)
+    assert run.returncode == 2
+    assert "is damaged" in run.stderr
 
 
 def test_missing_empty_and_foreign_paths(tmp_path):

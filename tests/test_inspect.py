@@ -160,6 +160,13 @@ def test_an_episode_beyond_repair_is_skipped_by_name(tmp_path, kind, motion):
     assert (result.episodes, result.frames, result.fittable) == (2, 600, True)
 
 
+def test_a_stop_in_one_episode_of_a_large_log_is_found(tmp_path):
+    motions = [SOUND.map(lambda x: x / 4)] * 400
+    motions[7] = PLANTED["stop"][0]
+    file = logs.write_parquet(tmp_path / "rows", logs.lerobot_table(motions))
+    assert kinds(truetwin.inspect(file, robot="so101")) == ["joint_stop"]
+
+
 def test_one_long_episode_is_judged_from_end_to_end(tmp_path):
     motion = logs.waves(frames=250_000, joints=2)
     motion = motion.edit("state", np.s_[:200_000, 1], 0).edit("command", np.s_[:200_000, 1], 0)

@@ -208,7 +208,13 @@ def test_missing_and_damaged_meta(v3):
     assert kinds(inspect(v3)) == ["meta_mismatch"]
 
 
-def test_the_size_limit_counts_all_files(v3, monkeypatch):
+@pytest.mark.parametrize("plain_lists", [False, True])
+def test_the_size_limit_counts_all_files(v3, monkeypatch, plain_lists):
+    for file in v3.glob("data/*/*") if plain_lists else ():
+        table = pq.read_table(file)
+        for name in ("action", "observation.state"):
+            table = replaced(table, name, table[name].to_pylist())
+        pq.write_table(table, file)
     monkeypatch.setattr(arrow_columns, "MAX_VALUES", 6000)  # Each file has 4,200.
     assert "file-001.parquet, the dataset passes the limit of 6,000" in refusal(v3)
 

@@ -57,8 +57,9 @@ def read_columns(file: Path, choose: Chooser, budget: int) -> pa.Table:
 
 def _from_parquet(file: Path, choose: Chooser, budget: int) -> pa.Table:
     with pq.ParquetFile(file) as parquet:
-        columns = _chosen(file, parquet.schema_arrow, choose)
-        _check_size(file, _stored_values(parquet.metadata, columns), budget)
+        schema = parquet.schema_arrow
+        columns = _chosen(file, schema, choose)
+        _check_size(file, _stored_values(parquet, [schema.field(name) for name in columns]), budget)
         return parquet.read(columns)
 
 
@@ -80,25 +81,34 @@ def _chosen(file: Path, schema: pa.Schema, choose: Chooser) -> list[str]:
     for name in columns:
         if schema.names.count(name) > 1:
             raise UnreadableFileError(f"{file} has two columns named {name!r}.")
-        kind = schema.field(name).type
-        kind = getattr(kind, "storage_type", kind)
+        kind = _storage(schema.field(name).type)
         kind = getattr(kind, "value_type", kind)
         if not (pa.types.is_floating(kind) or pa.types.is_integer(kind)):
             raise UnreadableFileError(f"In {file}, {name!r} holds {str(kind)[:60]}, not numbers.")
     return columns
 
 
-def _stored_values(metadata: Any, columns: Sequence[str]) -> int:
-    lists = [
-        k
-        for k, leaf in enumerate(map(metadata.schema.column, range(metadata.num_columns)))
-        if leaf.max_repetition_level and leaf.path.rsplit(".", 2)[0] in columns
-    ]
-    total = 0
-    for group in map(metadata.row_group, range(metadata.num_row_groups)):
-        total += abs(group.num_rows) * (len(columns) - len(lists))
-        total += sum(abs(group.column(k).num_values) for k in lists)
-    return total
+def _stored_values(parquet: pq.ParquetFile, fields: Sequence[pa.Field]) -> int:
+    """Return rows times width.
+
+    The footer has each column's exact count, but pyarrow aborts the process on reaching a damaged
+    one through `RowGroupMetaData.column`.
+    """
+    groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+    rows = sum(abs(int(group.num_rows)) for group in groups)
+    return rows and rows * sum(_width(parquet, field) for field in fields)
+
+
+def _width(parquet: pq.ParquetFile, field: pa.Field) -> int:
+    kind = _storage(field.type)
+    if pa.types.is_fixed_size_list(kind) or not hasattr(kind, "value_type"):
+        return int(getattr(kind, "list_size", 1))
+    first = next(parquet.iter_batches(1, row_groups=[0], columns=[field.name]), None)
+    return max(as_matrix(pa.chunked_array(first.columns)).shape[1], 1) if first else 1
+
+
+def _storage(kind: pa.DataType) -> pa.DataType:
+    return getattr(kind, "storage_type", kind)
 
 
 def _check_size(file: Path, values: int, budget: int) -> None:

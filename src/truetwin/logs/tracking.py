@@ -10,9 +10,10 @@ from truetwin.arrays import Bools, Floats
 from truetwin.logs.raw import Finding
 from truetwin.logs.recording import Channel, Episode, Recording
 
-_SAMPLE_FRAMES = 200_000
-_STRETCH_FRAMES = 5000
-_SMALL_SAMPLE_FRAMES = 10_000  # enough for a lag, or to see that commands are copies
+_SAMPLE_FRAMES = 100_000
+_STRETCH_FRAMES = 2000
+_MOST_STRETCHES = 100
+_SMALL_SAMPLE_FRAMES = 4000  # enough for a lag, or to see that commands are copies
 _LAGS_S = np.arange(61) / 100
 _LEAST_MOTION = 0.02  # rad, or this share of `_SLIDE_TRAVEL_M`
 _SLIDE_TRAVEL_M = 0.05
@@ -40,9 +41,9 @@ def assess(recording: Recording, grippers: Bools) -> tuple[list[Tracking], list[
         blank = [Tracking(None, None)] * len(recording.joint_names)
         return blank, [Finding("no_commands", message, fatal=True)]
 
-    episodes = _sample(recording)
-    state = np.vstack([episode.position for episode in episodes])
-    command = np.vstack([episode.command_at(episode.time_s) for episode in episodes])
+    # A stop may show in one episode only, so frames are thinned and no episode is left out.
+    state, command = _side_by_side(recording.episodes, math.ceil(recording.frames / _SAMPLE_FRAMES))
+    stretches = _stretches(recording)
     by_joint = {channel.joint: channel for channel in recording.channels}
     channels = [by_joint[joint] for joint in recording.joint_names]
     diagnoses = [
@@ -54,7 +55,7 @@ def assess(recording: Recording, grippers: Bools) -> tuple[list[Tracking], list[
     errors = np.sqrt(np.mean((command - state) ** 2, axis=0))
     tracking = [
         Tracking(float(lag_s) if k in moving else None, float(errors[k]))
-        for k, lag_s in enumerate(_lags(episodes))
+        for k, lag_s in enumerate(_lags(stretches))
     ]
 
     if all(finding and finding.kind == "joint_still" for finding in diagnoses):
@@ -66,23 +67,26 @@ def assess(recording: Recording, grippers: Bools) -> tuple[list[Tracking], list[
     if not moving and not any(finding.fatal for finding in findings):
         message = f"No joint in {recording.source} follows its commands. Are they positions?"
         findings.append(Finding("not_following", message, fatal=True))
-    copied = _copied_share(state, command)
+    copied = _copied_share(*_side_by_side(stretches, 1))
     copies = [k for k in moving if copied[k] > 0.95]
     names = [channel.name for channel in channels]
     return tracking, _copy_findings(recording, names, copies, moving, grippers) + findings
 
 
-def _sample(recording: Recording) -> list[Episode]:
-    """Return episodes, or stretches of long ones, from all over the recording."""
-    if recording.frames <= _SAMPLE_FRAMES:
-        return list(recording.episodes)
-    stretches = [
-        (episode, slice(first, first + _STRETCH_FRAMES))
-        for episode in recording.episodes
-        for first in range(0, len(episode.time_s), _STRETCH_FRAMES)
+def _side_by_side(episodes: Sequence[Episode], stride: int) -> tuple[Floats, Floats]:
+    """Return every so many states, and the commands in force then."""
+    commands = [
+        e.command[::stride] if e.command_time_s is e.time_s else e.command_at(e.time_s[::stride])
+        for e in episodes
     ]
-    stride = math.ceil(recording.frames / _SAMPLE_FRAMES)
-    return [episode.frames(frames) for episode, frames in stretches[::stride]]
+    return np.concatenate([e.position[::stride] for e in episodes]), np.concatenate(commands)
+
+
+def _stretches(recording: Recording) -> list[Episode]:
+    """Return some unbroken stretches from all over the recording."""
+    starts = [(e, k) for e in recording.episodes for k in range(0, len(e.time_s), _STRETCH_FRAMES)]
+    some = starts[:: math.ceil(len(starts) / _MOST_STRETCHES)]
+    return [episode.frames(slice(first, first + _STRETCH_FRAMES)) for episode, first in some]
 
 
 def _copy_findings(
@@ -112,7 +116,6 @@ def _copied_share(state: Floats, command: Floats) -> Floats:
 
 def _lags(episodes: Sequence[Episode]) -> Floats:
     """Return the shift of each joint's commands that best matches its states, offsets aside."""
-    episodes = episodes[:: math.ceil(len(episodes) / 50)]
     joints = episodes[0].position.shape[1]
     spread = np.zeros((len(_LAGS_S), joints))
     stride = math.ceil(sum(len(e.time_s) for e in episodes) / _SMALL_SAMPLE_FRAMES)
