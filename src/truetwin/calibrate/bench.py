@@ -1,21 +1,22 @@
 """The fitting problems that one recording poses: one for each joint, and one for the whole arm."""
 
-import copy
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from truetwin.arrays import Floats
-from truetwin.calibrate.pieces import Piece, cut, spread
-from truetwin.calibrate.problem import Problem, Values
+from truetwin.calibrate.pieces import Piece, clear_of, cut, spread
+from truetwin.calibrate.problem import Problem, Values, at_joint
 from truetwin.calibrate.surroundings import joint_sizes, surroundings
 from truetwin.logs.recording import Episode
 from truetwin.robots.robot import Robot
 from truetwin.trials.threads import Threads
 from truetwin.twin.kernel.engine import Run
+from truetwin.twin.kernel.layout import Site
 from truetwin.twin.kernel.single import single_kernel
 from truetwin.twin.kernel.stepping import start_values
-from truetwin.twin.mechanism import Mechanism
+from truetwin.twin.mechanism import AnyMechanism, Mechanism
 from truetwin.twin.mechanisms import library
 from truetwin.twin.simulator import Simulator
 from truetwin.twin.timeline import STEP_S
@@ -29,50 +30,66 @@ class Bench:
     """Episodes, prepared for both kernels."""
 
     def __init__(
-        self, robot: Robot, limits: Floats, episodes: Sequence[Episode], threads: Threads
+        self,
+        robot: Robot,
+        limits: Floats,
+        episodes: Sequence[Episode],
+        threads: Threads,
+        extra: Sequence[AnyMechanism] = (),
     ) -> None:
-        self.robot, self.limits, self.threads = robot, limits, threads
-        self.pieces = spread(cut(episodes, ~robot.arm_joints, STEP_S), MOST_MOTION_S / STEP_S)
-        self._felt = surroundings(robot, self.pieces, {})
-        self.sizes = joint_sizes(robot, self.pieces, self._felt)
-        self._noise = _FIRST_NOISE * np.array([size.travel for size in self.sizes])
-        of_joints = [m for m in library().values() if issubclass(m, Mechanism) and m.is_local()]
-        self._single = single_kernel(of_joints, STEP_S)
-        simulator = Simulator(robot, limits, STEP_S)
-        runs = [simulator.prepare(piece.timeline) for piece in self.pieces]
-        self.whole_arm = Problem(
-            simulator.kernel, self.pieces, runs, self.joints, self.sizes, self._noise, threads
-        )
+        self.robot, self._limits, self._threads = robot, limits, threads
+        self.joints = range(len(robot.joint_names))
+        self.mechanisms = [*library().values(), *extra]
+        pieces = spread(cut(episodes, robot, STEP_S), MOST_MOTION_S / STEP_S)
+        self._nominal = surroundings(robot, pieces, {})
+        sizes = joint_sizes(robot, pieces, self._nominal)
+        noise = _FIRST_NOISE * np.array([size.travel for size in sizes])
+        local = [m for m in self.mechanisms if issubclass(m, Mechanism) and m.is_local()]
+        self._single = single_kernel(local, STEP_S)
+        simulator = Simulator(robot, limits, STEP_S, extra)
+        runs = [simulator.prepare(piece.timeline) for piece in pieces]
+        self.whole_arm = Problem(simulator.kernel, pieces, runs, self.joints, sizes, noise, threads)
 
-    @property
-    def joints(self) -> range:
-        """The indices of the robot's joints."""
-        return range(len(self.robot.joint_names))
+    def each_joint(
+        self,
+        values: Values,
+        fit: Callable[[Problem, Values], Values],
+        report: Callable[[float], None] = lambda share: None,
+        touching: Values | None = None,
+    ) -> Values:
+        """Refit each joint's own mechanisms, with the others moving as they were measured.
 
-    def under(self, values: Values) -> "Bench":
-        """Return the bench with its single joints feeling these mechanisms of the whole arm."""
-        bench = copy.copy(self)
-        if not all(site.mechanism.is_local() for site in values):
-            bench._felt = surroundings(self.robot, self.pieces, values)
-        return bench
+        `fit` gets and gives them at joint 0. Contact with the surface of `values`, or of
+        `touching`, is not scored.
+        """
+        arm = self.whole_arm
+        shared = {site: own for site, own in values.items() if not site.mechanism.is_local()}
+        local = {site: own for site, own in values.items() if site not in shared}
+        changes_streams = any(not site.mechanism.touches() for site in shared)
+        felt = surroundings(self.robot, arm.pieces, values) if changes_streams else self._nominal
+        surface = (touching or values).get(Site(library()["surface"], None))
+        pieces = clear_of(surface["height"], self.robot, arm.pieces) if surface else arm.pieces
+        finished = itertools.count(1)
 
-    def one_joint(self, joint: int) -> Problem:
-        """Return the problem of one joint, with the others moving as they were measured."""
-        runs = [self._run(joint, *both) for both in zip(self.pieces, self._felt, strict=True)]
-        sizes, noise = [self.sizes[joint]], self._noise[[joint]]
-        return Problem(self._single, self.pieces, runs, [joint], sizes, noise, self.threads)
+        def work(joint: int) -> Values:
+            runs = [self._run(joint, *both) for both in zip(pieces, felt, strict=True)]
+            size, noise = arm.sizes[joint], arm.noise[[joint]]
+            problem = Problem(self._single, pieces, runs, [joint], [size], noise, self._threads)
+            fitted = fit(problem, at_joint(local, joint, 0))
+            report(next(finished) / len(self.joints))
+            return at_joint(fitted, 0, joint)
+
+        fits = self._threads.map(work, self.joints)
+        return {site: own for fitted in fits for site, own in fitted.items()} | shared
 
     def typical_inertia(self, joint: int) -> float:
         """Return the median inertia of the links that a joint moves."""
-        return float(np.median(np.concatenate([felt[:, joint, 0] for felt in self._felt])))
+        return float(np.median(np.concatenate([felt[:, joint, 0] for felt in self._nominal])))
 
     def _run(self, joint: int, piece: Piece, felt: Floats) -> Run:
         line = piece.timeline
         steps, frames = np.arange(len(line.command)), line.frame_step - line.frame_blend
         others = [np.interp(steps, frames, stream) for stream in felt[:, joint].T]
-        own = [joint]
-        start = start_values(
-            line.first_step, line.start[own], line.start_velocity[own], self.limits[own]
-        )
         streams = np.column_stack([line.command[:, joint], *others])
+        start = start_values(line, self._limits, [joint])
         return self._single.prepare(start, streams, line.frame_step, line.frame_blend)

@@ -1,16 +1,17 @@
 """Estimate a twin's mechanisms from the episodes on a bench."""
 
-import itertools
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from truetwin.calibrate.bench import Bench
 from truetwin.calibrate.controller import plain_arm
+from truetwin.calibrate.discover import discover
 from truetwin.calibrate.joint_fit import extend
-from truetwin.calibrate.problem import Values, at_joint
+from truetwin.calibrate.problem import Values
 from truetwin.calibrate.together import polish
 from truetwin.progress import Progress, portion
+from truetwin.twin.kernel.layout import Site
 from truetwin.twin.mechanism import AnyMechanism
-from truetwin.twin.mechanisms import library
 
 
 @dataclass(frozen=True)
@@ -19,32 +20,53 @@ class Estimate:
 
     full: Values
     native: Values
+    gains: Mapping[Site, float] = field(default_factory=dict)  # of what the search found
 
 
-def estimate(bench: Bench, earlier: Estimate | None, seed: int, progress: Progress) -> Estimate:
-    """Fit from nothing, or refine an estimate from fewer episodes."""
-    if earlier is None:
-        progress("Looking for a first guess", 0.0)
-        plain = plain_arm(bench, seed)
-        earlier = Estimate(plain, {s: own for s, own in plain.items() if s.mechanism.native})
-    local = [mechanism for mechanism in library().values() if mechanism.is_local()]
-    full = _each_joint(bench, earlier.full, local, portion(progress, 0.2, 0.6))
-    progress("Fitting the joints together", 0.6)
-    full = polish(bench.whole_arm, full)
-    native = [mechanism for mechanism in local if mechanism.native]
-    return Estimate(full, _each_joint(bench, earlier.native, native, portion(progress, 0.8, 1.0)))
+def first_estimate(bench: Bench, seed: int, progress: Progress) -> Estimate:
+    """Fit a plain servo to each joint, and offer it the standard mechanisms all at once.
+
+    One at a time they would mislead: the friction terms, above all, only pay off together.
+    """
+    progress("Looking for a first guess", 0.0)
+    plain = plain_arm(bench, seed)
+    usual = [m for m in bench.mechanisms if m.is_local() and m.standard and not m.only_when_reached]
+    full = _with_all(bench, plain, usual, None, portion(progress, 0.5, 1.0))
+    return Estimate(full, {site: own for site, own in plain.items() if site.mechanism.native})
 
 
-def _each_joint(
-    bench: Bench, values: Values, mechanisms: list[AnyMechanism], progress: Progress
+def improve(bench: Bench, earlier: Estimate, search: bool, progress: Progress) -> Estimate:
+    """Search for mechanisms, or else fit the standard set; then refit what exports can hold."""
+    standard = [m for m in bench.mechanisms if m.is_local() and m.standard]
+    gains: Mapping[Site, float] = {}
+    if search:
+        found = discover(bench, earlier.full, portion(progress, 0.0, 0.9))
+        full, gains = found.model, found.gains
+    else:
+        full = _with_all(bench, earlier.full, standard, None, portion(progress, 0.0, 0.7))
+        progress("Fitting the joints together", 0.7)
+        full = polish(bench.whole_arm, full)
+
+    # An export takes over the stops that were found, and may use any standard term to make up
+    # for what it lacks.
+    native = {s: own for s, own in earlier.native.items() if s.mechanism.standard}
+    native |= {s: own for s, own in full.items() if s.mechanism.native and not s.mechanism.standard}
+    exportable = [mechanism for mechanism in standard if mechanism.native]
+    native = _with_all(bench, native, exportable, full, portion(progress, 0.9, 1.0))
+    return Estimate(full, native, gains)
+
+
+def _with_all(
+    bench: Bench,
+    values: Values,
+    mechanisms: Sequence[AnyMechanism],
+    touching: Values | None,
+    progress: Progress,
 ) -> Values:
-    bench, finished = bench.under(values), itertools.count(1)
-
-    def fit(joint: int) -> Values:
-        fitted = extend(bench.one_joint(joint), at_joint(values, joint, 0), mechanisms)
-        progress("Fitting each joint", next(finished) / len(bench.joints))
-        return at_joint(fitted, 0, joint)
-
     progress("Fitting each joint", 0.0)
-    fits = bench.threads.map(fit, bench.joints)
-    return values | {site: own for fitted in fits for site, own in fitted.items()}
+    return bench.each_joint(
+        values,
+        lambda problem, own: extend(problem, own, mechanisms),
+        lambda share: progress("Fitting each joint", share),
+        touching,
+    )

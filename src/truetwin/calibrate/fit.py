@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from truetwin.arrays import Floats
 from truetwin.calibrate.bench import MOST_MOTION_S, Bench
-from truetwin.calibrate.estimate import Estimate, estimate
+from truetwin.calibrate.estimate import Estimate, first_estimate, improve
 from truetwin.calibrate.limits import assumed_torque_limits, widen_limits
 from truetwin.calibrate.split import hold_out
 from truetwin.errors import LogError
@@ -35,6 +35,7 @@ def calibrate(
     robot: Robot,
     recording: Recording,
     *,
+    search: bool = True,
     seed: int = 0,
     workers: int | None = None,
     progress: Progress = silent,
@@ -53,13 +54,14 @@ def calibrate(
     with Threads(workers) as threads:
         limits, _ = widen_limits(robot, fitted)
         bench = Bench(robot, limits, fitted, threads)
-        fit = estimate(bench, None, seed, portion(progress, 0.0, 0.6))
+        fit = first_estimate(bench, seed, portion(progress, 0.0, 0.15))
+        fit = improve(bench, fit, search, portion(progress, 0.15, 0.6))
         progress("Testing on held-out motion", 0.6)
         trial = _validate(as_twin(fit, limits, fitted), held_out, workers)
 
         limits, notes = widen_limits(robot, recording.episodes)
         bench = Bench(robot, limits, recording.episodes, threads)
-        fit = estimate(bench, fit, seed, portion(progress, 0.65, 1.0))
+        fit = improve(bench, fit, search, portion(progress, 0.65, 1.0))
     if recording.duration_s > MOST_MOTION_S:
         notes.append(f"The fit used {MOST_MOTION_S / 3600:g} hours, spread over the recording.")
     twin = replace(

@@ -54,8 +54,8 @@ def fit_servo(problem: Problem, link_inertia: float, seed: int) -> Values:
     costs = np.concatenate([variation.objective.costs(part) for part in np.split(points, 8)])
     starts = [variation.values_at(points[k]) for k in np.argsort(costs)[:_STARTS]]
     survey = survey.with_noise_of(starts[0])
-    best = min((survey.refine(start, iterations=8) for start in starts), key=survey.cost)
-    return problem.with_noise_of(best).refine(best, iterations=10)
+    best = min((survey.refine(start, iterations=6) for start in starts), key=survey.loss)
+    return survey.with_noise_of(best).refine(best, iterations=4)
 
 
 def scan(problem: Problem, values: Values, added: Site) -> Values:
@@ -63,12 +63,11 @@ def scan(problem: Problem, values: Values, added: Site) -> Values:
 
     Descent alone would never find a limit that is not yet reached, because it has no slope.
     """
-    blank = dict.fromkeys(added.mechanism.parameters(), 1.0)
-    variation = problem.vary({**values, added: blank}, [added])
+    variation = problem.vary({**values, added: problem.neutral(added)}, [added])
     space = variation.space
     shares = qmc.Halton(len(space), scramble=False).random(_SCAN_POINTS)
     points = space.low + shares * (space.high - space.low)
-    points[0] = space.clip(np.zeros(len(space)))  # the prior's centre, for a silent recording
+    points[0] = variation.start  # the prior's centre, for a silent recording
     return variation.values_at(points[np.argmin(variation.objective.costs(points))])
 
 
@@ -83,8 +82,8 @@ def extend(problem: Problem, values: Values, mechanisms: Iterable[AnyMechanism])
     values = problem.refine(values, iterations=20)
     for added in limits:
         # A limit just below the fastest motion always gains a little, and ruins faster motions.
-        cost, scanned = problem.cost(values), scan(problem, values, added)
-        if problem.cost(scanned) < (1 - _LIMIT_GAIN / 10) * cost:
+        cost, scanned = problem.loss(values), scan(problem, values, added)
+        if problem.loss(scanned) < (1 - _LIMIT_GAIN / 10) * cost:
             limited = problem.refine(scanned, iterations=8)
-            values = limited if problem.cost(limited) < (1 - _LIMIT_GAIN) * cost else values
+            values = limited if problem.loss(limited) < (1 - _LIMIT_GAIN) * cost else values
     return values

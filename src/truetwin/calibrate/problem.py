@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from truetwin.arrays import Floats
-from truetwin.calibrate.pieces import Piece
+from truetwin.calibrate.pieces import FEWEST_EPISODES, Piece
 from truetwin.inference.least_squares import minimise
 from truetwin.inference.objective import Group, Objective
 from truetwin.inference.parameter import Parameter, Space
@@ -20,11 +19,10 @@ from truetwin.twin.units import JointSize
 Values = dict[Site, dict[str, float]]
 """The mechanisms that are on, and their parameters."""
 
-# Errors stay alike for about this long, so this much motion counts as one observation.
-_CORRELATION_S = 1.0
-# A resting joint repeats one reading, so its frames count for less than a moving joint's.
-_AT_REST, _MOVING_SPEED = 0.2, 0.1  # a weight; travels a second
+_CORRELATION_S = (0.2, 5.0)  # the least and the most
+_SLOWEST, _FASTEST = 0.007, 0.15  # travels a second; the weights stop changing beyond them
 _OUTLIER_FACTOR = 5.0  # errors beyond this many times the usual one lose their pull
+_PER_OBSERVATION = (_OUTLIER_FACTOR / 1.25) ** 2  # so that a usual error costs what it would in χ²
 _FINEST_NOISE = 1e-4  # of a joint's travel
 
 
@@ -39,13 +37,20 @@ class Problem:
     sizes: Sequence[JointSize]  # likewise
     noise: Floats  # likewise
     threads: Threads
+    correlation_s: float = 1.0  # errors stay alike this long, so this much is one observation
 
     def ranges(self, site: Site) -> dict[str, Parameter]:
         """Return the bounds and priors of a mechanism's parameters at its joint."""
-        declared = site.mechanism.parameters()
-        if site.joint is None:
-            return declared
-        return {key: self.sizes[site.joint].fit(p) for key, p in declared.items()}
+        # The last joint is the gripper, if there is one: mechanisms of the whole arm may watch it.
+        size = self.sizes[-1 if site.joint is None else site.joint]
+        return {key: size.fit(p) for key, p in site.mechanism.parameters().items()}
+
+    def neutral(self, site: Site) -> dict[str, float]:
+        """Return a mechanism's values at the centre of its prior."""
+        ranges = self.ranges(site)
+        space = Space(list(ranges.values()))
+        centre = space.values(space.clip(np.zeros(len(ranges))))
+        return dict(zip(ranges, centre.tolist(), strict=True))
 
     def only(self, pieces: Collection[Piece]) -> "Problem":
         """Return the problem on some of its pieces."""
@@ -65,14 +70,16 @@ class Problem:
 
     def with_noise_of(self, values: Values) -> "Problem":
         """Take the errors of these values as ordinary, and larger ones as outliers."""
-        scored = np.vstack([piece.scored[:, self.joints] for piece in self.pieces])
-        sizes = np.abs(np.vstack(self.errors(values))).T
-        kept = [size[own] if own.any() else size for size, own in zip(sizes, scored.T, strict=True)]
-        # Not the median: a joint that mostly rests is mostly predicted exactly.
-        usual = np.array([np.minimum(size, np.percentile(size, 90)).mean() for size in kept])
-        return replace(
-            self, noise=np.maximum(_OUTLIER_FACTOR * usual, _FINEST_NOISE * self._travel)
-        )
+        errors = self.errors(values)
+        sizes, weights = np.abs(np.vstack(errors)), np.vstack(self._weights) + 1e-12
+        capped = np.minimum(sizes, np.quantile(sizes, 0.9, axis=0, weights=weights, method="inverted_cdf"))
+        usual = np.average(capped, axis=0, weights=weights)
+        noise = np.maximum(_OUTLIER_FACTOR * usual, _FINEST_NOISE * self._travel)
+        # The longer errors stay alike, the less they cancel within a piece.
+        scaled = [np.clip(e / noise, -1, 1) * np.sqrt(w) for e, w in zip(errors, self._weights, strict=True)]
+        frames = sum(np.sum(e.sum(axis=0) ** 2) for e in scaled) / (np.sum(np.vstack(scaled) ** 2) + 1e-30)
+        correlation_s = float(np.clip(frames / self._rate_hz, *_CORRELATION_S))
+        return replace(self, noise=noise, correlation_s=correlation_s)
 
     def vary(self, values: Values, sites: Collection[Site] | None = None) -> "Variation":
         """Free the parameters of some sites, or of all, and hold the rest."""
@@ -84,34 +91,48 @@ class Problem:
     ) -> Values:
         """Return the nearest optimum."""
         variation = self.vary(values, sites)
-        optimum = minimise(variation.objective, variation.start, iterations)
-        return variation.values_at(optimum.point)
+        if not variation.free:
+            return values
+        return variation.values_at(minimise(variation.objective, variation.start, iterations))
 
-    def cost(self, values: Values) -> float:
-        """Return the loss plus the prior."""
+    def loss(self, values: Values) -> float:
+        """Return the robust loss, without the prior."""
         variation = self.vary(values)
-        return float(variation.objective.costs(variation.start[None])[0])
+        return float(variation.objective.losses(variation.start[None]).sum())
+
+    def loss_of_error(self, travels: float) -> float:
+        """Return the loss that a small, steady error would cause at one typical joint."""
+        weight = sum(float(group.weight.sum()) for group in self.groups) / len(self.joints)
+        return float(weight * np.median((travels * self._travel / self.noise) ** 2) / 2)
 
     @cached_property
     def groups(self) -> list[Group]:
         """The pieces as the optimiser sees them."""
-        groups = []
-        for piece, run in zip(self.pieces, self.runs, strict=True):
-            speed = np.abs(piece.velocity[:, self.joints]) / self._travel
-            speed = uniform_filter1d(speed, max(round(self._frame_rate / 2), 1), axis=0)
-            weight = np.minimum(_AT_REST + speed / _MOVING_SPEED, 1)
-            weight /= max(self._frame_rate * _CORRELATION_S, 1)
-            weight *= piece.scored[:, self.joints]
+        groups: list[Group] = []
+        # With few episodes, long pieces have to stand in for them.
+        few_episodes = len({piece.episode for piece in self.pieces}) < FEWEST_EPISODES
+        for piece, run, weight in zip(self.pieces, self.runs, self._weights, strict=True):
             columns = (
                 piece.position[:, self.joints],
                 np.broadcast_to(self.noise, weight.shape),
                 weight,
             )
-            groups.append(Group(run, *(a.astype(np.float32).ravel() for a in columns)))
+            observed, scale, weight = (a.astype(np.float32).ravel() for a in columns)
+            edges = piece.block_edges * len(self.joints)
+            episode = len(groups) if few_episodes else piece.episode
+            groups.append(Group(run, observed, scale, weight, edges, episode))
         return groups
 
     @cached_property
-    def _frame_rate(self) -> float:
+    def _weights(self) -> list[Floats]:
+        """Weigh each frame by its speed: a joint at rest repeats itself, and a fast one is news."""
+        speeds = [piece.activity[:, self.joints] / self._travel for piece in self.pieces]
+        shares = [np.clip(speed, _SLOWEST, _FASTEST) for speed in speeds]
+        unit = _PER_OBSERVATION / max(self._rate_hz * self.correlation_s, 1) / np.vstack(shares).mean(axis=0)
+        return [s * unit * p.scored[:, self.joints] for s, p in zip(shares, self.pieces, strict=True)]
+
+    @cached_property
+    def _rate_hz(self) -> float:
         return 1 / float(np.median(np.concatenate([np.diff(p.time_s) for p in self.pieces])))
 
     @property

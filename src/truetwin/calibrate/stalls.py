@@ -6,16 +6,17 @@ import numpy as np
 
 from truetwin.arrays import Bools, Floats
 from truetwin.logs.recording import Episode
+from truetwin.robots.robot import Robot
 
 _STILL_S = 0.3  # longer than any servo's lag
 _STILL_SHARE = 0.01  # of the motion in the log
 _RECOVERY_S = 0.5  # after a release, a twin that closed further needs time to catch up
 
 
-def stalls(episodes: Sequence[Episode], grippers: Bools) -> list[Bools]:
+def stalls(episodes: Sequence[Episode], robot: Robot) -> list[Bools]:
     """Return (frames, joints) for each episode: true during a stall, and around it."""
     marked = [np.zeros(episode.position.shape, dtype=bool) for episode in episodes]
-    for joint in np.flatnonzero(grippers):
+    for joint in np.flatnonzero(~robot.arm_joints):
         moved = float(np.ptp(np.concatenate([e.position[:, joint] for e in episodes])))
         shortfalls = [_shortfall_at_rest(e, int(joint), _STILL_SHARE * moved) for e in episodes]
         # Friction stops a gripper short either way, and an object only one way.
@@ -23,8 +24,10 @@ def stalls(episodes: Sequence[Episode], grippers: Bools) -> list[Bools]:
         sides = [side[side > 0] for side in (every, -every)]
         friction = min(np.percentile(side, 75) if len(side) else 0.0 for side in sides)
         for episode, shortfall, mark in zip(episodes, shortfalls, marked, strict=True):
-            stalled = np.abs(shortfall) > 3 * friction + _STILL_SHARE * moved
-            mark[:, joint] = _near(episode.time_s, stalled, _STILL_S, _RECOVERY_S)
+            # Models close towards their low limit; without one, it may be either way.
+            closing = -shortfall if robot.has_geometry else np.abs(shortfall)
+            stalled = closing > 3 * friction + _STILL_SHARE * moved
+            mark[:, joint] = near_in_time(episode.time_s, stalled, _STILL_S, _RECOVERY_S)
     return marked
 
 
@@ -41,7 +44,8 @@ def _shortfall_at_rest(episode: Episode, joint: int, tolerance: float) -> Floats
     return np.asarray(np.where(still & (now * then > 0), smaller, 0.0))
 
 
-def _near(time_s: Floats, marked: Bools, before_s: float, after_s: float) -> Bools:
+def near_in_time(time_s: Floats, marked: Bools, before_s: float, after_s: float) -> Bools:
+    """Widen marked frames by some time before and after them."""
     times = time_s[marked]
     return np.searchsorted(times, time_s + before_s, "right") > np.searchsorted(
         times, time_s - after_s

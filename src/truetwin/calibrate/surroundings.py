@@ -11,6 +11,8 @@ from truetwin.robots.robot import Robot
 from truetwin.twin.drive import Chain, Drive, Switched
 from truetwin.twin.kernel.coupled import Forces, arm_forces
 from truetwin.twin.links import Array
+from truetwin.twin.mechanism import Landmark
+from truetwin.twin.scores import tool_positions
 from truetwin.twin.symbolic import Graph, evaluate, needed_by
 from truetwin.twin.timeline import STEP_S
 from truetwin.twin.units import JointSize
@@ -25,7 +27,9 @@ def surroundings(robot: Robot, pieces: Sequence[Piece], values: Values) -> list[
     q, v, a, u = (np.array(graph.inputs(kind, count)) for kind in "qvau")
 
     def members(joint: int | None) -> list[Switched]:
-        return [Switched(s.mechanism(**own)) for s, own in values.items() if s.joint == joint]
+        # A contact's force cannot be read off a measured position. Its frames are not scored.
+        sites = [s for s in values if s.joint == joint and not s.mechanism.touches()]
+        return [Switched(site.mechanism(**values[site])) for site in sites]
 
     drives = [Drive(members(k), STEP_S) for k in range(count)]
 
@@ -78,9 +82,21 @@ def joint_sizes(robot: Robot, pieces: Sequence[Piece], felt: Sequence[Floats]) -
     hinges = ~robot.slides
     if hinges.any():  # Where a model has no armature, its wrist seems to need no motor at all.
         inertia[hinges] = np.maximum(inertia[hinges], 0.05 * inertia[hinges].max())
-    moved = np.ptp(np.vstack([piece.position for piece in pieces]), axis=0)
+    position = np.vstack([piece.position for piece in pieces])
+    moved = np.ptp(position, axis=0)
     span = np.diff(robot.limits, axis=1)[:, 0]
     travel = np.where(hinges, 1.0, np.where(np.isfinite(span), span, np.maximum(moved, 0.01)))
     weight = np.percentile(np.abs(load), 95, axis=0)
     torque = np.maximum(_TYPICAL_ACCELERATION * travel * inertia, 3 * weight)
-    return [JointSize(float(t), float(f)) for t, f in zip(travel, torque, strict=True)]
+    shared = _arm_landmarks(robot, position)
+    return [
+        JointSize(float(travel[k]), float(torque[k]), {"lowest": min(own), "highest": max(own), **shared})
+        for k, own in enumerate(np.array([position.min(axis=0), position.max(axis=0)]).T.tolist())
+    ]
+
+
+def _arm_landmarks(robot: Robot, position: Floats) -> dict[Landmark, float]:
+    grippers = position[:, ~robot.arm_joints]
+    heights = tool_positions(robot, position)[:, :, 2] if robot.has_geometry else np.zeros(1)
+    middle = np.percentile(grippers, [5, 95]).mean() if grippers.size else 0.0
+    return {"lowest_tool": float(heights.min()), "mid_gripper": float(middle)}

@@ -1,70 +1,83 @@
 """Levenberg-Marquardt for models that are rough, and cheap to run in batches."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import replace
 
 import numpy as np
 
-from truetwin.arrays import Floats
-from truetwin.inference.objective import Objective
+from truetwin.arrays import Bools, Floats
+from truetwin.inference.objective import Objective, Slopes
 from truetwin.inference.parameter import Space
 
-_WIDEST_STEP, _NARROWEST_STEP = 0.3, 1e-3
+_FIRST_PROBE, _WIDEST_PROBE, _NARROWEST_PROBE = 0.05, 0.5, 1e-3
+_ROUGH_GROUPS = 25
+_PROBE_EFFECT = 0.1  # how far a probe should move the predictions, in their `Group.scale`
 
 
-@dataclass(frozen=True)
-class Optimum:
-    """The best point found."""
+def first_probes(size: int) -> Floats:
+    """Return differences for a cost of which nothing is known yet."""
+    return _FIRST_PROBE * np.eye(size)
 
-    point: Floats
-    cost: float
-    steps: Floats  # finite differences that suit each coordinate there
+
+def adapted_probes(objective: Objective, curvature: Floats, effect: float = _PROBE_EFFECT) -> Floats:
+    """Return differences along the cost's own axes: short across its valleys, long along them.
+
+    Along a parameter's axis, the roughness of a stick-slip model would hide a valley's slope.
+    """
+    stiffness, axes = np.linalg.eigh(curvature / max(objective.total_weight, 1e-9))
+    lengths = effect / np.sqrt(np.maximum(stiffness, 1e-18))
+    return np.asarray((axes * np.clip(lengths, _NARROWEST_PROBE, _WIDEST_PROBE)).T)
+
+
+def block_slopes(objective: Objective, point: Floats) -> Slopes:
+    """Linearise each block with care: a rough pass on a few groups finds the axes to probe."""
+    stride = math.ceil(len(objective.groups) / _ROUGH_GROUPS)
+    sample = replace(objective, groups=objective.groups[::stride])
+    rough = sample.slopes(point, first_probes(len(point))).curvature.sum(axis=0)
+    return objective.slopes(point, adapted_probes(sample, rough), by_block=True)
 
 
 def minimise(
-    objective: Objective,
-    start: Floats,
-    iterations: int,
-    trials: int = 32,
-    tolerance: float = 1e-3,
-    steps: Floats | None = None,
-) -> Optimum:
+    objective: Objective, start: Floats, iterations: int, trials: int = 16, tolerance: float = 1e-3
+) -> Floats:
     """Descend from `start`, trying `trials` dampings and step lengths at once each iteration.
 
     It stops once two iterations in a row gain less than `tolerance` of the cost.
     """
     space = objective.space
-    point = space.clip(start)
-    steps = np.full(len(space), 0.1) if steps is None else steps
-    cost, stalls = np.inf, 0
-    samples = sum(float(group.weight.sum()) for group in objective.groups)
+    point, probes = space.clip(start), first_probes(len(space))
+    stalls = 0
     for _ in range(iterations):
-        slopes = objective.slopes(point, steps)
+        slopes = objective.slopes(point, probes)
         gradient, curvature = slopes.gradient.sum(axis=0), slopes.curvature.sum(axis=0)
         points = np.vstack([point, _proposals(space, point, gradient, curvature, trials - 1)])
         costs = objective.costs(points)
         best = int(np.argmin(costs))
         point, cost = points[best], float(costs[best])
         stalls = stalls + 1 if costs[0] - cost < tolerance * cost else 0
-        # Aim for differences that move the predictions by a fraction of an ordinary error.
-        effect = np.sqrt(np.diag(curvature) / max(samples, 1e-9))
-        wanted = (0.1 if stalls else 0.25) / np.maximum(effect, 1e-9)
-        steps = np.clip(wanted, _NARROWEST_STEP, _WIDEST_STEP)
+        probes = adapted_probes(objective, curvature, _PROBE_EFFECT / (2 if stalls else 1))
         if stalls == 2:
             break
-    return Optimum(point, cost, steps)
+    return point
 
 
 def newton_step(
-    space: Space, point: Floats, gradient: Floats, curvature: Floats, damping: float = 0.0
+    space: Space,
+    point: Floats,
+    gradient: Floats,
+    curvature: Floats,
+    damping: float = 0.0,
+    held: Bools | None = None,
 ) -> Floats:
     """Return the step to the minimum of the quadratic model plus the prior, within the bounds."""
     precision = space.prior_sd**-2.0
     gradient = gradient + precision * point
-    matrix = curvature + np.diag(precision + damping)
-    step, free = np.zeros(len(point)), np.ones(len(point), dtype=bool)
+    matrix = curvature + np.diag(precision + damping + 1e-13 * np.abs(curvature).max())
+    step = np.zeros(len(point))
+    free = np.ones(len(point), dtype=bool) if held is None else ~held
     while free.any():
-        pull = gradient[free] + matrix[np.ix_(free, ~free)] @ step[~free]
-        step[free] = -np.linalg.lstsq(matrix[np.ix_(free, free)], pull, rcond=1e-14)[0]
+        pull = gradient[free] + matrix[free][:, ~free] @ step[~free]
+        step[free] = -np.linalg.solve(matrix[free][:, free], pull)
         inside = space.clip(point + step) - point
         outside = free & (np.abs(inside - step) > 1e-12)
         step = inside
@@ -78,10 +91,9 @@ def _proposals(
     space: Space, point: Floats, gradient: Floats, curvature: Floats, count: int
 ) -> Floats:
     # Reweighting and rough differences both overstate the curvature, so long steps are tried too.
-    lengths = (1.0, 2.0, 4.0, 0.4) if count > 12 else (1.0, 2.5)
+    lengths = (1.0, 2.5, 0.4)
     stiffest = max(float(np.diag(curvature).max()), 1e-9)
-    dampings = stiffest * np.geomspace(1e-6, 0.3, -(-count // len(lengths)))
+    dampings = stiffest * np.geomspace(1e-7, 0.1, -(-count // len(lengths)))
     moves = [newton_step(space, point, gradient, curvature, damping) for damping in dampings]
-    return space.clip(point + np.array([length * move for move in moves for length in lengths]))[
-        :count
-    ]
+    steps = np.array([length * move for move in moves for length in lengths])
+    return space.clip(point + steps[:count])

@@ -7,25 +7,28 @@ errors, and growing as the square root of large ones, so that a knock or a stall
 import numba
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.arrays import Floats, Ints
 
 _WORST = 1e12  # of r²; what a diverged prediction counts as
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
-def total_loss(predicted: Floats, observed: Floats, scale: Floats, weight: Floats) -> Floats:
-    """Sum the weighted loss of (samples, candidates) over the samples."""
+def block_losses(
+    predicted: Floats, observed: Floats, scale: Floats, weight: Floats, edges: Ints
+) -> Floats:
+    """Sum the weighted loss of (samples, candidates) between the edges: (blocks, candidates)."""
     one, worst = np.float32(1), np.float32(_WORST)
-    total = np.zeros(predicted.shape[1])
-    for i in range(predicted.shape[0]):
-        row, seen, inverse_scale, counts = predicted[i], observed[i], one / scale[i], weight[i]
-        if counts > 0:
-            for c in range(len(row)):
-                residual = (row[c] - seen) * inverse_scale
-                square = residual * residual
-                capped = square if square < worst else worst
-                total[c] += counts * (np.sqrt(np.sqrt(one + capped)) - one)
-    return 2 * total
+    losses = np.zeros((len(edges) - 1, predicted.shape[1]), np.float32)
+    for block, total in enumerate(losses):
+        for i in range(edges[block], edges[block + 1]):
+            row, seen, inverse_scale, counts = predicted[i], observed[i], one / scale[i], weight[i]
+            if counts > 0:
+                for c in range(len(row)):
+                    residual = (row[c] - seen) * inverse_scale
+                    square = residual * residual
+                    capped = square if square < worst else worst
+                    total[c] += counts * (np.sqrt(np.sqrt(one + capped)) - one)
+    return 2 * losses.astype(np.float64)
 
 
 def influence(residual: Floats) -> Floats:

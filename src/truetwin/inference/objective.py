@@ -1,13 +1,15 @@
 """The cost of a batched model against groups of observations."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from truetwin.arrays import Floats
-from truetwin.inference.loss import influence, total_loss
+from truetwin.arrays import Floats, Ints
+from truetwin.inference.loss import block_losses, influence
 from truetwin.inference.parameter import Space
 
 
@@ -17,8 +19,10 @@ class Group:
 
     inputs: Any  # whatever the model needs to predict them
     observed: Floats  # (samples,) float32
-    scale: Floats  # (samples,) float32: the size of an ordinary error
-    weight: Floats  # (samples,) float32: below 1 where neighbours are alike, and 0 to skip
+    scale: Floats  # (samples,) float32: beyond this, an error starts to count as an outlier
+    weight: Floats  # (samples,) float32: lower where neighbours are alike, and 0 to skip
+    edges: Ints  # (blocks + 1,) cuts it into blocks, whose errors are taken as independent
+    episode: int  # groups of one episode may share errors that last longer than a block
 
 
 Model = Callable[[Floats], Callable[[Any], Floats]]
@@ -29,10 +33,15 @@ Mapper = Callable[[Callable[[Group], Any], Sequence[Group]], Iterable[Any]]
 
 @dataclass(frozen=True)
 class Slopes:
-    """A Gauss-Newton model of each group's cost around one point."""
+    """A Gauss-Newton model of the loss around one point, in parts that add up."""
 
-    gradient: Floats  # (groups, parameters)
-    curvature: Floats  # (groups, parameters, parameters)
+    gradient: Floats  # (parts, parameters)
+    curvature: Floats  # (parts, parameters, parameters)
+
+    def summed(self, labels: Ints) -> "Slopes":
+        """Add up the parts that share a label, in the order of the labels."""
+        members = (np.unique(labels)[:, None] == labels).astype(float)
+        return Slopes(members @ self.gradient, np.tensordot(members, self.curvature, axes=1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,26 +53,38 @@ class Objective:
     groups: Sequence[Group]
     mapper: Mapper = map
 
-    def group_costs(self, points: Floats) -> Floats:
-        """Return the loss of each group at each point, (groups, points), without the prior."""
+    @cached_property
+    def episodes(self) -> Ints:
+        """The episode of each block."""
+        return np.concatenate([np.full(len(g.edges) - 1, g.episode) for g in self.groups])
+
+    @cached_property
+    def total_weight(self) -> float:
+        """The sum of all samples' weights."""
+        return sum(float(group.weight.sum()) for group in self.groups)
+
+    def losses(self, points: Floats) -> Floats:
+        """Return the loss of each block at each point, (blocks, points), without the prior."""
         predict = self.model(self.space.values(points))
 
         def loss(group: Group) -> Any:
             predicted = np.ascontiguousarray(predict(group.inputs), np.float32)
-            return total_loss(predicted, group.observed, group.scale, group.weight)
+            return block_losses(predicted, group.observed, group.scale, group.weight, group.edges)
 
-        return np.array(list(self.mapper(loss, self.groups)))
+        return np.concatenate(list(self.mapper(loss, self.groups)))
 
     def costs(self, points: Floats) -> Floats:
         """Return the whole cost at each of (points, parameters)."""
-        return np.asarray(self.group_costs(points).sum(axis=0) + self.space.prior_cost(points))
+        return np.asarray(self.losses(points).sum(axis=0) + self.space.prior_cost(points))
 
-    def slopes(self, point: Floats, steps: Floats) -> Slopes:
-        """Linearise by central differences. Wide steps smooth over stick-slip and other kinks."""
+    def slopes(self, point: Floats, probes: Floats, *, by_block: bool = False) -> Slopes:
+        """Linearise by central differences along the rows of `probes`, by group or by block.
+
+        Wide probes smooth over stick-slip and other kinks.
+        """
         size = len(point)
-        above, below = (self.space.clip(point + sign * np.diag(steps)) for sign in (1, -1))
+        above, below = (self.space.clip(point + sign * probes) for sign in (1, -1))
         predict = self.model(self.space.values(np.vstack([above, below, point])))
-        span = np.diag(above - below)
 
         @np.errstate(all="ignore")  # A probe may diverge.
         def products(group: Group) -> Any:
@@ -73,7 +94,10 @@ class Objective:
             columns[:, -1] = error
             weight = group.weight * influence(error / group.scale)
             columns *= (np.sqrt(weight) / group.scale)[:, None]
-            return np.nan_to_num(columns.T @ columns, posinf=0, neginf=0)
+            edges = group.edges if by_block else group.edges[[0, -1]]
+            parts = [columns[first:stop] for first, stop in itertools.pairwise(edges)]
+            return np.nan_to_num([part.T @ part for part in parts], posinf=0, neginf=0)
 
-        gram = np.array(list(self.mapper(products, self.groups)), float)
-        return Slopes(gram[:, :-1, -1] / span, gram[:, :-1, :-1] / np.outer(span, span))
+        gram = np.concatenate(list(self.mapper(products, self.groups))).astype(float)
+        to_axes = np.linalg.pinv(above - below, rcond=1e-9)
+        return Slopes(gram[:, :-1, -1] @ to_axes.T, to_axes @ gram[:, :-1, :-1] @ to_axes.T)

@@ -12,14 +12,20 @@ from truetwin.arrays import Floats
 class Parameter:
     """An unknown number.
 
-    With `low > 0` it is a positive scale: the prior is log-normal around `typical`. Otherwise
-    the prior is centred on zero, and `typical` is the size at which it starts to matter.
+    With `low > 0` and no `centre` it is a positive scale: the prior is log-normal around `typical`. Otherwise
+    the prior is centred on `centre`, and `typical` is the distance that starts to matter.
     """
 
     unit: str
     low: float
     high: float
     typical: float
+    centre: float = 0.0
+
+    @property
+    def is_scale(self) -> bool:
+        """Whether it is a positive scale."""
+        return self.low > 0 and self.centre == 0
 
     def __post_init__(self) -> None:
         if not (np.isfinite([self.low, self.high, self.typical]).all() and self.low < self.high):
@@ -31,13 +37,14 @@ class Parameter:
 class Space:
     """Coordinates in which a step of 0.1 is a modest change of any parameter.
 
-    Positive scales use log(value / typical), and the others asinh(value / typical). The prior is
-    normal and centred on the origin.
+    Positive scales use log(value / typical), and the others asinh((value - centre) / typical).
+    The prior is normal and centred on the origin.
     """
 
     def __init__(self, parameters: Sequence[Parameter]) -> None:
         self._typical = np.array([p.typical for p in parameters])
-        self._is_scale = np.array([p.low > 0 for p in parameters], dtype=bool)
+        self._centre = np.array([p.centre for p in parameters])
+        self._is_scale = np.array([p.is_scale for p in parameters], dtype=bool)
         self.low = self.coordinates(np.array([p.low for p in parameters]))
         self.high = self.coordinates(np.array([p.high for p in parameters]))
         self.prior_sd = np.maximum(-self.low, self.high) / 3
@@ -47,14 +54,14 @@ class Space:
 
     def coordinates(self, values: Floats) -> Floats:
         """Map values (..., parameters) to coordinates."""
-        ratio = values / self._typical
+        ratio = (values - self._centre) / self._typical
         logarithm = np.log(np.maximum(ratio, 1e-30))
         return np.asarray(np.where(self._is_scale, logarithm, np.arcsinh(ratio)))
 
     def values(self, coordinates: Floats) -> Floats:
         """Map coordinates (..., parameters) to values."""
         ratio = np.where(self._is_scale, np.exp(coordinates), np.sinh(coordinates))
-        return np.asarray(self._typical * ratio)
+        return np.asarray(self._centre + self._typical * ratio)
 
     def clip(self, coordinates: Floats) -> Floats:
         """Move coordinates inside the bounds."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from truetwin.twin.links import Array, Tool
 from truetwin.twin.mechanism import Arm, ArmMechanism, Joint, Mechanism
-from truetwin.twin.symbolic import Value, maximum, where
+from truetwin.twin.symbolic import Value, maximum, switch
 
 
 @dataclass(frozen=True)
@@ -50,10 +50,10 @@ class Chain:
                 value = changed
             elif isinstance(value, np.ndarray):
                 value = np.array(
-                    [where(enabled, *both) for both in zip(changed, value, strict=True)]
+                    [switch(enabled, *both) for both in zip(changed, value, strict=True)]
                 )
             else:
-                value = where(enabled, changed, value)
+                value = switch(enabled, changed, value)
         return value
 
 
@@ -73,7 +73,7 @@ class Drive(Chain):
         """Return the link's range, given the twin's limits on the reading."""
         for function, enabled in self.fillers("stops"):
             new_low, new_high = function(low, high)
-            low, high = where(enabled, new_low, low), where(enabled, new_high, high)
+            low, high = switch(enabled, new_low, low), switch(enabled, new_high, high)
         return low + self.zero, high + self.zero
 
     def start(self, reading: Value, command: Value, time_s: Value) -> None:

@@ -5,7 +5,7 @@ symbols. So they use only arithmetic and the functions of `truetwin.twin.symboli
 """
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -16,6 +16,16 @@ from truetwin.twin.symbolic import Value
 
 class Relative(Parameter):
     """A parameter whose range is given for a joint of 1 N m and 1 rad, and scaled to each joint."""
+
+
+Landmark = Literal["lowest", "highest", "lowest_tool", "mid_gripper"]
+
+
+@dataclass(frozen=True)
+class Near(Parameter):
+    """A position whose range is given around a landmark of the recorded motion."""
+
+    landmark: Landmark = "lowest"
 
 
 @dataclass(eq=False)
@@ -60,6 +70,10 @@ class _Declared:
     """Attributes that last from step to step. They start at zero, or as `start` sets them."""
     stage: ClassVar[int] = 50
     """Within a slot, lower stages act first."""
+    finding: ClassVar[str] = ""
+    """How to tell the user. It may name `{joint}`, and each parameter for its value and unit."""
+    standard: ClassVar[bool] = False
+    """Whether a fit without the search includes it."""
     only_when_reached: ClassVar[bool] = False
     """Whether it is a limit, of which a log that stays below it says nothing."""
     native: ClassVar[bool] = False
@@ -79,6 +93,11 @@ class _Declared:
     def is_local(cls) -> bool:
         """Tell whether it acts on one joint alone, so that the single kernel can fit it."""
         return issubclass(cls, Mechanism) and not {"link_mass", "zero"} & vars(cls).keys()
+
+    @classmethod
+    def touches(cls) -> bool:
+        """Tell whether it is a force from outside the arm."""
+        return "load" in vars(cls)
 
     @classmethod
     def summary(cls) -> str:
@@ -164,3 +183,8 @@ def parameter(unit: str, low: float, high: float, typical: float) -> Any:
 def relative(unit: str, low: float, high: float, typical: float) -> Any:
     """Declare a parameter whose range follows the size of its joint; see `Relative`."""
     return Relative(unit, low, high, typical)
+
+
+def near(landmark: Landmark, unit: str, low: float, high: float, typical: float) -> Any:
+    """Declare a position; see `Near`."""
+    return Near(unit, low, high, typical, landmark=landmark)

@@ -43,7 +43,7 @@ class Simulator:
     def prepare(self, timeline: Timeline) -> Run:
         """Return the kernel's inputs for an episode, or a stretch of one."""
         limits = limits_from(self._limits, timeline.start)
-        start = start_values(timeline.first_step, timeline.start, timeline.start_velocity, limits)
+        start = start_values(timeline, limits, range(len(limits)))
         return self.kernel.prepare(
             start, timeline.command, timeline.frame_step, timeline.frame_blend
         )

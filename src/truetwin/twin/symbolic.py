@@ -171,6 +171,13 @@ def floor(value: Value) -> Value:
     return _apply("floor", math.floor, value)
 
 
+def switch(enabled: Value, if_on: Value, if_off: Value) -> Value:
+    """Choose by a parameter that all candidates share. The kernel skips the work for `if_on`."""
+    if not isinstance(enabled, Symbol) or if_on is if_off:
+        return if_on if enabled is not False else if_off
+    return enabled.graph.node("switch", enabled, if_on, if_off)
+
+
 def where(condition: Value, if_true: Value, if_false: Value) -> Value:
     """Choose by a comparison. Both branches are always computed."""
     if not isinstance(condition, Symbol):

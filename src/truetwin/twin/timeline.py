@@ -22,6 +22,7 @@ class Timeline:
     frame_step: Ints  # (frames,) the first step at or after each frame
     frame_blend: Floats  # (frames,) how far the frame lies before that step, 0 to 1
     first_step: int = 0
+    start_s: float = 0.0  # the time of `first_step` in its episode
 
     @classmethod
     def of(cls, episode: Episode, step_s: float = STEP_S) -> "Timeline":

@@ -1,11 +1,12 @@
 """The units of mechanisms' parameters, and how each follows the size and kind of its joint."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from truetwin.inference.parameter import Parameter
-from truetwin.twin.mechanism import Relative
+from truetwin.twin.mechanism import Landmark, Near, Relative
 
 
 class _Dimension(NamedTuple):
@@ -21,6 +22,7 @@ _DIMENSIONS = {
     "N m": _Dimension("N", 0, 1),
     "N m/rad": _Dimension("N/m", -1, 1),
     "N m s/rad": _Dimension("N s/m", -1, 1),
+    "N m/(rad s)": _Dimension("N/(m s)", -1, 1),
     "kg m^2": _Dimension("kg", -1, 1),
 }
 
@@ -37,17 +39,18 @@ def spell_position(value: float, slides: bool) -> str:
 
 @dataclass(frozen=True)
 class JointSize:
-    """Rough magnitudes of a joint. They spare the user from giving bounds."""
+    """Rough magnitudes of a joint and its motion. They spare the user from giving bounds."""
 
     travel: float  # 1 rad for a hinge; metres for a slide
     torque: float
+    landmarks: Mapping[Landmark, float] = field(default_factory=dict)
 
     def fit(self, parameter: Parameter) -> Parameter:
         """Return the parameter's range at this joint."""
-        if not isinstance(parameter, Relative):
+        if not isinstance(parameter, Relative | Near):
             return parameter
-        dimension = _DIMENSIONS[parameter.unit]
+        dimension = _DIMENSIONS.get(parameter.unit, _Dimension("", 0, 0))
         size = self.travel**dimension.travel * self.torque**dimension.torque
-        return Parameter(
-            parameter.unit, parameter.low * size, parameter.high * size, parameter.typical * size
-        )
+        centre = self.landmarks[parameter.landmark] if isinstance(parameter, Near) else 0.0
+        low, high = (centre + size * bound for bound in (parameter.low, parameter.high))
+        return Parameter(parameter.unit, low, high, size * parameter.typical, centre)

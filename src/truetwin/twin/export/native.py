@@ -53,8 +53,8 @@ def native_joints(twin: Twin) -> list[NativeJoint]:
             torque_limit=values.get((name, "torque_limit", "limit"), math.inf),
             delay_s=values.get((name, "delay", "time"), 0.0),
             offset=values.get((name, "zero_offset", "angle"), 0.0),
-            low=float(low),
-            high=float(high),
+            low=max(float(low), values.get((name, "lower_stop", "position"), -math.inf)),
+            high=min(float(high), values.get((name, "upper_stop", "position"), math.inf)),
         )
         for name, (low, high) in zip(twin.joint_names, twin.limits, strict=True)
     ]

@@ -44,7 +44,7 @@ class Layout:
         """Return (blocks, rows, lanes), and the number of candidates before padding."""
         sizes = [np.size(value) for values in settings.values() for value in values.values()]
         count = max(sizes, default=1)
-        # Mechanisms that are off still run, on ones, and their results are dropped.
+        # Mechanisms that are off get ones, which are safe to divide by.
         table: Floats = np.ones((len(self._rows), -(-count // lanes) * lanes), dtype)
         for site in self.sites:
             table[self._rows[site, None]] = site in settings

@@ -4,6 +4,7 @@ Python source of this size takes Numba many seconds to type, and whether its loo
 to LLVM's heuristics. Vector instructions compile several times faster and always vectorise.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -78,13 +79,15 @@ class _Emitter:
             with cgutils.for_range(b, goal, start=b.load(reached)) as step:
                 self.step = step.index
                 new = self.values([*program.updates, *program.outputs], invariant)
-                tiny = self.constant(_TINY)
                 for slot, value in zip(self.states, new, strict=False):
-                    b.store(b.fsub(b.fadd(value, tiny), tiny), slot)
+                    b.store(value, slot)
                 for old, slot, value in zip(earlier, latest, new[len(self.states) :], strict=True):
                     b.store(b.load(slot), old)
                     b.store(value, slot)
             b.store(goal, reached)
+            tiny = self.constant(_TINY)
+            for slot in self.states:
+                b.store(b.fsub(b.fadd(b.load(slot), tiny), tiny), slot)
             blend = self.splat(b.load(b.gep(blends.data, [frame.index])))
             for k, (old, slot) in enumerate(zip(earlier, latest, strict=True)):
                 value = b.fadd(b.load(slot), b.fmul(blend, b.fsub(b.load(old), b.load(slot))))
@@ -92,18 +95,37 @@ class _Emitter:
                 b.store(value, self.vector_at(out, b.add(b.mul(row, width), column)), align=4)
 
     def values(self, outputs: Sequence[Value], known: dict[int, Any]) -> list[Any]:
-        done = self.emit(needed_by(outputs), known)
+        nodes = [node for node in needed_by(outputs) if node.index not in known]
+        guards, done = _guards(nodes, outputs), known
+        for guard, run in itertools.groupby(nodes, key=lambda node: guards[node.index]):
+            if guard is None:
+                done = self.emit(list(run), done)
+            else:
+                done = self.emit_if(self.emit([guard], done)[guard.index], list(run), done)
         return [done[v.index] if isinstance(v, Symbol) else self.constant(v) for v in outputs]
 
     def emit(self, nodes: list[Symbol], known: dict[int, Any]) -> dict[int, Any]:
         done = dict(known)
         for node in nodes:
-            if node.index not in done:
-                args = [
-                    done[a.index] if isinstance(a, Symbol) else self.constant(a) for a in node.args
-                ]
-                done[node.index] = self.instruction(node, args)
+            args = [done[a.index] if isinstance(a, Symbol) else self.constant(a) for a in node.args]
+            done[node.index] = self.instruction(node, args)
         return done
+
+    def emit_if(self, enabled: Any, nodes: list[Symbol], known: dict[int, Any]) -> dict[int, Any]:
+        """Emit nodes behind a branch, so that a mechanism that is off costs nothing."""
+        b, skipped_from = self.builder, self.builder.block
+        with b.if_then(self.is_on(enabled)):
+            done, computed_in = self.emit(nodes, known), b.block
+        for node in nodes:
+            merged = b.phi(self.vector)
+            merged.add_incoming(done[node.index], computed_in)
+            merged.add_incoming(self.vector(ir.Undefined), skipped_from)
+            done[node.index] = merged
+        return done
+
+    def is_on(self, enabled: Any) -> Any:
+        first = self.builder.extract_element(enabled, _INT(0))
+        return self.builder.fcmp_ordered(">", first, first.type(0))
 
     def instruction(self, node: Symbol, args: list[Any]) -> Any:
         b = self.builder
@@ -122,6 +144,8 @@ class _Emitter:
                 return b.select(b.fcmp_ordered("<" if node.op == "min" else ">", *args), *args)
             case "less":
                 return b.select(b.fcmp_ordered("<", *args), self.constant(1), self.constant(0))
+            case "switch":
+                return b.select(self.is_on(args[0]), *args[1:])
             case "where":
                 return b.select(b.fcmp_ordered(">", args[0], self.constant(0)), *args[1:])
         return self.read(node.op, int(node.args[0]), args)
@@ -172,6 +196,17 @@ class _Emitter:
 
     def constant(self, value: float) -> Any:
         return self.vector([float(value)] * self.lanes)
+
+
+def _guards(nodes: list[Symbol], outputs: Sequence[Value]) -> dict[int, Symbol | None]:
+    """Return for each node the switch without which nothing uses it, if there is one."""
+    guards: dict[int, Symbol | None] = {v.index: None for v in outputs if isinstance(v, Symbol)}
+    for node in reversed(nodes):
+        for place, arg in enumerate(node.args):
+            if isinstance(arg, Symbol):
+                guard = node.args[0] if node.op == "switch" and place == 1 else guards[node.index]
+                guards[arg.index] = guard if guards.get(arg.index, guard) is guard else None
+    return guards
 
 
 def _invariant_nodes(program: Program) -> list[Symbol]:

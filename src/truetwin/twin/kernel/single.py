@@ -18,8 +18,8 @@ from truetwin.twin.mechanism import Mechanism
 STREAMS = ("command", "inertia", "load", "coupling", "feedforward", "stiffness", "damping")
 """The last three are a controller of the whole arm, linear in this joint's error and speed."""
 
-# Several registers at once, because one joint's step is a single chain of dependent operations.
-LANES = 32
+# Two registers at once, because one joint's step is a single chain of dependent operations.
+LANES = 16
 
 
 def single_kernel(mechanisms: Sequence[type[Mechanism]], step_s: float) -> Kernel:

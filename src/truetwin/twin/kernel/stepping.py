@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from truetwin.arrays import Floats
 from truetwin.twin.drive import Chain, Drive
 from truetwin.twin.kernel.program import Program
 from truetwin.twin.links import Array
 from truetwin.twin.rigid_body import invert
-from truetwin.twin.symbolic import Symbol, Value, clip, maximum, minimum, shrink
+from truetwin.twin.symbolic import Symbol, Value, clip, maximum, minimum, shrink, switch
+from truetwin.twin.timeline import Timeline
 
 _SWEEPS = 2  # Friction starts from last step's solution, so it converges over successive steps.
 
@@ -19,24 +21,24 @@ class Memory:
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._kept: list[tuple[object, str, Symbol]] = []
+        self._kept: list[tuple[object, str, Symbol, Value]] = []
 
-    def keep(self, owner: object, *names: str) -> None:
+    def keep(self, owner: object, *names: str, enabled: Value = True) -> None:
         """Turn attributes into states that begin at their present values."""
         for name in names:
             state = self._program.state(getattr(owner, name))
             setattr(owner, name, state)
-            self._kept.append((owner, name, state))
+            self._kept.append((owner, name, state, enabled))
 
     def keep_mechanisms(self, chain: Chain) -> None:
         """Keep all that a chain's mechanisms declare as memory."""
         for member in chain.members:
-            self.keep(member.mechanism, *member.mechanism.memory)
+            self.keep(member.mechanism, *member.mechanism.memory, enabled=member.enabled)
 
     def commit(self) -> None:
         """End the step: the attributes' present values become the next step's."""
-        for owner, name, state in self._kept:
-            self._program.update(state, getattr(owner, name))
+        for owner, name, state, enabled in self._kept:
+            self._program.update(state, switch(enabled, getattr(owner, name), state))
 
 
 @dataclass(frozen=True)
@@ -50,13 +52,13 @@ class TracedJoint:
     @classmethod
     def begin(cls, program: Program, memory: Memory, drive: Drive, index: int) -> "TracedJoint":
         """Start the joint and aim it. Stream `index` is its command; see `start_values`."""
-        first_step, *starts = program.graph.inputs("start", 4 * index + 5)
+        _, start_s, *starts = program.graph.inputs("start", 4 * index + 6)
         reading, velocity, low, high = starts[4 * index :]
         delay_steps = drive.delay_s / drive.joint.step_s
         command = program.delayed(index, delay_steps)
-        drive.start(reading, program.graph.node("past", index, delay_steps), 0.0)
+        drive.start(reading, program.graph.node("past", index, delay_steps), start_s)
         drive.joint.velocity = velocity
-        drive.joint.time_s = (first_step + program.steps_taken) * drive.joint.step_s
+        drive.joint.time_s = start_s + program.steps_taken * drive.joint.step_s
         program.first_outputs.append(reading)
         memory.keep(drive.joint, "position", "velocity")
         memory.keep_mechanisms(drive)
@@ -64,9 +66,10 @@ class TracedJoint:
         return cls(drive, *drive.stops(low, high))
 
 
-def start_values(first_step: int, reading: Array, velocity: Array, limits: Array) -> Array:
-    """Arrange a rollout's first state as `TracedJoint.begin` reads it."""
-    return np.append(first_step, np.column_stack([reading, velocity, limits]))
+def start_values(timeline: Timeline, limits: Floats, joints: Sequence[int]) -> Floats:
+    """Arrange the first state of some joints as `TracedJoint.begin` reads it."""
+    each = np.column_stack([timeline.start, timeline.start_velocity, limits])[list(joints)]
+    return np.append([timeline.first_step, timeline.start_s], each)
 
 
 def advance(

@@ -1,4 +1,4 @@
-"""The library of mechanisms. Each file here declares one, and is found without being listed."""
+"""The library of mechanisms. Each file here declares one or a pair, found without being listed."""
 
 import importlib
 import pkgutil
@@ -6,6 +6,9 @@ from functools import cache
 from types import ModuleType
 
 from truetwin.twin.mechanism import AnyMechanism, ArmMechanism, Mechanism
+
+PLAIN_SERVO = ("servo", "damping", "armature")
+"""What every joint has. All else must earn its place in the search."""
 
 
 def declared_in(module: ModuleType) -> list[AnyMechanism]:

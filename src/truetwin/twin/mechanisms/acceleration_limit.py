@@ -6,7 +6,9 @@ class AccelerationLimit(Mechanism):
     """The servo speeds its target up, and brakes it, no harder than a set acceleration."""
 
     name = "acceleration_limit"
+    finding = "{joint} accelerates no harder than {acceleration}"
     stage = 15
+    standard = True
     only_when_reached = True
     memory = ("setpoint", "speed")
     acceleration = relative("rad/s^2", 1.0, 3000.0, 50.0)

@@ -7,6 +7,7 @@ class Armature(Mechanism):
 
     name = "armature"
     stage = 65
+    standard = True
     native = True
     inertia = relative("kg m^2", 1e-4, 1.0, 0.01)
 

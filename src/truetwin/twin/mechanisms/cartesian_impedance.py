@@ -11,7 +11,9 @@ class CartesianImpedance(ArmMechanism):
     """
 
     name = "cartesian_impedance"
+    finding = "the controller adds a Cartesian spring of {stiffness} and {angular_stiffness}"
     stage = 40
+    standard = True
     stiffness = parameter("N/m", 10.0, 5000.0, 300.0)
     damping = parameter("N s/m", 0.5, 150.0, 25.0)
     angular_stiffness = parameter("N m/rad", 0.5, 300.0, 15.0)

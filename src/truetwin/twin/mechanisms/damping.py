@@ -7,6 +7,7 @@ class Damping(Mechanism):
 
     name = "damping"
     stage = 65
+    standard = True
     native = True
     coefficient = relative("N m s/rad", 0.001, 100.0, 0.3)
 

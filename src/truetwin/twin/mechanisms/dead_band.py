@@ -6,7 +6,9 @@ class DeadBand(Mechanism):
     """The servo ignores small errors."""
 
     name = "dead_band"
+    finding = "{joint} ignores errors below {half_width}"
     stage = 30
+    standard = True
     half_width = relative("rad", 0.0, 0.1, 0.002)
 
     def command(self, joint: Joint, target: Value) -> Value:

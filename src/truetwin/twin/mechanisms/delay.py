@@ -6,7 +6,9 @@ class Delay(Mechanism):
     """Commands act late, by any fraction of a step."""
 
     name = "delay"
+    finding = "{joint} acts on its commands {time} late"
     stage = 0
+    standard = True
     native = True
     time = parameter("s", 0.0, 0.5, 0.05)
 

@@ -6,9 +6,11 @@ class DryFriction(Mechanism):
     """The joint sticks until the torque on it passes a threshold."""
 
     name = "dry_friction"
+    finding = "{joint} sticks until the torque passes {threshold}"
     stage = 70
+    standard = True
     native = True
-    threshold = relative("N m", 0.0, 3.0, 0.02)
+    threshold = relative("N m", 1e-4, 3.0, 0.02)
 
     def friction(self, joint: Joint, bound: Value) -> Value:
         return bound + self.threshold

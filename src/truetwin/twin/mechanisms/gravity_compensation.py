@@ -6,7 +6,9 @@ class GravityCompensation(ArmMechanism):
     """The controller adds the torque that holds the arm up."""
 
     name = "gravity_compensation"
+    finding = "the controller compensates {share} of gravity"
     stage = 35
+    standard = True
     native = True
     share = parameter("1", 0.5, 1.5, 1.0)
 

@@ -6,7 +6,12 @@ class LoadFriction(Mechanism):
     """Friction grows with the torque that the gears carry."""
 
     name = "load_friction"
+    finding = (
+        "friction at {joint} is load-dependent:"
+        " {motor_share} of the motor's torque, {load_share} of the load"
+    )
     stage = 75
+    standard = True
     motor_share = parameter("1", 0.0, 0.9, 0.1)
     load_share = parameter("1", 0.0, 2.0, 0.1)
 

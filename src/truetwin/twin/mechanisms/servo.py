@@ -7,6 +7,7 @@ class Servo(Mechanism):
 
     name = "servo"
     stage = 35
+    standard = True
     native = True
     gain = relative("N m/rad", 0.02, 2000.0, 5.0)
 

@@ -6,7 +6,9 @@ class SpeedLimit(Mechanism):
     """The servo moves its target no faster than a set speed."""
 
     name = "speed_limit"
+    finding = "{joint} moves no faster than {speed}"
     stage = 10
+    standard = True
     only_when_reached = True
     memory = ("setpoint",)
     speed = relative("rad/s", 0.1, 50.0, 4.0)

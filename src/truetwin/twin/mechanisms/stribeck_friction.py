@@ -6,7 +6,9 @@ class StribeckFriction(Mechanism):
     """Friction is higher at rest than in motion, which makes slow moves jerky."""
 
     name = "stribeck_friction"
+    finding = "friction at {joint} is {excess} higher at rest, fading by {speed} (stick-slip)"
     stage = 80
+    standard = True
     excess = parameter("1", 0.0, 5.0, 0.2)
     speed = relative("rad/s", 0.005, 2.0, 0.1)
 

@@ -6,7 +6,9 @@ class TorqueLimit(Mechanism):
     """The motor's torque saturates."""
 
     name = "torque_limit"
+    finding = "the motor of {joint} saturates at {limit}"
     stage = 60
+    standard = True
     only_when_reached = True
     native = True
     limit = relative("N m", 0.01, 100.0, 1.0)

@@ -6,7 +6,9 @@ class ZeroOffset(Mechanism):
     """The joint settles a constant angle away from its command."""
 
     name = "zero_offset"
+    finding = "{joint} settles {angle} from its command"
     stage = 25
+    standard = True
     native = True
     angle = relative("rad", -0.5, 0.5, 0.01)
 

@@ -1,0 +1,95 @@
+"""Search for the mechanisms that a recording calls for."""
+
+from collections.abc import Sequence
+
+from truetwin.calibrate.bench import Bench
+from truetwin.calibrate.families import Family, MassFamily
+from truetwin.calibrate.pieces import lowest, spread
+from truetwin.calibrate.problem import Problem, Values
+from truetwin.calibrate.together import polish
+from truetwin.inference.search import Found, search
+from truetwin.progress import Progress, portion
+from truetwin.twin.kernel.layout import Site
+from truetwin.twin.mechanism import AnyMechanism, ArmMechanism
+from truetwin.twin.mechanisms import PLAIN_SERVO
+
+Discovery = Found[Values, Site]
+
+_SAMPLE_STEPS = 60_000  # for searches on the coupled kernel
+_CONTACT_STEPS = 60_000
+
+
+def discover(bench: Bench, values: Values, progress: Progress) -> Discovery:
+    """Alternate between the single joints and the whole arm, until the arm's structure stands."""
+    # Contact first: until it is masked, every joint would try to explain it.
+    progress("Looking for contact", 0.0)
+    found = _search_contacts(bench, Discovery(values, {}))
+    for start, stop in ((0.1, 0.7), (0.7, 0.9)):
+        found = _search_joints(bench, found, portion(progress, start, (start + 2 * stop) / 3))
+        progress("Searching the whole arm", (start + 2 * stop) / 3)
+        before = set(found.model)
+        found = _search_masses(bench, _search_contacts(bench, found))
+        if set(found.model) == before:
+            break
+    progress("Fitting the joints together", 0.9)
+    return Discovery(polish(bench.whole_arm, found.model), found.gains)
+
+
+def _search_joints(bench: Bench, found: Discovery, progress: Progress) -> Discovery:
+    options = [Site(m, 0) for m in bench.mechanisms if m.is_local() and m.name not in PLAIN_SERVO]
+    gains = {site: gain for site, gain in found.gains.items() if not site.mechanism.is_local()}
+
+    def fit(problem: Problem, own: Values) -> Values:
+        result = search(Family(problem, options), own)
+        gains.update({Site(s.mechanism, problem.joints[0]): g for s, g in result.gains.items()})
+        return result.model
+
+    progress("Searching each joint", 0.0)
+    values = bench.each_joint(found.model, fit, lambda share: progress("Searching each joint", share))
+    return Discovery(values, gains)
+
+
+def _search_contacts(bench: Bench, found: Discovery) -> Discovery:
+    """Test forces from outside where the tool is lowest. The joints' values are held."""
+    options = _sites(bench, [m for m in bench.mechanisms if m.touches()])
+    if not options:
+        return found
+    sample = bench.whole_arm.only(lowest(bench.robot, bench.whole_arm.pieces, _CONTACT_STEPS))
+    return _merged(found, search(Family(sample, options, free=options), found.model), options)
+
+
+def _search_masses(bench: Bench, found: Discovery) -> Discovery:
+    options = _sites(bench, [m for m in bench.mechanisms if not m.is_local() and not m.touches()])
+    # A controller has no neutral value to start from; it is only checked here.
+    options = [site for site in options if site in found.model or not site.mechanism.standard]
+    if not options:
+        return found
+    problem = bench.whole_arm.with_noise_of(found.model)
+    sample = problem.only(spread(problem.pieces, _SAMPLE_STEPS))
+    result = _merged(found, search(MassFamily(sample, options), found.model), options)
+    if len(sample.pieces) == len(problem.pieces):
+        return result
+
+    # The sample only proposes. The joints are refitted, and the change judged, on all the data.
+    kept = Discovery(found.model, result.gains | found.gains)
+    if set(result.model) == set(found.model):
+        return kept
+    proposed = {s: (found.model if s.mechanism.is_local() else result.model)[s] for s in result.model}
+    refitted = bench.each_joint(proposed, lambda joint, own: joint.with_noise_of(own).refine(own, 6))
+    better = problem.loss(refitted) < 0.99 * problem.loss(found.model)
+    return Discovery(refitted, result.gains) if better else kept
+
+
+def _sites(bench: Bench, mechanisms: Sequence[AnyMechanism]) -> list[Site]:
+    if not bench.robot.has_geometry:
+        return []
+    arm = [joint for joint in bench.joints if bench.robot.arm_joints[joint]]
+    return [
+        Site(mechanism, joint)
+        for mechanism in mechanisms
+        for joint in ([None] if issubclass(mechanism, ArmMechanism) else arm)
+    ]
+
+
+def _merged(old: Discovery, new: Discovery, searched: Sequence[Site]) -> Discovery:
+    return Discovery(new.model, {s: g for s, g in old.gains.items() if s not in searched} | new.gains)

@@ -1,0 +1,119 @@
+"""The families of twins that the structure search moves through."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from truetwin.calibrate.joint_fit import scan
+from truetwin.calibrate.problem import Problem, Values
+from truetwin.inference.least_squares import first_probes, newton_step
+from truetwin.inference.validation import HeldOut, cross_validate
+from truetwin.twin.kernel.layout import Site
+
+_LEAST_SHARE = 0.015  # of the loss
+_STAYING_FACTOR = 0.25
+_LIMIT_FACTOR = 2.0  # A wrong limit ruins every faster motion, so it must gain more.
+_LEAST_EFFECT = 1.5e-4  # RMS, in travels: a tenth of a hobby servo's encoder step
+
+
+class Family:
+    """Twins with any of some optional mechanisms; see `inference.search.Structures`."""
+
+    def __init__(
+        self, problem: Problem, options: Sequence[Site], free: Collection[Site] | None = None
+    ) -> None:
+        self.problem, self.options = problem, options
+        self._free = free  # which sites a refit may move; by default all
+        self._tried: dict[Site, tuple[Values, Values]] = {}
+
+    def parts(self, model: Values) -> list[Site]:
+        """Return the optional mechanisms that are on, the latest first."""
+        return [site for site in reversed(model) if site in self.options]
+
+    def leads(self, model: Values, barred: Collection[Site]) -> list[Site]:
+        """Give each absent mechanism a scan and one step of descent."""
+        # The model as it is gets the same step, so that its own slack counts for nobody.
+        base = self.problem.loss(self._refine(model, 1))
+        gains = {}
+        for site in self._absent(model, barred):
+            tried = self._refine(scan(self.problem, model, site), 1)
+            self._tried[site] = model, tried
+            gains[site] = base - self.problem.loss(tried)
+        return self._worthwhile(gains, base)
+
+    def add(self, model: Values, part: Site) -> Values:
+        """Return the model refitted with a mechanism."""
+        tried_on, tried = self._tried.get(part, (None, model))
+        return self._refine(tried if tried_on is model else scan(self.problem, model, part), 5)
+
+    def drop(self, model: Values, part: Site) -> Values:
+        """Return the model refitted without a mechanism."""
+        simpler = {site: own for site, own in model.items() if site != part}
+        for site in simpler:
+            # Another friction may have taken its place, and left it too small to have a slope.
+            if site.mechanism.name == "dry_friction" and "friction" in vars(part.mechanism):
+                simpler = min(simpler, scan(self.problem, simpler, site), key=self.problem.loss)
+        return self._refine(simpler, 4)
+
+    def settle(self, model: Values) -> Values:
+        """Measure the ordinary error anew, and descend."""
+        self.problem = self.problem.with_noise_of(model)
+        return self._refine(model, 8)
+
+    def held_out(self, model: Values) -> HeldOut:
+        """Cross-validate."""
+        variation = self.problem.vary(model, self._free)
+        return cross_validate(variation.objective, variation.start)
+
+    def least_gain(self, part: Site, losses: HeldOut, joining: bool) -> float:
+        """Return the smallest gain that matters."""
+        factor = 1.0 if joining else _STAYING_FACTOR
+        factor = _LIMIT_FACTOR if part.mechanism.only_when_reached else factor
+        return self._least(factor * float(losses.without_episode.sum()))
+
+    def _least(self, loss: float) -> float:
+        return max(_LEAST_SHARE * loss, self.problem.loss_of_error(_LEAST_EFFECT))
+
+    def _absent(self, model: Values, barred: Collection[Site]) -> list[Site]:
+        return [site for site in self.options if site not in model and site not in barred]
+
+    def _worthwhile(self, gains: dict[Site, float], loss: float) -> list[Site]:
+        # One step finds only part of a gain.
+        leads = [site for site, gain in gains.items() if gain > self._least(loss) / 2]
+        return sorted(leads, key=lambda site: -gains[site])
+
+    def _refine(self, model: Values, iterations: int) -> Values:
+        return self.problem.refine(model, iterations, self._free)
+
+
+class MassFamily(Family):
+    """Corrections to the rigid-body model, which only the slower coupled kernel can judge.
+
+    They are smooth and vanish at zero, so one linearisation ranks them all.
+    """
+
+    def leads(self, model: Values, barred: Collection[Site]) -> list[Site]:
+        """Rank the absent corrections by the gain that a Gauss-Newton step predicts."""
+        absent = self._absent(model, barred)
+        variation = self.problem.vary(model | {site: self.problem.neutral(site) for site in absent})
+        space, point = variation.space, variation.start
+        slopes = variation.objective.slopes(point, first_probes(len(point)))
+        gradient, curvature = slopes.gradient.sum(axis=0), slopes.curvature.sum(axis=0)
+
+        def predicted_gain(added: Site | None) -> float:
+            held = [site in absent and site != added for site, _ in variation.free]
+            step = newton_step(space, point, gradient, curvature, held=np.array(held))
+            return float(-gradient @ step - step @ curvature @ step / 2)
+
+        base = predicted_gain(None)
+        gains = {site: predicted_gain(site) - base for site in absent}
+        return self._worthwhile(gains, 2 * self.problem.loss(model))
+
+    def add(self, model: Values, part: Site) -> Values:
+        """Return the model refitted with a correction."""
+        return self._refine(model | {part: self.problem.neutral(part)}, 5)
+
+    def settle(self, model: Values) -> Values:
+        """Measure the ordinary error anew. The joints were fitted already, so one step will do."""
+        self.problem = self.problem.with_noise_of(model)
+        return self._refine(model, 1)

@@ -1,0 +1,87 @@
+"""What is known about parameters: a normal distribution in their coordinates."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from truetwin.arrays import Bools, Floats, Ints
+from truetwin.inference.least_squares import block_slopes
+from truetwin.inference.objective import Objective, Slopes
+from truetwin.inference.parameter import Parameter, Space
+
+_UNDETERMINED_SD = 0.35  # for a positive scale, a 95% interval that spans a factor of four
+_BLOCKS_A_STRETCH = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """A joint distribution, so that draws keep the trade-offs between parameters."""
+
+    parameters: Sequence[Parameter]
+    best: Floats  # values
+    covariance: Floats  # of the coordinates
+
+    @cached_property
+    def space(self) -> Space:
+        """The coordinates."""
+        return Space(self.parameters)
+
+    @property
+    def sd(self) -> Floats:
+        """The standard deviation of each coordinate."""
+        return np.sqrt(np.maximum(np.diag(self.covariance), 0))
+
+    @property
+    def determined(self) -> Bools:
+        """Which parameters the data pins down, as opposed to the prior."""
+        return self.sd < np.minimum(_UNDETERMINED_SD, self.space.prior_sd / 2)
+
+    def intervals(self, level: float = 0.95) -> Floats:
+        """Return (parameters, 2) values that hold the truth with this probability."""
+        reach = ndtri((1 + level) / 2) * self.sd
+        return self._values(np.array([-reach, reach])).T
+
+    def draws(self, count: int, rng: np.random.Generator) -> Floats:
+        """Return (count, parameters) values."""
+        variances, axes = np.linalg.eigh(self.covariance)
+        # The symmetric root is the same on every machine, though eigenvectors' signs are not.
+        root = (axes * np.sqrt(np.maximum(variances, 0))) @ axes.T
+        return self._values(rng.standard_normal((count, len(root))) @ root)
+
+    def _values(self, offsets: Floats) -> Floats:
+        centre = self.space.coordinates(self.best)
+        low, high = np.minimum(self.space.low, centre), np.maximum(self.space.high, centre)
+        return self.space.values(np.clip(centre + offsets, low, high))
+
+
+def covariance_at(objective: Objective, optimum: Floats) -> Floats:
+    """Estimate the covariance from how the optimum moves when data is left out.
+
+    Errors are correlated in time, so the curvature alone would claim far too much. The spread is
+    the mean of two jackknives: over episodes, which sees errors that last, and over short
+    stretches, which sees an effect that lies in one episode. The prior adds what neither can see.
+    """
+    slopes = block_slopes(objective, optimum)
+    prior = np.diag(objective.space.prior_sd**-2.0)
+    precision = slopes.curvature.sum(axis=0) + prior
+    stretches = np.arange(len(objective.episodes)) // _BLOCKS_A_STRETCH
+    spreads = [_jackknife(slopes, precision, labels) for labels in (objective.episodes, stretches)]
+    inverse = np.linalg.inv(precision)
+    covariance = np.mean(spreads, axis=0) + inverse @ prior @ inverse
+    # No direction can be less certain than it was before the data.
+    sd = objective.space.prior_sd
+    variances, axes = np.linalg.eigh(covariance / np.outer(sd, sd))
+    return np.asarray((axes * np.clip(variances, 0, 1)) @ axes.T * np.outer(sd, sd))
+
+
+def _jackknife(slopes: Slopes, precision: Floats, labels: Ints) -> Floats:
+    parts = slopes.summed(labels)
+    count = len(parts.gradient)
+    pulls = parts.gradient - parts.gradient.mean(axis=0)
+    moves = np.linalg.solve(precision - parts.curvature, pulls[:, :, None])[:, :, 0]
+    # A spread from few parts is itself uncertain, as in Student's t.
+    widening = stdtrit(max(count - 1, 2), 0.975) / ndtri(0.975)
+    return np.asarray(moves.T @ moves * widening**2)

@@ -1,0 +1,94 @@
+"""Choose a model's structure: add what gains on held-out data, and drop what no longer does."""
+
+from collections.abc import Collection, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+from truetwin.inference.validation import HeldOut, gain_of
+
+Model = TypeVar("Model")
+Part = TypeVar("Part", bound=Hashable)
+
+_MOST_ROUNDS = 4
+_MISSES_A_ROUND = 2
+
+
+class Structures(Protocol[Model, Part]):
+    """A family of fitted models that differ in which optional parts they have."""
+
+    def parts(self, model: Model) -> Sequence[Part]:
+        """Return the optional parts that a model has."""
+
+    def leads(self, model: Model, barred: Collection[Part]) -> Sequence[Part]:
+        """Return the absent parts that look worth a full test, the most promising first."""
+
+    def add(self, model: Model, part: Part) -> Model:
+        """Return the model refitted with a part."""
+
+    def drop(self, model: Model, part: Part) -> Model:
+        """Return the model refitted without a part."""
+
+    def settle(self, model: Model) -> Model:
+        """Fit a model thoroughly. Held-out losses from before and after need not compare."""
+
+    def held_out(self, model: Model) -> HeldOut:
+        """Cross-validate a model."""
+
+    def least_gain(self, part: Part, losses: HeldOut, joining: bool) -> float:
+        """Return the smallest gain on these losses that would justify a part joining, or staying."""
+
+
+@dataclass(frozen=True)
+class Found(Generic[Model, Part]):
+    """A model, and the share of the held-out loss that each of its parts removes."""
+
+    model: Model
+    gains: dict[Part, float]
+
+
+def search(structures: Structures[Model, Part], model: Model) -> Found[Model, Part]:
+    """Prune and grow in turn, until neither changes the model.
+
+    A part that stood in for the true one goes once that has joined.
+    """
+    found = _prune(structures, structures.settle(model))
+    dropped: set[Part] = set()
+    for _ in range(_MOST_ROUNDS):
+        grown = _grow(structures, found.model, dropped)
+        if grown is found.model:
+            break
+        found = _prune(structures, structures.settle(grown))
+        dropped |= set(structures.parts(grown)) - set(found.gains)
+    return found
+
+
+def _grow(structures: Structures[Model, Part], model: Model, barred: set[Part]) -> Model:
+    leads = structures.leads(model, barred)
+    if not leads:
+        return model
+    losses, misses = structures.held_out(model), 0
+    for part in leads:
+        richer = structures.add(model, part)
+        richer_losses = structures.held_out(richer)
+        if gain_of(losses, richer_losses, structures.least_gain(part, losses, True)).proven:
+            model, losses = richer, richer_losses
+        elif (misses := misses + 1) == _MISSES_A_ROUND:
+            break
+    return model
+
+
+def _prune(structures: Structures[Model, Part], model: Model) -> Found[Model, Part]:
+    """Drop each part that does not earn its place. Staying takes less proof than joining."""
+    gains: dict[Part, float] = {}
+    if not structures.parts(model):
+        return Found(model, gains)
+    losses = structures.held_out(model)
+    for part in structures.parts(model):
+        simpler = structures.drop(model, part)
+        simpler_losses = structures.held_out(simpler)
+        gain = gain_of(simpler_losses, losses, structures.least_gain(part, simpler_losses, False))
+        if gain.likely:
+            gains[part] = gain.share
+        else:
+            model, losses = simpler, simpler_losses
+    return Found(model, gains)

@@ -1,0 +1,14 @@
+from truetwin.twin.mechanism import Mechanism, parameter
+from truetwin.twin.symbolic import Value
+
+
+class LinkMass(Mechanism):
+    """The link that the joint moves is heavier or lighter than the model's."""
+
+    name = "link_mass"
+    finding = "the mass of the link after {joint} differs from the model's by {change}"
+    stage = 95
+    change = parameter("1", -0.8, 3.0, 0.3)
+
+    def link_mass(self, factor: Value) -> Value:
+        return factor * (1 + self.change)

@@ -1,0 +1,30 @@
+from truetwin.twin.mechanism import Arm, ArmMechanism, near, parameter
+from truetwin.twin.symbolic import Value, where
+
+
+class Payload(ArmMechanism):
+    """A constant mass at the tool, such as a camera or a heavier gripper."""
+
+    name = "payload"
+    finding = "the tool carries a payload of {mass}"
+    stage = 95
+    mass = parameter("kg", 0.0, 20.0, 0.03)
+
+    def payload(self, arm: Arm, mass_kg: Value) -> Value:
+        return mass_kg + self.mass
+
+
+class HeldPayload(ArmMechanism):
+    """A mass at the tool whenever the gripper is told to close."""
+
+    name = "held_payload"
+    finding = "the gripper holds a payload of {mass} whenever it is closed below {closed_below}"
+    stage = 95
+    scene = True
+    mass = parameter("kg", 0.0, 20.0, 0.03)
+    closed_below = near("mid_gripper", "rad", -0.8, 0.8, 0.5)
+
+    def payload(self, arm: Arm, mass_kg: Value) -> Value:
+        if arm.gripper is None:
+            return mass_kg
+        return mass_kg + where(arm.gripper.target < self.closed_below, self.mass, 0.0)

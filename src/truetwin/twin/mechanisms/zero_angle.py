@@ -1,0 +1,14 @@
+from truetwin.twin.mechanism import Mechanism, relative
+from truetwin.twin.symbolic import Value
+
+
+class ZeroAngle(Mechanism):
+    """The encoder's zero is not the model's, so gravity pulls at another angle."""
+
+    name = "zero_angle"
+    finding = "when {joint} reads zero, its link is at {angle} in the model"
+    stage = 95
+    angle = relative("rad", -0.6, 0.6, 0.1)
+
+    def zero(self, shift: Value) -> Value:
+        return shift + self.angle
