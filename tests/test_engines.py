@@ -54,8 +54,11 @@ FRICTION = {
 IMPEDANCE = {
     "gravity_compensation": {"share": 0.98},
     "cartesian_impedance": {
-        **{"stiffness": 400.0, "damping": 37.0, "shift": -0.1},
-        **{"angular_stiffness": 15.0, "angular_damping": 2.0},
+        "stiffness": 400.0,
+        "damping": 37.0,
+        "shift": -0.1,
+        "angular_stiffness": 15.0,
+        "angular_damping": 2.0,
     },
 }
 

@@ -7,13 +7,16 @@ from truetwin.errors import TruetwinError
 
 if TYPE_CHECKING:
     from truetwin.logs.recording import Episode, Recording
+    from truetwin.twin.environment import TwinEnv
     from truetwin.twin.store import load_twin
     from truetwin.twin.twin import Twin
+    from truetwin.workflows.compare import compare
     from truetwin.workflows.demo import demo
     from truetwin.workflows.export import export
     from truetwin.workflows.fit import fit
     from truetwin.workflows.inspect import inspect
     from truetwin.workflows.logs import LogOptions, read_logs
+    from truetwin.workflows.probe import probe
     from truetwin.workflows.replay import replay
 
 __version__ = "0.1.0"
@@ -24,11 +27,14 @@ __all__ = [
     "Recording",
     "TruetwinError",
     "Twin",
+    "TwinEnv",
+    "compare",
     "demo",
     "export",
     "fit",
     "inspect",
     "load_twin",
+    "probe",
     "read_logs",
     "replay",
 ]
@@ -38,10 +44,14 @@ _HOMES = {
     "Episode": "logs.recording",
     "Recording": "logs.recording",
     "Twin": "twin.twin",
+    "TwinEnv": "twin.environment",
     "load_twin": "twin.store",
     "LogOptions": "workflows.logs",
     "read_logs": "workflows.logs",
-    **{verb: f"workflows.{verb}" for verb in ("demo", "export", "fit", "inspect", "replay")},
+    **{
+        verb: f"workflows.{verb}"
+        for verb in ("compare", "demo", "export", "fit", "inspect", "probe", "replay")
+    },
 }
 
 

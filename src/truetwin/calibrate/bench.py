@@ -2,10 +2,12 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from truetwin.arrays import Floats
+from truetwin.calibrate.limits import stock_torque_limit
 from truetwin.calibrate.pieces import Piece, clear_of, cut, spread
 from truetwin.calibrate.problem import Problem, Values, at_joint
 from truetwin.calibrate.surroundings import joint_sizes, surroundings
@@ -20,9 +22,11 @@ from truetwin.twin.mechanism import AnyMechanism, Mechanism
 from truetwin.twin.mechanisms import library
 from truetwin.twin.simulator import Simulator
 from truetwin.twin.timeline import STEP_S
+from truetwin.twin.units import scales_with_gain
 
 MOST_MOTION_S = 7200.0  # More changes the values little, and would only cost time and memory.
 
+_LOADED = 0.06  # of a joint's torque
 _FIRST_NOISE = 0.02  # of a joint's travel, until there is a fit to measure it by
 
 
@@ -82,6 +86,32 @@ class Bench:
         fits = self._threads.map(work, self.joints)
         return {site: own for fitted in fits for site, own in fitted.items()} | shared
 
+    def share_gains(self, values: Values) -> Values:
+        """Tie the gain of joints that gravity does not load to that of like motors that it does.
+
+        Such a joint moves the same with all its torques and inertias doubled, so its scale would
+        otherwise be arbitrary, and wrong as soon as it touched something.
+        """
+        sizes, servo = list(self.whole_arm.sizes), library()["servo"]
+        if Site(library()["gravity_compensation"], None) in values:
+            return values
+        loads = np.percentile(np.abs(np.vstack(self._nominal)[:, :, 1]), 95, axis=0)
+        loaded = [k for k in self.joints if loads[k] > _LOADED * sizes[k].torque]
+        armatures = self.robot.model.dof_armature[self.robot.dof_ids]
+        limits = [stock_torque_limit(self.robot, joint) for joint in self.robot.joint_ids]
+        motors = list(zip(armatures, limits, self.robot.slides, strict=True))
+        values = dict(values)
+        for joint in (k for k in self.joints if k not in loaded and armatures[k] > 0):
+            if gains := [
+                values[Site(servo, k)]["gain"] for k in loaded if motors[k] == motors[joint]
+            ]:
+                gain = float(np.exp(np.log(gains).mean()))
+                own = values[Site(servo, joint)]["gain"]
+                values |= _rescaled(values, joint, float(np.clip(own, gain / 2, gain * 2)) / own)
+                sizes[joint] = replace(sizes[joint], gain=gain)
+        self.whole_arm = replace(self.whole_arm, sizes=sizes)
+        return values
+
     def typical_inertia(self, joint: int) -> float:
         """Return the median inertia of the links that a joint moves."""
         return float(np.median(np.concatenate([felt[:, joint, 0] for felt in self._nominal])))
@@ -93,3 +123,14 @@ class Bench:
         streams = np.column_stack([line.command[:, joint], *others])
         start = start_values(line, self._limits, [joint])
         return self._single.prepare(start, streams, line.frame_step, line.frame_blend)
+
+
+def _rescaled(values: Values, joint: int, factor: float) -> Values:
+    return {
+        site: {
+            key: own[key] * (factor if scales_with_gain(parameter.unit) else 1.0)
+            for key, parameter in site.mechanism.parameters().items()
+        }
+        for site, own in values.items()
+        if site.joint == joint
+    }

@@ -31,7 +31,10 @@ def plain_arm(bench: Bench, seed: int) -> Values:
     if not bench.robot.has_geometry:
         return values
     compensated = servos("gravity_compensation")
-    if gain(values, compensated) < _CLEAR_GAIN:
+    advantage = gain(values, compensated)
+    # A very stiff servo does not sag either, so on a tie the more ordinary values win.
+    ordinary = problem.prior_cost(compensated) < problem.prior_cost(values)
+    if advantage < (-_CLEAR_GAIN if ordinary else _CLEAR_GAIN):
         return values
     # Only a torque-controlled arm compensates gravity, and only such an arm can have the rest.
     values = polish(problem, compensated)

@@ -11,7 +11,7 @@ from truetwin.inference.search import Found, search
 from truetwin.progress import Progress, portion
 from truetwin.twin.kernel.layout import Site
 from truetwin.twin.mechanism import AnyMechanism, ArmMechanism
-from truetwin.twin.mechanisms import PLAIN_SERVO
+from truetwin.twin.mechanisms import PLAIN_SERVO, library
 
 Discovery = Found[Values, Site]
 
@@ -45,13 +45,15 @@ def _search_joints(bench: Bench, found: Discovery, progress: Progress) -> Discov
         return result.model
 
     progress("Searching each joint", 0.0)
-    values = bench.each_joint(found.model, fit, lambda share: progress("Searching each joint", share))
+    values = bench.each_joint(
+        found.model, fit, lambda share: progress("Searching each joint", share)
+    )
     return Discovery(values, gains)
 
 
 def _search_contacts(bench: Bench, found: Discovery) -> Discovery:
     """Test forces from outside where the tool is lowest. The joints' values are held."""
-    options = _sites(bench, [m for m in bench.mechanisms if m.touches()])
+    options = arm_sites(bench, [m for m in bench.mechanisms if _needs_a_scan(m)])
     if not options:
         return found
     sample = bench.whole_arm.only(lowest(bench.robot, bench.whole_arm.pieces, _CONTACT_STEPS))
@@ -59,7 +61,9 @@ def _search_contacts(bench: Bench, found: Discovery) -> Discovery:
 
 
 def _search_masses(bench: Bench, found: Discovery) -> Discovery:
-    options = _sites(bench, [m for m in bench.mechanisms if not m.is_local() and not m.touches()])
+    options = arm_sites(
+        bench, [m for m in bench.mechanisms if not m.is_local() and not _needs_a_scan(m)]
+    )
     # A controller has no neutral value to start from; it is only checked here.
     options = [site for site in options if site in found.model or not site.mechanism.standard]
     if not options:
@@ -74,13 +78,23 @@ def _search_masses(bench: Bench, found: Discovery) -> Discovery:
     kept = Discovery(found.model, result.gains | found.gains)
     if set(result.model) == set(found.model):
         return kept
-    proposed = {s: (found.model if s.mechanism.is_local() else result.model)[s] for s in result.model}
-    refitted = bench.each_joint(proposed, lambda joint, own: joint.with_noise_of(own).refine(own, 6))
+    proposed = {
+        s: (found.model if s.mechanism.is_local() else result.model)[s] for s in result.model
+    }
+    refitted = bench.each_joint(
+        proposed, lambda joint, own: joint.with_noise_of(own).refine(own, 6)
+    )
     better = problem.loss(refitted) < 0.99 * problem.loss(found.model)
     return Discovery(refitted, result.gains) if better else kept
 
 
-def _sites(bench: Bench, mechanisms: Sequence[AnyMechanism]) -> list[Site]:
+def _needs_a_scan(mechanism: AnyMechanism) -> bool:
+    """Tell the mechanisms of the whole arm that cannot be assumed to be smooth, and nil at zero."""
+    return mechanism.touches() or not (mechanism.is_local() or mechanism.name in library())
+
+
+def arm_sites(bench: Bench, mechanisms: Sequence[AnyMechanism]) -> list[Site]:
+    """Return the places where mechanisms that need the coupled model can act."""
     if not bench.robot.has_geometry:
         return []
     arm = [joint for joint in bench.joints if bench.robot.arm_joints[joint]]
@@ -92,4 +106,6 @@ def _sites(bench: Bench, mechanisms: Sequence[AnyMechanism]) -> list[Site]:
 
 
 def _merged(old: Discovery, new: Discovery, searched: Sequence[Site]) -> Discovery:
-    return Discovery(new.model, {s: g for s, g in old.gains.items() if s not in searched} | new.gains)
+    return Discovery(
+        new.model, {s: g for s, g in old.gains.items() if s not in searched} | new.gains
+    )

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 from truetwin.calibrate.bench import Bench
 from truetwin.calibrate.controller import plain_arm
-from truetwin.calibrate.discover import discover
+from truetwin.calibrate.discover import arm_sites, discover
 from truetwin.calibrate.joint_fit import extend
 from truetwin.calibrate.problem import Values
 from truetwin.calibrate.together import polish
 from truetwin.progress import Progress, portion
 from truetwin.twin.kernel.layout import Site
 from truetwin.twin.mechanism import AnyMechanism
+from truetwin.twin.mechanisms import library
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ def first_estimate(bench: Bench, seed: int, progress: Progress) -> Estimate:
     One at a time they would mislead: the friction terms, above all, only pay off together.
     """
     progress("Looking for a first guess", 0.0)
-    plain = plain_arm(bench, seed)
+    plain = bench.share_gains(plain_arm(bench, seed))
     usual = [m for m in bench.mechanisms if m.is_local() and m.standard and not m.only_when_reached]
     full = _with_all(bench, plain, usual, None, portion(progress, 0.5, 1.0))
     return Estimate(full, {site: own for site, own in plain.items() if site.mechanism.native})
@@ -37,13 +38,20 @@ def first_estimate(bench: Bench, seed: int, progress: Progress) -> Estimate:
 
 def improve(bench: Bench, earlier: Estimate, search: bool, progress: Progress) -> Estimate:
     """Search for mechanisms, or else fit the standard set; then refit what exports can hold."""
+    start = bench.share_gains(earlier.full)
     standard = [m for m in bench.mechanisms if m.is_local() and m.standard]
     gains: Mapping[Site, float] = {}
     if search:
-        found = discover(bench, earlier.full, portion(progress, 0.0, 0.9))
+        found = discover(bench, start, portion(progress, 0.0, 0.9))
         full, gains = found.model, found.gains
     else:
-        full = _with_all(bench, earlier.full, standard, None, portion(progress, 0.0, 0.7))
+        own = [m for m in bench.mechanisms if m.name not in library()]
+        given = {
+            s: bench.whole_arm.neutral(s)
+            for s in arm_sites(bench, [m for m in own if not m.is_local()])
+        }
+        mechanisms = [*standard, *(mechanism for mechanism in own if mechanism.is_local())]
+        full = _with_all(bench, given | start, mechanisms, None, portion(progress, 0.0, 0.7))
         progress("Fitting the joints together", 0.7)
         full = polish(bench.whole_arm, full)
 

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from truetwin.arrays import Floats
 from truetwin.calibrate.bench import MOST_MOTION_S, Bench
+from truetwin.calibrate.doubts import parameter_spread, with_bands
 from truetwin.calibrate.estimate import Estimate, first_estimate, improve
 from truetwin.calibrate.limits import assumed_torque_limits, widen_limits
 from truetwin.calibrate.split import hold_out
@@ -14,7 +17,9 @@ from truetwin.progress import Progress, portion, silent
 from truetwin.robots.robot import Robot, compile_spec
 from truetwin.trials.threads import Threads
 from truetwin.twin.effect import to_effects
+from truetwin.twin.envelope import Envelope
 from truetwin.twin.export.mjcf import native_spec
+from truetwin.twin.mechanism import AnyMechanism
 from truetwin.twin.plain import position_actuators, replay_plain
 from truetwin.twin.scores import Validation, score
 from truetwin.twin.twin import Twin
@@ -36,6 +41,7 @@ def calibrate(
     recording: Recording,
     *,
     search: bool = True,
+    extra: Sequence[AnyMechanism] = (),
     seed: int = 0,
     workers: int | None = None,
     progress: Progress = silent,
@@ -46,27 +52,33 @@ def calibrate(
         raise LogError(f"The episodes of {recording.source} are too short to hold any motion out.")
 
     def as_twin(fit: Estimate, limits: Floats, episodes: Sequence[Episode]) -> Twin:
-        full, native = to_effects(fit.full, robot), to_effects(fit.native, robot)
+        full, native = to_effects(fit.full, robot, fit.gains), to_effects(fit.native, robot)
         assumed = assumed_torque_limits(robot, full, episodes)
         assumed_native = assumed_torque_limits(robot, native, episodes)
         return Twin(robot, full + assumed, limits, recording.channels, native + assumed_native)
 
     with Threads(workers) as threads:
         limits, _ = widen_limits(robot, fitted)
-        bench = Bench(robot, limits, fitted, threads)
+        bench = Bench(robot, limits, fitted, threads, extra)
         fit = first_estimate(bench, seed, portion(progress, 0.0, 0.15))
         fit = improve(bench, fit, search, portion(progress, 0.15, 0.6))
         progress("Testing on held-out motion", 0.6)
         trial = _validate(as_twin(fit, limits, fitted), held_out, workers)
 
         limits, notes = widen_limits(robot, recording.episodes)
-        bench = Bench(robot, limits, recording.episodes, threads)
-        fit = improve(bench, fit, search, portion(progress, 0.65, 1.0))
+        bench = Bench(robot, limits, recording.episodes, threads, extra)
+        fit = improve(bench, fit, search, portion(progress, 0.65, 0.93))
+        progress("Measuring the uncertainty", 0.93)
+        twin = as_twin(fit, limits, recording.episodes)
+        twin = replace(twin, uncertainty=parameter_spread(twin, bench.whole_arm))
+    seen = score(robot, held_out, twin.predict(held_out, workers=workers))
+    optimism = float(np.clip(trial.validation.after.arm.mae / max(seen.arm.mae, 1e-9), 1, 3))
+    travel = np.array([size.travel for size in bench.whole_arm.sizes])
+    twin = with_bands(twin, recording.episodes, optimism, travel)
     if recording.duration_s > MOST_MOTION_S:
         notes.append(f"The fit used {MOST_MOTION_S / 3600:g} hours, spread over the recording.")
-    twin = replace(
-        as_twin(fit, limits, recording.episodes), validation=trial.validation, notes=tuple(notes)
-    )
+    envelope = Envelope.of(recording.episodes)
+    twin = replace(twin, validation=trial.validation, notes=tuple(notes), envelope=envelope)
     return replace(trial, twin=twin)
 
 

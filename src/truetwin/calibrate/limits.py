@@ -53,7 +53,7 @@ def assumed_torque_limits(
     large_error = np.percentile(np.abs(errors), 99.9, axis=0)
     assumed = []
     for k, name in enumerate(robot.joint_names):
-        stock = _stock_torque_limit(robot, robot.joint_ids[k])
+        stock = stock_torque_limit(robot, robot.joint_ids[k])
         if (name, "torque_limit") not in present and np.isfinite(stock):
             used = present[name, "servo"]["gain"] * float(large_error[k])
             limit = {"limit": max(stock, _TORQUE_HEADROOM * used)}
@@ -61,7 +61,8 @@ def assumed_torque_limits(
     return tuple(assumed)
 
 
-def _stock_torque_limit(robot: Robot, joint: int) -> float:
+def stock_torque_limit(robot: Robot, joint: int) -> float:
+    """Return the most torque that the model gives the joint with this id; infinite if unstated."""
     model = robot.model
     limits = [model.jnt_actfrcrange[joint, 1]] if model.jnt_actfrclimited[joint] else []
     limits += [

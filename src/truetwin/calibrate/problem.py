@@ -72,12 +72,19 @@ class Problem:
         """Take the errors of these values as ordinary, and larger ones as outliers."""
         errors = self.errors(values)
         sizes, weights = np.abs(np.vstack(errors)), np.vstack(self._weights) + 1e-12
-        capped = np.minimum(sizes, np.quantile(sizes, 0.9, axis=0, weights=weights, method="inverted_cdf"))
+        capped = np.minimum(
+            sizes, np.quantile(sizes, 0.9, axis=0, weights=weights, method="inverted_cdf")
+        )
         usual = np.average(capped, axis=0, weights=weights)
         noise = np.maximum(_OUTLIER_FACTOR * usual, _FINEST_NOISE * self._travel)
         # The longer errors stay alike, the less they cancel within a piece.
-        scaled = [np.clip(e / noise, -1, 1) * np.sqrt(w) for e, w in zip(errors, self._weights, strict=True)]
-        frames = sum(np.sum(e.sum(axis=0) ** 2) for e in scaled) / (np.sum(np.vstack(scaled) ** 2) + 1e-30)
+        scaled = [
+            np.clip(e / noise, -1, 1) * np.sqrt(w)
+            for e, w in zip(errors, self._weights, strict=True)
+        ]
+        frames = sum(np.sum(e.sum(axis=0) ** 2) for e in scaled) / (
+            np.sum(np.vstack(scaled) ** 2) + 1e-30
+        )
         correlation_s = float(np.clip(frames / self._rate_hz, *_CORRELATION_S))
         return replace(self, noise=noise, correlation_s=correlation_s)
 
@@ -99,6 +106,11 @@ class Problem:
         """Return the robust loss, without the prior."""
         variation = self.vary(values)
         return float(variation.objective.losses(variation.start[None]).sum())
+
+    def prior_cost(self, values: Values) -> float:
+        """Return how unusual some values are."""
+        variation = self.vary(values)
+        return float(variation.space.prior_cost(variation.start))
 
     def loss_of_error(self, travels: float) -> float:
         """Return the loss that a small, steady error would cause at one typical joint."""
@@ -128,8 +140,14 @@ class Problem:
         """Weigh each frame by its speed: a joint at rest repeats itself, and a fast one is news."""
         speeds = [piece.activity[:, self.joints] / self._travel for piece in self.pieces]
         shares = [np.clip(speed, _SLOWEST, _FASTEST) for speed in speeds]
-        unit = _PER_OBSERVATION / max(self._rate_hz * self.correlation_s, 1) / np.vstack(shares).mean(axis=0)
-        return [s * unit * p.scored[:, self.joints] for s, p in zip(shares, self.pieces, strict=True)]
+        unit = (
+            _PER_OBSERVATION
+            / max(self._rate_hz * self.correlation_s, 1)
+            / np.vstack(shares).mean(axis=0)
+        )
+        return [
+            s * unit * p.scored[:, self.joints] for s, p in zip(shares, self.pieces, strict=True)
+        ]
 
     @cached_property
     def _rate_hz(self) -> float:

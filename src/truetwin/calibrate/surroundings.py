@@ -90,7 +90,9 @@ def joint_sizes(robot: Robot, pieces: Sequence[Piece], felt: Sequence[Floats]) -
     torque = np.maximum(_TYPICAL_ACCELERATION * travel * inertia, 3 * weight)
     shared = _arm_landmarks(robot, position)
     return [
-        JointSize(float(travel[k]), float(torque[k]), {"lowest": min(own), "highest": max(own), **shared})
+        JointSize(
+            float(travel[k]), float(torque[k]), {"lowest": min(own), "highest": max(own), **shared}
+        )
         for k, own in enumerate(np.array([position.min(axis=0), position.max(axis=0)]).T.tolist())
     ]
 

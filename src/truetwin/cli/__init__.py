@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import truetwin
-from truetwin.cli import demo, export, fit, inspect, replay
+from truetwin.cli import compare, demo, export, fit, inspect, probe, replay
 from truetwin.errors import TruetwinError
 
 app = typer.Typer(
@@ -19,7 +19,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for _command in (demo.demo, inspect.inspect, fit.fit, replay.replay, export.export):
+for _command in (
+    demo.demo,
+    inspect.inspect,
+    fit.fit,
+    replay.replay,
+    export.export,
+    probe.probe,
+    compare.compare,
+):
     app.command()(_command)
 
 

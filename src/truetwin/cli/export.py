@@ -12,6 +12,7 @@ def export(
     twin: flags.TwinPath,
     out: Annotated[str, typer.Option(metavar="FILE", help="The file to write.")],
     to: Annotated[str, typer.Option(metavar="FORMAT", help="mjcf, urdf or isaaclab.")] = "mjcf",
+    mechanism: flags.Mechanisms = None,
     force: flags.Force = False,
     json: flags.Json = False,
 ) -> None:
@@ -19,7 +20,7 @@ def export(
     from truetwin.report.errors import error_rows
     from truetwin.workflows.export import export
 
-    result = export(twin, out, to=to, force=force)
+    result = export(twin, out, to=to, mechanisms=mechanism or (), force=force)
     if json:
         print_json(result.to_dict())
         return

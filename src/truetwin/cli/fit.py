@@ -8,7 +8,10 @@ from truetwin.cli import flags
 from truetwin.cli.terminal import print_json, print_table, progress_bar, say
 
 if TYPE_CHECKING:
+    from truetwin.twin.twin import Twin
     from truetwin.workflows.fit import FitResult
+
+_MOST_STRETCHES = 5
 
 
 @flags.reads_logs
@@ -16,6 +19,10 @@ def fit(
     logs: flags.Logs,
     out: Annotated[str, typer.Option(metavar="FOLDER", help="Where the twin goes.")] = "twin",
     robot: flags.Robot = None,
+    search: Annotated[
+        bool, typer.Option(help="Search for mechanisms, or fit a fixed set in a third of the time.")
+    ] = True,
+    mechanism: flags.Mechanisms = None,
     seed: flags.Seed = 0,
     workers: flags.Workers = None,
     force: flags.Force = False,
@@ -31,6 +38,8 @@ def fit(
             out,
             robot=robot,
             options=options,
+            search=search,
+            mechanisms=mechanism or (),
             seed=seed,
             workers=workers,
             force=force,
@@ -42,6 +51,29 @@ def fit(
         print_fit(result)
 
 
+def _print_findings(twin: "Twin") -> None:
+    from truetwin.report.findings import describe_stretch, findings
+
+    if found := [f for f in findings(twin) if f.effect.held_out_gain is not None]:
+        say()
+        say("Found, with the share of the held-out loss that each removes:")
+        for finding in found:
+            say(finding.words, bullet=f"  {finding.effect.held_out_gain:4.0%}  ")
+    if twin.unexplained:
+        say()
+        say(
+            f"Stretches that nothing explains ({len(twin.unexplained)}; the report lists them all):"
+        )
+        for stretch in twin.unexplained[:_MOST_STRETCHES]:
+            say(describe_stretch(stretch, twin), bullet="  - ")
+    if vague := sum(not interval.determined for interval in twin.intervals.values()):
+        say()
+        say(
+            f"The logs leave {vague} of {len(twin.intervals)} parameters undetermined. The report"
+            " marks them, and `truetwin probe` designs a motion that teaches more."
+        )
+
+
 def print_fit(result: "FitResult") -> None:
     """Print what was read, the held-out errors, and where the twin is."""
     from truetwin.report.errors import TOOL_CAVEAT, error_rows, verdict
@@ -51,6 +83,7 @@ def print_fit(result: "FitResult") -> None:
     say(f"Read {size} ({logs.format}).")
     for note in result.twin.notes:
         say(note, bullet="  - ")
+    _print_findings(result.twin)
     say()
     say(f"Error on held-out motion ({len(validation.episodes)} episodes), free-running:")
     print_table(

@@ -21,6 +21,12 @@ Robot = Annotated[
         help="so101, panda, an MJCF or URDF file, or none. By default it is recognised.",
     ),
 ]
+Mechanisms = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--mechanism", metavar="FILE", help="A Python file of your own mechanisms. It is run."
+    ),
+]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Makes the run repeatable.")]
 Workers = Annotated[
     int | None, typer.Option(min=1, max=1024, metavar="N", help="Threads. By default, one a core.")

@@ -15,6 +15,10 @@ def replay(
     out: Annotated[
         str | None, typer.Option(metavar="FILE", help="Write the predictions as CSV.")
     ] = None,
+    bands: Annotated[
+        bool, typer.Option("--bands", help="Add 90% bands, and warn of motion unlike the fit's.")
+    ] = False,
+    mechanism: flags.Mechanisms = None,
     engine: Annotated[
         Literal["kernel", "mujoco"], typer.Option(help="MuJoCo is slower, and should agree.")
     ] = "kernel",
@@ -27,7 +31,17 @@ def replay(
     from truetwin.report.errors import TOOL_CAVEAT, error_rows
     from truetwin.workflows.replay import replay
 
-    result = replay(twin, logs, out, options=options, engine=engine, workers=workers, force=force)
+    result = replay(
+        twin,
+        logs,
+        out,
+        options=options,
+        bands=bands,
+        mechanisms=mechanism or (),
+        engine=engine,
+        workers=workers,
+        force=force,
+    )
     if json:
         print_json(result.to_dict())
         return
@@ -36,5 +50,11 @@ def replay(
     print_table(error_rows({"command": result.command_score, "twin": result.score}), left=2)
     if result.score.tool:
         say(TOOL_CAVEAT)
+    if coverage := result.coverage:
+        say(
+            "The 90% bands hold: "
+            + ", ".join(f"{name} {x:.0%}" for name, x in coverage.items())
+            + "."
+        )
     if result.file:
         say(f"Predictions, in the log's own units: {result.file}")

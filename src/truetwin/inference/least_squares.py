@@ -19,7 +19,9 @@ def first_probes(size: int) -> Floats:
     return _FIRST_PROBE * np.eye(size)
 
 
-def adapted_probes(objective: Objective, curvature: Floats, effect: float = _PROBE_EFFECT) -> Floats:
+def adapted_probes(
+    objective: Objective, curvature: Floats, effect: float = _PROBE_EFFECT
+) -> Floats:
     """Return differences along the cost's own axes: short across its valleys, long along them.
 
     Along a parameter's axis, the roughness of a stick-slip model would hide a valley's slope.

@@ -12,8 +12,8 @@ from truetwin.arrays import Floats
 class Parameter:
     """An unknown number.
 
-    With `low > 0` and no `centre` it is a positive scale: the prior is log-normal around `typical`. Otherwise
-    the prior is centred on `centre`, and `typical` is the distance that starts to matter.
+    With `low > 0` and no `centre` it is a positive scale, whose prior is log-normal around
+    `typical`. Otherwise the prior is around `centre`, and `typical` is a distance that matters.
     """
 
     unit: str

@@ -1,15 +1,16 @@
 """Choose a model's structure: add what gains on held-out data, and drop what no longer does."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from truetwin.inference.validation import HeldOut, gain_of
 
 Model = TypeVar("Model")
-Part = TypeVar("Part", bound=Hashable)
+Part = TypeVar("Part")  # hashable
 
 _MOST_ROUNDS = 4
+_RIVALS = 3
 _MISSES_A_ROUND = 2
 
 
@@ -35,7 +36,7 @@ class Structures(Protocol[Model, Part]):
         """Cross-validate a model."""
 
     def least_gain(self, part: Part, losses: HeldOut, joining: bool) -> float:
-        """Return the smallest gain on these losses that would justify a part joining, or staying."""
+        """Return the smallest gain on these losses that justifies a part joining, or staying."""
 
 
 @dataclass(frozen=True)
@@ -67,14 +68,23 @@ def _grow(structures: Structures[Model, Part], model: Model, barred: set[Part]) 
     if not leads:
         return model
     losses, misses = structures.held_out(model), 0
-    for part in leads:
-        richer = structures.add(model, part)
-        richer_losses = structures.held_out(richer)
+    # A lead can look best only because a rival for the same effect was slower to fit.
+    rivals = {part: _with(structures, model, part) for part in leads[:_RIVALS]}
+    ranked = sorted(rivals, key=lambda part: float(rivals[part][1].without_episode.sum()))
+    start = model
+    for part in [*ranked, *leads[_RIVALS:]]:
+        fresh = model is start and part in rivals
+        richer, richer_losses = rivals[part] if fresh else _with(structures, model, part)
         if gain_of(losses, richer_losses, structures.least_gain(part, losses, True)).proven:
             model, losses = richer, richer_losses
         elif (misses := misses + 1) == _MISSES_A_ROUND:
             break
     return model
+
+
+def _with(structures: Structures[Model, Part], model: Model, part: Part) -> tuple[Model, HeldOut]:
+    richer = structures.add(model, part)
+    return richer, structures.held_out(richer)
 
 
 def _prune(structures: Structures[Model, Part], model: Model) -> Found[Model, Part]:

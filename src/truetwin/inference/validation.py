@@ -52,7 +52,9 @@ def cross_validate(objective: Objective, optimum: Floats) -> HeldOut:
         for fold in np.unique(folds):
             # A straight step can leave a curved valley, so the other folds choose among several.
             options = [0, *range(first, first + len(_DAMPINGS))]
-            best = options[np.argmin(losses[folds != fold][:, options].sum(axis=0) + prior[options])]
+            best = options[
+                np.argmin(losses[folds != fold][:, options].sum(axis=0) + prior[options])
+            ]
             result[folds == fold] = losses[folds == fold, best]
             first += len(_DAMPINGS)
     return HeldOut(held_out[0], held_out[1], episodes)
@@ -67,7 +69,8 @@ def _moves(objective: Objective, optimum: Floats, slopes: Slopes, folds: Ints) -
     curvature, prior_pull = parts.curvature.sum(axis=0), optimum / space.prior_sd**2
     dampings = np.diag(curvature).max() * np.array(_DAMPINGS)
     return [
-        optimum + [newton_step(space, optimum, -pull - prior_pull, curvature - own, d) for d in dampings]
+        optimum
+        + [newton_step(space, optimum, -pull - prior_pull, curvature - own, d) for d in dampings]
         for pull, own in zip(pulls, parts.curvature, strict=True)
     ]
 

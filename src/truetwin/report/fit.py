@@ -8,6 +8,7 @@ import numpy as np
 
 from truetwin.calibrate.fit import Calibration
 from truetwin.report.errors import TOOL_CAVEAT, error_rows, verdict
+from truetwin.report.findings import describe_stretch, findings
 from truetwin.report.page import packed, render
 from truetwin.twin.export.native import left_out
 from truetwin.twin.twin import Twin
@@ -45,6 +46,8 @@ def render_fit(calibration: Calibration) -> str:
         left_out=left_out(twin),
         parameters=_parameter_rows(twin),
         worst=worst,
+        findings=[f for f in findings(twin) if f.effect.held_out_gain is not None],
+        unexplained=[describe_stretch(stretch, twin) for stretch in twin.unexplained],
         units=units,
         shown=shown,
         plots={
@@ -91,6 +94,7 @@ def _worst_stretches(calibration: Calibration) -> list[_Stretch]:
 
 def _parameter_rows(twin: Twin) -> list[dict[str, Any]]:
     rows: dict[tuple[int, str, str], dict[str, Any]] = {}
+    intervals = twin.intervals
     for effect in twin.effects:
         for key, unit in effect.units(twin.robot).items():
             row = rows.setdefault(
@@ -104,5 +108,9 @@ def _parameter_rows(twin: Twin) -> list[dict[str, Any]]:
                 },
             )
             text = f"{effect.values[key]:.3g}" + ("" if unit in (row["unit"], "1") else f" {unit}")
-            row["cells"][effect.joint] = f"({text})" if effect.assumed else text
+            text = f"({text})" if effect.assumed else text
+            row["cells"][effect.joint] = {
+                "text": text,
+                "interval": intervals.get(effect.label(key)),
+            }
     return [rows[key] for key in sorted(rows, key=lambda key: key[:2])]

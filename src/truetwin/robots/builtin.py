@@ -6,7 +6,9 @@ from functools import cache
 from importlib import resources
 
 import mujoco
+import numpy as np
 
+from truetwin.arrays import Floats
 from truetwin.robots.robot import Robot, spec_to_xml
 
 SO101_JOINTS = (
@@ -22,6 +24,10 @@ PANDA_JOINTS = (*(f"joint{k}" for k in range(1, 8)), "gripper")
 _ROBOTS = {"so101": (SO101_JOINTS, "gripperframe"), "panda": (PANDA_JOINTS, "pinch")}
 BUILTIN_NAMES = tuple(_ROBOTS)
 
+_REST = {
+    "so101": (0.0, -1.72, 1.6, 1.2, 0.0, -0.13),  # folded
+    "panda": (0.0, -0.785, 0.0, -2.356, 0.0, 1.571, 0.785, 0.04),
+}
 _ARM_SPACING_M = {"so101": 0.4, "panda": 1.2}
 
 # Patterns for the end of a joint's key; what comes before is its arm's prefix.
@@ -58,6 +64,14 @@ def builtin(name: str, prefixes: tuple[str, ...] = ("",)) -> Robot:
         xml = spec_to_xml(both)
     names = tuple(prefix + joint for prefix in prefixes for joint in joints)
     return Robot(name, xml, names, tuple(prefix + tool for prefix in prefixes))
+
+
+def rest_pose(robot: Robot) -> Floats | None:
+    """Return the pose in which a built-in robot usually waits."""
+    pose = _REST.get(robot.name, ())
+    if not pose or robot is not builtin(robot.name):
+        return None
+    return np.array(pose)
 
 
 def role_of(key: str, robot: str) -> tuple[str, str] | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from truetwin.robots.robot import Robot
 from truetwin.twin.kernel.layout import Settings, Site
-from truetwin.twin.mechanism import AnyMechanism
+from truetwin.twin.mechanism import AnyMechanism, Near
 from truetwin.twin.units import unit_at
 
 
@@ -17,11 +17,16 @@ class Effect:
     joint: str | None  # None for a mechanism of the whole arm
     values: Mapping[str, float]  # SI
     assumed: bool = False  # taken from the model, because the log says nothing about it
+    held_out_gain: float | None = None  # the share of cross-validated loss that it removes
 
     @property
     def name(self) -> str:
         """The mechanism's name."""
         return self.mechanism.name
+
+    def label(self, key: str) -> str:
+        """Return a value's name within the twin, such as "elbow_flex.servo.gain"."""
+        return f"{self.joint or 'arm'}.{self.name}.{key}"
 
     def site(self, robot: Robot) -> Site:
         """Return its place in a kernel."""
@@ -31,7 +36,13 @@ class Effect:
     def units(self, robot: Robot) -> dict[str, str]:
         """Return the unit of each value."""
         slides = self.joint is not None and robot.slides[robot.joint_names.index(self.joint)]
-        return {key: unit_at(p.unit, slides) for key, p in self.mechanism.parameters().items()}
+        # A mechanism of the whole arm knows one joint's position: the gripper's, which is last.
+        return {
+            key: unit_at(
+                p.unit, robot.slides[-1] if self.joint is None and isinstance(p, Near) else slides
+            )
+            for key, p in self.mechanism.parameters().items()
+        }
 
 
 def to_settings(effects: Iterable[Effect], robot: Robot) -> Settings:
@@ -39,7 +50,9 @@ def to_settings(effects: Iterable[Effect], robot: Robot) -> Settings:
     return {effect.site(robot): effect.values for effect in effects}
 
 
-def to_effects(settings: Settings, robot: Robot) -> tuple[Effect, ...]:
+def to_effects(
+    settings: Settings, robot: Robot, gains: Mapping[Site, float] | None = None
+) -> tuple[Effect, ...]:
     """Return one candidate's settings as effects, by joint and then in the order of acting."""
     last = len(robot.joint_names)
     order = sorted(
@@ -51,6 +64,7 @@ def to_effects(settings: Settings, robot: Robot) -> tuple[Effect, ...]:
             site.mechanism,
             None if site.joint is None else robot.joint_names[site.joint],
             {key: float(value) for key, value in settings[site].items()},
+            held_out_gain=(gains or {}).get(site),
         )
         for site in order
     )

@@ -56,6 +56,16 @@ class Validation(Record):
     """The exported MJCF, in plain MuJoCo."""
 
 
+class Stretch(Record):
+    """A stretch of a log that nothing in the twin explains."""
+
+    episode: str
+    joint: str
+    from_s: float
+    to_s: float
+    peak_error: float
+
+
 def score(robot: Robot, episodes: Sequence[Episode], predictions: Sequence[Floats]) -> Score:
     """Compare predictions, each (frames, joints), with the episodes' measurements."""
     measured, predicted = np.vstack([e.position for e in episodes]), np.vstack(predictions)

@@ -1,83 +1,49 @@
-"""A twin's folder: `twin.json`, and the robot's model under `robot/`."""
+"""A twin's folder: `twin.json`, `belief.json`, and the robot's model under `robot/`."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import mujoco
 import numpy as np
-from pydantic import Field, StrictFloat, StringConstraints, ValidationError
+from pydantic import ValidationError
 
 from truetwin import storage
 from truetwin.errors import TruetwinError, TwinError
+from truetwin.inference.parameter import Parameter
 from truetwin.logs.recording import Channel
 from truetwin.robots.files import MAX_ASSET_BYTES
 from truetwin.robots.robot import Robot
+from truetwin.twin.bands import SIGNS
+from truetwin.twin.custom import MechanismFiles, load_mechanisms
 from truetwin.twin.effect import Effect
-from truetwin.twin.mechanism import ArmMechanism
+from truetwin.twin.envelope import Envelope
+from truetwin.twin.mechanism import AnyMechanism, ArmMechanism
 from truetwin.twin.mechanisms import library
-from truetwin.twin.scores import Record, Validation
+from truetwin.twin.schema import (
+    Manifest,
+    StoredBelief,
+    StoredChannel,
+    StoredEffect,
+    StoredEnvelope,
+    StoredJoint,
+    StoredPrior,
+    StoredRobot,
+    StoredValue,
+)
 from truetwin.twin.twin import Twin
+from truetwin.twin.uncertainty import Interval, Uncertainty
 
 FORMAT_VERSION = 1
 MANIFEST = "twin.json"
+BELIEF = "belief.json"
 REPORT = "report.html"
 
 _KIND = "truetwin.twin"
 _MODEL = "robot.xml"
 _MAX_MANIFEST_BYTES = 64 * storage.MIB
-
-_FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
-
-
-class _Joint(Record):
-    name: str
-    low: float | None
-    high: float | None
-
-
-class _Robot(Record):
-    name: str
-    joints: list[_Joint] = Field(min_length=1)
-    tool_sites: list[str]
-    files: dict[_FileName, str]  # SHA-256 of each file under robot/
-
-
-class _Channel(Record):
-    name: str
-    joint: str
-    unit: str
-    scale: float
-    offset: float
-    range_ticks: int | None
-    slides: bool
-    flipped: bool
-
-
-class _Value(Record):
-    value: StrictFloat
-    unit: str
-
-
-class _Effect(Record):
-    name: str
-    joint: str | None
-    parameters: dict[str, _Value]
-    assumed: bool
-
-
-class _Manifest(Record):
-    format: str
-    version: int
-    robot: _Robot
-    step_s: float = Field(ge=1e-4, le=0.1)
-    channels: list[_Channel]
-    mechanisms: list[_Effect]
-    native_mechanisms: list[_Effect]
-    validation: Validation | None
-    notes: list[str]
 
 
 def write_twin(twin: Twin, folder: Path) -> None:
@@ -88,24 +54,32 @@ def write_twin(twin: Twin, folder: Path) -> None:
     for name, data in files.items():
         (folder / "robot" / name).write_bytes(data)
     limits = [[float(x) if np.isfinite(x) else None for x in pair] for pair in twin.limits]
-    manifest = _Manifest(
+    intervals, belief = {}, None
+    if twin.uncertainty:
+        intervals, belief = twin.intervals, _stored_belief(twin.uncertainty)
+        (folder / BELIEF).write_bytes(belief)
+    seen = twin.envelope and {key: row.tolist() for key, row in asdict(twin.envelope).items()}
+    manifest = Manifest(
         format=_KIND,
         version=FORMAT_VERSION,
-        robot=_Robot(
+        robot=StoredRobot(
             name=robot.name,
             joints=[
-                _Joint(name=name, low=low, high=high)
+                StoredJoint(name=name, low=low, high=high)
                 for name, (low, high) in zip(robot.joint_names, limits, strict=True)
             ],
             tool_sites=list(robot.tool_sites),
             files={name: storage.digest(data) for name, data in files.items()},
         ),
         step_s=twin.step_s,
-        channels=[_Channel(**asdict(channel)) for channel in twin.channels],
-        mechanisms=[_stored(effect, robot) for effect in twin.effects],
-        native_mechanisms=[_stored(effect, robot) for effect in twin.native_effects],
+        channels=[StoredChannel(**asdict(channel)) for channel in twin.channels],
+        mechanisms=[_stored(effect, robot, intervals) for effect in twin.effects],
+        native_mechanisms=[_stored(effect, robot, {}) for effect in twin.native_effects],
         validation=twin.validation,
+        envelope=StoredEnvelope(**seen) if seen else None,
+        unexplained=list(twin.unexplained),
         notes=list(twin.notes),
+        belief_sha256=storage.digest(belief) if belief else None,
     )
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
@@ -118,22 +92,34 @@ def files_of_twin(folder: Path) -> list[str]:
         names = list(_read_manifest(folder / MANIFEST).robot.files)
     except TwinError:  # A damaged twin can be replaced too.
         names = [file.name for file in folder.glob("robot/*")]
-    return [MANIFEST, REPORT, *(f"robot/{name}" for name in names)]
+    return [MANIFEST, BELIEF, REPORT, *(f"robot/{name}" for name in names)]
 
 
-def load_twin(path: str | os.PathLike[str]) -> Twin:
-    """Open a twin's folder, or its `twin.json`. No code in it is run."""
+def as_twin(twin: Twin | str | os.PathLike[str], mechanisms: MechanismFiles) -> Twin:
+    """Return a twin as it is, or else open it."""
+    return twin if isinstance(twin, Twin) else load_twin(twin, mechanisms=mechanisms)
+
+
+def load_twin(path: str | os.PathLike[str], *, mechanisms: MechanismFiles = ()) -> Twin:
+    """Open a twin's folder, or its `twin.json`. No code is run but the files in `mechanisms`."""
     file = Path(path) / MANIFEST if Path(path).is_dir() else Path(path)
     if not file.exists():
         raise TwinError(f"There is no twin at {path}: {file} does not exist. `fit` makes one.")
     manifest = _read_manifest(file)
+    known = library() | {mechanism.name: mechanism for mechanism in load_mechanisms(mechanisms)}
+    for entry in (*manifest.mechanisms, *manifest.native_mechanisms):
+        if entry.name not in known:
+            raise TwinError(
+                f"{file} has a mechanism {entry.name[:60]!r} that is not built in. If it is yours,"
+                " name its file with --mechanism; a twin never runs code by itself."
+            )
     try:
-        return _build(manifest, file.parent)
+        return _build(manifest, file.parent, known)
     except TruetwinError as error:
         raise TwinError(f"{file} cannot be used: {error} Restore it, or fit again.") from error
 
 
-def _read_manifest(file: Path) -> _Manifest:
+def _read_manifest(file: Path) -> Manifest:
     content = storage.read_json(file, _MAX_MANIFEST_BYTES, TwinError)
     if not isinstance(content, dict) or content.get("format") != _KIND:
         raise TwinError(f'{file} is not a twin: its "format" is not "{_KIND}".')
@@ -143,7 +129,7 @@ def _read_manifest(file: Path) -> _Manifest:
             f" {FORMAT_VERSION}. Upgrade truetwin."
         )
     try:
-        return _Manifest.model_validate(content)
+        return Manifest.model_validate(content)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(map(str, first["loc"]))
@@ -152,7 +138,7 @@ def _read_manifest(file: Path) -> _Manifest:
         ) from error
 
 
-def _build(manifest: _Manifest, folder: Path) -> Twin:
+def _build(manifest: Manifest, folder: Path, known: Mapping[str, AnyMechanism]) -> Twin:
     robot = _read_robot(manifest.robot, folder / "robot")
     bounds: Any = [(joint.low, joint.high) for joint in manifest.robot.joints]
     limits = np.array(bounds, dtype=float)
@@ -167,19 +153,56 @@ def _build(manifest: _Manifest, folder: Path) -> Twin:
     scores = (validation.before, validation.after, validation.exported) if validation else ()
     if any(tuple(score.joints) != robot.joint_names for score in scores):
         raise TwinError("its validation is of other joints than the robot's.")
+    if any(stretch.joint not in robot.joint_names for stretch in manifest.unexplained):
+        raise TwinError("an unexplained stretch names a joint that the robot lacks.")
     return Twin(
         robot,
-        _effects(manifest.mechanisms, robot),
+        _effects(manifest.mechanisms, robot, known),
         limits,
         channels,
-        _effects(manifest.native_mechanisms, robot) if manifest.native_mechanisms else (),
+        _effects(manifest.native_mechanisms, robot, known) if manifest.native_mechanisms else (),
         validation,
         tuple(manifest.notes),
         manifest.step_s,
+        _envelope(manifest.envelope, len(robot.joint_names)) if manifest.envelope else None,
+        _read_belief(folder / BELIEF, manifest.belief_sha256, len(robot.joint_names)),
+        tuple(manifest.unexplained),
     )
 
 
-def _read_robot(stored: _Robot, folder: Path) -> Robot:
+def _envelope(stored: StoredEnvelope, joints: int) -> Envelope:
+    rows = stored.model_dump()
+    if any(len(row) != joints for row in rows.values()):
+        raise TwinError("its envelope must have one value for each joint.")
+    return Envelope(**{key: np.array(row) for key, row in rows.items()})
+
+
+def _stored_belief(uncertainty: Uncertainty) -> bytes:
+    belief = StoredBelief(
+        priors={name: StoredPrior(**asdict(p)) for name, p in uncertainty.priors.items()},
+        covariance=uncertainty.covariance.tolist(),
+        band_weights=dict(zip(SIGNS, uncertainty.band_weights.T.tolist(), strict=True)),
+    )
+    return belief.model_dump_json().encode()
+
+
+def _read_belief(file: Path, digest: str | None, joints: int) -> Uncertainty | None:
+    if digest is None:
+        return None
+    data = storage.read_bytes(file, _MAX_MANIFEST_BYTES, TwinError)
+    if storage.digest(data) != digest:
+        raise TwinError(f"{file} has changed since the fit.")
+    try:
+        stored = StoredBelief.model_validate_json(data)
+        priors = {name: Parameter(**prior.model_dump()) for name, prior in stored.priors.items()}
+        weights = [stored.band_weights.get(sign, [0.0] * joints) for sign in SIGNS]
+        covariance = np.reshape(stored.covariance, (len(priors), len(priors)))
+        return Uncertainty(priors, covariance, np.reshape(weights, (len(SIGNS), joints)).T)
+    except ValueError as error:
+        raise TwinError(f"{file} is damaged.") from error
+
+
+def _read_robot(stored: StoredRobot, folder: Path) -> Robot:
     files = {}
     for name, digest in stored.files.items():
         files[name] = storage.read_bytes(folder / name, MAX_ASSET_BYTES, TwinError)
@@ -203,28 +226,40 @@ def _read_robot(stored: _Robot, folder: Path) -> Robot:
     return robot
 
 
-def _stored(effect: Effect, robot: Robot) -> _Effect:
-    units = effect.units(robot)
-    values = {k: _Value(value=float(v), unit=units[k]) for k, v in effect.values.items()}
-    return _Effect(name=effect.name, joint=effect.joint, parameters=values, assumed=effect.assumed)
+def _stored(effect: Effect, robot: Robot, intervals: Mapping[str, Interval]) -> StoredEffect:
+    values = {}
+    for key, unit in effect.units(robot).items():
+        interval = intervals.get(effect.label(key))
+        values[key] = StoredValue(
+            value=float(effect.values[key]),
+            unit=unit,
+            interval=(interval.low, interval.high) if interval else None,
+            determined=interval.determined if interval else None,
+        )
+    return StoredEffect(
+        name=effect.name,
+        joint=effect.joint,
+        parameters=values,
+        assumed=effect.assumed,
+        held_out_gain=effect.held_out_gain,
+    )
 
 
-def _effects(stored: Iterable[_Effect], robot: Robot) -> tuple[Effect, ...]:
+def _effects(
+    stored: Iterable[StoredEffect], robot: Robot, known: Mapping[str, AnyMechanism]
+) -> tuple[Effect, ...]:
     effects: dict[tuple[str, str | None], Effect] = {}
     for entry in stored:
         if (entry.name, entry.joint) in effects:
             raise TwinError(f"{entry.name} of {entry.joint} is listed twice.")
-        effects[entry.name, entry.joint] = _effect(entry, robot)
+        effects[entry.name, entry.joint] = _effect(entry, robot, known[entry.name])
     for joint in robot.joint_names:
         if ("servo", joint) not in effects:
             raise TwinError(f"{joint} has no servo.")
     return tuple(effects.values())
 
 
-def _effect(entry: _Effect, robot: Robot) -> Effect:
-    mechanism = library().get(entry.name)
-    if mechanism is None:
-        raise TwinError(f"it has a mechanism {entry.name!r} that this truetwin does not know.")
+def _effect(entry: StoredEffect, robot: Robot, mechanism: AnyMechanism) -> Effect:
     place = f"{entry.name} of {entry.joint or 'the arm'}"
     if entry.joint not in ((None,) if issubclass(mechanism, ArmMechanism) else robot.joint_names):
         raise TwinError(f"{place} does not fit the robot's joints.")
@@ -232,7 +267,7 @@ def _effect(entry: _Effect, robot: Robot) -> Effect:
     if set(entry.parameters) != set(declared):
         raise TwinError(f"{place} must have the parameters {', '.join(declared)}.")
     values = {key: entry.parameters[key].value for key in declared}
-    effect = Effect(mechanism, entry.joint, values, entry.assumed)
+    effect = Effect(mechanism, entry.joint, values, entry.assumed, entry.held_out_gain)
     for key, unit in effect.units(robot).items():
         if entry.parameters[key].unit != unit:
             raise TwinError(f"{key} in {place} must be in {unit}.")

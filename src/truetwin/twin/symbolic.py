@@ -203,6 +203,32 @@ def sin_cos(angle_rad: Value, terms: int = 11) -> tuple[Value, Value]:
     return 2 * sine * cosine, 1 - 2 * sine * sine
 
 
+def sin(angle_rad: Value) -> Value:
+    """Return the sine."""
+    return sin_cos(angle_rad)[0]
+
+
+def cos(angle_rad: Value) -> Value:
+    """Return the cosine."""
+    return sin_cos(angle_rad)[1]
+
+
+def exp(value: Value) -> Value:
+    """Return e to a power, which is held within ±30."""
+    small = clip(value, -30.0, 30.0) / 32
+    result: Value = 1.0
+    for k in range(12, 0, -1):
+        result = 1 + result * small / k
+    for _ in range(5):
+        result = result * result
+    return result
+
+
+def tanh(value: Value) -> Value:
+    """Return the hyperbolic tangent."""
+    return 1 - 2 / (exp(2 * value) + 1)
+
+
 def needed_by(outputs: Iterable[Value]) -> list[Symbol]:
     """Return every node that the outputs depend on, each after its operands."""
     found: dict[int, Symbol] = {}

@@ -1,7 +1,7 @@
 """The twin of one arm."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -10,16 +10,24 @@ import numpy as np
 
 from truetwin.arrays import Floats
 from truetwin.errors import TwinError
+from truetwin.inference.belief import Belief
 from truetwin.logs.recording import Channel, Episode
 from truetwin.robots.robot import Robot, compile_spec
 from truetwin.trials.threads import Threads
+from truetwin.twin.bands import signs_of_difficulty
 from truetwin.twin.effect import Effect, to_settings
+from truetwin.twin.envelope import Envelope
+from truetwin.twin.kernel.layout import Settings
 from truetwin.twin.runner import AttachedTwin
-from truetwin.twin.scores import Validation
+from truetwin.twin.scores import Stretch, Validation, tool_positions
 from truetwin.twin.simulator import Simulator
 from truetwin.twin.timeline import STEP_S, Timeline
+from truetwin.twin.uncertainty import Interval, Uncertainty
 
 Engine = Literal["kernel", "mujoco"]
+
+_ENSEMBLE = 16  # The third of these from either end lies one standard deviation out.
+_NEAR_SURFACE_M = 0.015
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +42,9 @@ class Twin:
     validation: Validation | None = field(default=None, repr=False)
     notes: tuple[str, ...] = field(default=(), repr=False)
     step_s: float = STEP_S
+    envelope: Envelope | None = field(default=None, repr=False)
+    uncertainty: Uncertainty | None = field(default=None, repr=False)
+    unexplained: tuple[Stretch, ...] = field(default=(), repr=False)
 
     @property
     def joint_names(self) -> tuple[str, ...]:
@@ -44,10 +55,31 @@ class Twin:
     def parameters(self) -> dict[str, float]:
         """Every value, by names such as "elbow_flex.servo.gain"."""
         return {
-            f"{effect.joint or 'arm'}.{effect.name}.{key}": value
+            effect.label(key): value
             for effect in self.effects
             for key, value in effect.values.items()
         }
+
+    @property
+    def intervals(self) -> dict[str, Interval]:
+        """The 95% interval of each fitted parameter."""
+        names, belief = self._belief
+        rows = zip(names, belief.intervals().tolist(), belief.determined.tolist(), strict=True)
+        return {name: Interval(low, high, sure) for name, (low, high), sure in rows}
+
+    def draws(self, count: int, seed: int = 0) -> dict[str, Floats]:
+        """Return joint draws of the fitted parameters from the belief, each (count,)."""
+        names, belief = self._belief
+        return dict(zip(names, belief.draws(count, np.random.default_rng(seed)).T, strict=True))
+
+    def sample(self, seed: int) -> "Twin":
+        """Return another twin that the logs support as well, for domain randomisation."""
+        drawn = {name: float(values[0]) for name, values in self.draws(1, seed).items()}
+        effects = tuple(
+            replace(e, values={key: drawn.get(e.label(key), own) for key, own in e.values.items()})
+            for e in self.effects
+        )
+        return replace(self, effects=effects, native_effects=(), validation=None)
 
     def predict(
         self, episodes: Sequence[Episode], *, engine: Engine = "kernel", workers: int | None = None
@@ -61,15 +93,8 @@ class Twin:
             return [self._predict_in_mujoco(episode) for episode in episodes]
         if engine != "kernel":
             raise TwinError(f"The engine is 'kernel' or 'mujoco', not {engine!r}.")
-        simulator = self._simulator
-        candidate = simulator.kernel.pack(to_settings(self.effects, self.robot))
-
-        def predict(episode: Episode) -> Floats:
-            run = simulator.prepare(Timeline.of(episode, self.step_s))
-            return simulator.kernel.rollout(candidate, run)[:, :, 0].astype(float)
-
-        with Threads(workers) as threads:
-            predictions = threads.map(predict, episodes)
+        settings = to_settings(self.effects, self.robot)
+        predictions = self.roll_out(settings, episodes, lambda x: x[:, :, 0].astype(float), workers)
         for episode, prediction in zip(episodes, predictions, strict=True):
             if not np.isfinite(prediction).all():
                 raise TwinError(
@@ -77,6 +102,12 @@ class Twin:
                     " units, and any values that were edited in twin.json."
                 )
         return predictions
+
+    def bands(self, episodes: Sequence[Episode]) -> list[Floats]:
+        """Return the half-width of the 90% band around each episode's prediction."""
+        signs = self.difficulty(episodes)
+        assert self.uncertainty is not None
+        return [np.sum(own * self.uncertainty.band_weights, axis=-1) for own in signs]
 
     def attach(self, model: mujoco.MjModel, *, prefix: str = "") -> AttachedTwin:
         """Make the arm in your own MuJoCo model move like the twin. The model is changed.
@@ -86,6 +117,60 @@ class Twin:
         """
         effects = [effect for effect in self.effects if not effect.mechanism.scene]
         return AttachedTwin(model, self.robot, effects, self.limits, self.step_s, prefix)
+
+    def roll_out(
+        self,
+        settings: Settings,
+        episodes: Sequence[Episode],
+        reduce: Callable[[Floats], Floats],
+        workers: int | None = None,
+    ) -> list[Floats]:
+        """Run candidates on the kernel, and reduce each episode's (frames, joints, candidates)."""
+        simulator = self._simulator
+        candidates = simulator.kernel.pack(settings)
+
+        def run(episode: Episode) -> Floats:
+            inputs = simulator.prepare(Timeline.of(episode, self.step_s))
+            return reduce(simulator.kernel.rollout(candidates, inputs))
+
+        with Threads(workers) as threads:
+            return threads.map(run, episodes)
+
+    def ensemble(self, count: int, seed: int = 0) -> Settings:
+        """Return draws from the belief, as candidates for `roll_out`."""
+        drawn = self.draws(count, seed)
+        return {
+            e.site(self.robot): {key: drawn.get(e.label(key), own) for key, own in e.values.items()}
+            for e in self.effects
+        }
+
+    def spread(self, episodes: Sequence[Episode]) -> list[Floats]:
+        """Return how far the belief's predictions scatter, as a standard deviation."""
+
+        def scatter(readings: Floats) -> Floats:
+            # From the inner draws only, so that one wild draw does not count.
+            ordered = np.sort(np.nan_to_num(readings, nan=1e3, posinf=1e3, neginf=-1e3), axis=-1)
+            return np.asarray((ordered[..., -3] - ordered[..., 2]) / 2, dtype=float)
+
+        return self.roll_out(self.ensemble(_ENSEMBLE), episodes, scatter)
+
+    def difficulty(self, episodes: Sequence[Episode]) -> list[Floats]:
+        """Return each episode's `bands.signs_of_difficulty`."""
+        height_m = self.parameters.get("arm.surface.height")
+        signs = []
+        for episode, spread in zip(episodes, self.spread(episodes), strict=True):
+            touching = np.zeros(len(spread), dtype=bool)
+            if height_m is not None:
+                tools = tool_positions(self.robot, episode.command_at(episode.time_s))
+                touching = tools[:, :, 2].min(axis=1) < height_m + _NEAR_SURFACE_M
+            signs.append(signs_of_difficulty(episode, spread, touching, self.robot.arm_joints))
+        return signs
+
+    @cached_property
+    def _belief(self) -> tuple[list[str], Belief]:
+        if self.uncertainty is None:
+            raise TwinError("This twin has no belief, because it was not made by `fit`.")
+        return self.uncertainty.belief(self.parameters)
 
     @cached_property
     def _simulator(self) -> Simulator:

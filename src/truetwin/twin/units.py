@@ -32,6 +32,17 @@ def unit_at(unit: str, slides: bool) -> str:
     return _DIMENSIONS[unit].on_slide if slides and unit in _DIMENSIONS else unit
 
 
+def scales_with_gain(unit: str) -> bool:
+    """Tell the quantities whose common scale positions alone cannot reveal."""
+    return unit in _DIMENSIONS and _DIMENSIONS[unit].torque == 1
+
+
+def per_gain_unit(unit: str) -> str | None:
+    """Return the unit of a torque-like quantity divided by its servo's gain."""
+    hinge = {"N m": "rad", "N m s/rad": "s", "kg m^2": "s^2", "N m/(rad s)": "1/s"}
+    return (hinge | {"N": "m", "N s/m": "s", "N/(m s)": "1/s"}).get(unit)
+
+
 def spell_position(value: float, slides: bool) -> str:
     """Write a joint position as people read it, in degrees or millimetres."""
     return f"{1000 * value:.1f} mm" if slides else f"{math.degrees(value):.1f}°"
@@ -44,11 +55,14 @@ class JointSize:
     travel: float  # 1 rad for a hinge; metres for a slide
     torque: float
     landmarks: Mapping[Landmark, float] = field(default_factory=dict)
+    gain: float | None = None  # of a joint with the same motor, where gravity has measured it
 
     def fit(self, parameter: Parameter) -> Parameter:
         """Return the parameter's range at this joint."""
         if not isinstance(parameter, Relative | Near):
             return parameter
+        if self.gain and isinstance(parameter, Relative) and parameter.unit == "N m/rad":
+            return Parameter(parameter.unit, self.gain / 3, self.gain * 3, self.gain)
         dimension = _DIMENSIONS.get(parameter.unit, _Dimension("", 0, 0))
         size = self.travel**dimension.travel * self.torque**dimension.torque
         centre = self.landmarks[parameter.landmark] if isinstance(parameter, Near) else 0.0

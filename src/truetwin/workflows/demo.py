@@ -11,7 +11,7 @@ from truetwin.logs.recording import Episode
 from truetwin.progress import Progress, portion, silent
 from truetwin.robots.builtin import SO101_JOINTS
 from truetwin.twin.store import files_of_twin
-from truetwin.workflows.fit import FitResult, fit_logs, write_fit
+from truetwin.workflows.fit import FitResult, fit, write_fit
 from truetwin.worlds.standin import StandInArm, varied_motions
 
 SIMULATED = "This data is simulated: it comes from a stand-in SO-101 with hidden faults."
@@ -42,13 +42,13 @@ def demo(
 
     with tempfile.TemporaryDirectory() as scratch:
         write_logs(Path(scratch))
-        fitting = portion(progress, 0.2, 1.0)
-        calibration, inspection = fit_logs(scratch, None, None, seed, workers, fitting)
-    twin = replace(calibration.twin, notes=(SIMULATED, *calibration.twin.notes))
+        result = fit(scratch, seed=seed, workers=workers, progress=portion(progress, 0.2, 1.0))
+    twin = replace(result.twin, notes=(SIMULATED, *result.twin.notes))
+    calibration = replace(result.calibration, twin=twin)
     with storage.publish_folder(folder, force, _files_of_demo) as draft:
-        write_fit(replace(calibration, twin=twin), draft)
+        write_fit(calibration, draft)
         write_logs(draft / "logs")
-    return FitResult(twin, calibration.validation, inspection, folder)
+    return FitResult(calibration, result.logs, folder)
 
 
 def _files_of_demo(folder: Path) -> list[str]:

@@ -7,10 +7,11 @@ from typing import Any
 
 from truetwin import storage
 from truetwin.errors import TwinError
+from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.export import FORMATS
 from truetwin.twin.export.native import MARK, left_out
 from truetwin.twin.scores import Score
-from truetwin.twin.store import load_twin
+from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
 
 _is_export = storage.marked_by(MARK.encode())
@@ -44,6 +45,7 @@ def export(
     out: str | os.PathLike[str],
     *,
     to: str = "mjcf",
+    mechanisms: MechanismFiles = (),
     force: bool = False,
 ) -> ExportResult:
     """Write the part of a twin that the format can express. Meshes go in a folder beside it."""
@@ -51,7 +53,7 @@ def export(
         raise TwinError(f"Cannot export to {to!r}. Choose from {', '.join(FORMATS)}.")
     file = Path(out)
     storage.check_output(file, force, _is_export)
-    twin = twin if isinstance(twin, Twin) else load_twin(twin)
+    twin = as_twin(twin, mechanisms)
     # With the suffix in its name, twin.xml and twin.urdf do not replace each other's meshes.
     folder = file.with_name(f"{file.name.replace('.', '_')}_assets")
     exported = FORMATS[to](twin, folder.name)

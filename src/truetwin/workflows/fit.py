@@ -1,14 +1,16 @@
 """`fit`: from logs to a twin's folder."""
 
 import os
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from truetwin import storage
 from truetwin.calibrate.fit import Calibration, calibrate
 from truetwin.progress import Progress, silent
+from truetwin.report.findings import findings
 from truetwin.report.fit import render_fit
+from truetwin.twin.custom import MechanismFiles, load_mechanisms
 from truetwin.twin.scores import Validation
 from truetwin.twin.store import REPORT, files_of_twin, write_twin
 from truetwin.twin.twin import Twin
@@ -27,13 +29,23 @@ MODEL_FREE = (
 class FitResult:
     """A twin, how good it is, and what it was made from."""
 
-    twin: Twin
-    validation: Validation
+    calibration: Calibration = field(repr=False)
     logs: Inspection
     folder: Path | None
 
+    @property
+    def twin(self) -> Twin:
+        """The twin, fitted to all the logs."""
+        return self.calibration.twin
+
+    @property
+    def validation(self) -> Validation:
+        """Its errors on held-out motion."""
+        return self.calibration.validation
+
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
+        intervals = self.twin.intervals
         return {
             "twin": self.folder and str(self.folder),
             "report": self.folder and str(self.folder / REPORT),
@@ -41,9 +53,17 @@ class FitResult:
             "episodes": self.logs.episodes,
             "frames": self.logs.frames,
             "held_out": self.validation.model_dump(),
-            "mechanisms": [
-                {"name": effect.name, "joint": effect.joint, "parameters": dict(effect.values)}
+            "mechanisms": [finding.to_dict() for finding in findings(self.twin)],
+            "unexplained": [stretch.model_dump() for stretch in self.twin.unexplained],
+            "parameters": [
+                {
+                    "name": effect.label(key),
+                    "value": effect.values[key],
+                    "unit": unit,
+                    **asdict(intervals[effect.label(key)]),
+                }
                 for effect in self.twin.effects
+                for key, unit in effect.units(self.twin.robot).items()
                 if not effect.assumed
             ],
             "notes": list(self.twin.notes),
@@ -57,6 +77,8 @@ def fit(
     *,
     robot: str | os.PathLike[str] | None = None,
     options: LogOptions | None = None,
+    search: bool = True,
+    mechanisms: MechanismFiles = (),
     seed: int = 0,
     workers: int | None = None,
     force: bool = False,
@@ -66,22 +88,7 @@ def fit(
     folder = None if out is None else Path(out)
     if folder:
         storage.check_output(folder, force, files_of_twin, folder=True)
-    calibration, inspection = fit_logs(logs, robot, options, seed, workers, progress)
-    if folder:
-        with storage.publish_folder(folder, force, files_of_twin) as draft:
-            write_fit(calibration, draft)
-    return FitResult(calibration.twin, calibration.validation, inspection, folder)
-
-
-def fit_logs(
-    logs: Paths,
-    robot: str | os.PathLike[str] | None,
-    options: LogOptions | None,
-    seed: int,
-    workers: int | None,
-    progress: Progress,
-) -> tuple[Calibration, Inspection]:
-    """Read, check and fit, writing nothing."""
+    extra = load_mechanisms(mechanisms)
     progress("Reading the logs", 0.0)
     opened = open_logs(logs, options, robot)
     inspection, recording = examine(opened)
@@ -92,9 +99,21 @@ def fit_logs(
         else MODEL_FREE,
         *inspection.unit_notes,
     ]
-    calibration = calibrate(opened.robot, recording, seed=seed, workers=workers, progress=progress)
+    calibration = calibrate(
+        opened.robot,
+        recording,
+        search=search,
+        extra=extra,
+        seed=seed,
+        workers=workers,
+        progress=progress,
+    )
     twin = replace(calibration.twin, notes=(*notes, *calibration.twin.notes))
-    return replace(calibration, twin=twin), inspection
+    result = FitResult(replace(calibration, twin=twin), inspection, folder)
+    if folder:
+        with storage.publish_folder(folder, force, files_of_twin) as draft:
+            write_fit(result.calibration, draft)
+    return result
 
 
 def write_fit(calibration: Calibration, folder: Path) -> None:

@@ -4,9 +4,8 @@ It shares no code with the twin's mechanisms, and differs from them on purpose: 
 its servos act on their quantised encoders, and its friction follows other laws.
 """
 
-import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import mujoco
 import numpy as np
@@ -18,32 +17,57 @@ from truetwin.robots.builtin import builtin
 RATE_HZ = 50.0
 
 _STEP_S = 0.002
-_STEPS_PER_FRAME = round(1 / RATE_HZ / _STEP_S)
 _TICK_RAD = math.tau / 4096
 _CENTRE = np.array([0.0, -0.3, 0.3, 0.4, 0.0, 0.7])
 _REACH = np.array([0.9, 0.7, 0.7, 0.8, 1.2, 0.6])
 
 
+def _each(value: float) -> Floats:
+    return field(default_factory=lambda: np.full(6, value))
+
+
 @dataclass(frozen=True)
 class Faults:
-    """How the arm differs from its maker's model. Each is one SI value a joint."""
+    """How the arm differs from its maker's model. Arrays have one SI value a joint."""
 
     gain: Floats
     back_emf: Floats
     rotor_inertia: Floats
     latency_s: Floats
-    top_speed: Floats
     coulomb: Floats
-    gear_loss: Floats  # friction as a share of the motor's torque
-    breakaway: Floats  # extra friction at rest, as a share
+    gear_loss: Floats = _each(0.0)  # friction as a share of the motor's torque
+    breakaway: Floats = _each(0.0)  # extra friction at rest, as a share
+    top_speed: Floats = _each(math.inf)
+    top_torque: Floats = _each(math.inf)
+    smoothing_s: Floats = _each(0.0)
+    integral_gain: Floats = _each(0.0)
+    bias: Floats = _each(0.0)
+    creep: Floats = _each(0.0)  # of the bias, per second
+    play: Floats = _each(0.0)  # between the gears and the logged position
+    lowest: Floats = _each(-math.inf)
+    highest: Floats = _each(math.inf)
+    density: Floats = _each(1.0)  # of each joint's link, against the model's
+    payload_kg: float = 0.0
+    table_m: float | None = None  # which only the fingertip touches
+
+    @classmethod
+    def plain(cls, seed: int) -> "Faults":
+        """Draw an arm with ordinary servos: a delay and dry friction, and nothing else."""
+        rng = np.random.default_rng([seed, 0])
+        ranges = [(11, 22), (0.6, 1.1), (0.012, 0.03), (0.012, 0.035), (0.06, 0.16)]
+        gain, back_emf, inertia, latency_s, coulomb = (rng.uniform(*ends, 6) for ends in ranges)
+        return cls(gain, back_emf, inertia, np.round(latency_s / _STEP_S) * _STEP_S, coulomb)
 
     @classmethod
     def draw(cls, seed: int) -> "Faults":
         """Draw an arm much like the real ones."""
-        rng = np.random.default_rng([seed, 0])
-        ranges = [(11, 22), (0.6, 1.1), (0.012, 0.03), (0.012, 0.035)]
-        ranges += [(2.2, 3.2), (0.06, 0.16), (0.1, 0.25), (0.05, 0.25)]
-        return cls(*(rng.uniform(low, high, 6) for low, high in ranges))
+        rng = np.random.default_rng([seed, 2])
+        return replace(
+            cls.plain(seed),
+            gear_loss=rng.uniform(0.1, 0.25, 6),
+            breakaway=rng.uniform(0.05, 0.25, 6),
+            top_speed=rng.uniform(2.2, 3.2, 6),
+        )
 
 
 class StandInArm:
@@ -51,33 +75,82 @@ class StandInArm:
 
     def __init__(self, seed: int, faults: Faults | None = None) -> None:
         self.faults = faults or Faults.draw(seed)
-        self._model = model = copy.copy(builtin("so101").model)
-        model.opt.timestep = _STEP_S
-        flags = mujoco.mjtDisableBit
-        model.opt.disableflags |= flags.mjDSBL_CONTACT | flags.mjDSBL_ACTUATION
-        model.dof_damping, model.dof_armature = self.faults.back_emf, self.faults.rotor_inertia
-        model.dof_solimp[:, :2], model.dof_solref[:, 0] = 0.9999, 2 * _STEP_S
-        mujoco.mj_setConst(model, mujoco.MjData(model))
+        self._model = _build(self.faults)
 
-    def record(self, name: str, command: Floats) -> Episode:
-        """Send (frames, 6) commands at `RATE_HZ`, starting at rest at the first."""
+    def record(self, name: str, command: Floats, rate_hz: float = RATE_HZ) -> Episode:
+        """Send (frames, 6) commands, starting at rest at the first."""
         model, faults, data = self._model, self.faults, mujoco.MjData(self._model)
-        data.qpos = goal = command[0]
-        steps = np.arange(len(command) * _STEPS_PER_FRAME)[:, None]
-        arrived = np.maximum(steps - np.round(faults.latency_s / _STEP_S), 0) // _STEPS_PER_FRAME
-        received = np.take_along_axis(command, arrived.astype(int), axis=0)
-        reach = faults.top_speed * _STEP_S
-        readings = np.empty_like(received)
-        for step, wanted in enumerate(received):
-            readings[step] = np.round(data.qpos / _TICK_RAD) * _TICK_RAD
-            goal = np.minimum(np.maximum(wanted, goal - reach), goal + reach)
-            data.qfrc_applied = torque = faults.gain * (goal - readings[step])
-            at_rest = np.exp(-np.abs(data.qvel) / 0.08)
+        time_s = np.arange(len(command)) / rate_hz
+        frame_steps = np.round(time_s / _STEP_S).astype(int)
+        goals = self._goals(command, frame_steps)
+        data.qpos = shown = np.clip(command[0], faults.lowest, faults.highest)
+        wound, readings = np.zeros(6), np.empty_like(goals)
+        position, speed, slack = data.qpos, data.qvel, faults.play / 2
+        for step, goal in enumerate(goals):
+            readings[step] = shown = np.minimum(
+                np.maximum(shown, position - slack), position + slack
+            )
+            error = goal - np.rint(position / _TICK_RAD) * _TICK_RAD
+            wound += faults.integral_gain * _STEP_S * error
+            torque = np.minimum(
+                np.maximum(faults.gain * error + wound, -faults.top_torque), faults.top_torque
+            )
             sliding = faults.coulomb + faults.gear_loss * np.abs(torque)
-            model.dof_frictionloss = sliding * (1 + faults.breakaway * at_rest)
+            model.dof_frictionloss = sliding * (
+                1 + faults.breakaway * np.exp(np.abs(speed) / -0.08)
+            )
+            data.qfrc_applied = torque
             mujoco.mj_step(model, data)
-        time_s = np.arange(len(command)) / RATE_HZ
-        return Episode(name, time_s, readings[::_STEPS_PER_FRAME], time_s, command)
+        logged = np.rint(readings[frame_steps] / _TICK_RAD) * _TICK_RAD
+        return Episode(name, time_s, logged, time_s, command)
+
+    def _goals(self, command: Floats, frame_steps: Floats) -> Floats:
+        """Return what the firmware aims for at each step: late, slewed and smoothed."""
+        faults, steps = self.faults, np.arange(frame_steps[-1] + 1)[:, None]
+        sent = np.searchsorted(frame_steps, steps - np.round(faults.latency_s / _STEP_S), "right")
+        goals = np.take_along_axis(command, np.maximum(sent - 1, 0), axis=0)
+        for joint in np.flatnonzero(np.isfinite(faults.top_speed) | (faults.smoothing_s > 0)):
+            reach = faults.top_speed[joint] * _STEP_S
+            keep = math.exp(-_STEP_S / max(faults.smoothing_s[joint], 1e-9))
+            slewed = smoothed = float(goals[0, joint])
+            for step, wanted in enumerate(goals[:, joint].tolist()):
+                slewed = min(max(wanted, slewed - reach), slewed + reach)
+                goals[step, joint] = smoothed = keep * smoothed + (1 - keep) * slewed
+        return np.asarray(goals + faults.bias + faults.creep * steps * _STEP_S)
+
+
+def _build(faults: Faults) -> mujoco.MjModel:
+    spec = builtin("so101").spec()
+    spec.option.timestep = _STEP_S
+    spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ACTUATION
+    for geom in spec.geoms:
+        geom.contype = geom.conaffinity = 0
+    tool = spec.site("gripperframe")
+    tip = tool.parent.add_body(pos=tool.pos)
+    tip.add_geom(
+        type=mujoco.mjtGeom.mjGEOM_SPHERE,
+        size=[1e-3, 0, 0],
+        mass=faults.payload_kg,
+        friction=[0.3, 0, 0],
+    )
+    if faults.table_m is not None:
+        plane = mujoco.mjtGeom.mjGEOM_PLANE
+        spec.worldbody.add_geom(
+            type=plane, size=[0, 0, 1], pos=[0, 0, faults.table_m - 1e-3], friction=[0.3, 0, 0]
+        )
+    model = spec.compile()
+    model.dof_damping, model.dof_armature = faults.back_emf, faults.rotor_inertia
+    model.body_mass[model.jnt_bodyid] *= faults.density
+    model.body_inertia[model.jnt_bodyid] *= faults.density[:, None]
+    model.jnt_range[:, 0] = np.maximum(model.jnt_range[:, 0], faults.lowest)
+    model.jnt_range[:, 1] = np.minimum(model.jnt_range[:, 1], faults.highest)
+    for solimp, solref in (
+        (model.dof_solimp, model.dof_solref),
+        (model.jnt_solimp, model.jnt_solref),
+    ):
+        solimp[:, :2], solref[:, 0] = 0.9999, 2 * _STEP_S
+    mujoco.mj_setConst(model, mujoco.MjData(model))
+    return model
 
 
 def varied_motions(seed: int, count: int, seconds: float = 12.0) -> list[Floats]:

@@ -28,5 +28,7 @@ class Surface(ArmMechanism):
         push = self.stiffness * maximum(self.height - arm.tool_position_m[2], 0.0)
         moved_m = jacobian[:2] @ arm.velocity * arm.joints[0].step_s
         drag = np.array([self.drag_x, self.drag_y]) - moved_m * self.stiffness
-        self.drag_x, self.drag_y = drag * minimum(self.friction * push / sqrt(drag @ drag + 1e-12), 1.0)
+        self.drag_x, self.drag_y = drag * minimum(
+            self.friction * push / sqrt(drag @ drag + 1e-12), 1.0
+        )
         return torque + np.array([self.drag_x, self.drag_y, push]) @ jacobian

@@ -1,0 +1,39 @@
+"""What several benchmarks share."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from truetwin.calibrate.fit import Calibration, calibrate
+from truetwin.logs.recording import Episode, Recording
+from truetwin.robots.builtin import builtin
+
+SHARED = Path(os.environ.get("TRUETWIN_SHARED", Path(__file__).parents[2] / "shared"))
+
+
+def row(what: str, measured: str, bar: str = "", met: bool | None = None) -> None:
+    """Print one figure beside its bar."""
+    verdict = {None: "", True: "met", False: "MISSED"}[None if met is None else bool(met)]
+    print(f"{what:<58}{measured:>24}  {bar:<22}{verdict}".rstrip(), flush=True)
+
+
+def cpu_seconds(job: Callable[[], Any]) -> float:
+    """Return the CPU time of a job, over all its threads."""
+    start = time.process_time()
+    job()
+    return time.process_time() - start
+
+
+def fit_so101(episodes: Sequence[Episode], **options: Any) -> Calibration:
+    """Fit episodes of a stand-in arm on one thread."""
+    robot = builtin("so101")
+    return calibrate(robot, Recording(robot.joint_names, tuple(episodes), ()), workers=1, **options)
+
+
+def in_parallel(job: Callable[[int], Any], seeds: Sequence[int]) -> list[Any]:
+    """Run a job for each seed, one process a core."""
+    with ProcessPoolExecutor() as pool:
+        return list(pool.map(job, seeds))

@@ -1,0 +1,134 @@
+"""What a fit does not know: its parameters' spread, its bands, and what it cannot explain."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from truetwin.arrays import Bools, Floats
+from truetwin.calibrate.problem import Problem
+from truetwin.calibrate.stalls import near_in_time, stalls
+from truetwin.inference.belief import covariance_at
+from truetwin.logs.recording import Episode
+from truetwin.twin.bands import LEVEL, SIGNS
+from truetwin.twin.effect import Effect
+from truetwin.twin.scores import Stretch
+from truetwin.twin.twin import Twin
+from truetwin.twin.uncertainty import Uncertainty
+
+_BAND_SAMPLES = 30_000
+_STOP_RESOLUTION = 5e-4  # of the travel: a stop is read through one encoder step, however often
+_FAR_OUTSIDE = 4.0  # half-widths of the band
+_NOTICEABLE = 0.01  # of the travel
+_LASTING_S, _SAME_EVENT_S = 0.15, 1.0
+_MOST_STRETCHES = 30
+
+
+def parameter_spread(twin: Twin, problem: Problem) -> Uncertainty:
+    """Return the twin's uncertainty, with bands of no width yet."""
+    effects = [effect for effect in twin.effects if not effect.assumed]
+    values = {effect.site(twin.robot): dict(effect.values) for effect in effects}
+    variation = problem.with_noise_of(values).vary(values)
+    space, point = variation.space, variation.start
+    keys = [(effect, key) for effect in effects for key in effect.values]
+    best = space.values(point)
+    floors = np.array([_least_doubt(twin, problem, *each) for each in keys])
+    floor_sd = np.minimum(space.coordinates(best + floors) - point, space.prior_sd)
+    return Uncertainty(
+        {effect.label(key): problem.ranges(effect.site(twin.robot))[key] for effect, key in keys},
+        covariance_at(variation.objective, point) + np.diag(floor_sd**2),
+        np.zeros((len(twin.joint_names), len(SIGNS))),
+    )
+
+
+def _least_doubt(twin: Twin, problem: Problem, effect: Effect, key: str) -> float:
+    """Return the standard deviation that no amount of data removes.
+
+    A twin moves in whole time steps and a real arm does not. That blurs its timing by a fraction
+    of a step, and its inertia by the damping over that time.
+    """
+    blur_s = twin.step_s / 4
+    if effect.name in ("delay", "lag"):
+        return blur_s
+    if effect.name == "armature":
+        return blur_s * twin.parameters[f"{effect.joint}.damping.coefficient"]
+    if effect.name.endswith("_stop") and effect.joint and key == "position":
+        return _STOP_RESOLUTION * problem.sizes[twin.joint_names.index(effect.joint)].travel
+    return 0.0
+
+
+def with_bands(twin: Twin, episodes: Sequence[Episode], optimism: float, travel: Floats) -> Twin:
+    """Fit the bands to the twin's errors, and list the stretches that lie far outside them.
+
+    `optimism` is how much larger errors are on motion that was not fitted.
+    """
+    assert twin.uncertainty is not None
+    predictions = twin.predict(episodes)
+    signs = twin.difficulty(episodes)
+    errors = [np.abs(p - e.position) for p, e in zip(predictions, episodes, strict=True)]
+    held = stalls(episodes, twin.robot)
+    rows = slice(None, None, max(sum(map(len, errors)) // _BAND_SAMPLES, 1))
+    sizes, sample = np.vstack(errors)[rows], np.vstack(signs)[rows]
+    weights = optimism * _band_weights(sample, sizes, twin.robot.arm_joints & ~twin.robot.slides)
+
+    stretches = []
+    for episode, error, own, stalled in zip(episodes, errors, signs, held, strict=True):
+        ordinary = np.maximum(_FAR_OUTSIDE * np.sum(own * weights, axis=-1), _NOTICEABLE * travel)
+        stretches += _stretches(twin, episode, error, (error > ordinary) & ~stalled, travel)
+    stretches.sort(key=lambda pair: -pair[0])
+    return replace(
+        twin,
+        uncertainty=replace(twin.uncertainty, band_weights=weights),
+        unexplained=tuple(stretch for _, stretch in stretches[:_MOST_STRETCHES]),
+    )
+
+
+def _band_weights(signs: Floats, errors: Floats, alike: Bools) -> Floats:
+    """Return (joints, signs). Joints that are `alike` lend each other their rare, hard frames."""
+    weights = np.array([_quantile_fit(signs[:, k], errors[:, k]) for k in range(len(alike))])
+    if alike.sum() > 1:
+        pooled = _quantile_fit(signs[:, alike].reshape(-1, len(SIGNS)), errors[:, alike].ravel())
+        weights[alike] = (weights[alike] + pooled) / 2
+    ratios = errors / np.maximum(np.sum(signs * weights, axis=-1), 1e-12)
+    return np.asarray(weights * np.quantile(ratios, LEVEL, axis=0)[:, None])
+
+
+def _quantile_fit(signs: Floats, errors: Floats) -> Floats:
+    """Find weights of zero or more whose sum of signs is the errors' `LEVEL` quantile."""
+    unit = max(float(np.quantile(errors, LEVEL)), 1e-6)
+    sizes = np.sqrt(np.mean(signs**2, axis=0)) + 1e-12
+    columns, wanted, softness = signs / sizes, errors / unit, 0.05
+
+    def pinball(weights: Floats) -> tuple[float, Floats]:
+        over = (wanted - columns @ weights) / softness
+        loss = softness * np.mean(np.logaddexp(0, over) - (1 - LEVEL) * over)
+        return float(loss), columns.T @ (1 - LEVEL - expit(over)) / len(wanted)
+
+    start = np.where(sizes > 1e-9, 0.1, 0.0)
+    bounds = [(0.02, None), *[(0.0, None)] * (len(start) - 1)]  # A band never closes entirely.
+    return np.asarray(minimize(pinball, start, jac=True, bounds=bounds).x * unit / sizes)
+
+
+def _stretches(
+    twin: Twin, episode: Episode, error: Floats, outside: Bools, travel: Floats
+) -> list[tuple[float, Stretch]]:
+    """Return an episode's unexplained events, each with a size to rank it by."""
+    time_s, any_outside = episode.time_s - episode.time_s[0], np.asarray(outside.any(axis=1))
+    joined = near_in_time(time_s, any_outside, _SAME_EVENT_S / 2, _SAME_EVENT_S / 2)
+    found = []
+    for first, stop in np.flatnonzero(np.diff(joined, prepend=False, append=False)).reshape(-1, 2):
+        rows = first + np.flatnonzero(any_outside[first:stop])
+        if len(rows) and time_s[rows[-1]] - time_s[rows[0]] >= _LASTING_S:
+            excess = np.where(outside[rows], error[rows], 0.0)
+            joint = int(np.argmax((excess / travel).sum(axis=0)))
+            stretch = Stretch(
+                episode=episode.name,
+                joint=twin.joint_names[joint],
+                from_s=time_s[rows[0]],
+                to_s=time_s[rows[-1]],
+                peak_error=excess[:, joint].max(),
+            )
+            found.append((float((excess / travel).sum()), stretch))
+    return found

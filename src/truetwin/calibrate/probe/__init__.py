@@ -1,0 +1,1 @@
+"""Design the motion that is expected to teach the most about an arm."""

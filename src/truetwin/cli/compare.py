@@ -1,0 +1,37 @@
+"""`truetwin compare`."""
+
+from typing import Annotated
+
+import typer
+
+from truetwin.cli import flags
+from truetwin.cli.terminal import print_json, print_table, say
+
+
+def compare(
+    first: Annotated[str, typer.Argument(metavar="A", help="The earlier twin.")],
+    second: Annotated[str, typer.Argument(metavar="B", help="The later twin.")],
+    mechanism: flags.Mechanisms = None,
+    seed: flags.Seed = 0,
+    json: flags.Json = False,
+) -> None:
+    """Say what changed between two twins, beyond their uncertainty."""
+    from truetwin.workflows.compare import compare
+
+    result = compare(first, second, mechanisms=mechanism or (), seed=seed)
+    if json:
+        print_json(result.to_dict())
+        return
+    say("RMS difference on the same commands, in mrad (mm for slides):")
+    rows = [
+        [j.joint, f"{1000 * j.difference:.1f}", f"{1000 * j.explained:.1f}", "changed" * j.changed]
+        for j in result.motion
+    ]
+    print_table([["", "difference", "uncertainty", ""], *rows])
+    say()
+    if not result.changed:
+        say("Nothing has changed beyond the twins' uncertainty.")
+    elif not result.words:
+        say("The motion has changed, but no single parameter accounts for it.")
+    for words in result.words:
+        say(words + ".", bullet="  - ")

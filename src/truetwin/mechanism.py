@@ -1,0 +1,21 @@
+"""All that a file for `--mechanism` needs."""
+
+from truetwin.twin.mechanism import Arm, ArmMechanism, Joint, Mechanism, parameter
+from truetwin.twin.symbolic import clip, cos, exp, maximum, minimum, sin, sqrt, tanh, where
+
+__all__ = [
+    "Arm",
+    "ArmMechanism",
+    "Joint",
+    "Mechanism",
+    "clip",
+    "cos",
+    "exp",
+    "maximum",
+    "minimum",
+    "parameter",
+    "sin",
+    "sqrt",
+    "tanh",
+    "where",
+]

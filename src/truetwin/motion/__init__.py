@@ -1,0 +1,1 @@
+"""Checks on planned motion."""

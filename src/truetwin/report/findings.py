@@ -1,0 +1,82 @@
+"""A twin's mechanisms in words."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from truetwin.twin.effect import Effect
+from truetwin.twin.mechanisms import PLAIN_SERVO
+from truetwin.twin.scores import Stretch
+from truetwin.twin.twin import Twin
+
+_READABLE = {  # SI unit: the factor and the unit that people think in
+    "rad": (math.degrees(1), "°"),
+    "rad/s": (math.degrees(1), "°/s"),
+    "rad/s^2": (math.degrees(1), "°/s²"),
+    "1": (100.0, "%"),
+    "s": (1000.0, " ms"),
+    "m": (1000.0, " mm"),
+    "m/s": (1000.0, " mm/s"),
+    "kg": (1000.0, " g"),
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A mechanism beyond the plain servo."""
+
+    effect: Effect
+    words: str
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return its entry in `fit --json`."""
+        effect = self.effect
+        return {
+            "name": effect.name,
+            "joint": effect.joint,
+            "parameters": dict(effect.values),
+            "held_out_gain": effect.held_out_gain,
+            "finding": self.words,
+        }
+
+
+def findings(twin: Twin) -> list[Finding]:
+    """Return the twin's fitted mechanisms, those that gain most first."""
+    effects = [e for e in twin.effects if not e.assumed and e.name not in PLAIN_SERVO]
+    effects.sort(key=lambda effect: -(effect.held_out_gain or 0.0))
+    return [Finding(effect, describe(effect, twin)) for effect in effects]
+
+
+def describe(effect: Effect, twin: Twin) -> str:
+    """Fill in a mechanism's sentence, or else list its values."""
+    words = {key: spell(effect.values[key], unit) for key, unit in effect.units(twin.robot).items()}
+    listing = ", ".join(f"{key} {value}" for key, value in words.items())
+    if effect.joint is not None and twin.envelope is not None:
+        index, unit = twin.joint_names.index(effect.joint), _unit_of(effect.joint, twin)
+        words["lowest_command"] = spell(twin.envelope.low[index], unit)
+        words["highest_command"] = spell(twin.envelope.high[index], unit)
+    try:
+        sentence = effect.mechanism.finding.format_map({**words, "joint": effect.joint})
+    except (KeyError, IndexError, ValueError, AttributeError):
+        sentence = ""
+    return sentence or f"{effect.joint or 'the arm'} has {effect.name.replace('_', ' ')}: {listing}"
+
+
+def describe_stretch(stretch: Stretch, twin: Twin) -> str:
+    """Say where the twin fails, and by how much."""
+    error = spell(stretch.peak_error, _unit_of(stretch.joint, twin))
+    return (
+        f"{stretch.episode}, {stretch.from_s:.1f} to {stretch.to_s:.1f} s:"
+        f" {stretch.joint} is off by up to {error}"
+    )
+
+
+def spell(value: float, unit: str) -> str:
+    """Write a value to two or three digits, in the unit that people think in."""
+    factor, name = _READABLE.get(unit, (1.0, f" {unit}"))
+    size = value * factor
+    return (f"{size:.0f}" if abs(size) >= 10 else f"{round(size, 4) + 0.0:.2g}") + name
+
+
+def _unit_of(joint: str, twin: Twin) -> str:
+    return "m" if twin.robot.slides[twin.joint_names.index(joint)] else "rad"

@@ -1,0 +1,96 @@
+"""Load a user's own mechanisms. This is the only place where truetwin runs a user's code."""
+
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+
+from truetwin import storage
+from truetwin.errors import TwinError, first_line
+from truetwin.twin.drive import Chain, Drive, Switched
+from truetwin.twin.mechanism import AnyMechanism, Arm, ArmMechanism, Joint
+from truetwin.twin.mechanisms import declared_in, library
+from truetwin.twin.symbolic import Graph, Symbol, needed_by
+
+MechanismFiles = Sequence[str | os.PathLike[str]]
+
+_HINT = "Use arithmetic and the functions of truetwin.mechanism, not those of math or NumPy."
+
+
+def load_mechanisms(files: MechanismFiles) -> list[AnyMechanism]:
+    """Run each file, and return the mechanisms that it declares, checked."""
+    found: dict[str, AnyMechanism] = {}
+    for file in map(Path, [files] if isinstance(files, str | os.PathLike) else files):
+        source = storage.read_bytes(file, storage.MIB, TwinError)
+        module = ModuleType(f"truetwin_mechanism_{storage.digest(source)[:16]}")
+        sys.modules[module.__name__] = module
+        try:
+            exec(compile(source, file, "exec"), vars(module))
+            mechanisms = declared_in(module)
+            for mechanism in mechanisms:
+                _check(mechanism, taken={*library(), *found})
+                found[mechanism.name] = mechanism
+        except (Exception, SystemExit) as error:
+            raise TwinError(_describe(file, error)) from error
+        if not mechanisms:
+            raise TwinError(f"{file} declares no subclass of truetwin.mechanism.Mechanism.")
+    return list(found.values())
+
+
+def _describe(file: Path, error: BaseException) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == str(file)]
+    place = f"{file}, line {lines[-1]}" if lines else str(file)
+    if isinstance(error, TwinError):
+        return f"{place}: {error}"
+    hint = f" {_HINT}" if "Symbol" in str(error) else ""
+    return f"{place}: {type(error).__name__}: {first_line(error).rstrip('.')}.{hint}"
+
+
+def _check(mechanism: AnyMechanism, taken: set[str]) -> None:
+    """Trace it once, so that its faults show before a fit and not in the middle of one."""
+    name = getattr(mechanism, "name", None)
+    if not isinstance(name, str) or not name.isidentifier() or name in taken:
+        raise TwinError(f'{mechanism.__name__} needs a `name` of its own, such as "my_effect".')
+    if not mechanism.parameters():
+        raise TwinError(f"{name} declares no parameter.")
+    mechanism.native = mechanism.standard = False
+
+    graph = Graph()
+    keys = [*mechanism.parameters(), *mechanism.memory]
+    instance = mechanism(**dict(zip(keys, graph.inputs("parameter", len(keys)), strict=True)))
+    x = graph.inputs("state", 6)
+    if isinstance(instance, ArmMechanism):
+        joints = [Joint(0.005, *x) for _ in range(3)]
+        row = np.array(x[:3])
+        arm, chain = (
+            Arm(joints, joints[-1], row, np.array([row] * 6), row),
+            Chain([Switched(instance)]),
+        )
+        results = [
+            *chain.run("torque", row, arm),
+            *chain.run("load", row, arm),
+            chain.run("payload", x[0], arm),
+        ]
+    else:
+        drive = Drive([Switched(instance)], 0.005)
+        drive.start(*x[:3])
+        drive.joint.velocity = x[3]
+        drive.aim(x[4])
+        results = [
+            drive.joint.target,
+            drive.run("friction", x[5], drive.joint),
+            drive.run("torque", x[5], drive.joint),
+        ]
+        results += [drive.read(), *drive.stops(*x[:2]), drive.delay_s, drive.damping]
+        results += [drive.armature, drive.link_mass, drive.zero]
+    if not all(isinstance(result, Symbol | int | float) for result in results):
+        raise TwinError(f"Each slot of {name} must return a number.")
+    if stray := set(vars(instance)) - set(keys):
+        raise TwinError(f"{name} sets self.{min(stray)}, so list it in `memory`.")
+    if not any(node.op == "parameter" for node in needed_by(results)):
+        raise TwinError(f"{name} has no effect: no slot, such as `torque`, uses its parameters.")

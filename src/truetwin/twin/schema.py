@@ -1,0 +1,89 @@
+"""The layout of a twin's JSON files. docs/twin.md describes it."""
+
+from typing import Annotated
+
+from pydantic import Field, StrictFloat, StringConstraints
+
+from truetwin.twin.scores import Record, Stretch, Validation
+
+_FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
+
+
+class StoredJoint(Record):
+    name: str
+    low: float | None
+    high: float | None
+
+
+class StoredRobot(Record):
+    name: str
+    joints: list[StoredJoint] = Field(min_length=1)
+    tool_sites: list[str]
+    files: dict[_FileName, str]  # SHA-256 of each file under robot/
+
+
+class StoredChannel(Record):
+    name: str
+    joint: str
+    unit: str
+    scale: float
+    offset: float
+    range_ticks: int | None
+    slides: bool
+    flipped: bool
+
+
+class StoredValue(Record):
+    value: StrictFloat
+    unit: str
+    # For the reader. Both are computed anew from belief.json.
+    interval: tuple[float, float] | None = None
+    determined: bool | None = None
+
+
+class StoredEffect(Record):
+    name: str
+    joint: str | None
+    parameters: dict[str, StoredValue]
+    assumed: bool
+    held_out_gain: float | None
+
+
+class StoredEnvelope(Record):
+    low: list[float]
+    high: list[float]
+    top_speed: list[float]
+    rest: list[float]
+
+
+class Manifest(Record):
+    """`twin.json`."""
+
+    format: str
+    version: int
+    robot: StoredRobot
+    step_s: float = Field(ge=1e-4, le=0.1)
+    channels: list[StoredChannel]
+    mechanisms: list[StoredEffect]
+    native_mechanisms: list[StoredEffect]
+    validation: Validation | None
+    envelope: StoredEnvelope | None
+    unexplained: list[Stretch]
+    notes: list[str]
+    belief_sha256: str | None
+
+
+class StoredPrior(Record):
+    unit: str
+    low: float
+    high: float
+    typical: float = Field(gt=0)
+    centre: float
+
+
+class StoredBelief(Record):
+    """`belief.json`."""
+
+    priors: dict[str, StoredPrior]
+    covariance: list[list[float]]
+    band_weights: dict[str, list[float]]  # one a joint, by the name of its sign

@@ -1,0 +1,224 @@
+"""`probe`: design the next motion to record."""
+
+import os
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from truetwin import storage
+from truetwin.arrays import Floats
+from truetwin.calibrate.probe.design import Planner, as_episode
+from truetwin.calibrate.probe.ensemble import from_prior
+from truetwin.calibrate.probe.moves import Limits
+from truetwin.calibrate.probe.safety import clearance_for, safe_limits
+from truetwin.errors import TwinError
+from truetwin.formats.commands import write_commands
+from truetwin.formats.lerobot_writer import Feature, files_of_dataset, write_lerobot
+from truetwin.logs.recording import Channel, Recording
+from truetwin.progress import Progress, silent
+from truetwin.report.probe import MARK, render_probe
+from truetwin.robots.robot import Robot
+from truetwin.robots.selection import driving
+from truetwin.twin.custom import MechanismFiles
+from truetwin.twin.store import as_twin
+from truetwin.twin.twin import Twin
+from truetwin.workflows.identify import open_robot, so101_roles
+from truetwin.workflows.probe_units import calibrated_ranges, output_channels, rest_of
+
+MAX_SECONDS = 600.0
+
+_DRAWS = 32
+_LEAST_NOISE = 1e-3  # of the travel: about a hobby servo's encoder step
+
+_is_preview = storage.marked_by(MARK.encode())
+
+
+@dataclass(frozen=True, eq=False)
+class ProbeResult:
+    """A motion to play on the arm. `command` is (frames, joints), in SI and the robot's order."""
+
+    command: Floats
+    rate_hz: int
+    channels: tuple[Channel, ...]
+    limits: Limits
+    information_nats: float
+    notes: tuple[str, ...]
+    out: Path | None
+    preview: Path | None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        return {
+            "out": self.out and str(self.out),
+            "preview": self.preview and str(self.preview),
+            "frames": len(self.command),
+            "rate_hz": self.rate_hz,
+            "joints": [{"name": channel.name, "unit": channel.unit} for channel in self.channels],
+            "limits_si": {key: row.tolist() for key, row in vars(self.limits).items()},
+            "information_nats": self.information_nats,
+            "notes": list(self.notes),
+        }
+
+
+def probe(
+    twin: Twin | str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    seconds: float = 30.0,
+    robot: str | os.PathLike[str] | None = None,
+    rest: str | Sequence[float] | None = None,
+    table_height: float = 0.0,
+    max_speed: float | None = None,
+    max_acceleration: float | None = None,
+    rate: int = 30,
+    units: str | None = None,
+    calibration: str | os.PathLike[str] | None = None,
+    mechanisms: MechanismFiles = (),
+    seed: int = 0,
+    force: bool = False,
+    progress: Progress = silent,
+) -> ProbeResult:
+    """Design the motion that should teach the most, from a twin's belief or else from the prior.
+
+    `out` becomes a CSV file if it ends in .csv, and a LeRobot dataset otherwise.
+    """
+    if not (0 < seconds <= MAX_SECONDS and 10 <= rate <= 200):
+        raise TwinError(f"--seconds must be up to {MAX_SECONDS:g}, and --rate from 10 to 200.")
+    path = None if out is None else Path(out)
+    for_lerobot = path is not None and path.suffix.lower() != ".csv"
+    if path:
+        owned = files_of_dataset if for_lerobot else _vouched_for_by_its_preview
+        storage.check_output(path, force, owned, folder=for_lerobot)
+        storage.check_output(_preview_of(path), force, _is_preview)
+    fitted = None if twin is None else as_twin(twin, mechanisms)
+    model = _robot(fitted, robot)
+    channels = output_channels(model, fitted, for_lerobot, units, calibration)
+    start, rest_source = rest_of(rest, model, fitted, channels)
+    limits = safe_limits(
+        model, fitted, calibrated_ranges(model, channels), max_speed, max_acceleration
+    )
+
+    planner = _planner(fitted, model, limits, table_height, start, rate, seed)
+    design = planner.design(seconds, seed, progress)
+    recording = Recording(model.joint_names, (as_episode(design.command, rate),), channels)
+    notes = _notes(recording, model, rest_source, table_height, path if for_lerobot else None)
+    if path:
+        (predicted,) = planner.twin.predict(recording.episodes)
+        _publish(path, force, recording, model, predicted, table_height, notes, rate)
+    preview = path and _preview_of(path)
+    return ProbeResult(
+        design.command, rate, channels, limits, design.information_nats, notes, path, preview
+    )
+
+
+def _robot(twin: Twin | None, name: str | os.PathLike[str] | None) -> Robot:
+    if twin and name:
+        raise TwinError("A twin has its own robot. Pass a twin or --robot, not both.")
+    if twin:
+        return twin.robot
+    robot = open_robot(os.fspath(name or "so101"))
+    return driving(robot, robot.joint_names)
+
+
+def _planner(
+    twin: Twin | None,
+    robot: Robot,
+    limits: Limits,
+    table_m: float,
+    rest: Floats,
+    rate: int,
+    seed: int,
+) -> Planner:
+    clearance = clearance_for(robot, table_m, rest)
+    noise = _LEAST_NOISE * np.where(robot.slides, limits.high - limits.low + 1e-3, 1.0)
+    if twin is None:
+        poses = np.random.default_rng(seed).uniform(limits.low, limits.high, (60, len(rest)))
+        twin, doubt = from_prior(robot, poses, _DRAWS, seed)
+    else:
+        doubt = twin.ensemble(_DRAWS, seed)
+        if twin.validation:
+            noise = np.maximum(
+                noise, [error.mae for error in twin.validation.after.joints.values()]
+            )
+    return Planner(twin, doubt, noise, limits, clearance, rest, rate)
+
+
+def _notes(
+    recording: Recording, robot: Robot, rest_source: str, table_m: float, dataset: Path | None
+) -> tuple[str, ...]:
+    first = recording.in_log_units(recording.episodes[0].command[:1])[0]
+    pose = ", ".join(
+        f"{c.name} {x:.3g} {c.unit}" for c, x in zip(recording.channels, first, strict=True)
+    )
+    notes = [
+        "This will move real hardware. Watch the preview first, and keep the power within reach.",
+        f"Put the arm in the rest pose first ({rest_source}; --rest changes it): {pose}.",
+        f"It keeps clear of itself and of a table {100 * table_m:g} cm above the base plane."
+        " It knows of no camera, cable or other object."
+        if robot.has_geometry
+        else "There is no model of this arm, so collisions are NOT checked. Each joint only stays"
+        " within what its logs covered.",
+    ]
+    if len(robot.tool_sites) > 1:
+        notes.append("The distance between the arms is assumed. Check that they cannot meet.")
+    if dataset and len(so101_roles(robot)) == 6:
+        degrees = str(recording.channels[0].unit == "deg").lower()
+        notes.append(
+            "Play it with: lerobot-replay --robot.type=so101_follower --robot.port=PORT"
+            f" --robot.id=ID --robot.use_degrees={degrees} --dataset.repo_id=local/probe"
+            f" --dataset.root={shlex.quote(str(dataset))} --dataset.episode=0"
+        )
+        notes.append(
+            "lerobot-replay records nothing. docs/probe.md shows how to play and record it."
+        )
+    return tuple(notes)
+
+
+def _publish(
+    path: Path,
+    force: bool,
+    recording: Recording,
+    robot: Robot,
+    predicted: Floats,
+    table_m: float,
+    notes: Sequence[str],
+    rate: int,
+) -> None:
+    (episode,), names = recording.episodes, tuple(channel.name for channel in recording.channels)
+    flips = {channel.joint: -1 if channel.flipped else 1 for channel in recording.channels}
+    values = recording.in_log_units(episode.command * [flips[joint] for joint in robot.joint_names])
+
+    with storage.publish_file(_preview_of(path), force, _is_preview) as page:
+
+        def write_preview(digest: str) -> None:
+            html = render_probe(recording, robot, predicted, table_m, notes, digest)
+            page.write_text(html, encoding="utf-8")
+
+        if path.suffix.lower() == ".csv":
+            with storage.publish_file(path, force, _vouched_for_by_its_preview) as draft:
+                write_commands(draft, names, episode.time_s, values)
+                write_preview(storage.digest(draft.read_bytes()))
+        else:
+            with storage.publish_folder(path, force, files_of_dataset) as draft:
+                kind = "so101_follower" if len(so101_roles(robot)) == 6 else None
+                features, frames = {"action": Feature(names)}, [{"action": values}]
+                write_lerobot(
+                    draft, features, frames, fps=rate, task="Probe the arm", robot_type=kind
+                )
+                write_preview("")
+
+
+def _preview_of(path: Path) -> Path:
+    return path.with_name(f"{path.name.removesuffix('.csv')}.preview.html")
+
+
+def _vouched_for_by_its_preview(file: Path) -> list[str]:
+    """Recognise our CSV by the digest in its preview. A user's own log can have the same header."""
+    if not file.is_file() or file.stat().st_size > 64 * storage.MIB:
+        return []
+    vouched = storage.marked_by(storage.digest(file.read_bytes()).encode())(_preview_of(file))
+    return [file.name] if vouched else []
