@@ -1,6 +1,8 @@
 """What several benchmarks share."""
 
 import os
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -25,6 +27,19 @@ def cpu_seconds(job: Callable[[], Any]) -> float:
     start = time.process_time()
     job()
     return time.process_time() - start
+
+
+def run_command(*arguments: object) -> tuple[float, float, float]:
+    """Run `truetwin` in a process of its own. Return its CPU seconds, wall seconds and peak MB."""
+    command = [sys.executable, "-m", "truetwin", *map(str, arguments)]
+    start = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise SystemExit(f"{' '.join(command)} exited with {process.returncode}")
+    peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, peak_bytes / 1e6
 
 
 def fit_so101(episodes: Sequence[Episode], **options: Any) -> Calibration:

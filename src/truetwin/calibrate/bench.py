@@ -71,8 +71,7 @@ class Bench:
         local = {site: own for site, own in values.items() if site not in shared}
         changes_streams = any(not site.mechanism.touches() for site in shared)
         felt = surroundings(self.robot, arm.pieces, values) if changes_streams else self._nominal
-        surface = (touching or values).get(Site(library()["surface"], None))
-        pieces = clear_of(surface["height"], self.robot, arm.pieces) if surface else arm.pieces
+        pieces = self.clear_pieces(touching or values)
         finished = itertools.count(1)
 
         def work(joint: int) -> Values:
@@ -85,6 +84,11 @@ class Bench:
 
         fits = self._threads.map(work, self.joints)
         return {site: own for fitted in fits for site, own in fitted.items()} | shared
+
+    def clear_pieces(self, values: Values) -> Sequence[Piece]:
+        """Return the pieces, without scoring contact with the surface that `values` may have."""
+        surface, pieces = values.get(Site(library()["surface"], None)), self.whole_arm.pieces
+        return clear_of(surface["height"], self.robot, pieces) if surface else pieces
 
     def share_gains(self, values: Values) -> Values:
         """Tie the gain of joints that gravity does not load to that of like motors that it does.

@@ -1,9 +1,11 @@
 """Search for the mechanisms that a recording calls for."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from truetwin.calibrate.bench import Bench
 from truetwin.calibrate.families import Family, MassFamily
+from truetwin.calibrate.joint_fit import scan
 from truetwin.calibrate.pieces import lowest, spread
 from truetwin.calibrate.problem import Problem, Values
 from truetwin.calibrate.together import polish
@@ -15,7 +17,7 @@ from truetwin.twin.mechanisms import PLAIN_SERVO, library
 
 Discovery = Found[Values, Site]
 
-_SAMPLE_STEPS = 60_000  # for searches on the coupled kernel
+_SAMPLE_STEPS = 50_000  # for searches on the coupled kernel
 _CONTACT_STEPS = 60_000
 
 
@@ -37,10 +39,13 @@ def discover(bench: Bench, values: Values, progress: Progress) -> Discovery:
 
 def _search_joints(bench: Bench, found: Discovery, progress: Progress) -> Discovery:
     options = [Site(m, 0) for m in bench.mechanisms if m.is_local() and m.name not in PLAIN_SERVO]
+    usual = [Site(library()[name], 0) for name in ("delay", "dry_friction")]
     gains = {site: gain for site, gain in found.gains.items() if not site.mechanism.is_local()}
 
     def fit(problem: Problem, own: Values) -> Values:
-        result = search(Family(problem, options), own)
+        for site in usual:
+            own = own if site in own else scan(problem.with_noise_of(own), own, site)
+        result = search(Family(problem, options), own, usual)
         gains.update({Site(s.mechanism, problem.joints[0]): g for s, g in result.gains.items()})
         return result.model
 
@@ -68,9 +73,13 @@ def _search_masses(bench: Bench, found: Discovery) -> Discovery:
     options = [site for site in options if site in found.model or not site.mechanism.standard]
     if not options:
         return found
-    problem = bench.whole_arm.with_noise_of(found.model)
+    problem = replace(bench.whole_arm, pieces=bench.clear_pieces(found.model)).with_noise_of(found.model)
     sample = problem.only(spread(problem.pieces, _SAMPLE_STEPS))
-    result = _merged(found, search(MassFamily(sample, options), found.model), options)
+    # Masses trade off against the arm's servos, friction and offsets, and against little else.
+    arm = bench.robot.arm_joints
+    free = [s for s in found.model if s.mechanism.standard and s.joint is not None and arm[s.joint]]
+    free += options
+    result = _merged(found, search(MassFamily(sample, options, free), found.model), options)
     if len(sample.pieces) == len(problem.pieces):
         return result
 

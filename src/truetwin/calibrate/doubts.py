@@ -14,12 +14,14 @@ from truetwin.inference.belief import covariance_at
 from truetwin.logs.recording import Episode
 from truetwin.twin.bands import LEVEL, SIGNS
 from truetwin.twin.effect import Effect
+from truetwin.twin.mechanism import Near
 from truetwin.twin.scores import Stretch
 from truetwin.twin.twin import Twin
 from truetwin.twin.uncertainty import Uncertainty
 
 _BAND_SAMPLES = 30_000
 _STOP_RESOLUTION = 5e-4  # of the travel: a stop is read through one encoder step, however often
+_LEAST_RELATIVE_SD = 0.01
 _FAR_OUTSIDE = 4.0  # half-widths of the band
 _NOTICEABLE = 0.01  # of the travel
 _LASTING_S, _SAME_EVENT_S = 0.15, 1.0
@@ -47,7 +49,7 @@ def _least_doubt(twin: Twin, problem: Problem, effect: Effect, key: str) -> floa
     """Return the standard deviation that no amount of data removes.
 
     A twin moves in whole time steps and a real arm does not. That blurs its timing by a fraction
-    of a step, and its inertia by the damping over that time.
+    of a step, its inertia by the damping over that time, and any other size by about a percent.
     """
     blur_s = twin.step_s / 4
     if effect.name in ("delay", "lag"):
@@ -56,7 +58,8 @@ def _least_doubt(twin: Twin, problem: Problem, effect: Effect, key: str) -> floa
         return blur_s * twin.parameters[f"{effect.joint}.damping.coefficient"]
     if effect.name.endswith("_stop") and effect.joint and key == "position":
         return _STOP_RESOLUTION * problem.sizes[twin.joint_names.index(effect.joint)].travel
-    return 0.0
+    is_position = isinstance(effect.mechanism.parameters()[key], Near)
+    return 0.0 if is_position else _LEAST_RELATIVE_SD * abs(effect.values[key])
 
 
 def with_bands(twin: Twin, episodes: Sequence[Episode], optimism: float, travel: Floats) -> Twin:

@@ -95,7 +95,8 @@ class MassFamily(Family):
     def leads(self, model: Values, barred: Collection[Site]) -> list[Site]:
         """Rank the absent corrections by the gain that a Gauss-Newton step predicts."""
         absent = self._absent(model, barred)
-        variation = self.problem.vary(model | {site: self.problem.neutral(site) for site in absent})
+        extended = model | {site: self.problem.neutral(site) for site in absent}
+        variation = self.problem.vary(extended, self._free)
         space, point = variation.space, variation.start
         slopes = variation.objective.slopes(point, first_probes(len(point)))
         gradient, curvature = slopes.gradient.sum(axis=0), slopes.curvature.sum(axis=0)
@@ -111,7 +112,7 @@ class MassFamily(Family):
 
     def add(self, model: Values, part: Site) -> Values:
         """Return the model refitted with a correction."""
-        return self._refine(model | {part: self.problem.neutral(part)}, 5)
+        return self._refine(model | {part: self.problem.neutral(part)}, 4)
 
     def settle(self, model: Values) -> Values:
         """Measure the ordinary error anew. The joints were fitted already, so one step will do."""

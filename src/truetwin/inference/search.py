@@ -1,6 +1,6 @@
 """Choose a model's structure: add what gains on held-out data, and drop what no longer does."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
@@ -47,20 +47,22 @@ class Found(Generic[Model, Part]):
     gains: dict[Part, float]
 
 
-def search(structures: Structures[Model, Part], model: Model) -> Found[Model, Part]:
+def search(structures: Structures[Model, Part], model: Model, usual: Collection[Part] = ()) -> Found[Model, Part]:
     """Prune and grow in turn, until neither changes the model.
 
-    A part that stood in for the true one goes once that has joined.
+    A part that stood in for the true one goes once that has joined. The `usual` parts are judged
+    last: while a large effect is still missing they seem useless, and others would take their place.
     """
-    found = _prune(structures, structures.settle(model))
+    found = _prune(structures, structures.settle(model), lambda part: part not in usual)
     dropped: set[Part] = set()
     for _ in range(_MOST_ROUNDS):
         grown = _grow(structures, found.model, dropped)
         if grown is found.model:
             break
-        found = _prune(structures, structures.settle(grown))
-        dropped |= set(structures.parts(grown)) - set(found.gains)
-    return found
+        found = _prune(structures, structures.settle(grown), lambda part: part not in usual)
+        dropped |= set(structures.parts(grown)) - set(structures.parts(found.model))
+    last = _prune(structures, found.model, lambda part: part in usual)
+    return Found(last.model, found.gains | last.gains)
 
 
 def _grow(structures: Structures[Model, Part], model: Model, barred: set[Part]) -> Model:
@@ -87,13 +89,14 @@ def _with(structures: Structures[Model, Part], model: Model, part: Part) -> tupl
     return richer, structures.held_out(richer)
 
 
-def _prune(structures: Structures[Model, Part], model: Model) -> Found[Model, Part]:
+def _prune(structures: Structures[Model, Part], model: Model, judged: Callable[[Part], bool]) -> Found[Model, Part]:
     """Drop each part that does not earn its place. Staying takes less proof than joining."""
     gains: dict[Part, float] = {}
-    if not structures.parts(model):
+    parts = list(filter(judged, structures.parts(model)))
+    if not parts:
         return Found(model, gains)
     losses = structures.held_out(model)
-    for part in structures.parts(model):
+    for part in parts:
         simpler = structures.drop(model, part)
         simpler_losses = structures.held_out(simpler)
         gain = gain_of(simpler_losses, losses, structures.least_gain(part, simpler_losses, False))

@@ -81,21 +81,28 @@ def gain_of(simpler: HeldOut, richer: HeldOut, least: float) -> Gain:
     gains = simpler.without_episode - richer.without_episode
     share = float(gains.sum()) / max(float(simpler.without_episode.sum()), 1e-12)
     home = episodes == np.argmax(np.bincount(episodes, gains))
-    likely = gains.sum() > least and _score(gains) > _LIKELY
-    recurs = likely and _score(gains) > _ACROSS_BLOCKS and gains[~home].sum() > least / 2
+    score = _score(simpler.without_episode, richer.without_episode)
+    likely = gains.sum() > least and score > _LIKELY
+    recurs = likely and score > _ACROSS_BLOCKS and gains[~home].sum() > least / 2
 
     # What only one episode shows cannot be tested on others. It is tested on that episode's blocks.
     local = simpler.without_block - richer.without_block
     striking = local[home].sum() > _STRIKING * simpler.without_block[home].sum()
     harmless = local.sum() > max(least, _KEPT * local[home].sum())
-    in_one = striking and harmless and _score(local[home]) > _WITHIN_EPISODE
+    repeats = _score(simpler.without_block[home], richer.without_block[home]) > _WITHIN_EPISODE
+    in_one = striking and harmless and repeats
     if in_one and not recurs:
         share = float(local.sum() / simpler.without_block.sum())
     return Gain(share, bool(likely or in_one), bool(recurs or in_one))
 
 
-def _score(gains: Floats) -> float:
-    """Return the mean over its standard error."""
-    if len(gains) < 2:
+def _score(simpler: Floats, richer: Floats) -> float:
+    """Return the blocks' mean gain over its standard error.
+
+    Gains are taken as ratios. As differences, the one worst block would drown out all the others.
+    """
+    if len(simpler) < 2:
         return 0.0
+    floor = richer.mean() + 1e-300
+    gains = np.log((simpler + floor) / (richer + floor))
     return float(gains.mean() * np.sqrt(len(gains)) / max(gains.std(ddof=1), 1e-300))
