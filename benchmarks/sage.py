@@ -44,11 +44,20 @@ def fit_and_report(folder: Path, search: bool, train, test) -> truetwin.Twin:
     jaw = 1000 * errors.joints["gripper"].rmse
     row("Jaw RMSE, mrad", f"{jaw:.1f}", *(("<= 10", jaw <= 10) if search else ()))
     row("Gripper position MAE, mm", f"{1000 * errors.tool.mae:.1f}")
-    print("  MAE / RMSE by joint:", *(f"{1e3 * e.mae:.1f}/{1e3 * e.rmse:.1f}" for e in errors.joints.values()))
+    print(
+        "  MAE / RMSE by joint:",
+        *(f"{1e3 * e.mae:.1f}/{1e3 * e.rmse:.1f}" for e in errors.joints.values()),
+    )
 
     truetwin.export(twin, folder / "twin.xml", force=True)
     model = mujoco.MjModel.from_xml_path(str(folder / "twin.xml"))
-    report_error("Exported MJCF", twin, test, [replay_plain(model, twin.joint_names, e) for e in test], (7.0,))
+    report_error(
+        "Exported MJCF",
+        twin,
+        test,
+        [replay_plain(model, twin.joint_names, e) for e in test],
+        (7.0,),
+    )
     in_mujoco = twin.predict(test, engine="mujoco")
     gap = 1000 * np.abs(np.vstack(in_mujoco) - np.vstack(predictions)).mean()
     row("The twin in MuJoCo against the kernel: MAE, mrad", f"{gap:.3f}", "<= 1.5", gap <= 1.5)
@@ -59,25 +68,47 @@ def report_bands(twin, test) -> None:
     errors = np.vstack(twin.predict(test)) - np.vstack([episode.position for episode in test])
     widths = np.vstack(twin.bands(test))
     by_joint = (np.abs(errors) <= widths).mean(axis=0)
-    row("90% bands: frames covered", f"{by_joint.mean():.1%}", "85 to 95%", 0.85 <= by_joint.mean() <= 0.95)
+    row(
+        "90% bands: frames covered",
+        f"{by_joint.mean():.1%}",
+        "85 to 95%",
+        0.85 <= by_joint.mean() <= 0.95,
+    )
     row("  on the worst joint", f"{by_joint.min():.1%}", ">= 80%", by_joint.min() >= 0.8)
 
     def interval_score(low, high):
-        return np.mean(high - low + 20 * np.maximum(low - errors, 0) + 20 * np.maximum(errors - high, 0))
+        return np.mean(
+            high - low + 20 * np.maximum(low - errors, 0) + 20 * np.maximum(errors - high, 0)
+        )
 
     # The rival is chosen with hindsight, on the test errors themselves, and need not be symmetric.
-    gain = 1 - interval_score(-widths, widths) / interval_score(*np.quantile(errors, [0.05, 0.95], axis=0))
-    row("  interval score against the best constant band", f"{gain:.0%} better", ">= 20%", gain >= 0.2)
+    gain = 1 - interval_score(-widths, widths) / interval_score(
+        *np.quantile(errors, [0.05, 0.95], axis=0)
+    )
+    row(
+        "  interval score against the best constant band",
+        f"{gain:.0%} better",
+        ">= 20%",
+        gain >= 0.2,
+    )
 
 
 def report_ablation(twin, test) -> None:
     print("\nWithout each mechanism and with no refit, on test: arm MAE / RMSE, jaw RMSE, mrad")
-    for name in dict.fromkeys(e.name for e in twin.effects if e.name not in PLAIN_SERVO and not e.assumed):
+    for name in dict.fromkeys(
+        e.name for e in twin.effects if e.name not in PLAIN_SERVO and not e.assumed
+    ):
         kept = tuple(e for e in twin.effects if e.name != name or e.assumed)
         errors = score(twin.robot, test, replace(twin, effects=kept).predict(test))
-        gains = [f"{e.joint or 'arm'} {e.held_out_gain:.0%}" for e in twin.effects if e.name == name and not e.assumed]
+        gains = [
+            f"{e.joint or 'arm'} {e.held_out_gain:.0%}"
+            for e in twin.effects
+            if e.name == name and not e.assumed
+        ]
         arm, jaw = errors.arm, errors.joints["gripper"]
-        print(f"  {name:<20}{1e3 * arm.mae:6.1f} /{1e3 * arm.rmse:5.1f}{1e3 * jaw.rmse:7.1f}   {', '.join(gains)}")
+        print(
+            f"  {name:<20}{1e3 * arm.mae:6.1f} /{1e3 * arm.rmse:5.1f}{1e3 * jaw.rmse:7.1f}   {', '.join(gains)}"
+        )
 
 
 def main() -> None:
@@ -94,7 +125,11 @@ def main() -> None:
         if arguments.only != "fixed":
             twin = fit_and_report(folder / "search", True, train, test)
             report_bands(twin, test)
-            print("\nFindings:", *(f"{f.effect.held_out_gain:4.0%} {f.words}" for f in findings(twin)), sep="\n  ")
+            print(
+                "\nFindings:",
+                *(f"{f.effect.held_out_gain:4.0%} {f.words}" for f in findings(twin)),
+                sep="\n  ",
+            )
             report_ablation(twin, test)
     print()
     stock = [replay_plain(makers_model(), twin.joint_names, episode) for episode in test]

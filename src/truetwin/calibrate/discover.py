@@ -23,10 +23,8 @@ _CONTACT_STEPS = 60_000
 
 def discover(bench: Bench, values: Values, progress: Progress) -> Discovery:
     """Alternate between the single joints and the whole arm, until the arm's structure stands."""
-    # Contact first: until it is masked, every joint would try to explain it.
-    progress("Looking for contact", 0.0)
-    found = _search_contacts(bench, Discovery(values, {}))
-    for start, stop in ((0.1, 0.7), (0.7, 0.9)):
+    found = Discovery(values, {})
+    for start, stop in ((0.0, 0.7), (0.7, 0.9)):
         found = _search_joints(bench, found, portion(progress, start, (start + 2 * stop) / 3))
         progress("Searching the whole arm", (start + 2 * stop) / 3)
         before = set(found.model)
@@ -35,6 +33,11 @@ def discover(bench: Bench, values: Values, progress: Progress) -> Discovery:
             break
     progress("Fitting the joints together", 0.9)
     return Discovery(polish(bench.whole_arm, found.model), found.gains)
+
+
+def with_contacts(bench: Bench, values: Values) -> Values:
+    """Look for contact early: until it is masked, every joint would try to explain it."""
+    return _search_contacts(bench, Discovery(values, {})).model
 
 
 def _search_joints(bench: Bench, found: Discovery, progress: Progress) -> Discovery:
@@ -73,7 +76,9 @@ def _search_masses(bench: Bench, found: Discovery) -> Discovery:
     options = [site for site in options if site in found.model or not site.mechanism.standard]
     if not options:
         return found
-    problem = replace(bench.whole_arm, pieces=bench.clear_pieces(found.model)).with_noise_of(found.model)
+    problem = replace(bench.whole_arm, pieces=bench.clear_pieces(found.model)).with_noise_of(
+        found.model
+    )
     sample = problem.only(spread(problem.pieces, _SAMPLE_STEPS))
     # Masses trade off against the arm's servos, friction and offsets, and against little else.
     arm = bench.robot.arm_joints

@@ -76,6 +76,9 @@ def with_bands(twin: Twin, episodes: Sequence[Episode], optimism: float, travel:
     sizes, sample = np.vstack(errors)[rows], np.vstack(signs)[rows]
     weights = optimism * _band_weights(sample, sizes, twin.robot.arm_joints & ~twin.robot.slides)
 
+    # No error can show what happens at speeds never seen. Each joint's lag is doubted by half there.
+    weights[:, SIGNS.index("unseen_speed")] = [_lag_s(twin, name) / 2 for name in twin.joint_names]
+
     stretches = []
     for episode, error, own, stalled in zip(episodes, errors, signs, held, strict=True):
         ordinary = np.maximum(_FAR_OUTSIDE * np.sum(own * weights, axis=-1), _NOTICEABLE * travel)
@@ -86,6 +89,12 @@ def with_bands(twin: Twin, episodes: Sequence[Episode], optimism: float, travel:
         uncertainty=replace(twin.uncertainty, band_weights=weights),
         unexplained=tuple(stretch for _, stretch in stretches[:_MOST_STRETCHES]),
     )
+
+
+def _lag_s(twin: Twin, joint: str) -> float:
+    values = twin.parameters
+    late_s = sum(values.get(f"{joint}.{key}", 0.0) for key in ("delay.time", "lag.time_constant"))
+    return late_s + values[f"{joint}.damping.coefficient"] / values[f"{joint}.servo.gain"]
 
 
 def _band_weights(signs: Floats, errors: Floats, alike: Bools) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from truetwin.calibrate.bench import Bench
 from truetwin.calibrate.controller import plain_arm
-from truetwin.calibrate.discover import arm_sites, discover
+from truetwin.calibrate.discover import arm_sites, discover, with_contacts
 from truetwin.calibrate.joint_fit import extend
 from truetwin.calibrate.problem import Values
 from truetwin.calibrate.together import polish
@@ -24,7 +24,7 @@ class Estimate:
     gains: Mapping[Site, float] = field(default_factory=dict)  # of what the search found
 
 
-def first_estimate(bench: Bench, seed: int, progress: Progress) -> Estimate:
+def first_estimate(bench: Bench, seed: int, search: bool, progress: Progress) -> Estimate:
     """Fit a plain servo to each joint, and offer it the standard mechanisms all at once.
 
     One at a time they would mislead: the friction terms, above all, only pay off together.
@@ -32,7 +32,8 @@ def first_estimate(bench: Bench, seed: int, progress: Progress) -> Estimate:
     progress("Looking for a first guess", 0.0)
     plain = bench.share_gains(plain_arm(bench, seed))
     usual = [m for m in bench.mechanisms if m.is_local() and m.standard and not m.only_when_reached]
-    full = _with_all(bench, plain, usual, None, portion(progress, 0.5, 1.0))
+    start = with_contacts(bench, plain) if search else plain
+    full = _with_all(bench, start, usual, portion(progress, 0.5, 1.0))
     return Estimate(full, {site: own for site, own in plain.items() if site.mechanism.native})
 
 
@@ -51,7 +52,7 @@ def improve(bench: Bench, earlier: Estimate, search: bool, progress: Progress) -
             for s in arm_sites(bench, [m for m in own if not m.is_local()])
         }
         mechanisms = [*standard, *(mechanism for mechanism in own if mechanism.is_local())]
-        full = _with_all(bench, given | start, mechanisms, None, portion(progress, 0.0, 0.7))
+        full = _with_all(bench, given | start, mechanisms, portion(progress, 0.0, 0.7))
         progress("Fitting the joints together", 0.7)
         full = polish(bench.whole_arm, full)
 
@@ -60,7 +61,13 @@ def improve(bench: Bench, earlier: Estimate, search: bool, progress: Progress) -
     native = {s: own for s, own in earlier.native.items() if s.mechanism.standard}
     native |= {s: own for s, own in full.items() if s.mechanism.native and not s.mechanism.standard}
     exportable = [mechanism for mechanism in standard if mechanism.native]
-    native = _with_all(bench, native, exportable, full, portion(progress, 0.9, 1.0))
+    # An offset easily stands in for sag or friction here, and then fails in other poses.
+    progress("Refitting for exports", 0.9)
+    native = bench.each_joint(
+        native,
+        lambda problem, own: extend(problem, own, exportable, ["zero_offset"]),
+        touching=full,
+    )
     return Estimate(full, native, gains)
 
 
@@ -68,7 +75,6 @@ def _with_all(
     bench: Bench,
     values: Values,
     mechanisms: Sequence[AnyMechanism],
-    touching: Values | None,
     progress: Progress,
 ) -> Values:
     progress("Fitting each joint", 0.0)
@@ -76,5 +82,4 @@ def _with_all(
         values,
         lambda problem, own: extend(problem, own, mechanisms),
         lambda share: progress("Fitting each joint", share),
-        touching,
     )

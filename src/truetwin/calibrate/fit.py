@@ -60,7 +60,7 @@ def calibrate(
     with Threads(workers) as threads:
         limits, _ = widen_limits(robot, fitted)
         bench = Bench(robot, limits, fitted, threads, extra)
-        fit = first_estimate(bench, seed, portion(progress, 0.0, 0.15))
+        fit = first_estimate(bench, seed, search, portion(progress, 0.0, 0.15))
         fit = improve(bench, fit, search, portion(progress, 0.15, 0.6))
         progress("Testing on held-out motion", 0.6)
         trial = _validate(as_twin(fit, limits, fitted), held_out, workers)
@@ -70,6 +70,7 @@ def calibrate(
         fit = improve(bench, fit, search, portion(progress, 0.65, 0.93))
         progress("Measuring the uncertainty", 0.93)
         twin = as_twin(fit, limits, recording.episodes)
+        twin = replace(twin, envelope=Envelope.of(recording.episodes))
         twin = replace(twin, uncertainty=parameter_spread(twin, bench.whole_arm))
     seen = score(robot, held_out, twin.predict(held_out, workers=workers))
     optimism = float(np.clip(trial.validation.after.arm.mae / max(seen.arm.mae, 1e-9), 1, 3))
@@ -77,8 +78,7 @@ def calibrate(
     twin = with_bands(twin, recording.episodes, optimism, travel)
     if recording.duration_s > MOST_MOTION_S:
         notes.append(f"The fit used {MOST_MOTION_S / 3600:g} hours, spread over the recording.")
-    envelope = Envelope.of(recording.episodes)
-    twin = replace(twin, validation=trial.validation, notes=tuple(notes), envelope=envelope)
+    twin = replace(twin, validation=trial.validation, notes=tuple(notes))
     return replace(trial, twin=twin)
 
 

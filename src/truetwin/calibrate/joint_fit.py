@@ -1,6 +1,6 @@
 """Fit one joint, with no starting guess."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 from scipy.stats import qmc
@@ -24,7 +24,7 @@ _GUESSES = 1024
 _STARTS = 4
 _SURVEY_STEPS = 60_000
 _SCAN_POINTS = 32
-_LIMIT_GAIN = 0.03  # of the cost
+_LIMIT_GAIN, _TRIAL_GAIN = 0.03, 0.1  # of the loss
 
 
 def site(name: str) -> Site:
@@ -71,19 +71,41 @@ def scan(problem: Problem, values: Values, added: Site) -> Values:
     return variation.values_at(points[np.argmin(variation.objective.costs(points))])
 
 
-def extend(problem: Problem, values: Values, mechanisms: Iterable[AnyMechanism]) -> Values:
-    """Add mechanisms and fit everything together. A limit joins only if the log reaches it."""
+def extend(
+    problem: Problem,
+    values: Values,
+    mechanisms: Iterable[AnyMechanism],
+    on_trial: Collection[str] = (),
+) -> Values:
+    """Add mechanisms and fit everything together.
+
+    Limits, and those named in `on_trial`, join only if they clearly gain. A limit just below the
+    fastest motion always gains a little, and ruins every faster one.
+    """
     problem = problem.with_noise_of(values)
     absent = [Site(mechanism, 0) for mechanism in mechanisms if Site(mechanism, 0) not in values]
-    limits = [added for added in absent if added.mechanism.only_when_reached]
-    for added in absent:
-        if added not in limits:
-            values = scan(problem, values, added)
-    values = problem.refine(values, iterations=20)
-    for added in limits:
-        # A limit just below the fastest motion always gains a little, and ruins faster motions.
-        cost, scanned = problem.loss(values), scan(problem, values, added)
-        if problem.loss(scanned) < (1 - _LIMIT_GAIN / 10) * cost:
-            limited = problem.refine(scanned, iterations=8)
-            values = limited if problem.loss(limited) < (1 - _LIMIT_GAIN) * cost else values
+    trials = [s for s in absent if s.mechanism.only_when_reached or s.mechanism.name in on_trial]
+    starts = [values]
+    for added in (site for site in absent if site not in trials):
+        starts[0] = scan(problem, starts[0], added)
+    if site("load_friction") in absent:
+        starts.append(_with_geared_friction(problem, starts[0]))
+    values = min((problem.refine(start, iterations=20) for start in starts), key=problem.loss)
+    for added in trials:
+        loss, scanned = problem.loss(values), scan(problem, values, added)
+        gain = _LIMIT_GAIN if added.mechanism.only_when_reached else _TRIAL_GAIN
+        if problem.loss(scanned) < (1 - _LIMIT_GAIN / 10) * loss:
+            tried = problem.refine(scanned, iterations=8)
+            values = tried if problem.loss(tried) < (1 - gain) * loss else values
     return values
+
+
+def _with_geared_friction(problem: Problem, values: Values) -> Values:
+    """Return a second start, in which much of the friction comes from the load on the gears.
+
+    A scan never finds it, because constant friction has already taken that part.
+    """
+    geared = values | {site("load_friction"): {"motor_share": 0.25, "load_share": 0.25}}
+    if (sticky := site("stribeck_friction")) in values:
+        geared[sticky] = problem.neutral(sticky) | {"excess": 0.3}
+    return scan(problem, geared, site("dry_friction"))

@@ -47,7 +47,9 @@ class Found(Generic[Model, Part]):
     gains: dict[Part, float]
 
 
-def search(structures: Structures[Model, Part], model: Model, usual: Collection[Part] = ()) -> Found[Model, Part]:
+def search(
+    structures: Structures[Model, Part], model: Model, usual: Collection[Part] = ()
+) -> Found[Model, Part]:
     """Prune and grow in turn, until neither changes the model.
 
     A part that stood in for the true one goes once that has joined. The `usual` parts are judged
@@ -89,7 +91,9 @@ def _with(structures: Structures[Model, Part], model: Model, part: Part) -> tupl
     return richer, structures.held_out(richer)
 
 
-def _prune(structures: Structures[Model, Part], model: Model, judged: Callable[[Part], bool]) -> Found[Model, Part]:
+def _prune(
+    structures: Structures[Model, Part], model: Model, judged: Callable[[Part], bool]
+) -> Found[Model, Part]:
     """Drop each part that does not earn its place. Staying takes less proof than joining."""
     gains: dict[Part, float] = {}
     parts = list(filter(judged, structures.parts(model)))

@@ -41,9 +41,10 @@ class Finding:
 
 
 def findings(twin: Twin) -> list[Finding]:
-    """Return the twin's fitted mechanisms, those that gain most first."""
+    """Return the twin's fitted mechanisms, the most telling first."""
     effects = [e for e in twin.effects if not e.assumed and e.name not in PLAIN_SERVO]
-    effects.sort(key=lambda effect: -(effect.held_out_gain or 0.0))
+    # Every servo has a delay and dry friction, so they are no news.
+    effects.sort(key=lambda e: (e.name in ("delay", "dry_friction"), -(e.held_out_gain or 0.0)))
     return [Finding(effect, describe(effect, twin)) for effect in effects]
 
 

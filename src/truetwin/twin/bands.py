@@ -23,6 +23,7 @@ SIGNS = (
     "acceleration",
     "arm_speed",
     "contact",
+    "unseen_speed",
 )
 
 _MEMORY_S = 0.3  # An error outlasts its cause by about the servo's lag.
@@ -30,7 +31,9 @@ _CONTACT_MEMORY_S = 1.0
 _MOVED = 0.01
 
 
-def signs_of_difficulty(episode: Episode, spread: Floats, touching: Bools, arm: Bools) -> Floats:
+def signs_of_difficulty(
+    episode: Episode, spread: Floats, touching: Bools, arm: Bools, top_speed: Floats
+) -> Floats:
     """Return (frames, joints, signs), given the spread of the belief's predictions."""
 
     def lately(values: Floats, seconds: float) -> Floats:
@@ -50,5 +53,6 @@ def signs_of_difficulty(episode: Episode, spread: Floats, touching: Bools, arm: 
         lately(np.abs(acceleration), _MEMORY_S),
         speed[:, arm].mean(axis=1, keepdims=True) * arm,
         lately(touching[:, None] * 1.0, _CONTACT_MEMORY_S) * arm,
+        np.maximum(speed - top_speed, 0),
     )
     return np.stack(signs, axis=-1)

@@ -157,13 +157,16 @@ class Twin:
     def difficulty(self, episodes: Sequence[Episode]) -> list[Floats]:
         """Return each episode's `bands.signs_of_difficulty`."""
         height_m = self.parameters.get("arm.surface.height")
+        top_speed = self.envelope.top_speed if self.envelope else np.array(np.inf)
         signs = []
         for episode, spread in zip(episodes, self.spread(episodes), strict=True):
             touching = np.zeros(len(spread), dtype=bool)
             if height_m is not None:
                 tools = tool_positions(self.robot, episode.command_at(episode.time_s))
                 touching = tools[:, :, 2].min(axis=1) < height_m + _NEAR_SURFACE_M
-            signs.append(signs_of_difficulty(episode, spread, touching, self.robot.arm_joints))
+            signs.append(
+                signs_of_difficulty(episode, spread, touching, self.robot.arm_joints, top_speed)
+            )
         return signs
 
     @cached_property
