@@ -25,8 +25,8 @@ wheel-test: .venv/.installed-dev
 	test -s truetwin-demo/report.html
 
 bench: .venv/.installed-dev
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
-	$(BIN)/python -m benchmarks
+	set -e; for name in kernel sage other_arms reading discovery probing; do \
+	  $(BIN)/python -m benchmarks.$$name; done
 
 constraints:
 	$(BIN)/pip freeze --exclude-editable | grep '==' > constraints.txt

@@ -15,6 +15,7 @@ from truetwin.robots.builtin import builtin, without_model
 from truetwin.robots.robot import Robot
 from truetwin.robots.selection import driving
 from truetwin.twin.effect import to_settings
+from truetwin.twin.scores import tool_positions
 from truetwin.twin.simulator import Simulator
 from truetwin.twin.timeline import STEP_S, Timeline
 
@@ -255,3 +256,35 @@ print(sum(kernel._rollout.stats.cache_hits.values()))
     for file in tmp_path.rglob("*.nbc"):
         file.write_bytes(file.read_bytes()[:100])
     assert start()[1] == 0
+
+
+def test_mechanisms_with_memory_mass_and_contact_agree_between_the_engines():
+    remembering = {
+        "backlash": {"width": 0.02},
+        "integral_action": {"gain": 20.0, "most": 0.3, "primed": 0.5},
+        "lag": {"time_constant": 0.04},
+        "drift": {"rate": 0.004, "settling_time": 10.0},
+        "link_mass": {"change": 0.3},
+        "zero_angle": {"angle": 0.05},
+    }
+    robot = builtin("so101")
+    episode = waves(robot, seconds=3)
+    height_m = tool_positions(robot, episode.command)[:, 0, 2].min() + 0.02
+    whole_arm = {
+        "payload": {"mass": 0.05},
+        "held_payload": {"mass": 0.1, "closed_below": float(np.median(episode.command[:, 5]))},
+        "surface": {"height": height_m, "stiffness": 500.0, "friction": 0.3},
+    }
+    twin = make_twin(robot, SERVO | remembering, whole_arm)
+    (in_mujoco,) = twin.predict([episode], engine="mujoco")
+    np.testing.assert_allclose(in_float64(twin, episode), in_mujoco, atol=1e-9, rtol=0)
+    for name in (*remembering, *whole_arm):
+        without = replace(twin, effects=tuple(e for e in twin.effects if e.name != name))
+        assert np.abs(without.predict([episode])[0] - in_mujoco).max() > 1e-3, name
+
+
+def test_attach_leaves_the_surroundings_to_the_users_scene():
+    twin = make_twin(whole_arm={"surface": {"height": 0.5, "stiffness": 500.0, "friction": 0.3}})
+    model = twin.robot.spec().compile()
+    arm, data = twin.attach(model), mujoco.MjData(model)
+    assert np.abs([arm.step(data, np.zeros(6)) for _ in range(300)]).max() < 0.1

@@ -59,19 +59,17 @@ class Bench:
         values: Values,
         fit: Callable[[Problem, Values], Values],
         report: Callable[[float], None] = lambda share: None,
-        touching: Values | None = None,
     ) -> Values:
         """Refit each joint's own mechanisms, with the others moving as they were measured.
 
-        `fit` gets and gives them at joint 0. Contact with the surface of `values`, or of
-        `touching`, is not scored.
+        `fit` gets and gives them at joint 0. Contact with a surface is not scored.
         """
         arm = self.whole_arm
         shared = {site: own for site, own in values.items() if not site.mechanism.is_local()}
         local = {site: own for site, own in values.items() if site not in shared}
         changes_streams = any(not site.mechanism.touches() for site in shared)
         felt = surroundings(self.robot, arm.pieces, values) if changes_streams else self._nominal
-        pieces = self.clear_pieces(touching or values)
+        pieces = self.clear_pieces(values)
         finished = itertools.count(1)
 
         def work(joint: int) -> Values:

@@ -40,7 +40,8 @@ def parameter_spread(twin: Twin, problem: Problem) -> Uncertainty:
     floor_sd = np.minimum(space.coordinates(best + floors) - point, space.prior_sd)
     return Uncertainty(
         {effect.label(key): problem.ranges(effect.site(twin.robot))[key] for effect, key in keys},
-        covariance_at(variation.objective, point) + np.diag(floor_sd**2),
+        covariance_at(variation.objective, point),
+        floor_sd,
         np.zeros((len(twin.joint_names), len(SIGNS))),
     )
 
@@ -73,7 +74,7 @@ def with_bands(twin: Twin, episodes: Sequence[Episode], optimism: float, travel:
     errors = [np.abs(p - e.position) for p, e in zip(predictions, episodes, strict=True)]
     held = stalls(episodes, twin.robot)
     rows = slice(None, None, max(sum(map(len, errors)) // _BAND_SAMPLES, 1))
-    sizes, sample = np.vstack(errors)[rows], np.vstack(signs)[rows]
+    sizes, sample = (np.vstack([own[rows] for own in table]) for table in (errors, signs))
     weights = optimism * _band_weights(sample, sizes, twin.robot.arm_joints & ~twin.robot.slides)
 
     # No error can show what happens at speeds never seen. Each joint's lag is doubted by half there.

@@ -64,9 +64,7 @@ def improve(bench: Bench, earlier: Estimate, search: bool, progress: Progress) -
     # An offset easily stands in for sag or friction here, and then fails in other poses.
     progress("Refitting for exports", 0.9)
     native = bench.each_joint(
-        native,
-        lambda problem, own: extend(problem, own, exportable, ["zero_offset"]),
-        touching=full,
+        native, lambda problem, own: extend(problem, own, exportable, ["zero_offset"])
     )
     return Estimate(full, native, gains)
 

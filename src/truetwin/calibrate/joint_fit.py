@@ -90,7 +90,8 @@ def extend(
         starts[0] = scan(problem, starts[0], added)
     if site("load_friction") in absent:
         starts.append(_with_geared_friction(problem, starts[0]))
-    values = min((problem.refine(start, iterations=20) for start in starts), key=problem.loss)
+        starts = sorted((problem.refine(start, iterations=8) for start in starts), key=problem.loss)
+    values = problem.refine(starts[0], iterations=10)
     for added in trials:
         loss, scanned = problem.loss(values), scan(problem, values, added)
         gain = _LIMIT_GAIN if added.mechanism.only_when_reached else _TRIAL_GAIN

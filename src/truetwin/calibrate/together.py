@@ -3,7 +3,7 @@
 from truetwin.calibrate.pieces import spread
 from truetwin.calibrate.problem import Problem, Values
 
-_SAMPLE_STEPS = 60_000
+_SAMPLE_STEPS = 50_000
 _MOST_ROUNDS = 6
 _LEAST_GAIN, _CLEAR_GAIN = 0.01, 0.1  # of the loss
 
@@ -15,7 +15,7 @@ def polish(problem: Problem, values: Values) -> Values:
     # A sample lacks the rare motions that pin some parameters, so it has to gain clearly.
     enough = 1.0 if len(sample.pieces) == len(problem.pieces) else 1 - _CLEAR_GAIN
     for _ in range(_MOST_ROUNDS):
-        polished = sample.refine(values, iterations=2)
+        polished = sample.refine(values, iterations=2 if enough == 1 else 1)
         before, cost = cost, problem.loss(polished)
         values = polished if cost < enough * before else values
         if cost > min(enough, 1 - _LEAST_GAIN) * before:

@@ -23,6 +23,9 @@ class Belief:
     parameters: Sequence[Parameter]
     best: Floats  # values
     covariance: Floats  # of the coordinates
+    blur: Floats | float = 0.0
+    """How far a coordinate may lie from its physical namesake even when the model predicts
+    perfectly, as a standard deviation. It widens the intervals, and leaves the draws alone."""
 
     @cached_property
     def space(self) -> Space:
@@ -32,7 +35,7 @@ class Belief:
     @property
     def sd(self) -> Floats:
         """The standard deviation of each coordinate."""
-        return np.sqrt(np.maximum(np.diag(self.covariance), 0))
+        return np.sqrt(np.maximum(np.diag(self.covariance), 0) + self.blur**2)
 
     @property
     def determined(self) -> Bools:
@@ -81,7 +84,8 @@ def _jackknife(slopes: Slopes, precision: Floats, labels: Ints) -> Floats:
     parts = slopes.summed(labels)
     count = len(parts.gradient)
     pulls = parts.gradient - parts.gradient.mean(axis=0)
-    moves = np.linalg.solve(precision - parts.curvature, pulls[:, :, None])[:, :, 0]
+    pairs = zip(parts.curvature, pulls, strict=True)
+    moves = np.array([np.linalg.solve(precision - own, pull) for own, pull in pairs])
     # A spread from few parts is itself uncertain, as in Student's t.
     widening = stdtrit(max(count - 1, 2), 0.975) / ndtri(0.975)
     return np.asarray(moves.T @ moves * widening**2)

@@ -40,7 +40,7 @@ def block_slopes(objective: Objective, point: Floats) -> Slopes:
 
 
 def minimise(
-    objective: Objective, start: Floats, iterations: int, trials: int = 16, tolerance: float = 1e-3
+    objective: Objective, start: Floats, iterations: int, trials: int = 16, tolerance: float = 2e-3
 ) -> Floats:
     """Descend from `start`, trying `trials` dampings and step lengths at once each iteration.
 

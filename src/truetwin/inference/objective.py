@@ -85,6 +85,7 @@ class Objective:
         size = len(point)
         above, below = (self.space.clip(point + sign * probes) for sign in (1, -1))
         predict = self.model(self.space.values(np.vstack([above, below, point])))
+        to_axes = np.linalg.pinv(above - below, rcond=1e-9)
 
         @np.errstate(all="ignore")  # A probe may diverge.
         def products(group: Group) -> Any:
@@ -96,8 +97,8 @@ class Objective:
             columns *= (np.sqrt(weight) / group.scale)[:, None]
             edges = group.edges if by_block else group.edges[[0, -1]]
             parts = [columns[first:stop] for first, stop in itertools.pairwise(edges)]
-            return np.nan_to_num([part.T @ part for part in parts], posinf=0, neginf=0)
+            gram = np.nan_to_num([part.T @ part for part in parts], posinf=0, neginf=0)
+            return gram[:, :-1, -1] @ to_axes.T, to_axes @ gram[:, :-1, :-1] @ to_axes.T
 
-        gram = np.concatenate(list(self.mapper(products, self.groups))).astype(float)
-        to_axes = np.linalg.pinv(above - below, rcond=1e-9)
-        return Slopes(gram[:, :-1, -1] @ to_axes.T, to_axes @ gram[:, :-1, :-1] @ to_axes.T)
+        gradients, curvatures = zip(*self.mapper(products, self.groups), strict=True)
+        return Slopes(np.concatenate(gradients), np.concatenate(curvatures))

@@ -55,4 +55,4 @@ def signs_of_difficulty(
         lately(touching[:, None] * 1.0, _CONTACT_MEMORY_S) * arm,
         np.maximum(speed - top_speed, 0),
     )
-    return np.stack(signs, axis=-1)
+    return np.stack(signs, axis=-1, dtype=np.float32)

@@ -86,4 +86,5 @@ class StoredBelief(Record):
 
     priors: dict[str, StoredPrior]
     covariance: list[list[float]]
+    blur: list[float]
     band_weights: dict[str, list[float]]  # one a joint, by the name of its sign

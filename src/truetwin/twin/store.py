@@ -181,6 +181,7 @@ def _stored_belief(uncertainty: Uncertainty) -> bytes:
     belief = StoredBelief(
         priors={name: StoredPrior(**asdict(p)) for name, p in uncertainty.priors.items()},
         covariance=uncertainty.covariance.tolist(),
+        blur=uncertainty.blur.tolist(),
         band_weights=dict(zip(SIGNS, uncertainty.band_weights.T.tolist(), strict=True)),
     )
     return belief.model_dump_json().encode()
@@ -197,7 +198,8 @@ def _read_belief(file: Path, digest: str | None, joints: int) -> Uncertainty | N
         priors = {name: Parameter(**prior.model_dump()) for name, prior in stored.priors.items()}
         weights = [stored.band_weights.get(sign, [0.0] * joints) for sign in SIGNS]
         covariance = np.reshape(stored.covariance, (len(priors), len(priors)))
-        return Uncertainty(priors, covariance, np.reshape(weights, (len(SIGNS), joints)).T)
+        blur = np.reshape(stored.blur, len(priors))
+        return Uncertainty(priors, covariance, blur, np.reshape(weights, (len(SIGNS), joints)).T)
     except ValueError as error:
         raise TwinError(f"{file} is damaged.") from error
 

@@ -25,6 +25,7 @@ class Uncertainty:
 
     priors: Mapping[str, Parameter]  # by name, as in `Twin.parameters`
     covariance: Floats  # of their coordinates, in that order
+    blur: Floats  # likewise; see `Belief`
     band_weights: Floats  # (joints, signs); see `twin.bands`
 
     def belief(self, values: Mapping[str, float]) -> tuple[list[str], Belief]:
@@ -33,4 +34,4 @@ class Uncertainty:
         names = [name for name in self.priors if name in values]
         best = np.array([values[name] for name in names])
         priors = [self.priors[name] for name in names]
-        return names, Belief(priors, best, self.covariance[np.ix_(kept, kept)])
+        return names, Belief(priors, best, self.covariance[np.ix_(kept, kept)], self.blur[kept])

@@ -1,0 +1,91 @@
+"""Does 30 s of `probe` teach more than 30 s of other motion?
+
+Each stand-in arm plays the three motions, and a twin is fitted to each recording. The twins are
+then tested on random moves over the workspace, within the same limits.
+"""
+
+import argparse
+
+import numpy as np
+
+import truetwin
+from benchmarks.common import fit_so101, in_parallel, row
+from truetwin.calibrate.probe.moves import Limits, straight
+from truetwin.robots.builtin import builtin
+from truetwin.twin.scores import score
+from truetwin.worlds.standin import StandInArm
+
+RATE_HZ, FRAMES = 30, 900
+
+
+def teleoperation(limits: Limits, rng) -> np.ndarray:
+    """Slow, smooth moves of all joints together, within a third of the range, with pauses."""
+    middle, reach = (limits.low + limits.high) / 2, (limits.high - limits.low) / 6
+    poses = [middle + reach * rng.uniform(-1, 1, 6)]
+    while len(poses) < FRAMES:
+        start, goal = poses[-1], middle + reach * rng.uniform(-1, 1, 6)
+        done = np.linspace(0, 1, round(1.875 * np.abs(goal - start).max() / 0.4 * RATE_HZ))[:, None]
+        poses += [
+            *(start + (goal - start) * done**3 * (10 - 15 * done + 6 * done**2)),
+            *[goal] * 15,
+        ]
+    return np.array(poses[:FRAMES])
+
+
+def multisine(limits: Limits, rng) -> np.ndarray:
+    """Six harmonics of equal speed with random phases, scaled up until the first limit binds."""
+    time_s = np.arange(FRAMES)[:, None, None] / RATE_HZ
+    rad_s = 2 * np.pi / 30 * np.array([2, 3, 7, 13, 23, 41])[:, None] * rng.uniform(0.85, 1.15, 6)
+    wave = (np.sin(rad_s * time_s + rng.uniform(0, 2 * np.pi, (6, 6))) / rad_s).sum(axis=1)
+    bounds = (limits.high - limits.low) / 2, limits.speed, limits.acceleration
+    room = [
+        b / np.abs(np.diff(wave, k, axis=0) * RATE_HZ**k).max(axis=0) for k, b in enumerate(bounds)
+    ]
+    return (limits.low + limits.high) / 2 + wave * np.min(room, axis=0)
+
+
+def everyday(limits: Limits, rng) -> np.ndarray:
+    """Straight moves between random poses, at random paces."""
+    poses = [rng.uniform(limits.low, limits.high)]
+    while len(poses) < FRAMES:
+        goal = poses[-1] + rng.uniform(0.1, 1) * (rng.uniform(limits.low, limits.high) - poses[-1])
+        fastest = len(straight(poses[-1], goal, limits, RATE_HZ))
+        poses += list(
+            straight(poses[-1], goal, limits, RATE_HZ, round(fastest * rng.uniform(1, 2)))
+        )
+        poses += [goal] * rng.integers(15)
+    return np.array(poses[:FRAMES])
+
+
+def trial(seed: int) -> list[float]:
+    rng, arm = np.random.default_rng([seed, 4]), StandInArm(seed)
+    probe = truetwin.probe(seconds=FRAMES / RATE_HZ, rate=RATE_HZ, seed=seed)
+    motions = probe.command, teleoperation(probe.limits, rng), multisine(probe.limits, rng)
+    test = [arm.record("test", everyday(probe.limits, rng), RATE_HZ) for _ in range(2)]
+    twins = [fit_so101([arm.record("fit", motion, RATE_HZ)]).twin for motion in motions]
+    errors = [1000 * score(builtin("so101"), test, twin.predict(test)).arm.rmse for twin in twins]
+    print(f"  arm {seed}:", *(f"{error:.2f}" for error in errors), flush=True)
+    return errors
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--arms", type=int, default=20)
+    parser.add_argument("--first-seed", type=int, default=1000)
+    arguments = parser.parse_args()
+    errors = np.array(
+        in_parallel(trial, range(arguments.first_seed, arguments.first_seed + arguments.arms))
+    )
+    for name, summary in (("mean", np.mean), ("median", np.median)):
+        probe, slow, sines = summary(errors, axis=0)
+        row(f"Held-out RMSE after the probe, {name}, mrad", f"{probe:.2f}")
+        row("  after slow teleoperation", f"{slow:.2f}", ">= 2 x the probe's", slow >= 2 * probe)
+        row("  after a multisine", f"{sines:.2f}", "> the probe's", sines > probe)
+    row(
+        "Arms on which the probe beats the multisine",
+        f"{np.sum(errors[:, 0] < errors[:, 2])}/{len(errors)}",
+    )
+
+
+if __name__ == "__main__":
+    main()
