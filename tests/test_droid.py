@@ -96,6 +96,14 @@ def test_json_episodes(tmp_path):
     assert inspect(tmp_path, rate=10).rate_hz == pytest.approx(10)
 
 
+def test_an_empty_json_episode_keeps_its_number(tmp_path):
+    for name in "012":
+        logs.write_droid_json(tmp_path / f"{name}.json", MOTION)
+    (tmp_path / "0.json").write_bytes(b"")
+    assert names_of(read(tmp_path, episodes="2:3")) == ["2"]
+    assert [finding.episode for finding in inspect(tmp_path).findings] == ["0"]
+
+
 def test_bad_json_episodes(tmp_path):
     file = logs.write_droid_json(tmp_path / "0.json", MOTION)
     assert "action.joint_position" in refusal(file, command="action.joints")

@@ -8,6 +8,7 @@ from support.twins import SERVO, STICKY, make_twin, waves
 
 import truetwin
 from truetwin.calibrate.fit import calibrate
+from truetwin.calibrate.limits import widen_limits
 from truetwin.calibrate.split import hold_out
 from truetwin.logs.recording import Recording
 from truetwin.report.findings import findings
@@ -191,4 +192,12 @@ def test_a_real_arm_is_fitted_with_no_flags(shared):
     result = truetwin.fit(logs, search=False, options=truetwin.LogOptions(episodes="0:3"))
     replayed = truetwin.replay(result.twin, logs, options=truetwin.LogOptions(episodes="3:4"))
     assert replayed.score.arm.rmse < 0.25 * replayed.command_score.arm.rmse
-    assert any("past the model's limit" in note for note in result.twin.notes)
+
+
+def test_limits_are_widened_to_what_a_real_arm_reached(shared):
+    episodes = truetwin.read_logs(shared / "data/so101_tape").episodes
+    position = np.vstack([episode.position for episode in episodes])
+    limits, notes = widen_limits(SO101, episodes)
+    assert (position.min(axis=0) < SO101.limits[:, 0] - 0.01).any()
+    assert ((limits[:, 0] <= position) & (position <= limits[:, 1])).all()
+    assert any("past the model's limit" in note for note in notes)

@@ -245,6 +245,15 @@ def test_both_flags_pair_columns_in_any_order(lone):
     assert_holds(read(file, **flags))
 
 
+def test_nameless_commands_follow_states_that_are_numbered_from_one(tmp_path):
+    motion, names = logs.waves(joints=4), [f"joint_{k}" for k in range(1, 5)]
+    folder = logs.write_lerobot(tmp_path / "set", [motion], names)
+    info = json.loads((folder / "meta/info.json").read_text())
+    info["features"]["action"]["names"] = None
+    (folder / "meta/info.json").write_text(json.dumps(info))
+    logs.assert_reads_as(read(folder, units="rad"), motion)
+
+
 def test_two_nameless_arms(lone):
     recording = read(lone(logs.lerobot_table([MOTIONS[0].beside(MOTIONS[1])])))
     assert recording.joint_names[::6] == ("left_shoulder_pan", "right_shoulder_pan")

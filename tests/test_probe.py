@@ -1,6 +1,8 @@
 """A probe moves real hardware, so its limits are checked independently of how it was planned."""
 
 import json
+import runpy
+import time
 
 import mujoco
 import numpy as np
@@ -131,3 +133,30 @@ def test_force_replaces_our_csv_but_not_a_log_with_the_same_header(tmp_path):
 def test_unsafe_or_unclear_requests_are_refused(options, cause):
     with pytest.raises(truetwin.TruetwinError, match=cause):
         truetwin.probe(**options)
+
+
+def test_the_example_player_records_a_log_that_reads_back(tmp_path, request, monkeypatch):
+    player = runpy.run_path(request.config.rootpath / "examples/play_and_record.py")
+    result = truetwin.probe(out=tmp_path / "probe.csv", seconds=12, units="deg")
+    commands, clock = player["read_commands"](tmp_path / "probe.csv"), [0.0]
+    monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
+    monkeypatch.setattr(time, "sleep", lambda seconds: clock.__setitem__(0, clock[0] + seconds))
+
+    class Follower:
+        def __init__(self, offset):
+            self.pose = {f"{j}.pos": x + offset for j, x in zip(SO101_JOINTS, commands[0][1], strict=True)}
+
+        def get_observation(self):
+            return self.pose
+
+        def send_action(self, action):
+            assert max(abs(action[key] - self.pose[key]) for key in action) < 2
+            self.pose = action
+
+    with (tmp_path / "log.csv").open("w", newline="") as log:
+        player["play"](Follower(10), commands, log)
+    options = truetwin.LogOptions(units="deg,gripper=percent")
+    (episode,) = truetwin.read_logs(tmp_path / "log.csv", options=options).episodes
+    np.testing.assert_allclose(episode.command, result.command, atol=1e-5)
+    with pytest.raises(SystemExit, match="far from the start"):
+        player["play"](Follower(40), commands, None)

@@ -64,6 +64,8 @@ def _reader_for(path: Path, named: bool) -> _Reader | None:
     if head.startswith(droid.HDF5_MARK) or path.suffix in (".h5", ".hdf5"):
         # DROID keeps other HDF5 files beside its trajectories.
         return droid.read_droid_h5 if named or not path.stem.startswith("trajectory_im") else None
+    if path.suffix == ".json" and path.stem.isdigit() and not named:
+        return droid.read_droid_json  # Ignoring a damaged episode would renumber the others.
     if decode(head).lstrip().startswith("{"):
         return droid.read_droid_json if named or droid.is_droid_json(path) else None
     is_text = bool(head) and "\0" not in decode(head[: len(head) // 2 * 2])

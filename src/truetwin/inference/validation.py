@@ -13,6 +13,7 @@ _DAMPINGS = (1e-6, 3e-4, 1e-2)  # of the largest curvature
 
 _LIKELY, _ACROSS_BLOCKS, _WITHIN_EPISODE = 1.0, 2.5, 1.6  # the bars for a gain, in standard errors
 _STRIKING = 0.3  # of the loss of the one episode that shows an effect
+_OVERWHELMING = 0.7  # likewise, with its best block left out
 _KEPT = 0.75  # of that episode's gain, once the others are counted
 
 
@@ -89,11 +90,22 @@ def gain_of(simpler: HeldOut, richer: HeldOut, least: float) -> Gain:
     local = simpler.without_block - richer.without_block
     striking = local[home].sum() > _STRIKING * simpler.without_block[home].sum()
     harmless = local.sum() > max(least, _KEPT * local[home].sum())
-    repeats = _score(simpler.without_block[home], richer.without_block[home]) > _WITHIN_EPISODE
-    in_one = striking and harmless and repeats
+    in_one = (
+        striking
+        and harmless
+        and _repeats(simpler.without_block[home], richer.without_block[home], least)
+    )
     if in_one and not recurs:
         share = float(local.sum() / simpler.without_block.sum())
     return Gain(share, bool(likely or in_one), bool(recurs or in_one))
+
+
+def _repeats(simpler: Floats, richer: Floats, least: float) -> bool:
+    """Tell whether a gain is broad across blocks, or else overwhelming in more than one."""
+    others = np.argsort(simpler - richer)[:-1]
+    left = float((simpler - richer)[others].sum())
+    overwhelming = left > max(least, _OVERWHELMING * float(simpler[others].sum()))
+    return overwhelming or _score(simpler, richer) > _WITHIN_EPISODE
 
 
 def _score(simpler: Floats, richer: Floats) -> float:

@@ -118,8 +118,11 @@ def _commands_for(
     by_key = {key_of(name): column for column, name in enumerate(offered) if name}
     kept = [k for k, joint in enumerate(wanted) if joint is not None]
     same_width = len(offered) == len(wanted)
-    # Our own names for nameless columns of two widths say nothing of which belong together.
-    if flagged or log.named or same_width:
+    # Our own names for nameless columns say nothing of which belong together, even if the states
+    # happen to be called joint_1 and so on.
+    nameless = list(log.command_names) == [f"joint_{k}" for k in range(len(offered))]
+    misleading = nameless and same_width and set(log.command_names) != set(log.state_names)
+    if flagged or ((log.named or same_width) and not misleading):
         found = {}
         for k, (new, old) in enumerate(zip(wanted, log.state_names, strict=True)):
             keys = [key_of(name) for name in ((new, old) if flagged else (old, new)) if name]
