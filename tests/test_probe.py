@@ -144,7 +144,9 @@ def test_the_example_player_records_a_log_that_reads_back(tmp_path, request, mon
 
     class Follower:
         def __init__(self, offset):
-            self.pose = {f"{j}.pos": x + offset for j, x in zip(SO101_JOINTS, commands[0][1], strict=True)}
+            self.pose = {
+                f"{j}.pos": x + offset for j, x in zip(SO101_JOINTS, commands[0][1], strict=True)
+            }
 
         def get_observation(self):
             return self.pose

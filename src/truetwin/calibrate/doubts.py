@@ -18,10 +18,12 @@ from truetwin.twin.mechanism import Near
 from truetwin.twin.scores import Stretch
 from truetwin.twin.twin import Twin
 from truetwin.twin.uncertainty import Uncertainty
+from truetwin.twin.units import scales_with_gain
 
 _BAND_SAMPLES = 30_000
 _STOP_RESOLUTION = 5e-4  # of the travel: a stop is read through one encoder step, however often
-_LEAST_RELATIVE_SD = 0.01
+_LEAST_RELATIVE_SD = 0.015
+_OF_A_MASS_CORRECTION, _UNLOADED_SD = 0.25, 0.45
 _FAR_OUTSIDE = 4.0  # half-widths of the band
 _NOTICEABLE = 0.01  # of the travel
 _LASTING_S, _SAME_EVENT_S = 0.15, 1.0
@@ -36,7 +38,9 @@ def parameter_spread(twin: Twin, problem: Problem) -> Uncertainty:
     space, point = variation.space, variation.start
     keys = [(effect, key) for effect in effects for key in effect.values]
     best = space.values(point)
-    floors = np.array([_least_doubt(twin, problem, *each) for each in keys])
+    floors = np.array(
+        [np.hypot(_least_doubt(twin, problem, *k), _scale_doubt(twin, problem, *k)) for k in keys]
+    )
     floor_sd = np.minimum(space.coordinates(best + floors) - point, space.prior_sd)
     return Uncertainty(
         {effect.label(key): problem.ranges(effect.site(twin.robot))[key] for effect, key in keys},
@@ -50,7 +54,7 @@ def _least_doubt(twin: Twin, problem: Problem, effect: Effect, key: str) -> floa
     """Return the standard deviation that no amount of data removes.
 
     A twin moves in whole time steps and a real arm does not. That blurs its timing by a fraction
-    of a step, its inertia by the damping over that time, and any other size by about a percent.
+    of a step, its inertia by the damping over that time, and any other size by a percent or two.
     """
     blur_s = twin.step_s / 4
     if effect.name in ("delay", "lag"):
@@ -61,6 +65,23 @@ def _least_doubt(twin: Twin, problem: Problem, effect: Effect, key: str) -> floa
         return _STOP_RESOLUTION * problem.sizes[twin.joint_names.index(effect.joint)].travel
     is_position = isinstance(effect.mechanism.parameters()[key], Near)
     return 0.0 if is_position else _LEAST_RELATIVE_SD * abs(effect.values[key])
+
+
+def _scale_doubt(twin: Twin, problem: Problem, effect: Effect, key: str) -> float:
+    """Return how far a torque-like value may be off together with all others of its joint.
+
+    Their common scale rests on the model's masses. A corrected mass shows that those are wrong,
+    and at a joint that gravity does not load, the least flaw in the model sets the scale.
+    """
+    if effect.joint is None or not scales_with_gain(effect.mechanism.parameters()[key].unit):
+        return 0.0
+    model = twin.robot.model
+    moving_kg = max(float(model.body_mass[model.body_weldid > 0].sum()), 1e-9)
+    corrections = [abs(e.values["change"]) for e in twin.effects if e.name == "link_mass"]
+    corrections += [e.values["mass"] / moving_kg for e in twin.effects if e.name == "payload"]
+    unloaded = problem.sizes[twin.joint_names.index(effect.joint)].gain is not None
+    share = max(_OF_A_MASS_CORRECTION * sum(corrections), _UNLOADED_SD * unloaded)
+    return share * abs(effect.values[key])
 
 
 def with_bands(twin: Twin, episodes: Sequence[Episode], optimism: float, travel: Floats) -> Twin:
