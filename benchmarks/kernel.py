@@ -66,19 +66,26 @@ def speed(episodes) -> None:
         with Threads(workers) as threads:
             threads.map(lambda run: simulator.kernel.rollout(candidates, run).shape, runs)
 
+    def in_two_processes():
+        """What the machine allows: two virtual cores may share one physical one."""
+        if (child := os.fork()) == 0:
+            roll_out(1)
+            os._exit(0)
+        roll_out(1)
+        os.waitpid(child, 0)
+
     rounds = []
-    for _ in range(3):
+    for _ in range(7):
         peer_s, steps = one_replay(episodes)
-        own_s = cpu_seconds(lambda: roll_out(1))
-        rounds.append(
-            (peer_s, own_s, wall_seconds(lambda: roll_out(1)), wall_seconds(lambda: roll_out(2)))
-        )
-    peer_s, own_s, one_s, two_s = np.median(rounds, axis=0)
+        jobs = (lambda: roll_out(1), lambda: roll_out(2), in_two_processes)
+        rounds.append((peer_s, cpu_seconds(jobs[0]), *map(wall_seconds, jobs)))
+    peer_s, own_s, one_s, two_s, both_s = np.median(rounds, axis=0)
     ratio = CANDIDATES * peer_s / own_s
     row("mujoco.rollout, steps a CPU-second", f"{steps / peer_s:,.0f}")
     row("Kernel in float32, steps a CPU-second", f"{CANDIDATES * steps / own_s:,.0f}")
     row("  against mujoco.rollout", f"{ratio:.0f} x", ">= 30", ratio >= 30)
     row("  two threads against one", f"{one_s / two_s:.2f} x", ">= 1.7", one_s / two_s >= 1.7)
+    row("  two separate processes against one", f"{2 * one_s / both_s:.2f} x")
 
 
 def exactness() -> None:
@@ -144,7 +151,7 @@ def start() -> None:
 
 
 def main() -> None:
-    speed(truetwin.read_logs(SHARED / "data/so101_sage/test").episodes)
+    speed(truetwin.read_logs(SHARED / "data/so101_sage/train").episodes)
     exactness()
     scaling()
     start()

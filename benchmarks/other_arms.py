@@ -1,5 +1,7 @@
 """Accuracy on other people's real arms, with no flag but the split."""
 
+import itertools
+
 import numpy as np
 
 import truetwin
@@ -33,7 +35,7 @@ def contiguous_folds() -> None:
     (whole,) = logs.recording.episodes
     edges = np.linspace(0, len(whole.time_s), 6).round().astype(int)
     folds, predictions = [], []
-    for first, stop in zip(edges[:-1], edges[1:], strict=True):
+    for first, stop in itertools.pairwise(edges):
         rest = [whole.frames(slice(a, b)) for a, b in ((0, first), (stop, edges[-1])) if b > a]
         twin = calibrate(logs.robot, logs.recording.with_episodes(rest)).twin
         folds.append(whole.frames(slice(first, stop)))

@@ -106,9 +106,8 @@ def report_ablation(twin, test) -> None:
             if e.name == name and not e.assumed
         ]
         arm, jaw = errors.arm, errors.joints["gripper"]
-        print(
-            f"  {name:<20}{1e3 * arm.mae:6.1f} /{1e3 * arm.rmse:5.1f}{1e3 * jaw.rmse:7.1f}   {', '.join(gains)}"
-        )
+        sizes = f"{1e3 * arm.mae:6.1f} /{1e3 * arm.rmse:5.1f}{1e3 * jaw.rmse:7.1f}"
+        print(f"  {name:<20}{sizes}   {', '.join(gains)}")
 
 
 def main() -> None:

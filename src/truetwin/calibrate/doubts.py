@@ -98,7 +98,7 @@ def with_bands(twin: Twin, episodes: Sequence[Episode], optimism: float, travel:
     sizes, sample = (np.vstack([own[rows] for own in table]) for table in (errors, signs))
     weights = optimism * _band_weights(sample, sizes, twin.robot.arm_joints & ~twin.robot.slides)
 
-    # No error can show what happens at speeds never seen. Each joint's lag is doubted by half there.
+    # No error can show what happens at speeds never seen. There, each lag is doubted by half.
     weights[:, SIGNS.index("unseen_speed")] = [_lag_s(twin, name) / 2 for name in twin.joint_names]
 
     stretches = []

@@ -53,7 +53,7 @@ def search(
     """Prune and grow in turn, until neither changes the model.
 
     A part that stood in for the true one goes once that has joined. The `usual` parts are judged
-    last: while a large effect is still missing they seem useless, and others would take their place.
+    last: while a large effect is still missing they seem useless, and others would replace them.
     """
     found = _prune(structures, structures.settle(model), lambda part: part not in usual)
     dropped: set[Part] = set()
