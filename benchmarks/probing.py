@@ -1,10 +1,11 @@
 """Does 30 s of `probe` teach more than 30 s of other motion?
 
 Each stand-in arm plays the three motions, and a twin is fitted to each recording. The twins are
-then tested on random moves over the workspace, within the same limits.
+then tested on random moves over the workspace: within the same limits, and 2.5 times as fast.
 """
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
 
@@ -57,15 +58,30 @@ def everyday(limits: Limits, rng) -> np.ndarray:
     return np.array(poses[:FRAMES])
 
 
-def trial(seed: int) -> list[float]:
+def trial(seed: int) -> list[list[float]]:
     rng, arm = np.random.default_rng([seed, 4]), StandInArm(seed)
     probe = truetwin.probe(seconds=FRAMES / RATE_HZ, rate=RATE_HZ, seed=seed)
-    motions = probe.command, teleoperation(probe.limits, rng), multisine(probe.limits, rng)
-    test = [arm.record("test", everyday(probe.limits, rng), RATE_HZ) for _ in range(2)]
+    limits = probe.limits
+    motions = probe.command, teleoperation(limits, rng), multisine(limits, rng)
     twins = [fit_so101([arm.record("fit", motion, RATE_HZ)]).twin for motion in motions]
-    errors = [1000 * score(builtin("so101"), test, twin.predict(test)).arm.rmse for twin in twins]
-    print(f"  arm {seed}:", *(f"{error:.2f}" for error in errors), flush=True)
+    faster = replace(limits, speed=2.5 * limits.speed, acceleration=6.25 * limits.acceleration)
+    errors = []
+    for pace in (limits, faster):
+        test = [arm.record("test", everyday(pace, rng), RATE_HZ) for _ in range(2)]
+        errors.append(
+            [1000 * score(builtin("so101"), test, t.predict(test)).arm.rmse for t in twins]
+        )
+    print(f"  arm {seed}:", *(f"{error:.2f}" for error in np.ravel(errors)), flush=True)
     return errors
+
+
+def report(errors: np.ndarray) -> None:
+    probe, slow, sines = errors.mean(axis=0)
+    row("Mean held-out RMSE after the probe, mrad", f"{probe:.3f}")
+    row("  after slow teleoperation", f"{slow:.3f}", ">= 2 x the probe's", slow >= 2 * probe)
+    row("  after a multisine", f"{sines:.3f}", "> the probe's", sines > probe)
+    wins = np.sum(errors[:, 0] < errors[:, 2])
+    row("Arms on which the probe beats the multisine", f"{wins}/{len(errors)}")
 
 
 def main() -> None:
@@ -76,15 +92,10 @@ def main() -> None:
     errors = np.array(
         in_parallel(trial, range(arguments.first_seed, arguments.first_seed + arguments.arms))
     )
-    for name, summary in (("mean", np.mean), ("median", np.median)):
-        probe, slow, sines = summary(errors, axis=0)
-        row(f"Held-out RMSE after the probe, {name}, mrad", f"{probe:.2f}")
-        row("  after slow teleoperation", f"{slow:.2f}", ">= 2 x the probe's", slow >= 2 * probe)
-        row("  after a multisine", f"{sines:.2f}", "> the probe's", sines > probe)
-    row(
-        "Arms on which the probe beats the multisine",
-        f"{np.sum(errors[:, 0] < errors[:, 2])}/{len(errors)}",
-    )
+    print(f"The encoders' rounding alone leaves {1000 * 2 * np.pi / 4096 / 12**0.5:.3f} mrad.")
+    for k, name in enumerate(("within the same limits", "2.5 times as fast")):
+        print(f"\nTested on moves {name}")
+        report(errors[:, k])
 
 
 if __name__ == "__main__":

@@ -19,6 +19,7 @@ Discovery = Found[Values, Site]
 
 _SAMPLE_STEPS = 50_000  # for searches on the coupled kernel
 _CONTACT_STEPS = 60_000
+_IDLE = 1e-3  # of the loss
 
 
 def discover(bench: Bench, values: Values, progress: Progress) -> Discovery:
@@ -48,7 +49,7 @@ def _search_joints(bench: Bench, found: Discovery, progress: Progress) -> Discov
     def fit(problem: Problem, own: Values) -> Values:
         for site in usual:
             own = own if site in own else scan(problem.with_noise_of(own), own, site)
-        result = search(Family(problem, options), own, usual)
+        result = _without_idle(problem, search(Family(problem, options), own, usual))
         gains.update({Site(s.mechanism, problem.joints[0]): g for s, g in result.gains.items()})
         return result.model
 
@@ -57,6 +58,15 @@ def _search_joints(bench: Bench, found: Discovery, progress: Progress) -> Discov
         found.model, fit, lambda share: progress("Searching each joint", share)
     )
     return Discovery(values, gains)
+
+
+def _without_idle(problem: Problem, found: Discovery) -> Discovery:
+    """Drop what stayed on the luck of a refit and does nothing, such as a delay of zero."""
+    model, loss = found.model, problem.loss(found.model)
+    for site in found.gains:
+        simpler = {other: own for other, own in model.items() if other != site}
+        model = simpler if problem.loss(simpler) < loss * (1 + _IDLE) else model
+    return Discovery(model, {site: gain for site, gain in found.gains.items() if site in model})
 
 
 def _search_contacts(bench: Bench, found: Discovery) -> Discovery:

@@ -14,6 +14,7 @@ from truetwin.inference.parameter import Parameter, Space
 
 _UNDETERMINED_SD = 0.35  # for a positive scale, a 95% interval that spans a factor of four
 _BLOCKS_A_STRETCH = 2
+_LEFT_OUT = 0.9  # of a part's weight. With all of it, what one part alone shows would be unknown.
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +86,7 @@ def _jackknife(slopes: Slopes, precision: Floats, labels: Ints) -> Floats:
     count = len(parts.gradient)
     pulls = parts.gradient - parts.gradient.mean(axis=0)
     pairs = zip(parts.curvature, pulls, strict=True)
-    moves = np.array([np.linalg.solve(precision - own, pull) for own, pull in pairs])
+    moves = np.array([np.linalg.solve(precision - _LEFT_OUT * own, pull) for own, pull in pairs])
     # A spread from few parts is itself uncertain, as in Student's t.
     widening = stdtrit(max(count - 1, 2), 0.975) / ndtri(0.975)
     return np.asarray(moves.T @ moves * widening**2)
