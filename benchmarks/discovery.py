@@ -115,7 +115,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--arms", type=int, default=40)
     parser.add_argument("--plain-arms", type=int, default=20)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=2000)
     arguments = parser.parse_args()
     seeds = range(
         arguments.first_seed, arguments.first_seed + arguments.arms + arguments.plain_arms

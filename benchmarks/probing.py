@@ -87,7 +87,7 @@ def report(errors: np.ndarray) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--arms", type=int, default=20)
-    parser.add_argument("--first-seed", type=int, default=1000)
+    parser.add_argument("--first-seed", type=int, default=2000)
     arguments = parser.parse_args()
     errors = np.array(
         in_parallel(trial, range(arguments.first_seed, arguments.first_seed + arguments.arms))

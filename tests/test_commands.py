@@ -191,10 +191,17 @@ def test_bad_input_exits_2_with_one_message_and_writes_nothing(home, cli, tmp_pa
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+# A shell starts background jobs with SIGINT ignored, and children inherit that.
 def test_ctrl_c_leaves_nothing_half_written(home, tmp_path, monkeypatch):
     monkeypatch.setenv("TRUETWIN_CACHE", str(tmp_path / "cache"))
     command = [sys.executable, "-m", "truetwin", "fit", str(home / "train"), "--out", "twin"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command,
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         next(line for line in process.stderr if "kernel for so101" in line)
         time.sleep(2)
         process.send_signal(signal.SIGINT)
@@ -261,3 +268,26 @@ def test_the_twin_of_format_1_opens_and_predicts_as_it_did(request):
     episode = truetwin.Episode("stored", time_s, command, time_s, command)
     np.testing.assert_allclose(twin.predict([episode])[0], stored["predicted"], atol=2e-4)
     np.testing.assert_allclose(twin.bands([episode])[0].mean(), stored["mean_band"], rtol=0.1)
+
+
+def test_an_edited_value_reaches_the_export(home, tmp_path):
+    folder = shutil.copytree(home / "twin", tmp_path / "edited")
+    content = json.loads((folder / "twin.json").read_text())
+    (servo,) = (m for m in content["mechanisms"] if (m["name"], m["joint"]) == ("servo", "gripper"))
+    servo["parameters"]["gain"]["value"] = 6
+    (folder / "twin.json").write_text(json.dumps(content))
+    assert truetwin.export(folder, tmp_path / "twin.xml").export_score is None
+    assert mujoco.MjModel.from_xml_path(str(tmp_path / "twin.xml")).actuator_gainprm[5, 0] == 6
+
+
+def test_the_export_format_follows_the_file_name(twin, tmp_path):
+    assert truetwin.export(twin, tmp_path / "twin.urdf").format == "urdf"
+    with pytest.raises(truetwin.TruetwinError, match="named like urdf"):
+        truetwin.export(twin, tmp_path / "other.urdf", to="mjcf")
+
+
+def test_a_recording_must_have_the_twins_joints(twin, home):
+    recording = truetwin.read_logs(home / "test", twin=twin)
+    np.testing.assert_array_equal(twin.predict(recording), twin.predict(recording.episodes))
+    with pytest.raises(truetwin.TruetwinError, match="twin=twin"):
+        twin.predict(replace(recording, joint_names=recording.joint_names[::-1]))

@@ -201,3 +201,39 @@ def test_limits_are_widened_to_what_a_real_arm_reached(shared):
     assert (position.min(axis=0) < SO101.limits[:, 0] - 0.01).any()
     assert ((limits[:, 0] <= position) & (position <= limits[:, 1])).all()
     assert any("past the model's limit" in note for note in notes)
+
+
+def test_short_episodes_that_begin_in_motion_give_the_true_delay():
+    truth = make_twin(TWO)
+    (whole,) = in_mujoco(truth, [waves(TWO, 31)])
+    twin = fitted(TWO, [whole.frames(slice(k, k + 100)) for k in range(50, 1500, 100)]).twin
+    assert found_in(twin) == set()
+    assert twin.parameters["arm.delay.time"] == pytest.approx(
+        truth.parameters["arm.delay.time"], abs=0.004
+    )
+
+
+def test_a_joint_that_never_moves_is_not_determined():
+    episodes = in_mujoco(make_twin(TWO), [waves(TWO, 3, seed=k) for k in range(5)])
+    for episode in episodes:
+        episode.position[:, 1] = episode.command[:, 1] = 0.2
+    intervals = fitted(TWO, episodes, search=False).twin.intervals
+    assert intervals["arm.delay.time"].determined
+    assert not any(i.determined for name, i in intervals.items() if name.startswith("gripper"))
+
+
+def test_slow_motion_gives_no_speed_limit():
+    # At 30 Hz the firmware's limit smooths each step, although no joint comes near it.
+    arm, slow = StandInArm(1003), np.vstack(varied_motions(3, 1, 7))
+    command = np.column_stack([np.interp(np.arange(1400) / 4, np.arange(350), c) for c in slow.T])
+    episode = arm.record("slow", command[::2] / 2, rate_hz=30)
+    twin = fitted(SO101, [episode], search=False).twin
+    assert np.abs(np.diff(episode.command, axis=0)).max() * 30 < 0.7 * arm.faults.top_speed.min()
+    assert not [name for name in twin.parameters if "speed_limit" in name]
+
+
+def test_a_model_with_other_zeros_is_refused(shared):
+    with pytest.raises(truetwin.TruetwinError, match="shoulder_lift is centred on -90°"):
+        truetwin.fit(
+            shared / "data/so101_sandrini", robot=shared / "models/so101/so101_old_calib.xml"
+        )

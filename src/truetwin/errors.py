@@ -17,6 +17,10 @@ class TwinError(TruetwinError):
     """A twin cannot be opened, or cannot be used as asked."""
 
 
+class ForecastError(TruetwinError):
+    """A forecaster cannot be fitted, opened or used as asked."""
+
+
 class OutputError(TruetwinError):
     """A result cannot be written where it was asked for."""
 

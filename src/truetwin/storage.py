@@ -1,16 +1,18 @@
 """Files that appear whole or not at all, and reads with a stated limit."""
 
 import hashlib
+import io
 import json
 import os
 import secrets
 import shutil
+import zipfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from truetwin.errors import OutputError, TruetwinError
+from truetwin.errors import OutputError, TruetwinError, first_line
 
 MIB = 2**20
 
@@ -47,6 +49,35 @@ def read_json(path: Path, limit_bytes: int, error: type[TruetwinError]) -> Any:
         raise error(f"{path} is damaged or cut short: not JSON at {place}.") from cause
     except (ValueError, RecursionError) as cause:
         raise error(f"{path} is damaged: it is not JSON text.") from cause
+
+
+def read_npz(path: Path, limit_bytes: int, error: type[TruetwinError]) -> dict[str, Any]:
+    """Read an NPZ file's arrays. Nothing is unpickled, and the limit holds once unpacked too."""
+    check_size(path, limit_bytes, error)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if (size := sum(entry.file_size for entry in archive.infolist())) > limit_bytes:
+                raise error(
+                    f"{path} unpacks to {size // MIB} MiB; the limit is {limit_bytes // MIB}."
+                )
+            return {n.removesuffix(".npy"): _array(archive.read(n)) for n in archive.namelist()}
+    except TruetwinError:
+        raise
+    except Exception as cause:  # zipfile, zlib and NumPy each have errors of their own.
+        raise error(f"{path} is damaged, or not an NPZ file: {first_line(cause)}") from cause
+
+
+def _array(data: bytes) -> Any:
+    """Read NPY data in place, so that a false header cannot claim memory."""
+    import numpy as np
+
+    stream, npy = io.BytesIO(data), np.lib.format
+    old = npy.read_magic(stream) == (1, 0)
+    shape, fortran, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(
+        stream
+    )
+    values = np.frombuffer(data, dtype, offset=stream.tell())
+    return values.reshape(shape, order="F" if fortran else "C").copy()
 
 
 def digest(data: bytes) -> str:

@@ -62,7 +62,8 @@ def _search_joints(bench: Bench, found: Discovery, progress: Progress) -> Discov
 
 def _without_idle(problem: Problem, found: Discovery) -> Discovery:
     """Drop what stayed on the luck of a refit and does nothing, such as a delay of zero."""
-    model, loss = found.model, problem.loss(found.model)
+    model = problem.without_unreached(found.model)
+    loss = problem.loss(model)
     for site in found.gains:
         simpler = {other: own for other, own in model.items() if other != site}
         model = simpler if problem.loss(simpler) < loss * (1 + _IDLE) else model

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from truetwin.arrays import Bools, Floats
 from truetwin.calibrate.problem import Problem
 from truetwin.calibrate.stalls import near_in_time, stalls
 from truetwin.inference.belief import covariance_at
+from truetwin.inference.quantile import fit_quantile
 from truetwin.logs.recording import Episode
 from truetwin.twin.bands import LEVEL, SIGNS
 from truetwin.twin.effect import Effect
@@ -42,6 +41,10 @@ def parameter_spread(twin: Twin, problem: Problem) -> Uncertainty:
         [np.hypot(_least_doubt(twin, problem, *k), _scale_doubt(twin, problem, *k)) for k in keys]
     )
     floor_sd = np.minimum(space.coordinates(best + floors) - point, space.prior_sd)
+    moved = np.ptp(np.vstack([piece.position for piece in problem.pieces]), axis=0)
+    still = moved < _NOTICEABLE * np.array([size.travel for size in problem.sizes])
+    guessed = [e.joint is not None and still[twin.joint_names.index(e.joint)] for e, _ in keys]
+    floor_sd = np.where(guessed, space.prior_sd, floor_sd)
     return Uncertainty(
         {effect.label(key): problem.ranges(effect.site(twin.robot))[key] for effect, key in keys},
         covariance_at(variation.objective, point),
@@ -121,28 +124,14 @@ def _lag_s(twin: Twin, joint: str) -> float:
 
 def _band_weights(signs: Floats, errors: Floats, alike: Bools) -> Floats:
     """Return (joints, signs). Joints that are `alike` lend each other their rare, hard frames."""
-    weights = np.array([_quantile_fit(signs[:, k], errors[:, k]) for k in range(len(alike))])
+    weights = np.array([fit_quantile(signs[:, k], errors[:, k], LEVEL) for k in range(len(alike))])
     if alike.sum() > 1:
-        pooled = _quantile_fit(signs[:, alike].reshape(-1, len(SIGNS)), errors[:, alike].ravel())
+        pooled = fit_quantile(
+            signs[:, alike].reshape(-1, len(SIGNS)), errors[:, alike].ravel(), LEVEL
+        )
         weights[alike] = (weights[alike] + pooled) / 2
     ratios = errors / np.maximum(np.sum(signs * weights, axis=-1), 1e-12)
     return np.asarray(weights * np.quantile(ratios, LEVEL, axis=0)[:, None])
-
-
-def _quantile_fit(signs: Floats, errors: Floats) -> Floats:
-    """Find weights of zero or more whose sum of signs is the errors' `LEVEL` quantile."""
-    unit = max(float(np.quantile(errors, LEVEL)), 1e-6)
-    sizes = np.sqrt(np.mean(signs**2, axis=0)) + 1e-12
-    columns, wanted, softness = signs / sizes, errors / unit, 0.05
-
-    def pinball(weights: Floats) -> tuple[float, Floats]:
-        over = (wanted - columns @ weights) / softness
-        loss = softness * np.mean(np.logaddexp(0, over) - (1 - LEVEL) * over)
-        return float(loss), columns.T @ (1 - LEVEL - expit(over)) / len(wanted)
-
-    start = np.where(sizes > 1e-9, 0.1, 0.0)
-    bounds = [(0.02, None), *[(0.0, None)] * (len(start) - 1)]  # A band never closes entirely.
-    return np.asarray(minimize(pinball, start, jac=True, bounds=bounds).x * unit / sizes)
 
 
 def _stretches(

@@ -9,11 +9,13 @@ from truetwin.calibrate.problem import Problem, Values
 from truetwin.inference.least_squares import first_probes, newton_step
 from truetwin.inference.validation import HeldOut, cross_validate
 from truetwin.twin.kernel.layout import Site
+from truetwin.twin.mechanisms import library
 
 _LEAST_SHARE = 0.015  # of the loss
 _STAYING_FACTOR = 0.25
 _LIMIT_FACTOR = 2.0  # A wrong limit ruins every faster motion, so it must gain more.
-_LEAST_EFFECT = 1.5e-4  # RMS, in travels: a tenth of a hobby servo's encoder step
+_LEAST_EFFECT = 2.5e-4  # RMS, in travels: a sixth of a hobby servo's encoder step
+_LONG_DELAY_S = 0.03
 
 
 class Family:
@@ -37,6 +39,8 @@ class Family:
         gains = {}
         for site in self._absent(model, barred):
             tried = self._refine(scan(self.problem, model, site), 1)
+            if site.mechanism.name == "lag":
+                tried = min([tried, *self._lag_for_delay(model, site)], key=self.problem.loss)
             self._tried[site] = model, tried
             gains[site] = base - self.problem.loss(tried)
         return self._worthwhile(gains, base)
@@ -44,7 +48,8 @@ class Family:
     def add(self, model: Values, part: Site) -> Values:
         """Return the model refitted with a mechanism."""
         tried_on, tried = self._tried.get(part, (None, model))
-        return self._refine(tried if tried_on is model else scan(self.problem, model, part), 5)
+        richer = self._refine(tried if tried_on is model else scan(self.problem, model, part), 5)
+        return self.problem.without_unreached(richer)
 
     def drop(self, model: Values, part: Site) -> Values:
         """Return the model refitted without a mechanism."""
@@ -70,6 +75,22 @@ class Family:
         factor = 1.0 if joining else _STAYING_FACTOR
         factor = _LIMIT_FACTOR if part.mechanism.only_when_reached else factor
         return self._least(factor * float(losses.without_episode.sum()))
+
+    def _lag_for_delay(self, model: Values, lag: Site) -> list[Values]:
+        """Try a lag in place of a long delay, with and without what was added to patch that up."""
+        delay, damping, servo = (Site(library()[n], 0) for n in ("delay", "damping", "servo"))
+        if (delay_s := model.get(delay, {"time": 0.0})["time"]) < _LONG_DELAY_S:
+            return []
+        viscous = model[damping]["coefficient"]
+        swapped = model | {
+            delay: {"time": 0.4 * delay_s},
+            damping: {"coefficient": 0.7 * viscous},
+            lag: {"time_constant": 0.6 * delay_s + 0.3 * viscous / model[servo]["gain"]},
+        }
+        patches = ("load_friction", "stribeck_friction", "dead_band", "backlash")
+        bare = {site: own for site, own in swapped.items() if site.mechanism.name not in patches}
+        bare = scan(self.problem, bare, Site(library()["dry_friction"], 0))
+        return [self._refine(start, 6) for start in (swapped, bare)]
 
     def _least(self, loss: float) -> float:
         return max(_LEAST_SHARE * loss, self.problem.loss_of_error(_LEAST_EFFECT))

@@ -96,7 +96,7 @@ def extend(
         loss, scanned = problem.loss(values), scan(problem, values, added)
         gain = _LIMIT_GAIN if added.mechanism.only_when_reached else _TRIAL_GAIN
         if problem.loss(scanned) < (1 - _LIMIT_GAIN / 10) * loss:
-            tried = problem.refine(scanned, iterations=8)
+            tried = problem.without_unreached(problem.refine(scanned, iterations=8))
             values = tried if problem.loss(tried) < (1 - gain) * loss else values
     return values
 

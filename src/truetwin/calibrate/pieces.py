@@ -25,6 +25,7 @@ _SHORTEST_S = 2.0
 _FEWEST_PIECES = 10
 _WARM_UP_S = 3.0  # run before a cut but not scored, so that the mechanisms' memory can settle
 _HISTORY_S = 0.6  # of earlier commands, for the delay to read
+_MOVING, _SETTLING_S = 0.15, 0.5  # of a joint's fast speeds
 _SMOOTHING_S = 0.015
 _ACTIVITY_S = 0.5
 
@@ -112,6 +113,11 @@ def _pieces(
     activity = np.maximum(np.abs(velocity), np.abs(commanded))
     activity = uniform_filter1d(activity, math.ceil(_ACTIVITY_S / period_s), axis=0)
 
+    # The commands before an episode are unknown, so one that begins in motion needs a warm-up too.
+    speeds = np.abs(np.diff(episode.position, axis=0)) / np.diff(time_s)[:, None]
+    moving = (speeds[:2].min(axis=0) > _MOVING * np.percentile(speeds, 95, axis=0)).any()
+    settled = np.searchsorted(time_s, min(_SETTLING_S, episode.duration_s / 3)) * moving
+
     count = math.ceil(episode.duration_s / length_s - 0.01) or 1
     edges = np.unique(np.linspace(0, len(time_s), count + 1).round().astype(int))
     pieces = []
@@ -124,7 +130,7 @@ def _pieces(
             whole,
             command=whole.command[origin : frame_step[-1] + 1],
             start=episode.position[first],
-            start_velocity=velocity[first] * (first > 0),
+            start_velocity=velocity[first] * (first > 0 or moving),
             frame_step=frame_step - origin,
             frame_blend=whole.frame_blend[frames],
             first_step=int(frame_step[0]) - origin,
@@ -132,6 +138,6 @@ def _pieces(
         )
         motion = episode.position[frames], velocity[frames], acceleration[frames]
         scored = ~stalled[frames]
-        scored[: begin - first] = False
+        scored[: max(begin, settled) - first] = False
         pieces.append(Piece(index, timeline, time_s[frames], *motion, activity[frames], scored))
     return pieces

@@ -11,7 +11,12 @@ from truetwin.cli.terminal import print_json, print_table, say
 def export(
     twin: flags.TwinPath,
     out: Annotated[str, typer.Option(metavar="FILE", help="The file to write.")],
-    to: Annotated[str, typer.Option(metavar="FORMAT", help="mjcf, urdf or isaaclab.")] = "mjcf",
+    to: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FORMAT", help="mjcf, urdf or isaaclab. By default, as --out is named."
+        ),
+    ] = None,
     mechanism: flags.Mechanisms = None,
     force: flags.Force = False,
     json: flags.Json = False,
@@ -24,7 +29,8 @@ def export(
     if json:
         print_json(result.to_dict())
         return
-    say(f"Wrote {result.file}, with the servos refitted for a plain simulator.")
+    refitted = ", with the servos refitted for a plain simulator" if result.export_score else ""
+    say(f"Wrote {result.file}{refitted}.")
     say(f"Left out: {', '.join(result.left_out) or 'nothing'}.")
     if result.twin_score and result.export_score:
         if result.format == "mjcf":

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from truetwin.cli import flags
-from truetwin.cli.terminal import print_json, print_table, progress_bar, say
+from truetwin.cli.terminal import counted, print_json, print_table, progress_bar, say
 
 if TYPE_CHECKING:
     from truetwin.twin.twin import Twin
@@ -54,10 +54,12 @@ def fit(
 def _print_findings(twin: "Twin") -> None:
     from truetwin.report.findings import describe_stretch, findings
 
-    if found := [f for f in findings(twin) if f.effect.held_out_gain is not None]:
-        say()
-        say("Found, with the share of the held-out loss that each removes:")
-        for finding in found:
+    found = [f for f in findings(twin) if f.effect.held_out_gain is not None]
+    for title, ordinary in (("Found", False), ("Delay and dry friction", True)):
+        if group := [finding for finding in found if finding.ordinary == ordinary]:
+            say()
+            say(f"{title}, with the share of the held-out loss that each removes:")
+        for finding in group:
             say(finding.words, bullet=f"  {finding.effect.held_out_gain:4.0%}  ")
     if twin.unexplained:
         say()
@@ -79,13 +81,13 @@ def print_fit(result: "FitResult") -> None:
     from truetwin.report.errors import TOOL_CAVEAT, error_rows, verdict
 
     logs, validation, summary = result.logs, result.validation, result.to_dict()
-    size = f"{logs.episodes} episodes, {logs.frames:,} frames, {logs.duration_s:.0f} s"
+    size = f"{counted(logs.episodes, 'episode')}, {logs.frames:,} frames, {logs.duration_s:.0f} s"
     say(f"Read {size} ({logs.format}).")
     for note in result.twin.notes:
         say(note, bullet="  - ")
     _print_findings(result.twin)
     say()
-    say(f"Error on held-out motion ({len(validation.episodes)} episodes), free-running:")
+    say(f"Error on held-out motion ({counted(len(validation.episodes), 'episode')}), free-running:")
     print_table(
         error_rows({validation.baseline: validation.before, "twin": validation.after}), left=2
     )

@@ -74,8 +74,7 @@ def probe(
     if json:
         print_json(result.to_dict())
         return
-    top_speed = result.limits.speed.max()
-    say(f"Wrote {result.out}: {seconds:g} s at {rate} Hz, up to {top_speed:.2g} rad/s.")
+    say(f"Wrote {result.out}: {seconds:g} s at {rate} Hz, up to {result.top_speeds}.")
     say(f"Preview: {result.preview}")
     for note in result.notes:
         say(note, bullet="  - ")

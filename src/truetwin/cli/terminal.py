@@ -29,6 +29,11 @@ def say(text: str = "", bullet: str = "") -> None:
     )
 
 
+def counted(count: int, noun: str) -> str:
+    """Write a number with its noun."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def print_json(content: dict[str, Any]) -> None:
     """Print the one object of `--json`."""
     print(json.dumps(content, indent=2, allow_nan=False))

@@ -19,6 +19,7 @@ from truetwin.formats.text import read_text
 _DELIMITERS = (",", ";", "\t", "|", " ")
 _MOST_TITLE_LINES = 50
 _MOST_COLUMNS = 10_000
+_MOST_WRAPS = 200
 _MISSING = pa.array(["", "nan", "na", "n/a", "#n/a", "null", "none", "-"])
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[iI]nf(inity)?)$"
 _GROUPED = r"^[+-]?\d{1,3}((,\d{3})+\.\d*|(,\d{3}){2,})$"  # 1,234.5 or 1,234,567
@@ -90,9 +91,13 @@ def to_numbers(cells: pa.Array) -> Floats:
     return np.asarray(numbers.to_numpy(zero_copy_only=False))
 
 
-def read_cells(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Cells:
+def read_cells(
+    path: Path, is_header: Callable[[Sequence[str]], bool], *, wrapped_cells: bool = False
+) -> Cells:
     """Read a table whose header is the first line that `is_header` accepts, or else its widest."""
     lines = read_text(path).split("\n")
+    if wrapped_cells:
+        _unwrap(lines)
     start, delimiter, header = _find_header(path, lines, is_header)
     kept = [
         (number, line)
@@ -112,6 +117,16 @@ def read_cells(path: Path, is_header: Callable[[Sequence[str]], bool]) -> Cells:
         header.pop()
     table = _parse(path, rows, numbers, delimiter, len(header))
     return Cells(path, tuple(header), table, numbers, delimiter)
+
+
+def _unwrap(lines: list[str]) -> None:
+    """Join the lines of quoted cells, which NumPy wraps and indents. Line numbers are kept."""
+    first = 0
+    for index, line in enumerate(lines):
+        if line.startswith(" ") and 0 < index - first < _MOST_WRAPS and lines[first].count('"') % 2:
+            lines[first], lines[index] = lines[first] + line, ""
+        else:
+            first = index
 
 
 def _split(line: str, delimiter: str) -> list[str]:

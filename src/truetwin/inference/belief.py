@@ -41,7 +41,10 @@ class Belief:
     @property
     def determined(self) -> Bools:
         """Which parameters the data pins down, as opposed to the prior."""
-        return self.sd < np.minimum(_UNDETERMINED_SD, self.space.prior_sd / 2)
+        space, point = self.space, self.space.coordinates(self.best)
+        # Zero is an answer. Any other bound only stopped the descent.
+        pinned = (point > space.high - 1e-6) | ((point < space.low + 1e-6) & (space.low != 0))
+        return np.asarray(~pinned & (self.sd < np.minimum(_UNDETERMINED_SD, space.prior_sd / 2)))
 
     def intervals(self, level: float = 0.95) -> Floats:
         """Return (parameters, 2) values that hold the truth with this probability."""

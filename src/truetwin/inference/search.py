@@ -24,7 +24,7 @@ class Structures(Protocol[Model, Part]):
         """Return the absent parts that look worth a full test, the most promising first."""
 
     def add(self, model: Model, part: Part) -> Model:
-        """Return the model refitted with a part."""
+        """Return the model refitted with a part, or without it if the data cannot support it."""
 
     def drop(self, model: Model, part: Part) -> Model:
         """Return the model refitted without a part."""
@@ -79,7 +79,8 @@ def _grow(structures: Structures[Model, Part], model: Model, barred: set[Part]) 
     for part in [*ranked, *leads[_RIVALS:]]:
         fresh = model is start and part in rivals
         richer, richer_losses = rivals[part] if fresh else _with(structures, model, part)
-        if gain_of(losses, richer_losses, structures.least_gain(part, losses, True)).proven:
+        gain = gain_of(losses, richer_losses, structures.least_gain(part, losses, True))
+        if gain.proven and part in structures.parts(richer):
             model, losses = richer, richer_losses
         elif (misses := misses + 1) == _MISSES_A_ROUND:
             break

@@ -38,5 +38,7 @@ def verdict(validation: Validation) -> str:
 
 def _spell(error: Error) -> str:
     return (
-        f"{math.degrees(error.mae):.2f}°" if error.unit == "rad" else f"{1000 * error.mae:.1f} mm"
+        f"{math.degrees(error.mae):.{2 if error.mae > 1e-3 else 3}f}°"
+        if error.unit == "rad"
+        else f"{1000 * error.mae:.1f} mm"
     )

@@ -8,6 +8,7 @@ from truetwin.twin.effect import Effect
 from truetwin.twin.mechanisms import PLAIN_SERVO
 from truetwin.twin.scores import Stretch
 from truetwin.twin.twin import Twin
+from truetwin.twin.units import per_gain_unit
 
 _READABLE = {  # SI unit: the factor and the unit that people think in
     "rad": (math.degrees(1), "°"),
@@ -28,6 +29,11 @@ class Finding:
     effect: Effect
     words: str
 
+    @property
+    def ordinary(self) -> bool:
+        """Whether every servo has it, so that it is no news."""
+        return self.effect.name in ("delay", "dry_friction")
+
     def to_dict(self) -> dict[str, Any]:
         """Return its entry in `fit --json`."""
         effect = self.effect
@@ -43,14 +49,15 @@ class Finding:
 def findings(twin: Twin) -> list[Finding]:
     """Return the twin's fitted mechanisms, the most telling first."""
     effects = [e for e in twin.effects if not e.assumed and e.name not in PLAIN_SERVO]
-    # Every servo has a delay and dry friction, so they are no news.
-    effects.sort(key=lambda e: (e.name in ("delay", "dry_friction"), -(e.held_out_gain or 0.0)))
-    return [Finding(effect, describe(effect, twin)) for effect in effects]
+    found = [Finding(effect, describe(effect, twin)) for effect in effects]
+    return sorted(found, key=lambda f: (f.ordinary, -(f.effect.held_out_gain or 0.0)))
 
 
 def describe(effect: Effect, twin: Twin) -> str:
     """Fill in a mechanism's sentence, or else list its values."""
     words = {key: spell(effect.values[key], unit) for key, unit in effect.units(twin.robot).items()}
+    if not twin.robot.has_geometry and effect.joint is not None:
+        words |= _relative_to_gain(effect, twin)
     listing = ", ".join(f"{key} {value}" for key, value in words.items())
     if effect.joint is not None and twin.envelope is not None:
         index, unit = twin.joint_names.index(effect.joint), _unit_of(effect.joint, twin)
@@ -63,11 +70,21 @@ def describe(effect: Effect, twin: Twin) -> str:
     return sentence or f"{effect.joint or 'the arm'} has {effect.name.replace('_', ' ')}: {listing}"
 
 
+def _relative_to_gain(effect: Effect, twin: Twin) -> dict[str, str]:
+    """Spell torques as servo errors, since without masses they have no scale."""
+    gain = twin.parameters[f"{effect.joint}.servo.gain"]
+    return {
+        key: spell(effect.values[key] / gain, ratio_unit) + " times the gain"
+        for key, unit in effect.units(twin.robot).items()
+        if (ratio_unit := per_gain_unit(unit))
+    }
+
+
 def describe_stretch(stretch: Stretch, twin: Twin) -> str:
     """Say where the twin fails, and by how much."""
     error = spell(stretch.peak_error, _unit_of(stretch.joint, twin))
     return (
-        f"{stretch.episode}, {stretch.from_s:.1f} to {stretch.to_s:.1f} s:"
+        f"episode {stretch.episode}, {stretch.from_s:.1f} to {stretch.to_s:.1f} s:"
         f" {stretch.joint} is off by up to {error}"
     )
 

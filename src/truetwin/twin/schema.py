@@ -71,6 +71,7 @@ class Manifest(Record):
     unexplained: list[Stretch]
     notes: list[str]
     belief_sha256: str | None
+    values_sha256: str | None = None  # of `mechanisms`, to notice an edit
 
 
 class StoredPrior(Record):

@@ -1,8 +1,9 @@
 """A twin's folder: `twin.json`, `belief.json`, and the robot's model under `robot/`."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,8 @@ from truetwin.twin.schema import (
 )
 from truetwin.twin.twin import Twin
 from truetwin.twin.uncertainty import Interval, Uncertainty
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 MANIFEST = "twin.json"
@@ -80,6 +83,7 @@ def write_twin(twin: Twin, folder: Path) -> None:
         unexplained=list(twin.unexplained),
         notes=list(twin.notes),
         belief_sha256=storage.digest(belief) if belief else None,
+        values_sha256=_digest_of_values(twin),
     )
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
@@ -114,9 +118,19 @@ def load_twin(path: str | os.PathLike[str], *, mechanisms: MechanismFiles = ()) 
                 " name its file with --mechanism; a twin never runs code by itself."
             )
     try:
-        return _build(manifest, file.parent, known)
+        twin = _build(manifest, file.parent, known)
     except TruetwinError as error:
         raise TwinError(f"{file} cannot be used: {error} Restore it, or fit again.") from error
+    if manifest.values_sha256 in (None, _digest_of_values(twin)):
+        return twin
+    logger.warning(
+        "%s was edited. Exports now take its values as they are, and its errors are unknown.", file
+    )
+    return replace(twin, native_effects=(), validation=None)
+
+
+def _digest_of_values(twin: Twin) -> str:
+    return storage.digest(repr(sorted((k, float(x)) for k, x in twin.parameters.items())).encode())
 
 
 def _read_manifest(file: Path) -> Manifest:

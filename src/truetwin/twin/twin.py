@@ -11,7 +11,7 @@ import numpy as np
 from truetwin.arrays import Floats
 from truetwin.errors import TwinError
 from truetwin.inference.belief import Belief
-from truetwin.logs.recording import Channel, Episode
+from truetwin.logs.recording import Channel, Episode, Recording
 from truetwin.robots.robot import Robot, compile_spec
 from truetwin.trials.threads import Threads
 from truetwin.twin.bands import signs_of_difficulty
@@ -82,13 +82,14 @@ class Twin:
         return replace(self, effects=effects, native_effects=(), validation=None)
 
     def predict(
-        self, episodes: Sequence[Episode], *, engine: Engine = "kernel", workers: int | None = None
+        self,
+        episodes: Recording | Sequence[Episode],
+        *,
+        engine: Engine = "kernel",
+        workers: int | None = None,
     ) -> list[Floats]:
         """Predict each episode, (frames, joints), from its commands and its first state alone."""
-        for episode in episodes:
-            if {episode.position.shape[1], episode.command.shape[1]} != {len(self.joint_names)}:
-                joints = ", ".join(self.joint_names)
-                raise TwinError(f"Episode {episode.name} needs one column for each of {joints}.")
+        episodes = self._checked(episodes)
         if engine == "mujoco":
             return [self._predict_in_mujoco(episode) for episode in episodes]
         if engine != "kernel":
@@ -103,9 +104,9 @@ class Twin:
                 )
         return predictions
 
-    def bands(self, episodes: Sequence[Episode]) -> list[Floats]:
+    def bands(self, episodes: Recording | Sequence[Episode]) -> list[Floats]:
         """Return the half-width of the 90% band around each episode's prediction."""
-        signs = self.difficulty(episodes)
+        signs = self.difficulty(self._checked(episodes))
         assert self.uncertainty is not None
         return [np.sum(own * self.uncertainty.band_weights, axis=-1) for own in signs]
 
@@ -168,6 +169,17 @@ class Twin:
                 signs_of_difficulty(episode, spread, touching, self.robot.arm_joints, top_speed)
             )
         return signs
+
+    def _checked(self, episodes: Recording | Sequence[Episode]) -> Sequence[Episode]:
+        joints = ", ".join(self.joint_names)
+        if isinstance(episodes, Recording):
+            if episodes.joint_names != self.joint_names:
+                raise TwinError(f"The joints must be {joints}. Use read_logs(path, twin=twin).")
+            episodes = episodes.episodes
+        for episode in episodes:
+            if {episode.position.shape[1], episode.command.shape[1]} != {len(self.joint_names)}:
+                raise TwinError(f"Episode {episode.name} needs one column for each of {joints}.")
+        return episodes
 
     @cached_property
     def _belief(self) -> tuple[list[str], Belief]:

@@ -1,5 +1,6 @@
 """Map each column of a log to its joint's SI unit."""
 
+import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ from truetwin.logs.units import UNKNOWN, AmbiguousUnitsError, Column, parse_unit
 from truetwin.robots.robot import Robot, is_gripper
 from truetwin.workflows.identify import so101_roles
 
-_FAR_BEYOND = 0.3  # of a joint's range
+_FAR_BEYOND, _OFF_CENTRE = 0.3, 0.25  # of a joint's range
 
 
 class UnitOptions(Protocol):
@@ -78,6 +79,7 @@ def map_channels(
         evidence.append("; ".join(filter(None, [decision.evidence, conversion.assumption])))
         findings += _mismatches(log.source, column, conversion)
         findings += _out_of_range(column, conversion.channel)
+        findings += _other_zero(column, conversion.channel)
     return Mapped(tuple(channels), tuple(evidence), tuple(findings))
 
 
@@ -154,6 +156,19 @@ def _mismatches(source: str, column: Column, conversion: Conversion) -> list[Fin
         )
         return [Finding("recalibrated", message, column.name)]
     return []
+
+
+def _other_zero(column: Column, channel: Channel) -> list[Finding]:
+    """LeRobot's units put zero in the middle of a joint's range, and some models do not."""
+    middle = (column.low + column.high) / 2
+    in_lerobot_units = column.so101_role not in (None, "gripper") and channel.unit != "rad"
+    if not (in_lerobot_units and abs(middle) > _OFF_CENTRE * (column.high - column.low)):
+        return []
+    message = (
+        f"The model's range of {column.joint} is centred on {math.degrees(middle):.0f}°, but this"
+        " log's zero is the middle of the range. Use a model with that zero, such as --robot so101."
+    )
+    return [Finding("model_zero", message, column.name, fatal=channel.unit != "deg")]
 
 
 def _out_of_range(column: Column, channel: Channel) -> list[Finding]:

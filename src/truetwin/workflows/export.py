@@ -14,6 +14,8 @@ from truetwin.twin.scores import Score
 from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
 
+_BY_SUFFIX = {".urdf": "urdf", ".py": "isaaclab", ".mjcf": "mjcf"}
+
 _is_export = storage.marked_by(MARK.encode())
 
 
@@ -44,14 +46,18 @@ def export(
     twin: Twin | str | os.PathLike[str],
     out: str | os.PathLike[str],
     *,
-    to: str = "mjcf",
+    to: str | None = None,
     mechanisms: MechanismFiles = (),
     force: bool = False,
 ) -> ExportResult:
     """Write the part of a twin that the format can express. Meshes go in a folder beside it."""
+    file = Path(out)
+    implied = _BY_SUFFIX.get(file.suffix.lower())
+    to = to or implied or "mjcf"
     if to not in FORMATS:
         raise TwinError(f"Cannot export to {to!r}. Choose from {', '.join(FORMATS)}.")
-    file = Path(out)
+    if implied not in (None, to):
+        raise TwinError(f"{file} is named like {implied}, not {to}. Change --out or --to.")
     storage.check_output(file, force, _is_export)
     twin = as_twin(twin, mechanisms)
     # With the suffix in its name, twin.xml and twin.urdf do not replace each other's meshes.

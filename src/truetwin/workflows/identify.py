@@ -63,7 +63,8 @@ def identify(
         joints = match_joints(log, names, robot)
         return _narrowed(robot, joints, "set by --robot" if wanted else f"implied by {log.format}")
     if recognised:
-        return _narrowed(*recognised, "the log has exactly its joints")
+        twice = ", for each of two arms" if len(recognised[0].tool_sites) > 1 else ""
+        return _narrowed(*recognised, f"the log has exactly its joints{twice}")
     if prefixes := _so101_by_steps(log, keys, readings):
         robot = builtin("so101", prefixes)
         reason = "the joints have no names, but their number and encoder steps are an SO-101's"

@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -21,6 +22,9 @@ from truetwin.robots.builtin import without_model
 from truetwin.robots.robot import Robot
 from truetwin.workflows.channels import map_channels
 from truetwin.workflows.identify import confirm, identify
+
+if TYPE_CHECKING:
+    from truetwin.twin.twin import Twin
 
 logger = logging.getLogger(__name__)
 
@@ -85,10 +89,19 @@ class NothingUsableError(LogError):
 
 
 def read_logs(
-    logs: Paths, *, robot: str | os.PathLike[str] | None = None, options: LogOptions | None = None
+    logs: Paths,
+    *,
+    robot: str | os.PathLike[str] | None = None,
+    twin: "Twin | None" = None,
+    options: LogOptions | None = None,
 ) -> Recording:
-    """Read logs of any format into one recording, in radians and metres."""
-    opened = open_logs(logs, options, robot)
+    """Read logs of any format into one recording, in radians and metres.
+
+    Given a twin, the joints are matched to its own, as `Twin.predict` needs them.
+    """
+    if twin and robot:
+        raise LogError("A twin has its own robot. Pass a twin or a robot, not both.")
+    opened = open_logs(logs, options, twin.robot if twin else robot, twin.channels if twin else ())
     warn_or_refuse(opened.findings)
     return opened.recording
 

@@ -32,6 +32,7 @@ from truetwin.workflows.probe_units import calibrated_ranges, output_channels, r
 MAX_SECONDS = 600.0
 
 _DRAWS = 32
+_NOTABLE_OVERLAP_M = 0.002
 _LEAST_NOISE = 1e-3  # of the travel: about a hobby servo's encoder step
 
 _is_preview = storage.marked_by(MARK.encode())
@@ -49,6 +50,7 @@ class ProbeResult:
     notes: tuple[str, ...]
     out: Path | None
     preview: Path | None
+    top_speeds: str  # in words
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -106,12 +108,23 @@ def probe(
     design = planner.design(seconds, seed, progress)
     recording = Recording(model.joint_names, (as_episode(design.command, rate),), channels)
     notes = _notes(recording, model, rest_source, table_height, path if for_lerobot else None)
+    notes = (*notes[:3], *_exceptions(planner), *notes[3:])
     if path:
         (predicted,) = planner.twin.predict(recording.episodes)
         _publish(path, force, recording, model, predicted, table_height, notes, rate)
     preview = path and _preview_of(path)
+    kinds = (("rad/s", ~model.slides), ("m/s", model.slides))
+    speeds = " and ".join(f"{limits.speed[of].max():.2g} {unit}" for unit, of in kinds if of.any())
     return ProbeResult(
-        design.command, rate, channels, limits, design.information_nats, notes, path, preview
+        design.command,
+        rate,
+        channels,
+        limits,
+        design.information_nats,
+        notes,
+        path,
+        preview,
+        speeds,
     )
 
 
@@ -158,7 +171,8 @@ def _notes(
         "This will move real hardware. Watch the preview first, and keep the power within reach.",
         f"Put the arm in the rest pose first ({rest_source}; --rest changes it): {pose}.",
         f"It keeps clear of itself and of a table {100 * table_m:g} cm above the base plane."
-        " It knows of no camera, cable or other object."
+        " It knows of no camera, cable or other object, and takes any joint that it does not move"
+        " to stand at zero."
         if robot.has_geometry
         else "There is no model of this arm, so collisions are NOT checked. Each joint only stays"
         " within what its logs covered.",
@@ -176,6 +190,23 @@ def _notes(
             "lerobot-replay records nothing. docs/probe.md shows how to play and record it."
         )
     return tuple(notes)
+
+
+def _exceptions(planner: Planner) -> list[str]:
+    """Say where the promise of clearance does not hold."""
+    if planner.clearance is None:
+        return []
+    overlaps = [
+        f"{first} is {-1000 * distance:.0f} mm inside {second}"
+        for (first, second), distance in planner.clearance.distances(planner.rest).items()
+        if distance < -_NOTABLE_OVERLAP_M
+    ]
+    note = (
+        f"The rest pose itself is not clear in the model: {'; '.join(overlaps)}. The ramps from"
+        " and to it go no deeper. If the real arm is clear there, its zeros or --table-height"
+        " differ from the model's by that much."
+    )
+    return [note] if overlaps else []
 
 
 def _publish(

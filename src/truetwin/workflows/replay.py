@@ -124,7 +124,7 @@ def _beyond_the_fit(twin: Twin, recording: Recording) -> list[str]:
     names = {channel.joint: channel.name for channel in recording.channels}
     return [
         f"The commands of {names[twin.joint_names[found.joint]]} leave the {found.kind}s that the"
-        f" fit has seen in {found.share:.1%} of the frames, furthest in {found.episode} at"
-        f" {found.time_s:.1f} s. The band may be too narrow there."
+        f" fit has seen in {found.share:.1%} of the frames, furthest in episode"
+        f" {found.episode} at {found.time_s:.1f} s. The band may be too narrow there."
         for found in (excursions(twin.envelope, recording.episodes) if twin.envelope else [])
     ]

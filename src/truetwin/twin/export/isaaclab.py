@@ -54,7 +54,8 @@ def to_isaaclab(twin: Twin, asset_folder: str) -> Exported:
         notes.append("Isaac Lab's actuators have no zero offset. Add OFFSETS to your targets.")
     if not all(name.isascii() and name.isidentifier() for name in twin.joint_names):
         notes.append("USD may rename joints with unusual characters. If so, edit JOINTS to match.")
-    lost = ("gravity_compensation",) if gravity_share(twin) else ()
+    lost = ["gravity_compensation"] if gravity_share(twin) else []
+    lost += ["joint springs"] if twin.robot.model.jnt_stiffness[twin.robot.joint_ids].any() else []
     paragraphs = [MARK, *notes, f"Left out: {', '.join([*lost, *left_out(twin)]) or 'nothing'}."]
     template = resources.files(__package__).joinpath("isaaclab.py.txt").read_text(encoding="utf-8")
     text = Template(template).substitute(
@@ -67,7 +68,7 @@ def to_isaaclab(twin: Twin, asset_folder: str) -> Exported:
         fitted_step=repr(float(twin.step_s)),
         longest_step=f"{longest_step_s:.3g}",
     )
-    return Exported(text, notes=tuple(notes), also_left_out=lost)
+    return Exported(text, notes=tuple(notes), also_left_out=tuple(lost))
 
 
 def _entry(joint: NativeJoint) -> str:

@@ -9,6 +9,7 @@ from truetwin.robots.robot import spec_to_xml
 from truetwin.twin.export.markup import comment
 from truetwin.twin.export.native import (
     MARK,
+    NO_MODEL,
     Exported,
     NativeJoint,
     gravity_share,
@@ -54,8 +55,9 @@ def to_mjcf(twin: Twin, asset_folder: str) -> Exported:
     spec = native_spec(twin)
     if twin.robot.assets:
         spec.meshdir = spec.texturedir = asset_folder
-    header = comment([MARK, f"Left out: {', '.join(left_out(twin)) or 'nothing'}.", _FILL_BUFFERS])
-    return Exported(header + spec_to_xml(spec), twin.robot.assets, (_FILL_BUFFERS,))
+    notes = (_FILL_BUFFERS,) if twin.robot.has_geometry else (_FILL_BUFFERS, NO_MODEL)
+    header = comment([MARK, f"Left out: {', '.join(left_out(twin)) or 'nothing'}.", *notes])
+    return Exported(header + spec_to_xml(spec), twin.robot.assets, notes)
 
 
 def _remove_actuators(spec: mujoco.MjSpec, joints: tuple[str, ...]) -> dict[str, str]:

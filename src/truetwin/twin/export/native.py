@@ -9,6 +9,8 @@ from truetwin.twin.twin import Twin
 MARK = "Exported by truetwin."
 """Every export has this in its first kilobyte, so that --force knows it for ours."""
 
+NO_MODEL = "This twin has no model of the arm: its masses stand in, and include no gravity."
+
 
 @dataclass(frozen=True)
 class Exported:
@@ -69,7 +71,7 @@ def gravity_share(twin: Twin) -> float:
 def gravity_notes(twin: Twin, remedy: str) -> list[str]:
     """Say what a format without gravity compensation must be told about gravity."""
     if not twin.robot.has_geometry:
-        return ["This twin has no model of the arm: its masses stand in, and include no gravity."]
+        return [NO_MODEL]
     notes = []
     if share := gravity_share(twin):
         notes.append(f"The arm's controller compensates {share:.0%} of gravity. {remedy}")
