@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from truetwin.errors import TruetwinError
 
 if TYPE_CHECKING:
+    from truetwin.forecast import Forecaster, Trajectory, read_trajectories
     from truetwin.logs.recording import Episode, Recording
     from truetwin.twin.environment import TwinEnv
     from truetwin.twin.store import load_twin
@@ -14,17 +15,21 @@ if TYPE_CHECKING:
     from truetwin.workflows.demo import demo
     from truetwin.workflows.export import export
     from truetwin.workflows.fit import fit
+    from truetwin.workflows.forecast import forecast_tables
     from truetwin.workflows.inspect import inspect
     from truetwin.workflows.logs import LogOptions, read_logs
     from truetwin.workflows.probe import probe
     from truetwin.workflows.replay import replay
+    from truetwin.workflows.score import score
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Episode",
+    "Forecaster",
     "LogOptions",
     "Recording",
+    "Trajectory",
     "TruetwinError",
     "Twin",
     "TwinEnv",
@@ -32,11 +37,14 @@ __all__ = [
     "demo",
     "export",
     "fit",
+    "forecast_tables",
     "inspect",
     "load_twin",
     "probe",
     "read_logs",
+    "read_trajectories",
     "replay",
+    "score",
 ]
 
 # Loaded on first use, so that the command starts without MuJoCo and Numba.
@@ -48,9 +56,13 @@ _HOMES = {
     "load_twin": "twin.store",
     "LogOptions": "workflows.logs",
     "read_logs": "workflows.logs",
+    "Forecaster": "forecast",
+    "Trajectory": "forecast",
+    "read_trajectories": "forecast",
+    "forecast_tables": "workflows.forecast",
     **{
         verb: f"workflows.{verb}"
-        for verb in ("compare", "demo", "export", "fit", "inspect", "probe", "replay")
+        for verb in ("compare", "demo", "export", "fit", "inspect", "probe", "replay", "score")
     },
 }
 

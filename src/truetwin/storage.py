@@ -98,6 +98,27 @@ def marked_by(*marks: bytes) -> Ownership:
     return owned
 
 
+class Inventory:
+    """The `Ownership` of a results folder whose `<verb>.json` lists what was written."""
+
+    def __init__(self, verb: str) -> None:
+        self._name, self._kind = f"{verb}.json", f"truetwin.{verb}"
+
+    def __call__(self, folder: Path) -> list[str]:
+        if not marked_by(self._kind.encode())(folder / self._name):
+            return []
+        try:
+            return [self._name, *read_json(folder / self._name, 256 * MIB, OutputError)["files"]]
+        except (OutputError, LookupError, TypeError):
+            return []
+
+    def write(self, folder: Path, result: dict[str, Any]) -> None:
+        """Finish a draft folder with its list, and the result as `--json` prints it."""
+        files = sorted(file.name for file in folder.iterdir())
+        content = {"format": self._kind, "version": 1, "files": files, "result": result}
+        (folder / self._name).write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+
+
 def check_output(path: Path, force: bool, owned: Ownership, *, folder: bool = False) -> None:
     """Refuse an output that could not be published. Call it before the work, to fail early."""
     with _writing(path):

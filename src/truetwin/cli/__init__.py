@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import truetwin
-from truetwin.cli import compare, demo, export, fit, inspect, probe, replay
+from truetwin.cli import compare, demo, export, fit, forecast, inspect, probe, replay, score
 from truetwin.errors import TruetwinError
 
 app = typer.Typer(
@@ -27,6 +27,8 @@ for _command in (
     export.export,
     probe.probe,
     compare.compare,
+    forecast.forecast,
+    score.score,
 ):
     app.command()(_command)
 

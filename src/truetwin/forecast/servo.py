@@ -1,0 +1,130 @@
+"""The model-free twin, with the simulated motion as its command."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from truetwin.arrays import Floats
+from truetwin.calibrate.joint_fit import scan
+from truetwin.calibrate.pieces import cut, spread
+from truetwin.calibrate.problem import Problem, Values
+from truetwin.forecast.method import Context, at_times, evenly
+from truetwin.forecast.scale import lags_s
+from truetwin.logs.recording import Episode
+from truetwin.logs.trajectory import Trajectory
+from truetwin.robots.builtin import without_model
+from truetwin.twin.kernel.engine import Kernel, Run
+from truetwin.twin.kernel.layout import Site
+from truetwin.twin.kernel.single import STREAMS, single_kernel
+from truetwin.twin.mechanism import Joint, Mechanism, parameter
+from truetwin.twin.mechanisms import library
+from truetwin.twin.symbolic import Value
+from truetwin.twin.timeline import Timeline
+from truetwin.twin.units import JointSize
+
+_STEP_S = 0.01
+_SAMPLE_ROWS, _SAMPLE_STEPS = 200_000, 120_000
+_OWN_LAG_S = 0.06  # of the first guess
+_LEAD_S = 0.05  # The command is advanced, so that the delay can also make the real joint lead.
+
+# Stored forecasters hold their values in this order.
+_START = {
+    "servo": {"gain": 5.0},
+    "damping": {"coefficient": 0.3},
+    "armature": {"inertia": 0.003},
+    "delay": {"time": _LEAD_S},
+    "dry_friction": {"threshold": 0.04},
+    "zero_offset": {"angle": 0.0},
+    "spring": {"share": 0.0},
+    "load_friction": {"motor_share": 0.1, "load_share": 0.1},
+    "stribeck_friction": {"excess": 0.3, "speed": 0.1},
+}
+_ADDED_LATER = ("load_friction", "stribeck_friction")
+
+
+class Spring(Mechanism):
+    """The joint travels less or more than its command, as when gravity pulls like a spring."""
+
+    name = "spring"
+    stage = 24
+    share = parameter("1", -0.5, 0.5, 0.05)
+
+    def command(self, joint: Joint, target: Value) -> Value:
+        return target * (1 + self.share)
+
+
+@dataclass(frozen=True, eq=False)
+class Servos:
+    """One servo a joint."""
+
+    lead_s: Floats  # (joints,) how far ahead each reads the simulation
+    values: Floats  # (joints, parameters)
+
+    @classmethod
+    def fit(cls, training: Sequence[Trajectory], context: Context) -> "Servos":
+        """Fit each joint on an even sample of the motion."""
+        lag_s = lags_s(training)
+        lead_s, joints = _LEAD_S + np.maximum(_OWN_LAG_S - lag_s, 0), len(lag_s)
+        robot = without_model([f"joint_{k}" for k in range(joints)], [False] * joints)
+        episodes = [_episode(t, lead_s) for t in evenly(training, _SAMPLE_ROWS)]
+        pieces, kernel = spread(cut(episodes, robot, _STEP_S), _SAMPLE_STEPS), _kernel()
+
+        def fit_joint(joint: int) -> list[float]:
+            runs = [_run(piece.timeline, joint) for piece in pieces]
+            size, noise = JointSize(1.0, 1.0), np.array([0.02])
+            problem = Problem(kernel, pieces, runs, [joint], [size], noise, context.threads)
+            start = {_site(name): dict(own) for name, own in _START.items()}
+            plain = {s: own for s, own in start.items() if s.mechanism.name not in _ADDED_LATER}
+            plain = problem.refine(scan(problem, plain, _site("dry_friction")), iterations=3)
+            plain = min(plain, scan(problem, plain, _site("delay")), key=problem.loss)
+            plain = problem.refine(plain, iterations=3)
+            context.check_time()
+            fitted = problem.with_noise_of(plain).refine(start | plain, iterations=8)
+            return [fitted[_site(name)][key] for name, own in _START.items() for key in own]
+
+        return cls(lead_s, np.array(context.each_joint(fit_joint, joints)))
+
+    def follow(self, trajectory: Trajectory) -> Floats:
+        """Return (rows, joints), from the first real state if there is one."""
+        timeline, kernel = Timeline.of(_episode(trajectory, self.lead_s), _STEP_S), _kernel()
+        columns = [
+            kernel.rollout(kernel.pack(_named(values)), _run(timeline, joint))[:, 0, 0]
+            for joint, values in enumerate(self.values)
+        ]
+        return np.column_stack(columns).astype(float)
+
+
+def _episode(trajectory: Trajectory, lead_s: Floats) -> Episode:
+    time_s, simulated = trajectory.time, trajectory.simulated
+    steps_s = np.arange(0, time_s[-1] + _STEP_S, _STEP_S)
+    command = at_times(steps_s[:, None] + lead_s, time_s, simulated)
+    position = np.vstack([trajectory.observed, simulated[trajectory.prefix :]])
+    return Episode(trajectory.name, time_s, position, steps_s, command)
+
+
+def _run(timeline: Timeline, joint: int) -> Run:
+    streams = np.zeros((len(timeline.command), len(STREAMS)), np.float32)
+    streams[:, 0] = timeline.command[:, joint]
+    moving = timeline.start[joint], timeline.start_velocity[joint]
+    start = np.array([timeline.first_step, timeline.start_s, *moving, -1e9, 1e9])
+    return _kernel().prepare(start, streams, timeline.frame_step, timeline.frame_blend)
+
+
+def _site(name: str) -> Site:
+    return Site(Spring if name == Spring.name else library()[name], 0)
+
+
+def _named(values: Floats) -> Values:
+    keys = [(name, key) for name, own in _START.items() for key in own]
+    given = dict(zip(keys, values.tolist(), strict=True))
+    if not 0 <= given["delay", "time"] <= 1:
+        raise ValueError("a delay is out of range")
+    return {_site(name): {key: given[name, key] for key in own} for name, own in _START.items()}
+
+
+@cache
+def _kernel() -> Kernel:
+    mechanisms = [_site(name).mechanism for name in _START]
+    return single_kernel([m for m in mechanisms if issubclass(m, Mechanism)], _STEP_S)

@@ -1,0 +1,72 @@
+"""Frozen dataclasses of arrays as one NPZ file. Only the classes named by the caller are built."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from truetwin import storage
+from truetwin.errors import ForecastError, first_line
+
+FORMAT_VERSION = 1
+
+_KIND = (
+    "truetwin.forecaster"  # also the first entry's name, which is how a file shows that it is ours
+)
+_MOST_BYTES = 1024 * storage.MIB
+
+is_forecaster = storage.marked_by(f"{_KIND}.npy".encode())
+
+
+def write(path: Path, content: Any) -> None:
+    """Write the structure as JSON in the first entry, and each array as a further entry."""
+    arrays: dict[str, Any] = {}
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, np.ndarray):
+            arrays[name := str(len(arrays))] = value
+            return {"array": name}
+        if dataclasses.is_dataclass(value):
+            fields = {f.name: encode(getattr(value, f.name)) for f in dataclasses.fields(value)}
+            return {"class": type(value).__name__, "fields": fields}
+        return [encode(item) for item in value] if isinstance(value, tuple) else value
+
+    header = json.dumps({"version": FORMAT_VERSION, "content": encode(content)})
+    entries: dict[str, Any] = {_KIND: np.frombuffer(header.encode(), np.uint8), **arrays}
+    with path.open("wb") as file:
+        np.savez_compressed(file, **entries)
+
+
+def read(path: Path, classes: Mapping[str, type]) -> Any:
+    """Read what `write` wrote."""
+    arrays = storage.read_npz(path, _MOST_BYTES, ForecastError)
+    if _KIND not in arrays:
+        raise ForecastError(f"{path} is not a forecaster that truetwin saved.")
+
+    def decode(value: Any) -> Any:
+        if isinstance(value, list):
+            return tuple(map(decode, value))
+        if not isinstance(value, dict):
+            return value
+        if "array" in value:
+            return arrays[value["array"]]
+        return classes[value["class"]](**{k: decode(v) for k, v in value["fields"].items()})
+
+    try:
+        header = json.loads(arrays[_KIND].tobytes())
+        if header["version"] != FORMAT_VERSION:
+            raise ForecastError(
+                f"{path} has format version {header['version']}, and this truetwin reads version"
+                f" {FORMAT_VERSION}. Upgrade truetwin."
+            )
+        return decode(header["content"])
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise damaged(path, error) from error
+
+
+def damaged(path: Path, cause: Exception) -> ForecastError:
+    """Describe a file whose content makes no sense."""
+    return ForecastError(f"{path} is damaged: {first_line(cause)}. Restore it, or train again.")
