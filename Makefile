@@ -25,7 +25,8 @@ wheel-test: .venv/.installed-dev
 	test -s truetwin-demo/report.html
 
 bench: .venv/.installed-dev
-	set -e; for name in kernel sage other_arms reading discovery probing; do \
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	set -e; for name in kernel sage other_arms reading discovery probing forecasting; do \
 	  $(BIN)/python -m benchmarks.$$name; done
 
 constraints:

@@ -29,9 +29,9 @@ def cpu_seconds(job: Callable[[], Any]) -> float:
     return time.process_time() - start
 
 
-def run_command(*arguments: object) -> tuple[float, float, float]:
+def run_command(*arguments: object, module: str = "truetwin") -> tuple[float, float, float]:
     """Run `truetwin` in a process of its own. Return its CPU seconds, wall seconds and peak MB."""
-    command = [sys.executable, "-m", "truetwin", *map(str, arguments)]
+    command = [sys.executable, "-m", module, *map(str, arguments)]
     start = time.perf_counter()
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)

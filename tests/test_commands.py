@@ -291,3 +291,20 @@ def test_a_recording_must_have_the_twins_joints(twin, home):
     np.testing.assert_array_equal(twin.predict(recording), twin.predict(recording.episodes))
     with pytest.raises(truetwin.TruetwinError, match="twin=twin"):
         twin.predict(replace(recording, joint_names=recording.joint_names[::-1]))
+
+
+@pytest.mark.parametrize(("bias", "payload_kg"), [(0.0, 0.0), (0.03, 0.0), (0.0, 0.12)])
+def test_a_prefix_reveals_an_episodes_offset_and_payload(twin, tmp_path, bias, payload_kg):
+    faults = replace(Faults.plain(0), bias=bias * np.eye(6)[3], payload_kg=payload_kg)
+    (episode,) = record(faults, seed=7, count=1)
+    result = truetwin.replay(twin, write_logs(tmp_path / "logs", [episode]), prefix=0.4)
+    (found,) = result.adaptations
+    np.testing.assert_allclose(found.offsets, faults.bias, atol=2e-3)
+    assert found.payload_kg == pytest.approx(payload_kg, rel=0.15)
+    assert result.score.arm.mae < 1e-3
+    np.testing.assert_allclose(found.prediction[139], episode.position[139], atol=1e-5)
+
+    episode.position[140:] += 0.01
+    other = truetwin.replay(twin, write_logs(tmp_path / "other", [episode]), prefix=0.4)
+    np.testing.assert_allclose(other.predictions, result.predictions, atol=1e-6)
+    assert other.score.arm.mae == pytest.approx(0.01, abs=1e-3)

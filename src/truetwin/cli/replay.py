@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from truetwin.cli import flags
-from truetwin.cli.terminal import print_json, print_table, say
+from truetwin.cli.terminal import counted, print_json, print_table, say
 
 
 @flags.reads_logs
@@ -18,6 +18,12 @@ def replay(
     bands: Annotated[
         bool, typer.Option("--bands", help="Add 90% bands, and warn of motion unlike the fit's.")
     ] = False,
+    prefix: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SHARE", help="Adapt to this first part of each episode, such as 0.3."
+        ),
+    ] = None,
     mechanism: flags.Mechanisms = None,
     engine: Annotated[
         Literal["kernel", "mujoco"], typer.Option(help="MuJoCo is slower, and should agree.")
@@ -29,6 +35,7 @@ def replay(
 ) -> None:
     """Predict episodes from their commands and first state, and print the errors."""
     from truetwin.report.errors import TOOL_CAVEAT, error_rows
+    from truetwin.report.findings import describe_adaptation
     from truetwin.workflows.replay import replay
 
     result = replay(
@@ -37,6 +44,7 @@ def replay(
         out,
         options=options,
         bands=bands,
+        prefix=prefix,
         mechanisms=mechanism or (),
         engine=engine,
         workers=workers,
@@ -46,15 +54,19 @@ def replay(
         print_json(result.to_dict())
         return
     recording = result.recording
-    say(f"Free-running error over {len(recording.episodes)} episodes, {recording.frames:,} frames:")
-    print_table(error_rows({"command": result.command_score, "twin": result.score}), left=2)
-    if result.score.tool:
-        say(TOOL_CAVEAT)
+    if result.score and result.command_score:
+        size = f"{counted(len(recording.episodes), 'episode')}, {recording.frames:,} frames"
+        say(f"Free-running error over {size}{', after the prefix' if prefix else ''}:")
+        print_table(error_rows({"command": result.command_score, "twin": result.score}), left=2)
+        if result.score.tool:
+            say(TOOL_CAVEAT)
+    else:
+        say("The log has no measured states to score the predictions against.")
     if coverage := result.coverage:
-        say(
-            "The 90% bands hold: "
-            + ", ".join(f"{name} {x:.0%}" for name, x in coverage.items())
-            + "."
-        )
+        shares = ", ".join(f"{name} {share:.0%}" for name, share in coverage.items())
+        say(f"Frames inside the 90% bands: {shares}.")
+    for own in result.adaptations:
+        if words := describe_adaptation(own, recording):
+            say(f"Episode {own.episode}: {words}.", bullet="  - ")
     if result.file:
         say(f"Predictions, in the log's own units: {result.file}")

@@ -70,7 +70,7 @@ def at_times(wanted: Floats, time: Floats, values: Floats) -> Floats:
 
 
 def evenly(training: Sequence[Trajectory], most_rows: int) -> list[Trajectory]:
-    """Return evenly spaced trajectories with about `most_rows` in all, or all if they have fewer."""
+    """Return evenly spaced trajectories with at most about `most_rows` in all."""
     share = min(most_rows / sum(len(t.time) for t in training), 1.0)
     count = max(round(share * len(training)), min(len(training), 2))
     return [training[k] for k in np.linspace(0, len(training) - 1, count).round().astype(int)]

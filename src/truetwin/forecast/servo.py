@@ -1,5 +1,6 @@
 """The model-free twin, with the simulated motion as its command."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -7,8 +8,8 @@ from functools import cache
 import numpy as np
 
 from truetwin.arrays import Floats
-from truetwin.calibrate.joint_fit import scan
-from truetwin.calibrate.pieces import cut, spread
+from truetwin.calibrate.joint_fit import extend, scan
+from truetwin.calibrate.pieces import Piece, cut, spread
 from truetwin.calibrate.problem import Problem, Values
 from truetwin.forecast.method import Context, at_times, evenly
 from truetwin.forecast.scale import lags_s
@@ -25,7 +26,7 @@ from truetwin.twin.timeline import Timeline
 from truetwin.twin.units import JointSize
 
 _STEP_S = 0.01
-_SAMPLE_ROWS, _SAMPLE_STEPS = 200_000, 120_000
+_SAMPLE_ROWS, _SAMPLE_STEPS = 200_000, 80_000
 _OWN_LAG_S = 0.06  # of the first guess
 _LEAD_S = 0.05  # The command is advanced, so that the delay can also make the real joint lead.
 
@@ -40,8 +41,11 @@ _START = {
     "spring": {"share": 0.0},
     "load_friction": {"motor_share": 0.1, "load_share": 0.1},
     "stribeck_friction": {"excess": 0.3, "speed": 0.1},
+    "speed_limit": {"speed": math.inf},
+    "acceleration_limit": {"acceleration": math.inf},
 }
-_ADDED_LATER = ("load_friction", "stribeck_friction")
+_FRICTIONS = ("load_friction", "stribeck_friction")
+_LIMITS = ("speed_limit", "acceleration_limit")  # infinite if the data shows none
 
 
 class Spring(Mechanism):
@@ -64,25 +68,21 @@ class Servos:
 
     @classmethod
     def fit(cls, training: Sequence[Trajectory], context: Context) -> "Servos":
-        """Fit each joint on an even sample of the motion."""
+        """Fit each joint on a sample of the motion."""
         lag_s = lags_s(training)
         lead_s, joints = _LEAD_S + np.maximum(_OWN_LAG_S - lag_s, 0), len(lag_s)
         robot = without_model([f"joint_{k}" for k in range(joints)], [False] * joints)
-        episodes = [_episode(t, lead_s) for t in evenly(training, _SAMPLE_ROWS)]
-        pieces, kernel = spread(cut(episodes, robot, _STEP_S), _SAMPLE_STEPS), _kernel()
+        pieces = cut([_episode(t, lead_s) for t in evenly(training, _SAMPLE_ROWS)], robot, _STEP_S)
 
         def fit_joint(joint: int) -> list[float]:
-            runs = [_run(piece.timeline, joint) for piece in pieces]
+            sample = _sample(pieces, joint)
+            runs = [_run(piece.timeline, joint) for piece in sample]
             size, noise = JointSize(1.0, 1.0), np.array([0.02])
-            problem = Problem(kernel, pieces, runs, [joint], [size], noise, context.threads)
-            start = {_site(name): dict(own) for name, own in _START.items()}
-            plain = {s: own for s, own in start.items() if s.mechanism.name not in _ADDED_LATER}
-            plain = problem.refine(scan(problem, plain, _site("dry_friction")), iterations=3)
-            plain = min(plain, scan(problem, plain, _site("delay")), key=problem.loss)
-            plain = problem.refine(plain, iterations=3)
-            context.check_time()
-            fitted = problem.with_noise_of(plain).refine(start | plain, iterations=8)
-            return [fitted[_site(name)][key] for name, own in _START.items() for key in own]
+            problem = Problem(_kernel(), sample, runs, [joint], [size], noise, context.threads)
+            fitted = _fit_one(problem, context)
+            return [
+                x for name, own in _START.items() for x in fitted.get(_site(name), own).values()
+            ]
 
         return cls(lead_s, np.array(context.each_joint(fit_joint, joints)))
 
@@ -94,6 +94,22 @@ class Servos:
             for joint, values in enumerate(self.values)
         ]
         return np.column_stack(columns).astype(float)
+
+
+def _fit_one(problem: Problem, context: Context) -> Values:
+    start = {_site(name): dict(own) for name, own in _START.items() if name not in _LIMITS}
+    plain = {site: own for site, own in start.items() if site.mechanism.name not in _FRICTIONS}
+    plain = problem.refine(scan(problem, plain, _site("dry_friction")), iterations=3)
+    plain = problem.refine(min(plain, scan(problem, plain, _site("delay")), key=problem.loss), 3)
+    context.check_time()
+    return extend(problem, start | plain, [library()[name] for name in _LIMITS])
+
+
+def _sample(pieces: Sequence[Piece], joint: int) -> list[Piece]:
+    """Return an even sample, and the joint's fastest pieces, which alone show its dynamics."""
+    fastest = sorted(pieces, key=lambda piece: -piece.activity[:, joint].max())
+    within = np.cumsum([piece.steps for piece in fastest]) <= _SAMPLE_STEPS / 2
+    return list(dict.fromkeys([*spread(pieces, _SAMPLE_STEPS), *fastest[: within.sum()]]))
 
 
 def _episode(trajectory: Trajectory, lead_s: Floats) -> Episode:
@@ -121,7 +137,8 @@ def _named(values: Floats) -> Values:
     given = dict(zip(keys, values.tolist(), strict=True))
     if not 0 <= given["delay", "time"] <= 1:
         raise ValueError("a delay is out of range")
-    return {_site(name): {key: given[name, key] for key in own} for name, own in _START.items()}
+    named = {_site(name): {key: given[name, key] for key in own} for name, own in _START.items()}
+    return {site: own for site, own in named.items() if math.inf not in own.values()}
 
 
 @cache

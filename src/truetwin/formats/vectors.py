@@ -32,7 +32,7 @@ class Vectors:
 
     def take(self, rows: Ints, width: int) -> Floats:
         """Return (rows, width), for rows that have that many values."""
-        return self.values[self.offsets[rows, None] + np.arange(width)]
+        return np.take(self.values, self.offsets[rows, None] + np.arange(width))
 
 
 def parse_vectors(cells: pa.Array) -> Vectors:

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from truetwin.calibrate.adapt import Adaptation
+from truetwin.logs.recording import Recording
 from truetwin.twin.effect import Effect
 from truetwin.twin.mechanisms import PLAIN_SERVO
 from truetwin.twin.scores import Stretch
@@ -87,6 +89,19 @@ def describe_stretch(stretch: Stretch, twin: Twin) -> str:
         f"episode {stretch.episode}, {stretch.from_s:.1f} to {stretch.to_s:.1f} s:"
         f" {stretch.joint} is off by up to {error}"
     )
+
+
+def describe_adaptation(adaptation: Adaptation, recording: Recording) -> str:
+    """Say what a prefix showed; nothing if the episode is like the twin."""
+    offsets = dict(zip(recording.joint_names, adaptation.offsets.tolist(), strict=True))
+    words = [
+        f"{c.joint} is offset by {spell(offsets[c.joint], 'm' if c.slides else 'rad')}"
+        for c in recording.channels
+        if offsets[c.joint]
+    ]
+    if adaptation.payload_kg:
+        words.append(f"the payload differs by {spell(adaptation.payload_kg, 'kg')}")
+    return "; ".join(words)
 
 
 def spell(value: float, unit: str) -> str:

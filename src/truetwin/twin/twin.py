@@ -127,7 +127,7 @@ class Twin:
         workers: int | None = None,
     ) -> list[Floats]:
         """Run candidates on the kernel, and reduce each episode's (frames, joints, candidates)."""
-        simulator = self._simulator
+        simulator = self.simulator
         candidates = simulator.kernel.pack(settings)
 
         def run(episode: Episode) -> Floats:
@@ -188,7 +188,8 @@ class Twin:
         return self.uncertainty.belief(self.parameters)
 
     @cached_property
-    def _simulator(self) -> Simulator:
+    def simulator(self) -> Simulator:
+        """The compiled kernel."""
         return Simulator(self.robot, self.limits, self.step_s, (e.mechanism for e in self.effects))
 
     def _predict_in_mujoco(self, episode: Episode) -> Floats:

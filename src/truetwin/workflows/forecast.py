@@ -141,7 +141,7 @@ def _read_training(path: Path, tables: Sequence[Table], validate: bool) -> list[
 
 
 def _prefix_share(tables: Sequence[Table]) -> float:
-    """Return the usual share, coarsely, so that one trajectory's prefix does not move the others."""
+    """Return the usual share, coarsely, so that no single prefix sways the training."""
     shares = [t.prefix / len(t.time) for table in tables for t in table.trajectories]
     shares = [share for share in shares if 0 < share < 1] or [_USUAL_PREFIX]
     return float(np.clip(round(float(np.median(shares)), 1), 0.05, 0.9))

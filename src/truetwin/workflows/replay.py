@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,11 @@ import numpy as np
 
 from truetwin import storage
 from truetwin.arrays import Floats
-from truetwin.errors import LogError
+from truetwin.calibrate.adapt import Adaptation, adapt
+from truetwin.errors import LogError, TwinError
 from truetwin.formats.predictions import is_predictions, write_predictions
 from truetwin.logs.recording import Recording
+from truetwin.trials.threads import Threads
 from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.envelope import excursions
 from truetwin.twin.scores import Error, Score, score
@@ -30,31 +32,21 @@ class ReplayResult:
 
     recording: Recording
     predictions: Sequence[Floats]
-    score: Score
-    command_score: Score  # of taking each command for the prediction
+    score: Score | None  # None if no frame after the first, or after the prefix, was measured
+    command_score: Score | None  # of taking each command for the prediction
     file: Path | None
     bands: Sequence[Floats] | None = None  # half-widths, like the predictions
     warnings: tuple[str, ...] = ()
-
-    @property
-    def coverage(self) -> dict[str, float] | None:
-        """The share of each joint's measured frames that its band holds."""
-        if self.bands is None:
-            return None
-        errors = np.vstack(self.predictions) - np.vstack(
-            [e.position for e in self.recording.episodes]
-        )
-        shares = np.sum(np.abs(errors) <= np.vstack(self.bands), axis=0) / np.isfinite(errors).sum(
-            axis=0
-        )
-        return dict(zip(self.recording.joint_names, shares.tolist(), strict=True))
+    coverage: dict[str, float] | None = None  # the share of each joint's frames inside its band
+    adaptations: tuple[Adaptation, ...] = ()  # with a prefix, one an episode
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
-        in_log_units = {
+        score, joints = self.score, self.recording.joint_names
+        in_log_units = score and {
             c.name: Error(
-                mae=self.score.joints[c.joint].mae / abs(c.scale),
-                rmse=self.score.joints[c.joint].rmse / abs(c.scale),
+                mae=score.joints[c.joint].mae / abs(c.scale),
+                rmse=score.joints[c.joint].rmse / abs(c.scale),
                 unit=c.unit,
             ).model_dump()
             for c in self.recording.channels
@@ -63,10 +55,19 @@ class ReplayResult:
             "out": self.file and str(self.file),
             "episodes": len(self.recording.episodes),
             "frames": self.recording.frames,
-            "errors": self.score.model_dump(),
+            "errors": score and score.model_dump(),
             "errors_in_log_units": in_log_units,
-            "command_errors": self.command_score.model_dump(),
+            "command_errors": self.command_score and self.command_score.model_dump(),
             "band_coverage": self.coverage,
+            "adaptations": [
+                {
+                    "episode": own.episode,
+                    "prefix_frames": own.frames,
+                    "offsets": dict(zip(joints, own.offsets.tolist(), strict=True)),
+                    "payload_kg": own.payload_kg,
+                }
+                for own in self.adaptations
+            ],
             "warnings": list(self.warnings),
         }
 
@@ -78,12 +79,18 @@ def replay(
     *,
     options: LogOptions | None = None,
     bands: bool = False,
+    prefix: float | None = None,
     mechanisms: MechanismFiles = (),
     engine: Engine = "kernel",
     workers: int | None = None,
     force: bool = False,
 ) -> ReplayResult:
-    """Predict each episode from its commands and its first state. With `out`, write a CSV."""
+    """Predict each episode from its commands and its first state. With `out`, write a CSV.
+
+    With `prefix`, that share of each episode is not scored, but updates offsets, payload and state.
+    """
+    if prefix is not None and not (0 < prefix < 1 and engine == "kernel"):
+        raise TwinError("--prefix is a share between 0 and 1, and works with the kernel only.")
     file = None if out is None else Path(out)
     if file:
         storage.check_output(file, force, is_predictions)
@@ -96,6 +103,11 @@ def replay(
         raise LogError(f"{recording.source} has no commands, so there is nothing to replay.")
 
     predictions = twin.predict(episodes, engine=engine, workers=workers)
+    adaptations: tuple[Adaptation, ...] = ()
+    if prefix is not None:
+        with Threads(workers) as threads:
+            adaptations = tuple(threads.map(lambda e: adapt(twin, e, prefix), episodes))
+        predictions = [own.prediction for own in adaptations]
     widths = twin.bands(episodes) if bands else None
     warnings = _beyond_limits(twin, recording) + (_beyond_the_fit(twin, recording) if bands else [])
     for warning in warnings:
@@ -103,9 +115,27 @@ def replay(
     if file:
         with storage.publish_file(file, force, is_predictions) as draft:
             write_predictions(draft, recording, predictions, widths)
+
+    result = ReplayResult(recording, predictions, None, None, file, widths, tuple(warnings))
+    return _scored(replace(result, adaptations=adaptations), twin)
+
+
+def _scored(result: ReplayResult, twin: Twin) -> ReplayResult:
+    """Add the errors on the frames that were not part of a prefix."""
+    episodes, given = result.recording.episodes, [own.frames for own in result.adaptations]
+    tested = [replace(episode, position=episode.position.copy()) for episode in episodes]
+    for episode, frames in zip(tested, given, strict=False):
+        episode.position[:frames] = np.nan
+    if not any(episode.has_reading[1:].any() for episode in tested):
+        return result
     commands = [episode.command_at(episode.time_s) for episode in episodes]
-    scores = score(twin.robot, episodes, predictions), score(twin.robot, episodes, commands)
-    return ReplayResult(recording, predictions, *scores, file, widths, tuple(warnings))
+    own, plain = (score(twin.robot, tested, each) for each in (result.predictions, commands))
+    coverage = None
+    if result.bands is not None:
+        errors = np.abs(np.vstack(result.predictions) - np.vstack([e.position for e in tested]))
+        shares = np.sum(errors <= np.vstack(result.bands), axis=0) / np.isfinite(errors).sum(axis=0)
+        coverage = dict(zip(twin.joint_names, shares.tolist(), strict=True))
+    return replace(result, score=own, command_score=plain, coverage=coverage)
 
 
 def _beyond_limits(twin: Twin, recording: Recording) -> list[str]:

@@ -35,7 +35,7 @@ def score(submission: str | os.PathLike[str], truth: str | os.PathLike[str]) -> 
         if lacking := [key for key in other.row_of if key not in one.row_of]:
             raise ForecastError(
                 f"{one.path} lacks {len(lacking):,} of the rows of {other.path}, the first being"
-                f" task {lacking[0][0]}, frame {lacking[0][1]}. Both must have just the hidden rows."
+                f" task {lacking[0][0]}, frame {lacking[0][1]}. Both need just the hidden rows."
             )
     if (joints := given.values.shape[1]) != true.values.shape[1]:
         raise ForecastError(

@@ -100,4 +100,4 @@ def _cheapest_path(costs: Floats, detour: float) -> tuple[float, Floats]:
             i -= 1
         else:
             j -= 1
-    return best[rows, columns], places / counts
+    return float(best[rows, columns]), places / counts
