@@ -22,7 +22,7 @@ from truetwin.twin.twin import Twin
 _USUAL_ERROR = 0.002  # of a joint's travel: the least assumed, since one prefix is a small sample
 _CLEAR_OFFSET = 2.0  # usual errors. A smaller one is more likely the twin's own error in that pose.
 _CLEAR_PAYLOAD = 0.3  # of the loss that offsets alone leave
-_INDEPENDENT_S = 0.5
+_INDEPENDENT_S, _SHORTEST_S = 0.5, 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,11 @@ def adapt(twin: Twin, episode: Episode, share: float) -> Adaptation:
     frames = min(max(round(share * len(episode.time_s)), 1), len(episode.time_s) - 1)
     prefix = episode.frames(slice(frames))
     prefix = prefix.frames(prefix.has_reading)
-    changes = _changes(twin, prefix) if len(prefix.time_s) > 2 else np.zeros(len(twin.limits) + 1)
+    changes = (
+        _changes(twin, prefix)
+        if prefix.duration_s >= _SHORTEST_S
+        else np.zeros(len(twin.limits) + 1)
+    )
 
     simulator, whole = twin.simulator, Timeline.of(episode, twin.step_s)
     candidate = simulator.kernel.pack(_settings(twin, changes[None]))
@@ -99,6 +103,8 @@ def _changes(twin: Twin, prefix: Episode) -> Floats:
         loaded, loaded_loss = fit(np.ones(len(priors), dtype=bool))
         changes = loaded if loaded_loss < (1 - _CLEAR_PAYLOAD) * loss else changes
     clear = np.abs(changes) > np.append(_CLEAR_OFFSET * usual, 0.0)
+    # While a joint sticks, any offset within its friction fits as well as none.
+    clear[:-1] &= np.ptp(prefix.position, axis=0) > _CLEAR_OFFSET * usual
     return fit(clear)[0] if clear.any() else np.zeros(len(priors))
 
 

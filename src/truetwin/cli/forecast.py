@@ -63,7 +63,7 @@ def forecast(
         print_json(summary)
         return
     if validation := result.forecaster.validation:
-        say(f"On {len(validation.shown)} training trajectories, each held out whole:")
+        say(f"Training trajectories held out, each whole: {len(validation.shown)}")
         print_table(method_rows(validation))
     say(f"Method: {summary['method']}")
     for submission in summary["submissions"]:

@@ -69,7 +69,7 @@ def at_times(wanted: Floats, time: Floats, values: Floats) -> Floats:
     return np.column_stack([np.interp(t, time, v) for t, v in zip(columns, values.T, strict=True)])
 
 
-def evenly(training: Sequence[Trajectory], most_rows: int) -> list[Trajectory]:
+def evenly(training: Sequence[Trajectory], most_rows: float) -> list[Trajectory]:
     """Return evenly spaced trajectories with at most about `most_rows` in all."""
     share = min(most_rows / sum(len(t.time) for t in training), 1.0)
     count = max(round(share * len(training)), min(len(training), 2))

@@ -26,6 +26,7 @@ AUTO = "auto"
 
 _LEAST_ROWS = 10
 _VALIDATION_SHARE = 0.7  # of the time
+_VALIDATION_S_A_JOINT = 4.0  # With less time, it is better spent on one good method.
 _BARE_ROWS = 20_000
 
 
@@ -37,17 +38,19 @@ def train(
     progress: Progress,
 ) -> tuple[Model, Validation | None]:
     """Validate, choose, and fit the choice on all trajectories."""
+    left_s = context.deadline - time.monotonic()
     training = usable(trajectories)
     scale = Scale.fit(training)
     names = [method] if method in METHODS else list(METHODS)
     validation, fitted = None, dict[str, Method]()
-    if len(training) > 1:
-        left_s = context.deadline - time.monotonic()
+    if len(training) < 2:
+        logger.warning("One trajectory allows no validation, so the bands will be too narrow.")
+    elif left_s < _VALIDATION_S_A_JOINT * len(scale.unit) and not thorough:
+        logger.warning("The budget allows no validation, so the bands will be too narrow.")
+    else:
         early = replace(context, deadline=time.monotonic() + _VALIDATION_SHARE * left_s)
         stage = portion(progress, 0, 0.8)
         validation, fitted = cross_validate(training, scale, names, early, thorough, stage)
-    else:
-        logger.warning("One trajectory allows no validation, so the bands will be too narrow.")
 
     if validation is None:
         choice = method if method in METHODS else "sequence"
