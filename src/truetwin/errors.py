@@ -21,6 +21,10 @@ class ForecastError(TruetwinError):
     """A forecaster cannot be fitted, opened or used as asked."""
 
 
+class GradeError(TruetwinError):
+    """A world or a controller cannot be graded as asked."""
+
+
 class OutputError(TruetwinError):
     """A result cannot be written where it was asked for."""
 
