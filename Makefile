@@ -26,7 +26,7 @@ wheel-test: .venv/.installed-dev
 
 bench: .venv/.installed-dev
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
-	set -e; for name in kernel sage other_arms reading discovery probing forecasting; do \
+	set -e; for name in kernel sage other_arms reading discovery probing forecasting control compensation; do \
 	  $(BIN)/python -m benchmarks.$$name; done
 
 constraints:

@@ -8,36 +8,44 @@ from truetwin.errors import TruetwinError
 if TYPE_CHECKING:
     from truetwin.forecast import Forecaster, Trajectory, read_trajectories
     from truetwin.logs.recording import Episode, Recording
+    from truetwin.twin.compensation.stream import Compensator
     from truetwin.twin.environment import TwinEnv
     from truetwin.twin.store import load_twin
     from truetwin.twin.twin import Twin
     from truetwin.workflows.compare import compare
+    from truetwin.workflows.compensate import compensate
     from truetwin.workflows.demo import demo
     from truetwin.workflows.export import export
     from truetwin.workflows.fit import fit
     from truetwin.workflows.forecast import forecast_tables
+    from truetwin.workflows.grade import grade
     from truetwin.workflows.inspect import inspect
     from truetwin.workflows.logs import LogOptions, read_logs
     from truetwin.workflows.probe import probe
     from truetwin.workflows.replay import replay
     from truetwin.workflows.score import score
+    from truetwin.worlds.pickup.environment import PickupEnv
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Compensator",
     "Episode",
     "Forecaster",
     "LogOptions",
+    "PickupEnv",
     "Recording",
     "Trajectory",
     "TruetwinError",
     "Twin",
     "TwinEnv",
     "compare",
+    "compensate",
     "demo",
     "export",
     "fit",
     "forecast_tables",
+    "grade",
     "inspect",
     "load_twin",
     "probe",
@@ -47,7 +55,8 @@ __all__ = [
     "score",
 ]
 
-# Loaded on first use, so that the command starts without MuJoCo and Numba.
+# Loaded on first use, so that the command starts without MuJoCo and Numba. The other names are
+# verbs, each in its own module of `workflows`.
 _HOMES = {
     "Episode": "logs.recording",
     "Recording": "logs.recording",
@@ -56,21 +65,21 @@ _HOMES = {
     "load_twin": "twin.store",
     "LogOptions": "workflows.logs",
     "read_logs": "workflows.logs",
+    "Compensator": "twin.compensation.stream",
+    "PickupEnv": "worlds.pickup.environment",
     "Forecaster": "forecast",
     "Trajectory": "forecast",
     "read_trajectories": "forecast",
     "forecast_tables": "workflows.forecast",
-    **{
-        verb: f"workflows.{verb}"
-        for verb in ("compare", "demo", "export", "fit", "inspect", "probe", "replay", "score")
-    },
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'truetwin' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"truetwin.{_HOMES[name]}"), name)
+    return getattr(
+        importlib.import_module("truetwin." + _HOMES.get(name, f"workflows.{name}")), name
+    )
 
 
 def __dir__() -> list[str]:

@@ -73,13 +73,12 @@ def adapt(twin: Twin, episode: Episode, share: float) -> Adaptation:
 def _changes(twin: Twin, prefix: Episode) -> Floats:
     """Return each joint's offset and then the payload, leaving out whatever is not clear."""
     robot, kernel = twin.robot, twin.simulator.kernel
-    travel = np.where(robot.slides, np.clip(np.diff(twin.limits)[:, 0], 0.01, 0.3), 1.0)
-    usual = _USUAL_ERROR * travel
+    usual = _USUAL_ERROR * twin.travel
     if twin.validation:
         usual = np.maximum(usual, [error.mae for error in twin.validation.after.joints.values()])
     arm_kg = float(robot.model.body_mass[robot.model.body_weldid > 0].sum())
     own_kg = twin.parameters.get("arm.payload.mass", 0.0)
-    priors = [Parameter("rad", -0.3 * size, 0.3 * size, 0.03 * size) for size in travel]
+    priors = [Parameter("rad", -0.3 * size, 0.3 * size, 0.03 * size) for size in twin.travel]
     priors.append(Parameter("kg", -own_kg, 2 * arm_kg, 0.1 * arm_kg))
 
     weight = ~stalls([prefix], robot)[0] * np.median(np.diff(prefix.time_s)) / _INDEPENDENT_S

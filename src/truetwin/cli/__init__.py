@@ -8,7 +8,19 @@ from typing import Annotated
 import typer
 
 import truetwin
-from truetwin.cli import compare, demo, export, fit, forecast, inspect, probe, replay, score
+from truetwin.cli import (
+    compare,
+    compensate,
+    demo,
+    export,
+    fit,
+    forecast,
+    grade,
+    inspect,
+    probe,
+    replay,
+    score,
+)
 from truetwin.errors import TruetwinError
 
 app = typer.Typer(
@@ -29,6 +41,8 @@ for _command in (
     compare.compare,
     forecast.forecast,
     score.score,
+    compensate.compensate,
+    grade.grade,
 ):
     app.command()(_command)
 

@@ -1,17 +1,20 @@
 """A CSV of commands to play on an arm."""
 
 import csv
-from collections.abc import Sequence
 from pathlib import Path
 
-from truetwin.arrays import Floats
 from truetwin.formats.text import as_cell
+from truetwin.logs.recording import Recording
 
 
-def write_commands(path: Path, names: Sequence[str], time_s: Floats, values: Floats) -> None:
-    """Write `time_s`, and then one column a joint."""
+def write_commands(path: Path, recording: Recording) -> None:
+    """Write `time_s` and one column a joint, after `episode` if there are several."""
+    several = len(recording.episodes) > 1
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["time_s", *map(as_cell, names)])
-        for time, row in zip(time_s.tolist(), values.tolist(), strict=True):
-            writer.writerow([f"{time:.6f}", *(f"{value:.9g}" for value in row)])
+        names = (as_cell(channel.name) for channel in recording.channels)
+        writer.writerow([*["episode"] * several, "time_s", *names])
+        for episode in recording.episodes:
+            name, values = [as_cell(episode.name)] * several, recording.as_commands(episode.command)
+            for time, row in zip(episode.command_time_s.tolist(), values.tolist(), strict=True):
+                writer.writerow([*name, f"{time:.6f}", *(f"{value:.9g}" for value in row)])

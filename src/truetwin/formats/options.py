@@ -16,6 +16,9 @@ class ReadOptions:
     time_unit: str | None = None
     episode: str | None = None
     rate_hz: float | None = None
+    path_of: frozenset[str] = (
+        frozenset()
+    )  # for a desired path, the keys of the joints that it moves
 
     def __post_init__(self) -> None:
         if self.rate_hz is not None and not 0 < self.rate_hz < 1e6:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from truetwin.errors import LogError
 from truetwin.formats.options import ReadOptions
@@ -66,6 +66,8 @@ def looks_like_header(cells: Sequence[str], options: ReadOptions) -> bool:
         return bool(_matching(cells, options.state))
     roles = [role for cell in cells if (role := _role(cell))]
     timed = options.rate_hz or options.time or _time_columns(cells)
+    if options.path_of:
+        return bool(timed) and bool(_path_roles(cells, options.path_of))
     return bool(timed) and any(not role.is_command for role in roles)
 
 
@@ -96,6 +98,17 @@ def parse_header(cells: Sequence[str], options: ReadOptions, source: str) -> Hea
     roles = {k: role for k, role in roles.items() if k not in (header.time, header.episode)}
     if not options.state:
         roles |= _bare_states(cells, roles)
+    if (
+        options.path_of
+        and len({role.is_command for role in roles.values()}) < 2
+        and not options.state
+    ):
+        roles = _path_roles(cells, options.path_of)
+        if not roles:
+            raise LogError(
+                f"{source} needs a column for each joint, named as in the twin. Its columns are"
+                f" {listed(cells, 40)}; --state names them by a pattern, and --joints maps them."
+            )
     _assign(header, roles, cells, source)
     return header
 
@@ -158,6 +171,20 @@ def _bare_states(cells: Sequence[str], roles: dict[int, _Role]) -> dict[int, _Ro
     commanded = {key_of(role.joint) for role in roles.values() if role.is_command}
     lacking = commanded - {key_of(role.joint) for role in roles.values() if not role.is_command}
     return {k: _Role(False, c, None) for k, c in enumerate(cells) if key_of(c) in lacking}
+
+
+def _path_roles(cells: Sequence[str], joints: frozenset[str]) -> dict[int, _Role]:
+    """Take a column named for a joint as its path, with or without a word such as `target`."""
+    roles = {}
+    for column, cell in enumerate(cells):
+        *name, last = _words(cell) or [""]
+        if key_of(cell) in joints:
+            roles[column] = _Role(False, cell, None)
+        elif last in _UNIT_WORDS and "_".join(name) in joints:
+            roles[column] = _Role(False, re.sub(r"[\W_]+[^\W_]*\W*$", "", cell), _UNIT_WORDS[last])
+        elif role := _role(cell):
+            roles[column] = replace(role, is_command=False)
+    return roles
 
 
 def _matching(cells: Sequence[str], patterns: str) -> dict[int, str]:

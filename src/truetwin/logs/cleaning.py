@@ -15,7 +15,7 @@ from truetwin.logs.jumps import LEAST_JUMP_RAD, without_jumps
 from truetwin.logs.raw import LARGEST_VALUE, Finding
 from truetwin.logs.recording import Channel, Episode
 from truetwin.logs.repair import are_steady, repair
-from truetwin.logs.units import SHARE_UNITS, UNKNOWN
+from truetwin.logs.units import UNKNOWN
 
 _BLOCK_FRAMES = 8192  # A block stays in the processor's cache.
 
@@ -28,7 +28,7 @@ def clean(
     order = [joints.index(joint) for joint in joint_names]
     ordered = [channels[k] for k in order]
     states = _Converter(order, [(c.scale, c.offset) for c in ordered])
-    commands = _Converter(order, [_command_mapping(channel) for channel in ordered])
+    commands = _Converter(order, [channel.command_mapping for channel in ordered])
     # One large allocation is much cheaper to fill than many small ones.
     space = np.empty((2, sum(len(episode.time_s) for episode in episodes), len(order)))
 
@@ -48,15 +48,6 @@ def clean(
                     findings += jumps
                 result.append(run)
     return result, findings
-
-
-def _command_mapping(channel: Channel) -> tuple[float, float]:
-    """Return the scale and offset. A flip mirrors about zero, or a share about its middle."""
-    if not channel.flipped:
-        return channel.scale, channel.offset
-    if channel.unit in SHARE_UNITS:
-        return -channel.scale, channel.offset + channel.scale * SHARE_UNITS[channel.unit]
-    return -channel.scale, -channel.offset
 
 
 class _Converter:

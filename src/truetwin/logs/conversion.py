@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from truetwin.errors import LogError
 from truetwin.logs.encoder import TICKS_PER_TURN
-from truetwin.logs.recording import Channel
-from truetwin.logs.units import LENGTH_UNITS, OLD_ZEROS, SHARE_UNITS, Column
+from truetwin.logs.recording import SHARE_UNITS, Channel
+from truetwin.logs.units import LENGTH_UNITS, OLD_ZEROS, Column
 
 _TICK_RAD = math.tau / TICKS_PER_TURN
 _LEROBOT_TICK_RAD = math.tau / 4095  # so that its degrees and its -100..100 agree

@@ -8,6 +8,8 @@ import numpy as np
 from truetwin.arrays import Bools, Floats, Ints
 from truetwin.errors import LogError
 
+SHARE_UNITS = {"fraction": 1.0, "percent": 100.0, "closed-fraction": 1.0}  # and each one's full
+
 
 @dataclass(frozen=True, eq=False)
 class Episode:
@@ -63,6 +65,15 @@ class Channel:
     slides: bool = False  # in metres rather than radians
     flipped: bool = False  # the log's commands have the opposite sign to its states
 
+    @property
+    def command_mapping(self) -> tuple[float, float]:
+        """Scale and offset of commands. A flip mirrors about zero, a share about its middle."""
+        if not self.flipped:
+            return self.scale, self.offset
+        if self.unit in SHARE_UNITS:
+            return -self.scale, self.offset + self.scale * SHARE_UNITS[self.unit]
+        return -self.scale, -self.offset
+
     def spell(self, position: float) -> str:
         """Write an SI position in the log's own unit."""
         return f"{(position - self.offset) / self.scale:.4g} {self.unit}"
@@ -97,4 +108,16 @@ class Recording:
         """Convert (frames, joints) to the log's own order and units."""
         columns = [self.joint_names.index(channel.joint) for channel in self.channels]
         scale, offset = np.array([(c.scale, c.offset) for c in self.channels]).T
+        return np.asarray((position[:, columns] - offset) / scale)
+
+    def in_si_units(self, values: Floats) -> Floats:
+        """Reverse `in_log_units`."""
+        joints = [channel.joint for channel in self.channels]
+        scale, offset = np.array([(c.scale, c.offset) for c in self.channels]).T
+        return np.asarray(values * scale + offset)[:, [joints.index(n) for n in self.joint_names]]
+
+    def as_commands(self, position: Floats) -> Floats:
+        """Convert like `in_log_units`, with the signs that the log's commands have."""
+        columns = [self.joint_names.index(channel.joint) for channel in self.channels]
+        scale, offset = np.array([channel.command_mapping for channel in self.channels]).T
         return np.asarray((position[:, columns] - offset) / scale)

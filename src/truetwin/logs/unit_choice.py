@@ -13,14 +13,8 @@ from truetwin.logs.encoder import (
     find_lattice,
     step_alike,
 )
-from truetwin.logs.units import (
-    ARM_UNITS,
-    OLD_ZEROS,
-    SHARE_UNITS,
-    AmbiguousUnitsError,
-    Column,
-    Decision,
-)
+from truetwin.logs.recording import SHARE_UNITS
+from truetwin.logs.units import ARM_UNITS, OLD_ZEROS, AmbiguousUnitsError, Column, Decision
 
 _TURN_RAD = math.tau + 0.1
 _MOST_RADIANS = 2 * _TURN_RAD

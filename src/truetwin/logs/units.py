@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from truetwin.errors import LogError
 from truetwin.logs.calibration import ServoCalibration
 from truetwin.logs.columns import key_of, listed
-from truetwin.logs.recording import Channel
+from truetwin.logs.recording import SHARE_UNITS, Channel
 from truetwin.logs.survey import Survey
 
 ARM_UNITS = ("rad", "deg", "ticks", "normalized", "old-deg")
 LENGTH_UNITS = ("m", "mm", "opening-m")  # the last is between two fingers, twice the joint's travel
-SHARE_UNITS = {"fraction": 1.0, "percent": 100.0, "closed-fraction": 1.0}  # and each one's full
 UNITS = (*ARM_UNITS, *LENGTH_UNITS, *SHARE_UNITS)
 UNKNOWN = "unknown"
 

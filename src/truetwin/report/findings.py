@@ -7,6 +7,7 @@ from typing import Any
 from truetwin.calibrate.adapt import Adaptation
 from truetwin.logs.recording import Recording
 from truetwin.twin.effect import Effect
+from truetwin.twin.envelope import excursions
 from truetwin.twin.mechanisms import PLAIN_SERVO
 from truetwin.twin.scores import Stretch
 from truetwin.twin.twin import Twin
@@ -102,6 +103,17 @@ def describe_adaptation(adaptation: Adaptation, recording: Recording) -> str:
     if adaptation.payload_kg:
         words.append(f"the payload differs by {spell(adaptation.payload_kg, 'kg')}")
     return "; ".join(words)
+
+
+def describe_excursions(twin: Twin, recording: Recording, consequence: str) -> list[str]:
+    """Say where commands leave the poses and speeds that the fit has seen."""
+    names = {channel.joint: channel.name for channel in recording.channels}
+    return [
+        f"The commands of {names[twin.joint_names[found.joint]]} leave the {found.kind}s that the"
+        f" fit has seen in {found.share:.1%} of the frames, furthest in episode"
+        f" {found.episode} at {found.time_s:.1f} s. {consequence}"
+        for found in (excursions(twin.envelope, recording.episodes) if twin.envelope else [])
+    ]
 
 
 def spell(value: float, unit: str) -> str:

@@ -44,7 +44,7 @@ class Ladder:
         return outcome.failure or next(("; ".join(own) for own in excesses if own), None)
 
     def badness(self, outcome: Outcome) -> tuple[int, float]:
-        """Rank episodes: by the rungs missed, then by the metric that is worst against its limit."""
+        """Rank episodes by the rungs missed, then by the worst metric against its limit."""
         limits = [pair for rung in self.rungs.values() for pair in rung.items() if pair[1] > 0]
         ratios = [outcome.metrics.get(name, math.inf) / most for name, most in limits]
         return len(self.rungs) - self.height(outcome), max(ratios, default=0.0)

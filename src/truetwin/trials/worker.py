@@ -67,7 +67,7 @@ class InProcess:
 
 
 class Worker:
-    """A class from a module, or from a file given by its absolute path. A dead process is replaced."""
+    """A class from a module, or from a file's absolute path. A dead process is replaced."""
 
     def __init__(self, source: str, class_name: str, timeout_s: float) -> None:
         self._source, self._class_name, self._timeout_s = source, class_name, timeout_s

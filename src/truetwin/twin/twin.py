@@ -52,6 +52,11 @@ class Twin:
         return self.robot.joint_names
 
     @property
+    def travel(self) -> Floats:
+        """Each joint's scale of motion: a radian, or for a slide its range, from 1 to 30 cm."""
+        return np.where(self.robot.slides, np.clip(np.diff(self.limits)[:, 0], 0.01, 0.3), 1.0)
+
+    @property
     def parameters(self) -> dict[str, float]:
         """Every value, by names such as "elbow_flex.servo.gain"."""
         return {

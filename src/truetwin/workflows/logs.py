@@ -13,7 +13,7 @@ from truetwin.errors import LogError
 from truetwin.formats.detect import read_log
 from truetwin.formats.options import ReadOptions
 from truetwin.logs.cleaning import clean
-from truetwin.logs.columns import listed, pair, take
+from truetwin.logs.columns import key_of, listed, pair, take
 from truetwin.logs.raw import Finding, RawLog
 from truetwin.logs.recording import Channel, Recording
 from truetwin.logs.selection import numbered, selection
@@ -111,6 +111,8 @@ def open_logs(
     options: LogOptions | None = None,
     robot: str | os.PathLike[str] | Robot | None = None,
     channels: Sequence[Channel] = (),
+    *,
+    as_path: bool = False,
 ) -> Logs:
     """Read logs. Given a `Robot` and its `channels`, as from a twin, they must have its joints."""
     locations = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
@@ -120,6 +122,9 @@ def open_logs(
     with np.errstate(over="ignore", invalid="ignore"):
         options = options or LogOptions()
         reading = _read_options(options)
+        if as_path and isinstance(robot, Robot):
+            names = [*robot.joint_names, *(channel.name for channel in channels)]
+            reading = replace(reading, path_of=frozenset(map(key_of, names)))
         raw = numbered([read_log(os.fspath(location), reading) for location in locations])
         chosen = selection(options.episodes, raw)
         parts: list[Logs] = []

@@ -18,24 +18,24 @@ from truetwin.calibrate.probe.safety import clearance_for, safe_limits
 from truetwin.errors import TwinError
 from truetwin.formats.commands import write_commands
 from truetwin.formats.lerobot_writer import Feature, files_of_dataset, write_lerobot
+from truetwin.logs.ranges import calibrated_ranges
 from truetwin.logs.recording import Channel, Recording
 from truetwin.progress import Progress, silent
-from truetwin.report.probe import MARK, render_probe
+from truetwin.report.preview import render_preview
 from truetwin.robots.robot import Robot
 from truetwin.robots.selection import driving
 from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
+from truetwin.workflows import previews
 from truetwin.workflows.identify import open_robot, so101_roles
-from truetwin.workflows.probe_units import calibrated_ranges, output_channels, rest_of
+from truetwin.workflows.probe_units import output_channels, rest_of
 
 MAX_SECONDS = 600.0
 
 _DRAWS = 32
 _NOTABLE_OVERLAP_M = 0.002
 _LEAST_NOISE = 1e-3  # of the travel: about a hobby servo's encoder step
-
-_is_preview = storage.marked_by(MARK.encode())
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,16 +92,21 @@ def probe(
         raise TwinError(f"--seconds must be up to {MAX_SECONDS:g}, and --rate from 10 to 200.")
     path = None if out is None else Path(out)
     for_lerobot = path is not None and path.suffix.lower() != ".csv"
-    if path:
-        owned = files_of_dataset if for_lerobot else _vouched_for_by_its_preview
-        storage.check_output(path, force, owned, folder=for_lerobot)
-        storage.check_output(_preview_of(path), force, _is_preview)
+    if path and for_lerobot:
+        storage.check_output(path, force, files_of_dataset, folder=True)
+        storage.check_output(previews.preview_of(path), force, previews.is_preview)
+    elif path:
+        previews.check_csv(path, force)
     fitted = None if twin is None else as_twin(twin, mechanisms)
     model = _robot(fitted, robot)
     channels = output_channels(model, fitted, for_lerobot, units, calibration)
     start, rest_source = rest_of(rest, model, fitted, channels)
     limits = safe_limits(
-        model, fitted, calibrated_ranges(model, channels), max_speed, max_acceleration
+        model,
+        fitted,
+        calibrated_ranges(model.joint_names, channels, model.arm_joints),
+        max_speed,
+        max_acceleration,
     )
 
     planner = _planner(fitted, model, limits, table_height, start, rate, seed)
@@ -112,7 +117,7 @@ def probe(
     if path:
         (predicted,) = planner.twin.predict(recording.episodes)
         _publish(path, force, recording, model, predicted, table_height, notes, rate)
-    preview = path and _preview_of(path)
+    preview = path and previews.preview_of(path)
     kinds = (("rad/s", ~model.slides), ("m/s", model.slides))
     speeds = " and ".join(f"{limits.speed[of].max():.2g} {unit}" for unit, of in kinds if of.any())
     return ProbeResult(
@@ -219,37 +224,21 @@ def _publish(
     notes: Sequence[str],
     rate: int,
 ) -> None:
-    (episode,), names = recording.episodes, tuple(channel.name for channel in recording.channels)
-    flips = {channel.joint: -1 if channel.flipped else 1 for channel in recording.channels}
-    values = recording.in_log_units(episode.command * [flips[joint] for joint in robot.joint_names])
+    (episode,) = recording.episodes
+    curves = {"command": episode.command, "predicted": predicted}
 
-    with storage.publish_file(_preview_of(path), force, _is_preview) as page:
+    def render(digest: str) -> str:
+        return render_preview("Probe", recording, robot, curves, table_m, notes, digest)
 
-        def write_preview(digest: str) -> None:
-            html = render_probe(recording, robot, predicted, table_m, notes, digest)
-            page.write_text(html, encoding="utf-8")
-
-        if path.suffix.lower() == ".csv":
-            with storage.publish_file(path, force, _vouched_for_by_its_preview) as draft:
-                write_commands(draft, names, episode.time_s, values)
-                write_preview(storage.digest(draft.read_bytes()))
-        else:
-            with storage.publish_folder(path, force, files_of_dataset) as draft:
-                kind = "so101_follower" if len(so101_roles(robot)) == 6 else None
-                features, frames = {"action": Feature(names)}, [{"action": values}]
-                write_lerobot(
-                    draft, features, frames, fps=rate, task="Probe the arm", robot_type=kind
-                )
-                write_preview("")
-
-
-def _preview_of(path: Path) -> Path:
-    return path.with_name(f"{path.name.removesuffix('.csv')}.preview.html")
-
-
-def _vouched_for_by_its_preview(file: Path) -> list[str]:
-    """Recognise our CSV by the digest in its preview. A user's own log can have the same header."""
-    if not file.is_file() or file.stat().st_size > 64 * storage.MIB:
-        return []
-    vouched = storage.marked_by(storage.digest(file.read_bytes()).encode())(_preview_of(file))
-    return [file.name] if vouched else []
+    if path.suffix.lower() == ".csv":
+        previews.publish_csv(path, force, lambda draft: write_commands(draft, recording), render)
+        return
+    with (
+        storage.publish_file(previews.preview_of(path), force, previews.is_preview) as page,
+        storage.publish_folder(path, force, files_of_dataset) as draft,
+    ):
+        kind = "so101_follower" if len(so101_roles(robot)) == 6 else None
+        features = {"action": Feature(tuple(channel.name for channel in recording.channels))}
+        frames = [{"action": recording.as_commands(episode.command)}]
+        write_lerobot(draft, features, frames, fps=rate, task="Probe the arm", robot_type=kind)
+        page.write_text(render(""), encoding="utf-8")

@@ -12,6 +12,7 @@ from truetwin.arrays import Floats
 from truetwin.errors import TwinError
 from truetwin.formats.calibration import read_calibration
 from truetwin.logs.encoder import TICKS_PER_TURN
+from truetwin.logs.ranges import LEROBOT_TICK_RAD
 from truetwin.logs.recording import Channel
 from truetwin.robots.builtin import rest_pose
 from truetwin.robots.robot import Robot
@@ -19,8 +20,6 @@ from truetwin.twin.twin import Twin
 from truetwin.workflows.identify import so101_roles
 
 UNITS = ("rad", "deg", "normalized")
-
-_LEROBOT_TICK_RAD = math.tau / (TICKS_PER_TURN - 1)
 
 
 def output_channels(
@@ -95,25 +94,7 @@ def _converted(channel: Channel, unit: str, robot: Robot, lerobot_gripper: bool)
         )
     if not ticks:
         raise TwinError(f"-100..100 needs the range of {channel.joint}. Pass --calibration.")
-    return replace(channel, unit=unit, scale=ticks * _LEROBOT_TICK_RAD / 200, offset=0.0)
-
-
-def calibrated_ranges(robot: Robot, channels: Sequence[Channel]) -> Floats:
-    """Return (joints, 2): how far each joint can go, as far as its unit or calibration tells."""
-    ranges = np.tile([-np.inf, np.inf], (len(channels), 1))
-    shares = {
-        "normalized": (-100, 100),
-        "percent": (0, 100),
-        "fraction": (0, 1),
-        "closed-fraction": (0, 1),
-    }
-    for channel in channels:
-        own = ranges[robot.joint_names.index(channel.joint)]
-        if channel.unit in shares:
-            own[:] = np.sort(channel.scale * np.array(shares[channel.unit]) + channel.offset)
-        elif channel.range_ticks and robot.arm_joints[robot.joint_names.index(channel.joint)]:
-            own[:] = np.array([-0.5, 0.5]) * channel.range_ticks * _LEROBOT_TICK_RAD
-    return ranges
+    return replace(channel, unit=unit, scale=ticks * LEROBOT_TICK_RAD / 200, offset=0.0)
 
 
 def rest_of(

@@ -15,9 +15,9 @@ from truetwin.calibrate.adapt import Adaptation, adapt
 from truetwin.errors import LogError, TwinError
 from truetwin.formats.predictions import is_predictions, write_predictions
 from truetwin.logs.recording import Recording
+from truetwin.report.findings import describe_excursions
 from truetwin.trials.threads import Threads
 from truetwin.twin.custom import MechanismFiles
-from truetwin.twin.envelope import excursions
 from truetwin.twin.scores import Error, Score, score
 from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Engine, Twin
@@ -109,7 +109,9 @@ def replay(
             adaptations = tuple(threads.map(lambda e: adapt(twin, e, prefix), episodes))
         predictions = [own.prediction for own in adaptations]
     widths = twin.bands(episodes) if bands else None
-    warnings = _beyond_limits(twin, recording) + (_beyond_the_fit(twin, recording) if bands else [])
+    warnings = _beyond_limits(twin, recording) + (
+        describe_excursions(twin, recording, "The band may be too narrow there.") if bands else []
+    )
     for warning in warnings:
         logger.warning("%s", warning)
     if file:
@@ -147,14 +149,4 @@ def _beyond_limits(twin: Twin, recording: Recording) -> list[str]:
         " Include such motion in the fit."
         for channel in recording.channels
         if beyond[:, twin.joint_names.index(channel.joint)].any()
-    ]
-
-
-def _beyond_the_fit(twin: Twin, recording: Recording) -> list[str]:
-    names = {channel.joint: channel.name for channel in recording.channels}
-    return [
-        f"The commands of {names[twin.joint_names[found.joint]]} leave the {found.kind}s that the"
-        f" fit has seen in {found.share:.1%} of the frames, furthest in episode"
-        f" {found.episode} at {found.time_s:.1f} s. The band may be too narrow there."
-        for found in (excursions(twin.envelope, recording.episodes) if twin.envelope else [])
     ]

@@ -77,13 +77,17 @@ class StandInArm:
         self.faults = faults or Faults.draw(seed)
         self._model = _build(self.faults)
 
-    def record(self, name: str, command: Floats, rate_hz: float = RATE_HZ) -> Episode:
-        """Send (frames, 6) commands, starting at rest at the first."""
+    def record(
+        self, name: str, command: Floats, rate_hz: float = RATE_HZ, start: Floats | None = None
+    ) -> Episode:
+        """Send (frames, 6) commands, from rest at `start` or else at the first."""
         model, faults, data = self._model, self.faults, mujoco.MjData(self._model)
         time_s = np.arange(len(command)) / rate_hz
         frame_steps = np.round(time_s / _STEP_S).astype(int)
         goals = self._goals(command, frame_steps)
-        data.qpos = shown = np.clip(command[0], faults.lowest, faults.highest)
+        data.qpos = shown = np.clip(
+            command[0] if start is None else start, faults.lowest, faults.highest
+        )
         wound, readings = np.zeros(6), np.empty_like(goals)
         position, speed, slack = data.qpos, data.qvel, faults.play / 2
         for step, goal in enumerate(goals):

@@ -59,7 +59,8 @@ class TwoLink:
         return np.array(self._state[:2]), np.array(self._state[2:])
 
     def holding_torque(self) -> Floats:
-        return np.array(self._terms(*self._state[:2], 0.0, 0.0)[3:])
+        q1, q2 = self._state[:2]
+        return np.array(self._terms(q1, q2, 0.0, 0.0)[3:], dtype=float)
 
     def advance(self, torques: Floats) -> bool:
         (start, middle, end), now = torques.tolist(), self._state

@@ -1,6 +1,7 @@
-"""The preview of a probe."""
+"""The preview of commands that will move real hardware."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import mujoco
@@ -12,32 +13,38 @@ from truetwin.report.page import packed, render
 from truetwin.robots.robot import Robot
 from truetwin.twin.links import build_tree
 
-MARK = "truetwin probe preview"
+MARK = "truetwin preview"
+
+_MOST_FRAMES = 6000
 
 
-def render_probe(
+def render_preview(
+    title: str,
     recording: Recording,
     robot: Robot,
-    predicted: Floats,
+    curves: Mapping[str, Floats],
     table_height_m: float,
     notes: Sequence[str],
     digest: str,
 ) -> str:
-    """Return the page: the arm in motion from two sides, and each joint over time."""
-    (episode,) = recording.episodes
+    """Return the first episode's page: the first curve in motion, and each joint over time."""
+    time_s = recording.episodes[0].time_s
+    rows = slice(None, None, math.ceil(len(time_s) / _MOST_FRAMES))
     return render(
-        "probe.html",
+        "preview.html",
         mark=f"{MARK} {digest}",
-        seconds=len(episode.time_s) * float(episode.time_s[1]),
+        title=f"{title}, {time_s[-1]:.0f} s",
         notes=notes,
         has_geometry=robot.has_geometry,
         plots={
-            "time": packed(episode.time_s),
+            "time": packed(time_s[rows]),
             "joints": [f"{channel.name}, {channel.unit}" for channel in recording.channels],
-            "command": [packed(row) for row in recording.in_log_units(episode.command).T],
-            "predicted": [packed(row) for row in recording.in_log_units(predicted).T],
+            "curves": [
+                (name, [packed(joint) for joint in recording.in_log_units(curve[rows]).T])
+                for name, curve in curves.items()
+            ],
             "table": table_height_m,
-            **_skeleton(robot, episode.command),
+            **_skeleton(robot, next(iter(curves.values()))[rows]),
         },
     )
 

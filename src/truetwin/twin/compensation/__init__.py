@@ -1,0 +1,1 @@
+"""The commands that make the real arm follow a path, despite its delay, sag and friction."""

@@ -1,0 +1,144 @@
+"""`compensate`: from a desired path to the commands that make the real arm follow it."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+
+from truetwin.errors import LogError
+from truetwin.formats.commands import write_commands
+from truetwin.logs.recording import Episode, Recording
+from truetwin.progress import Progress, silent
+from truetwin.report.compensate import describe_shortfall, render_compensation
+from truetwin.report.findings import describe_excursions
+from truetwin.twin.compensation.learner import Compensation, Learner
+from truetwin.twin.compensation.shortfalls import Shortfall, shortfalls
+from truetwin.twin.custom import MechanismFiles
+from truetwin.twin.scores import Score, score
+from truetwin.twin.store import as_twin
+from truetwin.twin.twin import Twin
+from truetwin.workflows import previews
+from truetwin.workflows.logs import LogOptions, Paths, open_logs, warn_or_refuse
+
+logger = logging.getLogger(__name__)
+
+_RATES_HZ, _USUAL_RATE_HZ = (10.0, 1000.0), 50.0
+_JITTER = 0.3  # of the period
+_MOST_FRAMES, _LONGEST_S = 1_000_000, 3600.0
+# A log may be repaired. A path that will move hardware must be what its author meant.
+_REPAIRS = {"nan", "glitch", "encoder_wrap", "repeated_time", "backward_time", "out_of_range"}
+
+
+@dataclass(frozen=True, eq=False)
+class CompensateResult:
+    """In `recording`, each episode's positions are the path and its commands are the answer.
+
+    Both scores are the twin's predictions against the path. Nothing was measured.
+    """
+
+    recording: Recording
+    predictions: Sequence[Compensation] = field(repr=False)
+    before: Score  # of sending the path itself
+    after: Score
+    cannot_follow: tuple[Shortfall, ...]
+    warnings: tuple[str, ...]
+    out: Path | None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        return {
+            "out": self.out and str(self.out),
+            "preview": self.out and str(previews.preview_of(self.out)),
+            "frames": self.recording.frames,
+            "joints": [{"name": c.name, "unit": c.unit} for c in self.recording.channels],
+            "predicted_errors": {
+                "path": self.before.model_dump(),
+                "commands": self.after.model_dump(),
+            },
+            "cannot_follow": [shortfall.model_dump() for shortfall in self.cannot_follow],
+            "warnings": list(self.warnings),
+        }
+
+
+def compensate(
+    twin: Twin | str | os.PathLike[str],
+    path: Paths,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    send_rate: float | None = None,
+    options: LogOptions | None = None,
+    mechanisms: MechanismFiles = (),
+    seed: int = 0,
+    force: bool = False,
+    progress: Progress = silent,
+) -> CompensateResult:
+    """Find the commands for a path: a table of times and joints, or the states of any log."""
+    if send_rate is not None and not _RATES_HZ[0] <= send_rate <= _RATES_HZ[1]:
+        raise LogError(f"--send-rate must be from 10 to 1000 Hz, not {send_rate}.")
+    file = None if out is None else Path(out)
+    if file:
+        previews.check_csv(file, force)
+    twin = as_twin(twin, mechanisms)
+    wanted = _read_path(path, options, twin)
+
+    episodes, found, missed = [], [], list[Shortfall]()
+    for number, episode in enumerate(_at_rate(e, send_rate) for e in wanted.episodes):
+        progress("Finding the commands", number / len(wanted.episodes))
+        period_s = episode.duration_s / (len(episode.time_s) - 1)
+        learner = Learner(twin, episode.position.mean(axis=0), period_s, wanted.channels, seed)
+        found.append(learner.solve(episode.time_s, episode.position))
+        episodes.append(replace(episode, command=found[-1].command))
+        missed += shortfalls(twin, episode, found[-1], learner.low, learner.high)
+
+    recording = wanted.with_episodes(episodes)
+    warnings = [describe_shortfall(own, twin, len(episodes) > 1) for own in missed]
+    warnings += describe_excursions(twin, recording, "The twin is guessing there.")
+    for warning in warnings[:10]:
+        logger.warning("%s", warning)
+    before = score(twin.robot, episodes, [own.uncompensated for own in found])
+    after = score(twin.robot, episodes, [own.predicted for own in found])
+    if file:
+        previews.publish_csv(
+            file,
+            force,
+            lambda draft: write_commands(draft, recording),
+            lambda digest: render_compensation(recording, twin, found[0], warnings, digest),
+        )
+    return CompensateResult(recording, found, before, after, tuple(missed), tuple(warnings), file)
+
+
+def _read_path(path: Paths, options: LogOptions | None, twin: Twin) -> Recording:
+    opened = open_logs(path, options, twin.robot, twin.channels, as_path=True)
+    if any(finding.kind == "ambiguous_units" for finding in opened.findings):
+        # A path has no encoder steps to tell its units by, so they are taken to be the twin's.
+        names = {channel.joint: channel.name for channel in opened.recording.channels}
+        alike = [replace(channel, name=names[channel.joint]) for channel in twin.channels]
+        opened = open_logs(path, options, twin.robot, alike, as_path=True)
+    for finding in opened.findings:
+        if finding.kind in _REPAIRS or finding.skips_episode:
+            raise LogError(
+                f"{opened.recording.source} cannot be followed as it is. {finding.message}"
+            )
+    warn_or_refuse([finding for finding in opened.findings if finding.kind != "gap"])
+    if opened.recording.episodes[0].command.shape[1]:
+        logger.warning("The log has commands and states. Its states are taken as the path.")
+    return opened.recording
+
+
+def _at_rate(episode: Episode, rate_hz: float | None) -> Episode:
+    """Keep the path's own times if they are even and close; else fill in without overshoot."""
+    time_s, path = episode.time_s - episode.time_s[0], episode.position
+    period_s = time_s[-1] / (len(time_s) - 1)
+    even = np.abs(np.diff(time_s) / period_s - 1).max() < _JITTER
+    if max(time_s[-1] * (rate_hz or 0), len(time_s)) > _MOST_FRAMES or time_s[-1] > _LONGEST_S:
+        raise LogError(f"Path {episode.name} passes the limit of an hour and a million frames.")
+    if rate_hz or not (even and 0.99 * _RATES_HZ[0] < 1 / period_s < 1.01 * _RATES_HZ[1]):
+        rate_hz = rate_hz or _USUAL_RATE_HZ
+        filled_s = np.arange(max(np.ceil(time_s[-1] * rate_hz - 1e-6), 1) + 1) / rate_hz
+        time_s, path = filled_s, PchipInterpolator(time_s, path)(np.minimum(filled_s, time_s[-1]))
+    return Episode(episode.name, time_s, path, time_s, path)

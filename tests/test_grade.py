@@ -1,0 +1,163 @@
+"""`grade`, and controllers that misbehave."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+from scipy.stats import binomtest
+
+import truetwin
+from truetwin.trials.ladder import PUBLIC_SEEDS, Ladder, Outcome, choose_seeds, wilson
+
+FAULTY = """
+import os, sys, time
+from truetwin.control import ComputedTorque
+
+class Controller(ComputedTorque):
+    # It faults on some seeds.
+
+    def step(self, obs):
+        print("chatter")
+        if obs["t"] == 0.05 and obs["x_ref"][1] > 0.0:
+            {fault}
+        return super().step(obs)
+"""
+
+
+def controller_file(folder, fault):
+    (folder / "mine.py").write_text(FAULTY.format(fault=fault))
+    return folder / "mine.py"
+
+
+@pytest.mark.parametrize(
+    ("fault", "reason"),
+    [
+        ("1 / 0", "ZeroDivisionError at line 11"),
+        ("sys.exit(3)", "SystemExit"),
+        ("os._exit(3)", "its process ended with code 3"),
+        ("time.sleep(600)", "it hung"),
+        ("return [float('nan'), 0]", "NaN"),
+        ("return [1, 2, 3]", "not 2 torques"),
+        ("return ['1', '2']", "not 2 torques"),
+        ("return None", "None, not 2 torques"),
+    ],
+)
+def test_a_fault_fails_its_seed_with_the_reason_and_the_run_goes_on(tmp_path, fault, reason):
+    # Seed 0 starts above the base, and seed 1 below it.
+    file, options = controller_file(tmp_path, fault), {"seeds": 2, "public": True, "workers": 1}
+    failed, sound = truetwin.grade("pickup-lag", file, timeout=2, **options).to_dict()["episodes"]
+    assert failed["rungs"] == []
+    assert failed["reason"].startswith("at 0.05 s")
+    assert reason in failed["reason"]
+    assert "safe" in sound["rungs"]
+
+
+def test_the_command_prints_only_json_and_exits_1_on_a_missed_gate(cli, tmp_path):
+    controller_file(tmp_path, "raise ValueError('<script>x')")
+    done = cli(
+        "grade",
+        "pickup-lag",
+        "--controller",
+        "mine.py",
+        "--seeds",
+        2,
+        "--public",
+        "--json",
+        "--out",
+        "graded",
+    )
+    result = json.loads(done.stdout)
+    assert (done.returncode, result["gate"]["passed"], result["share"]["safe"]) == (1, False, 0.5)
+    assert result["median"]["track_rms"] > 1e-3
+    page = (tmp_path / "graded/report.html").read_text()
+    assert "ValueError at line 11: &lt;script&gt;x" in page
+    assert "<script>x" not in page
+
+
+def test_the_example_passes_whatever_the_number_of_workers(cli, request):
+    example = request.config.rootpath / "examples/adaptive_controller.py"
+    done = cli(
+        "grade",
+        "pickup-lag",
+        "--controller",
+        example,
+        "--seeds",
+        3,
+        "--success-mode",
+        "tracks",
+        "--json",
+    )
+    alone = truetwin.grade("pickup-lag", "adaptive", seeds=3, workers=1).to_dict()
+    assert done.returncode == 0
+    assert json.loads(done.stdout)["episodes"] == alone["episodes"]
+
+
+@pytest.mark.parametrize("name", ["pd", "pid", "computed-torque"])
+def test_the_usual_controllers_are_safe_but_miss_the_gate(name):
+    grade = truetwin.grade("pickup-lag", name, seeds=4, public=True, workers=1).grade
+    assert (grade.share["safe"], grade.passed) == (1, False)
+    assert grade.quantile(0.5)["track_rms"] < 0.03
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "cause"),
+    [
+        ("class Other: pass", {}, "no class Controller"),
+        ("def broken(:", {}, "SyntaxError"),
+        ("import nothing_of_the_kind", {}, "ModuleNotFoundError at line 1"),
+        (None, {}, "not a file, nor one of pd, pid"),
+        ("", {"success_mode": "wins"}, "no rung 'wins'"),
+        ("", {"scenario": "storm"}, "no scenario 'storm'"),
+        ("", {"seeds": 0}, "--seeds must be"),
+    ],
+)
+def test_bad_input_is_an_error_and_not_a_grade(tmp_path, source, options, cause):
+    if source is not None:
+        (tmp_path / "mine.py").write_text(source)
+    with pytest.raises(truetwin.TruetwinError, match=cause):
+        truetwin.grade("pickup-lag", tmp_path / "mine.py", **options)
+
+
+def test_stopping_the_command_ends_a_hung_worker(tmp_path):
+    hang = "print('pid', os.getpid(), flush=True); time.sleep(600)"
+    command = [
+        sys.executable,
+        "-m",
+        "truetwin",
+        "grade",
+        "pickup-lag",
+        "--public",
+        "--workers",
+        "1",
+    ]
+    command += ["--controller", controller_file(tmp_path, hang), "--timeout", "500"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        worker = int(next(line for line in process.stderr if line.startswith("pid")).split()[1])
+        time.sleep(0.1)
+        process.send_signal(signal.SIGTERM)
+        assert "Traceback" not in process.stderr.read()
+    with pytest.raises(ProcessLookupError):
+        os.kill(worker, 0)
+
+
+def test_a_rung_needs_those_below_it():
+    ladder = Ladder({"low": {"a": 1}, "high": {"b": 1}}, "high", 0.9)
+    metrics = [{"a": 1, "b": 1}, {"a": 1, "b": 2}, {"a": 2, "b": 0}, {"a": float("nan"), "b": 0}]
+    assert [ladder.height(Outcome(0, own)) for own in metrics] == [2, 1, 0, 0]
+
+
+@pytest.mark.parametrize("passed", [0, 7, 200])
+def test_the_interval_is_wilsons(passed):
+    expected = binomtest(passed, 200).proportion_ci(method="wilson")
+    assert wilson(passed / 200, 200) == pytest.approx(tuple(expected), abs=1e-6)
+
+
+def test_held_out_seeds_are_apart_from_public_ones():
+    held_out = choose_seeds(500, public=False, seed=0)
+    assert len(set(held_out)) == 500
+    assert min(held_out) >= PUBLIC_SEEDS > max(choose_seeds(500, public=True, seed=1000))
+    assert held_out[:20] == choose_seeds(20, public=False, seed=0) != choose_seeds(20, False, 1)
