@@ -15,6 +15,7 @@ from truetwin.report.findings import findings
 from truetwin.robots.builtin import SO101_JOINTS, builtin, without_model
 from truetwin.twin.custom import load_mechanisms
 from truetwin.twin.effect import Effect
+from truetwin.twin.mechanisms import library
 from truetwin.twin.scores import tool_positions
 from truetwin.worlds.standin import Faults, StandInArm, varied_motions
 
@@ -237,3 +238,15 @@ def test_a_model_with_other_zeros_is_refused(shared):
         truetwin.fit(
             shared / "data/so101_sandrini", robot=shared / "models/so101/so101_old_calib.xml"
         )
+
+
+def test_a_speed_limit_that_the_joint_exceeds_elsewhere_is_no_finding():
+    free = make_twin(TWO)
+    limit = Effect(library()["speed_limit"], "arm", {"speed": 0.8})
+    limited = replace(free, effects=(*free.effects, limit))
+    episodes = in_mujoco(limited, [waves(TWO, 6, seed=k) for k in range(5)])
+    assert ("speed_limit", "arm") in found_in(fitted(TWO, episodes).twin)
+    step = waves(TWO, 1)
+    step.command[:] = step.position[0] + 0.3 * (step.time_s[:, None] > 0.3)
+    twin = fitted(TWO, [*episodes, *in_mujoco(free, [step])]).twin
+    assert ("speed_limit", "arm") not in found_in(twin)

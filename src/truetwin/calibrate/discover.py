@@ -8,6 +8,7 @@ from truetwin.calibrate.families import Family, MassFamily
 from truetwin.calibrate.joint_fit import scan
 from truetwin.calibrate.pieces import lowest, spread
 from truetwin.calibrate.problem import Problem, Values
+from truetwin.calibrate.speed_limits import with_sound_speed_limit
 from truetwin.calibrate.together import polish
 from truetwin.inference.search import Found, search
 from truetwin.progress import Progress, portion
@@ -49,7 +50,8 @@ def _search_joints(bench: Bench, found: Discovery, progress: Progress) -> Discov
     def fit(problem: Problem, own: Values) -> Values:
         for site in usual:
             own = own if site in own else scan(problem.with_noise_of(own), own, site)
-        result = _without_idle(problem, search(Family(problem, options), own, usual))
+        result = search(family := Family(problem, options), own, usual)
+        result = _without_idle(family.problem, result)
         gains.update({Site(s.mechanism, problem.joints[0]): g for s, g in result.gains.items()})
         return result.model
 
@@ -62,7 +64,7 @@ def _search_joints(bench: Bench, found: Discovery, progress: Progress) -> Discov
 
 def _without_idle(problem: Problem, found: Discovery) -> Discovery:
     """Drop what stayed on the luck of a refit and does nothing, such as a delay of zero."""
-    model = problem.without_unreached(found.model)
+    model = with_sound_speed_limit(problem, found.model)
     loss = problem.loss(model)
     for site in found.gains:
         simpler = {other: own for other, own in model.items() if other != site}

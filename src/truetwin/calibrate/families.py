@@ -6,6 +6,7 @@ import numpy as np
 
 from truetwin.calibrate.joint_fit import scan
 from truetwin.calibrate.problem import Problem, Values
+from truetwin.calibrate.speed_limits import with_sound_speed_limit
 from truetwin.inference.least_squares import first_probes, newton_step
 from truetwin.inference.validation import HeldOut, cross_validate
 from truetwin.twin.kernel.layout import Site
@@ -49,7 +50,8 @@ class Family:
         """Return the model refitted with a mechanism."""
         tried_on, tried = self._tried.get(part, (None, model))
         richer = self._refine(tried if tried_on is model else scan(self.problem, model, part), 5)
-        return self.problem.without_unreached(richer)
+        is_speed_limit = part.mechanism.name == "speed_limit"
+        return with_sound_speed_limit(self.problem, richer) if is_speed_limit else richer
 
     def drop(self, model: Values, part: Site) -> Values:
         """Return the model refitted without a mechanism."""

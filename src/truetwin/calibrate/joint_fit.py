@@ -7,6 +7,7 @@ from scipy.stats import qmc
 
 from truetwin.calibrate.pieces import spread
 from truetwin.calibrate.problem import Problem, Values
+from truetwin.calibrate.speed_limits import with_sound_speed_limit
 from truetwin.twin.kernel.layout import Site
 from truetwin.twin.mechanism import AnyMechanism
 from truetwin.twin.mechanisms import library
@@ -96,7 +97,7 @@ def extend(
         loss, scanned = problem.loss(values), scan(problem, values, added)
         gain = _LIMIT_GAIN if added.mechanism.only_when_reached else _TRIAL_GAIN
         if problem.loss(scanned) < (1 - _LIMIT_GAIN / 10) * loss:
-            tried = problem.without_unreached(problem.refine(scanned, iterations=8))
+            tried = with_sound_speed_limit(problem, problem.refine(scanned, iterations=8))
             values = tried if problem.loss(tried) < (1 - gain) * loss else values
     return values
 

@@ -23,7 +23,6 @@ _CORRELATION_S = (0.2, 5.0)  # the least and the most
 _SLOWEST, _FASTEST = 0.007, 0.15  # travels a second; the weights stop changing beyond them
 _OUTLIER_FACTOR = 5.0  # errors beyond this many times the usual one lose their pull
 _PER_OBSERVATION = (_OUTLIER_FACTOR / 1.25) ** 2  # so that a usual error costs what it would in χ²
-_REACHED = 0.8  # of a limit
 _FINEST_NOISE = 1e-4  # of a joint's travel
 
 
@@ -107,20 +106,6 @@ class Problem:
         """Return the robust loss, without the prior."""
         variation = self.vary(values)
         return float(variation.objective.losses(variation.start[None]).sum())
-
-    def without_unreached(self, values: Values) -> Values:
-        """Drop speed limits that the joints never came near.
-
-        Such a limit only smooths the steps between commands. That gains a little, gives a speed far
-        too low, and would ruin every faster motion.
-        """
-        top = np.max([np.abs(p.velocity[:, self.joints]).max(axis=0) for p in self.pieces], axis=0)
-        kept = {
-            site: own
-            for site, own in values.items()
-            if site.mechanism.name != "speed_limit" or _REACHED * own["speed"] < top[site.joint]
-        }
-        return values if len(kept) == len(values) else self.refine(kept, iterations=6)
 
     def prior_cost(self, values: Values) -> float:
         """Return how unusual some values are."""
