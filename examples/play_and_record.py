@@ -20,7 +20,7 @@ def read_commands(path):
     """Return (time, pose) pairs."""
     with path.open(newline="", encoding="utf-8-sig") as file:
         header, *rows = csv.reader(file)
-    if [name.removesuffix(".pos") for name in header] != ["time_s", *JOINTS]:
+    if [name.removesuffix(" (deg)").removesuffix(".pos") for name in header] != ["time_s", *JOINTS]:
         raise SystemExit(f"{path} must have the columns time_s, {', '.join(JOINTS)}.")
     return [(float(row[0]), [float(cell) for cell in row[1:]]) for row in rows]
 

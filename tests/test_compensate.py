@@ -93,7 +93,7 @@ def test_what_cannot_be_followed_is_named_and_the_commands_stay_within_limits(tw
 
 @pytest.mark.parametrize(
     ("pattern", "factor"),
-    [("{}", 1), ("{} (deg)", 180 / np.pi), ("{}_target", 1), ("{}_pos", 180 / np.pi)],
+    [("{}_rad", 1), ("{} (deg)", 180 / np.pi), ("{}_target", 180 / np.pi), ("{}", 180 / np.pi)],
 )
 def test_a_paths_columns_and_units(twin, tmp_path, pattern, factor):
     file = write_path(tmp_path, factor * PATH[:40], TIME_S[:40], pattern=pattern)
@@ -163,3 +163,33 @@ def test_a_soft_coupled_arm_in_mujoco():
         np.abs(q - path)[:, :7].mean() for q in twin.predict([plain, streamed], engine="mujoco")
     )
     assert after < 0.15 * before
+
+
+def test_a_paths_unit_is_never_a_silent_guess(twin, tmp_path):
+    with pytest.raises(truetwin.TruetwinError, match="--units rad or --units deg"):
+        truetwin.compensate(twin, write_path(tmp_path, PATH))
+    result = truetwin.compensate(
+        twin, write_path(tmp_path, PATH, pattern="{}_rad"), tmp_path / "out.csv"
+    )
+    assert result.out.read_text().startswith("time_s,shoulder_pan (rad),")
+
+    scaled = tuple(replace(c, unit="normalized", scale=0.015, range_ticks=1955) for c in IN_DEGREES)
+    path = PATH / 0.015
+    path[:, 0] *= 103 / path[:, 0].max()
+    result = truetwin.compensate(
+        replace(twin, channels=scaled), write_path(tmp_path, path, pattern="{}")
+    )
+    assert result.recording.as_commands(
+        result.recording.episodes[0].command
+    ).max() == pytest.approx(100)
+
+
+def test_the_predicted_error_includes_the_twins_uncertainty(twin, tmp_path):
+    unsure = replace(
+        twin, uncertainty=replace(twin.uncertainty, covariance=100 * twin.uncertainty.covariance)
+    )
+    result = truetwin.compensate(unsure, write_path(tmp_path, np.degrees(PATH)))
+    errors = [
+        np.abs(unsure.sample(k).predict(result.recording)[0] - PATH)[:, :5] for k in range(12)
+    ]
+    assert result.after.arm.mae == pytest.approx(np.mean(errors), rel=0.5)

@@ -118,3 +118,8 @@ def test_the_real_simulation_scores_as_published(shared, tmp_path):
     ]
     ours = contest.write(tmp_path / "ours.csv", [TRUTH[0], *rows])
     assert truetwin.score(ours, folder / "val_truth.csv").score == pytest.approx(0.654, abs=5e-4)
+
+
+def test_a_tasks_name_is_kept_as_it_is(tmp_path):
+    rows = [TABLE[0], *([row[0], f'pick, "cup" {row[1]}', *row[2:]] for row in TABLE[1:])]
+    assert [t.name for t in read(tmp_path, rows)] == ['pick, "cup" 0', 'pick, "cup" 1']

@@ -227,3 +227,13 @@ def test_real_teleoperation(shared):
     ]
     plain, sequence = (mae(Forecaster(m).fit(made[:6]), made[6:]) for m in ("offset", "sequence"))
     assert sequence < 0.2 * plain
+
+
+def test_another_unit_than_the_trainings_is_noticed(fitted, caplog):
+    shown = TEST[0].showing(0.3)
+    usual, in_ms = fitted.predict([shown, replace(shown, time=1000 * shown.time)])
+    np.testing.assert_allclose(in_ms.states, usual.states, atol=3e-3)
+    assert "times seem to be in another unit" in caplog.text
+    assert "far outside" not in caplog.text
+    fitted.predict([replace(shown, simulated=np.degrees(shown.simulated))])
+    assert "far outside" in caplog.text

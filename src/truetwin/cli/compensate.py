@@ -47,7 +47,7 @@ def compensate(
     if json:
         print_json(summary)
         return
-    say("Distance from the path, as the twin predicts it. The twin's own error comes on top.")
+    say("Distance from the path, over the twin's belief. What the twin lacks comes on top.")
     print_table(error_rows({"path sent": result.before, "compensated": result.after}), left=2)
     if result.cannot_follow:
         say(f"The path cannot be followed in {counted(len(result.cannot_follow), 'place')}.")

@@ -55,7 +55,8 @@ def replay(
         return
     recording = result.recording
     if result.score and result.command_score:
-        size = f"{counted(len(recording.episodes), 'episode')}, {recording.frames:,} frames"
+        frames = recording.frames - sum(own.frames for own in result.adaptations)
+        size = f"{counted(len(recording.episodes), 'episode')}, {counted(frames, 'frame')}"
         say(f"Free-running error over {size}{', after the prefix' if prefix else ''}:")
         print_table(error_rows({"command": result.command_score, "twin": result.score}), left=2)
         if result.score.tool:
@@ -68,5 +69,7 @@ def replay(
     for own in result.adaptations:
         if words := describe_adaptation(own, recording):
             say(f"Episode {own.episode}: {words}.", bullet="  - ")
+    if prefix and not any(own.offsets.any() or own.payload_kg for own in result.adaptations):
+        say("No prefix shows a clear offset or payload, so only the state was updated.")
     if result.file:
         say(f"Predictions, in the log's own units: {result.file}")

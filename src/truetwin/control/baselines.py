@@ -7,19 +7,23 @@ import numpy as np
 from truetwin.arrays import Floats
 from truetwin.control.arm import Arm, Spec, damped_inverse
 
+Gains = tuple[tuple[float, float], ...]
+"""Proportional, derivative and any integral, each at the first joint and at the last."""
+
 _TYPICAL_POSE = (0.0, -1.7)  # of two links
 
 
 class _JointSpace:
-    """Follows the reference in joint space. Gains are per unit of inertia, so that they scale."""
+    """Follows the reference in joint space. Gains are per unit of inertia, as the joints differ."""
 
-    GAINS: ClassVar[tuple[tuple[float, float], ...]]
-    """Proportional, derivative and integral, each at the first joint and at the last."""
+    GAINS: ClassVar[Gains]
+    PANDA_GAINS: ClassVar[Gains]  # for any arm of more than two joints
 
     def __init__(self, spec: Spec) -> None:
         self._arm, self._period_s = Arm(spec), float(spec["period"])
         self._limit = np.array(spec["torque_limit"], dtype=float)
-        self._gains = np.array([np.linspace(*ends, self._arm.joints) for ends in self.GAINS])
+        gains = self.GAINS if self._arm.joints == 2 else self.PANDA_GAINS
+        self._gains = np.array([np.linspace(*ends, self._arm.joints) for ends in gains])
         pose = np.array(spec.get("rest_pose", _TYPICAL_POSE))
         self._arm.place(pose, np.zeros_like(pose))
         self._inertia = 1 / np.diag(np.linalg.inv(self._arm.mass()))
@@ -43,7 +47,8 @@ class _JointSpace:
 class PID(_JointSpace):
     """Independent joints, with no dynamics model but the torque that holds the first pose."""
 
-    GAINS: ClassVar[tuple[tuple[float, float], ...]] = ((601, 367), (32, 44), (2343, 1747))
+    GAINS = ((601, 367), (32, 44), (2343, 1747))
+    PANDA_GAINS = ((300, 300), (15, 15), (400, 400))
 
     def step(self, obs: Any) -> Floats:
         """Return the torques to command."""
@@ -61,6 +66,7 @@ class PD(_JointSpace):
     """Independent joints, on top of the empty arm's weight."""
 
     GAINS = ((434, 596), (36, 32))
+    PANDA_GAINS = ((300, 300), (15, 15))
 
     def step(self, obs: Any) -> Floats:
         """Return the torques to command."""
@@ -74,6 +80,7 @@ class ComputedTorque(_JointSpace):
     """The empty arm's inverse dynamics around a PD loop, with no integral action."""
 
     GAINS = ((635, 847), (48, 52))
+    PANDA_GAINS = ((600, 600), (40, 40))
 
     def step(self, obs: Any) -> Floats:
         """Return the torques to command."""

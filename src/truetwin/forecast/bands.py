@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.ndimage import maximum_filter1d
+from scipy.special import ndtri, stdtrit
 
 from truetwin.arrays import Floats
 from truetwin.forecast.method import rate_of
@@ -24,7 +25,10 @@ def fit_bands(shown: Sequence[Trajectory], errors: Sequence[Floats]) -> Floats:
     joints = range(sizes.shape[1])
     weights = np.array([fit_quantile(signs[:, k], sizes[:, k], LEVEL) for k in joints])
     ratios = sizes / np.maximum(np.sum(signs * weights, axis=-1), 1e-12)
-    return np.asarray(weights * np.quantile(ratios, LEVEL, axis=0)[:, None])
+    # Errors are alike within a trajectory, so few of them understate what the next may bring.
+    count, tail = max(len(shown), 2), (1 + LEVEL) / 2
+    widening = stdtrit(count - 1, tail) / ndtri(tail) * np.sqrt(1 + 1 / count)
+    return np.asarray(widening * weights * np.quantile(ratios, LEVEL, axis=0)[:, None])
 
 
 def half_widths(weights: Floats, trajectory: Trajectory) -> Floats:

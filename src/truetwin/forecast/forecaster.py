@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -65,6 +65,7 @@ class Forecaster:
         self, training: Sequence[Trajectory], *, thorough: bool = False, progress: Progress = silent
     ) -> "Forecaster":
         """Learn from observed trajectories. If `thorough`, every one of them is validated on."""
+        training = _checked(training)
         with Threads(self._workers) as threads:
             deadline = time.monotonic() + self._budget_s
             context = Context(threads, self._prefix_share, self._seed % 2**32, deadline)
@@ -75,17 +76,23 @@ class Forecaster:
 
     def predict(self, trajectories: Sequence[Trajectory]) -> list[Forecast]:
         """Predict the rows after each trajectory's prefix."""
-        model = self._model
+        model, trajectories = self._model, _checked(trajectories)
         for trajectory in trajectories:
             if (joints := trajectory.simulated.shape[1]) != len(model.scale.unit):
                 raise ForecastError(
                     f"Trajectory {trajectory.name} has {joints} joints, and the training"
                     f" trajectories had {len(model.scale.unit)}."
                 )
-        if bare := [t.name for t in trajectories if t.prefix < min(LEAST_PREFIX, len(t.time))]:
-            logger.warning(
-                "The prefix has one row or none, so the global model is used: %s.", some_of(bare)
-            )
+        doubts: dict[str, Callable[[Trajectory], object]] = {
+            "The prefix has one row or none, so the global model is used, with rough bands": (
+                lambda t: t.prefix < min(LEAST_PREFIX, len(t.time))
+            ),
+            "The times seem to be in another unit, and are rescaled": model.scale.other_clock,
+            "The states lie far outside the training's; check the unit": model.scale.is_far_outside,
+        }
+        for words, applies in doubts.items():
+            if names := [t.name for t in trajectories if applies(t)]:
+                logger.warning("%s: %s.", words, some_of(names))
         with Threads(self._workers) as threads:
             return threads.map(model.forecast, trajectories)
 
@@ -125,3 +132,10 @@ def check_settings(method: str, prefix_share: float, budget_minutes: float) -> N
         raise ForecastError(f"The prefix is a share between 0 and 1, not {prefix_share}.")
     if not budget_minutes > 0:
         raise ForecastError(f"The budget must be above 0 minutes, not {budget_minutes}.")
+
+
+def _checked(trajectories: Sequence[Trajectory]) -> list[Trajectory]:
+    listed = list(trajectories) if isinstance(trajectories, Iterable) else [trajectories]
+    if not all(isinstance(item, Trajectory) for item in listed):
+        raise ForecastError("Pass a list of Trajectory objects, as read_trajectories(path) gives.")
+    return listed

@@ -69,10 +69,10 @@ def at_times(wanted: Floats, time: Floats, values: Floats) -> Floats:
     return np.column_stack([np.interp(t, time, v) for t, v in zip(columns, values.T, strict=True)])
 
 
-def evenly(training: Sequence[Trajectory], most_rows: float) -> list[Trajectory]:
+def evenly(training: Sequence[Trajectory], most_rows: float, least: int = 2) -> list[Trajectory]:
     """Return evenly spaced trajectories with at most about `most_rows` in all."""
     share = min(most_rows / sum(len(t.time) for t in training), 1.0)
-    count = max(round(share * len(training)), min(len(training), 2))
+    count = max(round(share * len(training)), min(len(training), least))
     return [training[k] for k in np.linspace(0, len(training) - 1, count).round().astype(int)]
 
 

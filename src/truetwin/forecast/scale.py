@@ -11,6 +11,7 @@ from truetwin.logs.trajectory import Trajectory
 
 _PERIOD_S, _LONGEST_LAG_S = 0.02, 0.14
 _SPREAD = 0.35  # a joint's standard deviation
+_OTHER_UNIT, _FAR = 30.0, 15.0  # times the period; standard deviations
 _LONGEST_GAP = 50  # periods; any servo has settled by then
 _SHIFTS = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 5, 6, 8, 10, 13, 17, 22, 30, 40, 55, 75, 100])
 _SAMPLE_ROWS = 30_000
@@ -55,6 +56,7 @@ class Scale:
     def inward(self, trajectory: Trajectory) -> Trajectory:
         """Scale a trajectory. A time that stands still or goes back counts as one period."""
         steps = np.diff(trajectory.time) / self.period
+        steps /= self.other_clock(trajectory) or 1.0
         steps = np.where(steps > 0, np.clip(steps, 0.05, _LONGEST_GAP), 1.0)
         simulated = trajectory.simulated * self.simulated_gain + self.simulated_offset
         return Trajectory(
@@ -62,6 +64,21 @@ class Scale:
             np.append(0.0, np.cumsum(steps)) * self.period_s,
             (simulated - self.centre) / self.unit,
             (trajectory.observed - self.centre) / self.unit,
+        )
+
+    def other_clock(self, trajectory: Trajectory) -> float | None:
+        """Return a trajectory's period over the training's, if only another unit can explain it."""
+        ratio = (
+            float(np.median(np.diff(trajectory.time))) / self.period
+            if len(trajectory.time) > 4
+            else 1
+        )
+        return ratio if ratio > 0 and not 1 / _OTHER_UNIT < ratio < _OTHER_UNIT else None
+
+    def is_far_outside(self, trajectory: Trajectory) -> bool:
+        """Tell whether most joints lie far from all that the training had, as in another unit."""
+        return bool(
+            np.median(np.abs(self.inward(trajectory).simulated).max(axis=0)) > _FAR * _SPREAD
         )
 
     def outward(self, states: Floats) -> Floats:

@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 AUTO = "auto"
 
-_LEAST_ROWS = 10
+_LEAST_ROWS, _FEW = 10, 8
 _VALIDATION_SHARE = 0.7  # of the time
 _VALIDATION_S_A_JOINT = 4.0  # With less time, it is better spent on one good method.
 _BARE_ROWS = 20_000
@@ -49,13 +49,15 @@ def train(
         logger.warning("The budget allows no validation, so the bands will be too narrow.")
     else:
         early = replace(context, deadline=time.monotonic() + _VALIDATION_SHARE * left_s)
+        if len(training) < _FEW:
+            logger.warning("With under %d trajectories, the scores and bands are rough.", _FEW)
         stage = portion(progress, 0, 0.8)
         validation, fitted = cross_validate(training, scale, names, early, thorough, stage)
 
     if validation is None:
         choice = method if method in METHODS else "sequence"
     else:
-        choice = method if method in validation.errors else validation.best
+        choice = method if method in validation.errors else validation.ranking[0]
     weights = validation.weights if validation and choice == BLEND else {choice: 1.0}
     progress("Fitting on all trajectories", 0.8)
     scaled = [scale.inward(t) for t in training]
@@ -64,7 +66,7 @@ def train(
     except OutOfTimeError:
         methods, choice = (Offset.fit(scaled, replace(context, deadline=math.inf)),), Offset.name
     if choice != method and (method != AUTO or (validation is None and choice == Offset.name)):
-        logger.warning("There was too little time or data for %s, so %s is used.", method, choice)
+        logger.warning("There was too little time or data for more than %s.", choice)
     empty = np.empty(0)
     model = Model(choice, scale, methods, np.array(list(weights.values())), empty, empty)
     return _with_bands(model, training, validation, context), validation
@@ -105,7 +107,7 @@ def _refit(
 def _with_bands(
     model: Model, training: Sequence[Trajectory], validation: Validation | None, context: Context
 ) -> Model:
-    sample = evenly(training, _BARE_ROWS)
+    sample = evenly(training, _BARE_ROWS, least=_FEW)
 
     def own_errors(cases: Sequence[Trajectory]) -> list[Floats]:
         pairs = zip(cases, sample, strict=True)

@@ -48,8 +48,8 @@ class Validation:
     weights: Mapping[str, float]  # of the blend
 
     @property
-    def best(self) -> str:
-        """The method to use. A blend costs more, so it has to gain clearly."""
+    def ranking(self) -> list[str]:
+        """The methods, the one to use first. A blend costs more, so it has to gain clearly."""
         # In degrees or ticks every row would score nothing, and the ranking would be noise.
         typical = min(np.median(row_errors(np.vstack(own))) for own in self.errors.values())
         tolerance = max(TOLERANCE, 5 * float(typical))
@@ -57,7 +57,7 @@ class Validation:
             name: (1 - mean_score(own, tolerance)) * (1 + _BLEND_GAIN * (name == BLEND))
             for name, own in self.errors.items()
         }
-        return min(shortfalls, key=lambda name: shortfalls[name])
+        return sorted(shortfalls, key=lambda name: shortfalls[name])
 
 
 def cross_validate(

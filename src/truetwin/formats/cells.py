@@ -169,8 +169,8 @@ def _parse(
 ) -> pa.Table:
     names = [str(column) for column in range(width)]
     body = "\n".join(rows) + "\n"
-    if delimiter != " " and '"' in body:
-        body = body.replace(f'{delimiter} "', f'{delimiter}"')
+    if delimiter != " " and f'{delimiter} "' in body:  # Arrow sees a quote only at a cell's start.
+        body = re.sub(rf'("[^"\n]*")|(?<={re.escape(delimiter)}) (?=")', r"\1", body)
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(body.encode()),

@@ -16,7 +16,7 @@ def read_text(path: Path) -> str:
     if not text.strip():
         raise LogError(f"{path} is empty.")
     if "\0" in text.rstrip("\0"):
-        raise LogError(f"{path} is not a text file, or is damaged: it holds zero bytes.")
+        raise LogError(f"{path} is not a text file, or is damaged: it has NUL bytes in it.")
     return text.rstrip("\0\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -21,7 +21,8 @@ _TIME_BINS = 20
 
 def method_rows(validation: Validation) -> list[list[str]]:
     """Return a header, and a row for each method, the best first."""
-    ranked = sorted(validation.scores, key=lambda s: (-round(s.score, 4), s.rmse))
+    order = validation.ranking
+    ranked = sorted(validation.scores, key=lambda s: order.index(s.method))
     return [["method", "score", "95% interval", "mean RMSE", "seconds"]] + [
         [
             s.method,

@@ -16,7 +16,7 @@ from truetwin.logs.raw import Finding, RawLog
 from truetwin.logs.recording import Channel
 from truetwin.logs.survey import Survey
 from truetwin.logs.unit_choice import decide_units
-from truetwin.logs.units import UNKNOWN, AmbiguousUnitsError, Column, parse_units
+from truetwin.logs.units import ARM_UNITS, UNKNOWN, AmbiguousUnitsError, Column, parse_units
 from truetwin.robots.robot import Robot, is_gripper
 from truetwin.workflows.identify import so101_roles
 
@@ -50,8 +50,12 @@ def map_channels(
     robot: Robot | None,
     known: Sequence[Channel],
     options: UnitOptions,
+    drawn_up: bool = False,
 ) -> Mapped:
-    """Decide the units. Where they are ambiguous, a fatal finding says so."""
+    """Decide the units. Where they are ambiguous, a fatal finding says so.
+
+    Numbers that were `drawn_up` and not measured have no encoder steps to tell their unit by.
+    """
     forced = parse_units(options.units, [*log.state_names, *joints])
     before = {channel.joint: channel for channel in known if channel.unit != UNKNOWN}
     columns = [
@@ -66,6 +70,7 @@ def map_channels(
     columns = [replace(c, calibration=s) for c, s in zip(columns, servos, strict=True)]
     flips = _flips(options.flip, columns)
     try:
+        columns = _in_known_units(columns) if drawn_up else columns
         decisions = decide_units(columns, forced.get(None), log.format.startswith("LeRobot"))
     except AmbiguousUnitsError as error:
         unknown = tuple(Channel(c.name, c.joint, UNKNOWN, 1.0) for c in columns)
@@ -81,6 +86,24 @@ def map_channels(
         findings += _out_of_range(column, conversion.channel)
         findings += _other_zero(column, conversion.channel)
     return Mapped(tuple(channels), tuple(evidence), tuple(findings))
+
+
+def _in_known_units(columns: Sequence[Column]) -> list[Column]:
+    """Give columns without a unit in their header the twin's. A gripper must bear its name too."""
+    alike = [
+        c
+        for c in columns
+        if c.known
+        and not c.stated
+        and not (c.is_gripper and key_of(c.name) != key_of(c.known.name))
+    ]
+    arm = [c for c in alike if c.known and c.known.unit in ARM_UNITS[1:] and not c.is_gripper]
+    if arm and arm[0].known and max(c.peak for c in arm) <= math.tau:
+        raise AmbiguousUnitsError(
+            f"The values are small enough to be radians, but the twin's logs were in"
+            f" {arm[0].known.unit}. Pass --units rad or --units {arm[0].known.unit}."
+        )
+    return [replace(c, forced=c.known.unit) if c.known and c in alike else c for c in columns]
 
 
 def _columns(
@@ -179,6 +202,6 @@ def _out_of_range(column: Column, channel: Channel) -> list[Finding]:
         return []
     message = (
         f"Read as {channel.unit}, {column.name} goes from {extremes[0]:.4g} to {extremes[1]:.4g},"
-        " far outside the model's range. Check its unit and its zero."
+        " far outside the model's range. Check its zero, and its unit (--units)."
     )
     return [Finding("out_of_range", message, column.name)]

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
+from truetwin.arrays import Floats
 from truetwin.errors import LogError
 from truetwin.formats.commands import write_commands
 from truetwin.logs.recording import Episode, Recording
@@ -38,7 +39,7 @@ _REPAIRS = {"nan", "glitch", "encoder_wrap", "repeated_time", "backward_time", "
 class CompensateResult:
     """In `recording`, each episode's positions are the path and its commands are the answer.
 
-    Both scores are the twin's predictions against the path. Nothing was measured.
+    Both scores are of draws from the twin's belief, against the path. Nothing was measured.
     """
 
     recording: Recording
@@ -100,8 +101,8 @@ def compensate(
     warnings += describe_excursions(twin, recording, "The twin is guessing there.")
     for warning in warnings[:10]:
         logger.warning("%s", warning)
-    before = score(twin.robot, episodes, [own.uncompensated for own in found])
-    after = score(twin.robot, episodes, [own.predicted for own in found])
+    before = _over_draws(twin, episodes, [own.uncompensated for own in found])
+    after = _over_draws(twin, episodes, [own.reached for own in found])
     if file:
         previews.publish_csv(
             file,
@@ -112,13 +113,14 @@ def compensate(
     return CompensateResult(recording, found, before, after, tuple(missed), tuple(warnings), file)
 
 
+def _over_draws(twin: Twin, paths: Sequence[Episode], readings: Sequence[Floats]) -> Score:
+    draws = range(readings[0].shape[-1])
+    each = [own[..., draw] for draw in draws for own in readings]
+    return score(twin.robot, [*paths] * len(draws), each)
+
+
 def _read_path(path: Paths, options: LogOptions | None, twin: Twin) -> Recording:
     opened = open_logs(path, options, twin.robot, twin.channels, as_path=True)
-    if any(finding.kind == "ambiguous_units" for finding in opened.findings):
-        # A path has no encoder steps to tell its units by, so they are taken to be the twin's.
-        names = {channel.joint: channel.name for channel in opened.recording.channels}
-        alike = [replace(channel, name=names[channel.joint]) for channel in twin.channels]
-        opened = open_logs(path, options, twin.robot, alike, as_path=True)
     for finding in opened.findings:
         if finding.kind in _REPAIRS or finding.skips_episode:
             raise LogError(
@@ -127,7 +129,20 @@ def _read_path(path: Paths, options: LogOptions | None, twin: Twin) -> Recording
     warn_or_refuse([finding for finding in opened.findings if finding.kind != "gap"])
     if opened.recording.episodes[0].command.shape[1]:
         logger.warning("The log has commands and states. Its states are taken as the path.")
-    return opened.recording
+    channels, logged = [], {channel.joint: channel.unit for channel in twin.channels}
+    for channel in opened.recording.channels:
+        if channel.unit != logged.get(channel.joint, channel.unit):
+            units = channel.unit, logged[channel.joint]
+            logger.warning(
+                "%s is in %s, and so are its commands. The twin's logs had %s.",
+                channel.name,
+                *units,
+            )
+        labelled = channel.name in opened.units_in_header
+        channels.append(
+            replace(channel, name=f"{channel.name} ({channel.unit})") if labelled else channel
+        )
+    return replace(opened.recording, channels=tuple(channels))
 
 
 def _at_rate(episode: Episode, rate_hz: float | None) -> Episode:

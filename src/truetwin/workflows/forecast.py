@@ -98,6 +98,10 @@ def forecast_tables(
             workers=workers,
         ).fit(training, thorough=validate, progress=portion(progress, 0.05, 0.9))
 
+    if validate and not tables and forecaster.validation is None:
+        raise ForecastError(
+            "The budget was too short to validate anything. Raise --budget-minutes."
+        )
     progress("Predicting", 0.9)
     forecasts = {table.path.stem: forecaster.predict(table.trajectories) for table in tables}
     result = ForecastResult(forecaster, forecasts, folder)

@@ -132,6 +132,10 @@ def _agent(
 ) -> tuple[str, Callable[[], Agent]]:
     if callable(controller):
         return getattr(controller, "__name__", "controller"), lambda: InProcess(controller)
+    if not isinstance(controller, str | os.PathLike):
+        raise GradeError(
+            "Pass the controller's class, not an instance: each episode gets a new one."
+        )
     name = os.fspath(controller)
     if name in CONTROLLERS:
         return name, lambda: Worker("truetwin.control", CONTROLLERS[name], timeout_s)

@@ -61,6 +61,7 @@ class Logs:
     formats: tuple[str, ...]
     unit_evidence: tuple[str, ...]  # one a channel
     findings: tuple[Finding, ...]
+    units_in_header: tuple[str, ...] = ()  # the columns of a table that name their unit
 
 
 def warn_or_refuse(findings: Sequence[Finding]) -> None:
@@ -134,7 +135,7 @@ def open_logs(
             if not log.episodes:
                 findings += log.findings
                 continue
-            parts.append(_interpret(log, chosen, options, robot, channels))
+            parts.append(_interpret(log, chosen, options, robot, channels, as_path))
             findings += parts[-1].findings
             robot, channels = parts[-1].robot, channels or parts[-1].recording.channels
     return _joined(parts, findings, listed([log.source for log in raw], most=3, longest=None))
@@ -173,6 +174,7 @@ def _interpret(
     options: LogOptions,
     robot: str | os.PathLike[str] | Robot | None,
     known: Sequence[Channel],
+    as_path: bool,
 ) -> Logs:
     log, names = pair(log, options.joints, options.command_joints)
     # Units are judged on all episodes, so that a selection cannot change them.
@@ -186,10 +188,21 @@ def _interpret(
     labels = [log.state_names[k] for k in kept] if log.named else joints
     log = take(log, kept, kept if log.command_names else [], labels)
 
-    mapped = map_channels(log, joints, [numbers[k] for k in kept], identity.robot, known, options)
+    drawn_up = as_path and log.format == "table" and not log.command_names and not options.units
+    mapped = map_channels(
+        log, joints, [numbers[k] for k in kept], identity.robot, known, options, drawn_up
+    )
     model = identity.robot or without_model(joints, [channel.slides for channel in mapped.channels])
     selected = [episode for number, episode in log.episodes.items() if number in chosen]
     episodes, problems = clean(selected, mapped.channels, model.joint_names)
     recording = Recording(model.joint_names, tuple(episodes), mapped.channels, log.source)
     findings = (*log.findings, *mapped.findings, *problems)
-    return Logs(recording, model, identity.evidence, (log.format,), mapped.evidence, findings)
+    return Logs(
+        recording,
+        model,
+        identity.evidence,
+        (log.format,),
+        mapped.evidence,
+        findings,
+        tuple(log.units) if log.format == "table" else (),
+    )

@@ -30,6 +30,8 @@ class ScoreResult:
 
 def score(submission: str | os.PathLike[str], truth: str | os.PathLike[str]) -> ScoreResult:
     """Score a submission, which must have exactly the truth's rows, in any order."""
+    if Path(submission).suffix.lower() == ".zip":
+        raise ForecastError(f"{submission} is an archive. Pass one of its submission_*.csv files.")
     given, true = read_states(Path(submission)), read_states(Path(truth))
     for one, other in ((given, true), (true, given)):
         if lacking := [key for key in other.row_of if key not in one.row_of]:

@@ -18,17 +18,22 @@ _DRAWS = 8
 _LARGEST_CORRECTION = (
     0.35  # of a joint's travel; where the arm cannot follow, more would only wind up
 )
+_FIRST_CORRECTION, _RAMP_PER_S = 0.06, 1.5  # likewise
 _ITERATIONS = 40
 
 
 @dataclass(frozen=True, eq=False)
 class Compensation:
-    """Commands, and where they should take the arm. All are (frames, joints), in SI units."""
+    """Commands, and where they take draws from the belief that played no part in finding them."""
 
-    command: Floats
-    predicted: Floats  # the mean over the belief
-    spread: Floats  # its standard deviation
-    uncompensated: Floats  # predicted for sending the path itself
+    command: Floats  # (frames, joints), in SI units
+    reached: Floats  # (frames, joints, draws)
+    uncompensated: Floats  # the same, for sending the path itself
+
+    @property
+    def predicted(self) -> Floats:
+        """The mean over the draws. It lies closer to the path than any of them."""
+        return np.asarray(self.reached.mean(axis=-1))
 
 
 class Learner:
@@ -49,19 +54,22 @@ class Learner:
         self.low, self.high = ranges[:, :, 0].max(axis=0), ranges[:, :, 1].min(axis=0)
         self.travel = twin.travel
         self.response = Response.of(twin, np.clip(pose, self.low, self.high), self.travel, period_s)
-        settings = (
-            twin.ensemble(_DRAWS, seed)
-            if twin.uncertainty
-            else to_settings(twin.effects, twin.robot)
+        best = to_settings(twin.effects, twin.robot)
+        self._taught, self._fresh = (
+            twin.simulator.kernel.pack(
+                twin.ensemble(_DRAWS, 2 * seed + k) if twin.uncertainty else best
+            )
+            for k in (0, 1)
         )
-        self._candidates = twin.simulator.kernel.pack(settings)
 
-    def run(self, time_s: Floats, command: Floats, start: Floats, velocity: Floats) -> Floats:
+    def run(
+        self, time_s: Floats, command: Floats, start: Floats, velocity: Floats, fresh: bool = False
+    ) -> Floats:
         """Return the readings, (frames, joints, draws). A draw that diverges stays at the start."""
         simulator = self._twin.simulator
         timeline = Timeline.of(Episode("", time_s, start[None], time_s, command), self._twin.step_s)
         inputs = simulator.prepare(replace(timeline, start_velocity=velocity))
-        readings = simulator.kernel.rollout(self._candidates, inputs)
+        readings = simulator.kernel.rollout(self._fresh if fresh else self._taught, inputs)
         return np.where(np.abs(readings) < 1e3, readings, start[:, None])
 
     def improved(self, command: Floats, error: Floats, path: Floats, filters: Filters) -> Floats:
@@ -74,13 +82,14 @@ class Learner:
         """Find the commands for a whole path, from rest at its first pose."""
         command = path = np.clip(path, self.low, self.high)
         filters, rest = self.response.filters(len(path)), np.zeros(path.shape[1])
-        uncompensated = readings = self.run(time_s, command, path[0], rest)
-        # Stick-slip makes the last steps wander, so their mean is taken.
+        # The arm waits at the first pose, so the corrections must not begin with a jump.
+        reach = np.minimum(_FIRST_CORRECTION + _RAMP_PER_S * time_s[:, None], 1) * self.travel
         later = []
         for iteration in range(_ITERATIONS):
-            command = self.improved(command, path - readings.mean(axis=-1), path, filters)
+            error = path - self.run(time_s, command, path[0], rest).mean(axis=-1)
+            command = self.improved(command, error, path, filters).clip(path - reach, path + reach)
             later += [command] if iteration >= 0.75 * _ITERATIONS else []
-            if iteration == _ITERATIONS - 1:
-                command = np.clip(np.mean(later, axis=0), self.low, self.high)
-            readings = self.run(time_s, command, path[0], rest)
-        return Compensation(command, readings.mean(-1), readings.std(-1), uncompensated.mean(-1))
+        # Stick-slip makes the last steps wander, so their mean is taken.
+        command = np.clip(np.mean(later, axis=0), self.low, self.high)
+        reached = (self.run(time_s, sent, path[0], rest, fresh=True) for sent in (command, path))
+        return Compensation(command, *reached)

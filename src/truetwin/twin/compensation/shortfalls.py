@@ -13,6 +13,7 @@ from truetwin.twin.twin import Twin
 Cause = Literal["range", "dynamics", "surface"]
 
 _NOTICEABLE = 0.02  # of a joint's travel
+_STILL = 0.3  # travels a second
 _SAME_STRETCH_S = 0.5
 
 
@@ -29,6 +30,8 @@ def shortfalls(
     errors = np.abs(found.predicted - path.position)
     at_an_end = (found.command <= low) | (found.command >= high)
     at_an_end |= (path.position < low) | (path.position > high)
+    # A joint that is still hurrying after the path is held back by its speed, wherever it is sent.
+    at_an_end &= np.abs(np.gradient(found.predicted, path.time_s, axis=0)) < _STILL * twin.travel
     missed = []
     for k, joint in enumerate(twin.joint_names):
         for rows in _stretches(path.time_s, errors[:, k] > _NOTICEABLE * twin.travel[k]):

@@ -1,6 +1,7 @@
 """Compensation as the path arrives, between a policy and the robot."""
 
 import math
+import os
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from truetwin.arrays import Floats
 from truetwin.errors import TwinError
 from truetwin.logs.recording import Channel, Recording
 from truetwin.twin.compensation.learner import Learner
+from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
 
 _PAST_S, _HORIZON_S = 0.8, 0.6
@@ -23,9 +25,17 @@ class Compensator:
     and the twin's order. It is open loop: it follows the twin, and reads nothing from the arm.
     """
 
-    def __init__(self, twin: Twin, rate_hz: float, *, si: bool = False, seed: int = 0) -> None:
-        if not 5 <= rate_hz <= 1000:
-            raise TwinError(f"rate_hz must be from 5 to 1000, not {rate_hz}.")
+    def __init__(
+        self,
+        twin: Twin | str | os.PathLike[str],
+        rate_hz: float,
+        *,
+        si: bool = False,
+        seed: int = 0,
+    ) -> None:
+        twin = as_twin(twin, ())
+        if not 10 <= rate_hz <= 1000:
+            raise TwinError(f"rate_hz must be from 10 to 1000, not {rate_hz}.")
         channels = () if si else twin.channels
         channels = channels or tuple(Channel(name, name, "SI", 1.0) for name in twin.joint_names)
         self._units = Recording(twin.joint_names, (), channels)
