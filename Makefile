@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/truetwin demo --out truetwin-demo --force
 
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 check: .venv/.installed-dev
 	$(BIN)/ruff check

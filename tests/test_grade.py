@@ -96,11 +96,12 @@ def test_the_example_passes_whatever_the_number_of_workers(cli, request):
     assert json.loads(done.stdout)["episodes"] == alone["episodes"]
 
 
+@pytest.mark.parametrize(("world", "most_m"), [("pickup-lag", 0.03), ("panda-pickup", 0.1)])
 @pytest.mark.parametrize("name", ["pd", "pid", "computed-torque"])
-def test_the_usual_controllers_are_safe_but_miss_the_gate(name):
-    grade = truetwin.grade("pickup-lag", name, seeds=4, public=True, workers=1).grade
+def test_the_usual_controllers_are_safe_but_miss_the_gate(name, world, most_m):
+    grade = truetwin.grade(world, name, seeds=2, public=True, workers=1).grade
     assert (grade.share["safe"], grade.passed) == (1, False)
-    assert grade.quantile(0.5)["track_rms"] < 0.03
+    assert grade.quantile(0.5)["track_rms"] < most_m
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ class PID(_JointSpace):
     """Independent joints, with no dynamics model but the torque that holds the first pose."""
 
     GAINS = ((601, 367), (32, 44), (2343, 1747))
-    PANDA_GAINS = ((300, 300), (15, 15), (400, 400))
+    PANDA_GAINS = ((439, 239), (33, 33), (143, 284))
 
     def step(self, obs: Any) -> Floats:
         """Return the torques to command."""
@@ -66,7 +66,7 @@ class PD(_JointSpace):
     """Independent joints, on top of the empty arm's weight."""
 
     GAINS = ((434, 596), (36, 32))
-    PANDA_GAINS = ((300, 300), (15, 15))
+    PANDA_GAINS = ((252, 358), (37, 38))
 
     def step(self, obs: Any) -> Floats:
         """Return the torques to command."""
@@ -80,7 +80,7 @@ class ComputedTorque(_JointSpace):
     """The empty arm's inverse dynamics around a PD loop, with no integral action."""
 
     GAINS = ((635, 847), (48, 52))
-    PANDA_GAINS = ((600, 600), (40, 40))
+    PANDA_GAINS = ((511, 892), (48, 42))
 
     def step(self, obs: Any) -> Floats:
         """Return the torques to command."""
