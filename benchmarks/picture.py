@@ -11,7 +11,7 @@ from benchmarks.replay_unit import makers_model
 from truetwin.twin.plain import replay_plain
 from truetwin.twin.scores import tool_positions
 
-ELBOW, SECONDS = 2, 40
+ELBOW, SECONDS = 2, 20
 
 
 def main() -> None:
@@ -26,7 +26,7 @@ def main() -> None:
     stock = replay_plain(makers_model(), twin.joint_names, episode)
 
     time_s = episode.time_s - episode.time_s[0]
-    shown = time_s < SECONDS
+    shown = np.abs(time_s - time_s[-1] / 2) < SECONDS / 2
     figure, (angle, gap) = plt.subplots(1, 2, figsize=(10, 2.9), layout="constrained")
     measured = np.degrees(episode.position[shown, ELBOW])
     angle.plot(time_s[shown], measured, color="#1c2330", lw=3.2, label="real arm")
@@ -39,7 +39,7 @@ def main() -> None:
         gap_mm = 1000 * np.linalg.norm(tool_positions(twin.robot, position) - tool_m, axis=-1)
         gap.plot(time_s[shown], gap_mm[shown], color=colour)
     for axes, title in ((angle, "Elbow, degrees"), (gap, "Error at the gripper, mm")):
-        axes.set(title=title, xlabel="seconds", xlim=(0, SECONDS))
+        axes.set(title=title, xlabel="seconds", xlim=time_s[shown][[0, -1]])
         axes.spines[["top", "right"]].set_visible(False)
     gap.set_ylim(0)
     figure.legend(loc="outside right center", frameon=False)

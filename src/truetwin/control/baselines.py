@@ -48,7 +48,7 @@ class PID(_JointSpace):
     """Independent joints, with no dynamics model but the torque that holds the first pose."""
 
     GAINS = ((601, 367), (32, 44), (2343, 1747))
-    PANDA_GAINS = ((439, 239), (33, 33), (143, 284))
+    PANDA_GAINS = ((373, 203), (28, 28), (122, 241))  # 15% below the search's, for safety
 
     def step(self, obs: Any) -> Floats:
         """Return the torques to command."""
@@ -66,7 +66,7 @@ class PD(_JointSpace):
     """Independent joints, on top of the empty arm's weight."""
 
     GAINS = ((434, 596), (36, 32))
-    PANDA_GAINS = ((252, 358), (37, 38))
+    PANDA_GAINS = ((214, 304), (31, 32))  # 15% below the search's, for safety
 
     def step(self, obs: Any) -> Floats:
         """Return the torques to command."""
