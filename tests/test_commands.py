@@ -191,8 +191,8 @@ def test_bad_input_exits_2_with_one_message_and_writes_nothing(home, cli, tmp_pa
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-# A shell starts background jobs with SIGINT ignored, and children inherit that.
-def test_ctrl_c_leaves_nothing_half_written(home, tmp_path, monkeypatch):
+@pytest.mark.parametrize("after_s", [0.8, 3])  # while compiling, and while fitting
+def test_ctrl_c_leaves_nothing_half_written(home, tmp_path, monkeypatch, after_s):
     monkeypatch.setenv("TRUETWIN_CACHE", str(tmp_path / "cache"))
     command = [sys.executable, "-m", "truetwin", "fit", str(home / "train"), "--out", "twin"]
     with subprocess.Popen(
@@ -200,10 +200,11 @@ def test_ctrl_c_leaves_nothing_half_written(home, tmp_path, monkeypatch):
         cwd=tmp_path,
         stderr=subprocess.PIPE,
         text=True,
+        # A shell starts background jobs with SIGINT ignored, and children inherit that.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         next(line for line in process.stderr if "kernel for so101" in line)
-        time.sleep(2)
+        time.sleep(after_s)
         process.send_signal(signal.SIGINT)
         assert "Traceback" not in process.stderr.read()
     assert process.returncode == 130

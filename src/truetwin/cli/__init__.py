@@ -1,7 +1,6 @@
 """The `truetwin` command. Each module here parses one verb, calls the library and prints."""
 
 import os
-import signal
 import sys
 from typing import Annotated
 
@@ -21,6 +20,7 @@ from truetwin.cli import (
     replay,
     score,
 )
+from truetwin.cli.interrupts import handle_interrupts
 from truetwin.errors import TruetwinError
 
 app = typer.Typer(
@@ -68,7 +68,7 @@ def main() -> None:
     """Run the command. Bad input exits with 2 and one message."""
     # Its threads spin from the moment NumPy loads, and nothing here is large enough to use them.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
+    handle_interrupts()
     try:
         app(prog_name="truetwin")
     except TruetwinError as error:
