@@ -115,6 +115,7 @@ def test_a_flawed_path_is_refused_and_not_repaired(twin, tmp_path):
     holed[20, 2] = np.nan
     for path, time_s, names, cause in (
         (holed, TIME_S, SO101_JOINTS, "NaN"),
+        (np.degrees(PATH), ["#DIV/0!", *TIME_S[1:]], SO101_JOINTS, "line 2.*not a number"),
         (np.degrees(PATH), np.minimum(TIME_S, 5.9), SO101_JOINTS, "cannot be followed as it is"),
         (np.degrees(PATH)[:, :5], TIME_S, SO101_JOINTS[:5], "lacks gripper"),
     ):

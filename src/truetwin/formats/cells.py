@@ -20,6 +20,7 @@ _DELIMITERS = (",", ";", "\t", "|", " ")
 _MOST_TITLE_LINES = 50
 _MOST_COLUMNS = 10_000
 _MOST_WRAPS = 200
+_COMMENT = re.compile(r"#(?!N/A|NAME\?|[A-Z]+(/0)?!)")  # and not a spreadsheet's #DIV/0!
 _MISSING = pa.array(["", "nan", "na", "n/a", "#n/a", "null", "none", "-"])
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[iI]nf(inity)?)$"
 _GROUPED = r"^[+-]?\d{1,3}((,\d{3})+\.\d*|(,\d{3}){2,})$"  # 1,234.5 or 1,234,567
@@ -102,7 +103,7 @@ def read_cells(
     kept = [
         (number, line)
         for number, line in enumerate(lines[start + 1 :], start + 2)
-        if line.strip(',;|" \t') and not line.startswith("#") and line != lines[start]
+        if line.strip(',;|" \t') and not _COMMENT.match(line) and line != lines[start]
     ]
     if not kept:
         raise LogError(f"{path} has a header but no rows.")

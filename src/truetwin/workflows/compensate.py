@@ -123,9 +123,8 @@ def _read_path(path: Paths, options: LogOptions | None, twin: Twin) -> Recording
     opened = open_logs(path, options, twin.robot, twin.channels, as_path=True)
     for finding in opened.findings:
         if finding.kind in _REPAIRS or finding.skips_episode:
-            raise LogError(
-                f"{opened.recording.source} cannot be followed as it is. {finding.message}"
-            )
+            fault = finding.message.split("; ")[0].rstrip(".")  # without its repair
+            raise LogError(f"{opened.recording.source} cannot be followed as it is. {fault}.")
     warn_or_refuse([finding for finding in opened.findings if finding.kind != "gap"])
     if opened.recording.episodes[0].command.shape[1]:
         logger.warning("The log has commands and states. Its states are taken as the path.")
