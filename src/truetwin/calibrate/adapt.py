@@ -76,7 +76,7 @@ def _changes(twin: Twin, prefix: Episode) -> Floats:
     usual = _USUAL_ERROR * twin.travel
     if twin.validation:
         usual = np.maximum(usual, [error.mae for error in twin.validation.after.joints.values()])
-    arm_kg = float(robot.model.body_mass[robot.model.body_weldid > 0].sum())
+    arm_kg = robot.moving_mass_kg
     own_kg = twin.parameters.get("arm.payload.mass", 0.0)
     priors = [Parameter("rad", -0.3 * size, 0.3 * size, 0.03 * size) for size in twin.travel]
     priors.append(Parameter("kg", -own_kg, 2 * arm_kg, 0.1 * arm_kg))

@@ -9,7 +9,7 @@ from truetwin.arrays import Bools, Floats
 from truetwin.calibrate.problem import Problem
 from truetwin.calibrate.stalls import near_in_time, stalls
 from truetwin.inference.belief import covariance_at
-from truetwin.inference.quantile import fit_quantile
+from truetwin.inference.quantile import covering, fit_quantile
 from truetwin.logs.recording import Episode
 from truetwin.twin.bands import LEVEL, SIGNS
 from truetwin.twin.effect import Effect
@@ -78,8 +78,7 @@ def _scale_doubt(twin: Twin, problem: Problem, effect: Effect, key: str) -> floa
     """
     if effect.joint is None or not scales_with_gain(effect.mechanism.parameters()[key].unit):
         return 0.0
-    model = twin.robot.model
-    moving_kg = max(float(model.body_mass[model.body_weldid > 0].sum()), 1e-9)
+    moving_kg = max(twin.robot.moving_mass_kg, 1e-9)
     corrections = [abs(e.values["change"]) for e in twin.effects if e.name == "link_mass"]
     corrections += [e.values["mass"] / moving_kg for e in twin.effects if e.name == "payload"]
     unloaded = problem.sizes[twin.joint_names.index(effect.joint)].gain is not None
@@ -130,8 +129,7 @@ def _band_weights(signs: Floats, errors: Floats, alike: Bools) -> Floats:
             signs[:, alike].reshape(-1, len(SIGNS)), errors[:, alike].ravel(), LEVEL
         )
         weights[alike] = (weights[alike] + pooled) / 2
-    ratios = errors / np.maximum(np.sum(signs * weights, axis=-1), 1e-12)
-    return np.asarray(weights * np.quantile(ratios, LEVEL, axis=0)[:, None])
+    return covering(weights, signs, errors, LEVEL)
 
 
 def _stretches(

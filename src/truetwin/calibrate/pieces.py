@@ -10,6 +10,7 @@ from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 
 from truetwin.arrays import Bools, Floats, Ints
 from truetwin.calibrate.stalls import near_in_time, stalls
+from truetwin.inference.sampling import evenly_spaced
 from truetwin.logs.recording import Episode
 from truetwin.robots.robot import Robot
 from truetwin.twin.scores import tool_positions
@@ -73,9 +74,7 @@ def cut(episodes: Sequence[Episode], robot: Robot, step_s: float) -> list[Piece]
 
 def spread(pieces: Sequence[Piece], most_steps: float) -> list[Piece]:
     """Return evenly spaced pieces with about `most_steps` in all, or all if they have fewer."""
-    share = min(most_steps / sum(piece.steps for piece in pieces), 1.0)
-    count = max(round(share * len(pieces)), min(len(pieces), 2))
-    return [pieces[k] for k in np.linspace(0, len(pieces) - 1, count).round().astype(int)]
+    return evenly_spaced(pieces, most_steps / sum(piece.steps for piece in pieces))
 
 
 def lowest(robot: Robot, pieces: Sequence[Piece], most_steps: float) -> list[Piece]:

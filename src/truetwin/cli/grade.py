@@ -71,11 +71,7 @@ def grade(
             say(
                 f"99% of the controller's steps took under {1000 * result.step_seconds_p99:.2g} ms."
             )
-        say(
-            " ".join(
-                [gate_verdict(result.grade, "public" if public else "held-out"), *result.notes]
-            )
-        )
+        say(" ".join([gate_verdict(result.grade, result.split), *result.notes]))
         say(f"Report: {result.report}" if out else "Pass --out for plots of the worst seeds.")
     if not result.grade.passed:
         raise typer.Exit(1)

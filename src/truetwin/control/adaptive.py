@@ -58,7 +58,7 @@ class Adaptive:
         wanted = self._arm.mass() @ qdd + self._arm.bias() - estimator.stray_torque
         # That prediction held the torque still. Its change already removes a part of the error.
         turn = _BANDWIDTH * self._period_s
-        wanted -= (wanted - torque) * (1 - 1 / (1 + _DAMPING * turn + turn**2 / 6))
+        wanted -= (wanted - self._motors.torque) * (1 - 1 / (1 + _DAMPING * turn + turn**2 / 6))
         command = self._motors.command_for(wanted).clip(-self._limit, self._limit)
         self._motors.send(command)
         return command.copy()

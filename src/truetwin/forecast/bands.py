@@ -8,7 +8,7 @@ from scipy.special import ndtri, stdtrit
 
 from truetwin.arrays import Floats
 from truetwin.forecast.method import rate_of
-from truetwin.inference.quantile import fit_quantile
+from truetwin.inference.quantile import covering, fit_quantile
 from truetwin.logs.trajectory import Trajectory
 
 LEVEL = 0.9
@@ -24,11 +24,10 @@ def fit_bands(shown: Sequence[Trajectory], errors: Sequence[Floats]) -> Floats:
     sizes, signs = sizes[rows], np.vstack([_signs(t) for t in shown])[rows]
     joints = range(sizes.shape[1])
     weights = np.array([fit_quantile(signs[:, k], sizes[:, k], LEVEL) for k in joints])
-    ratios = sizes / np.maximum(np.sum(signs * weights, axis=-1), 1e-12)
     # Errors are alike within a trajectory, so few of them understate what the next may bring.
     count, tail = max(len(shown), 2), (1 + LEVEL) / 2
     widening = stdtrit(count - 1, tail) / ndtri(tail) * np.sqrt(1 + 1 / count)
-    return np.asarray(widening * weights * np.quantile(ratios, LEVEL, axis=0)[:, None])
+    return np.asarray(widening * covering(weights, signs, sizes, LEVEL))
 
 
 def half_widths(weights: Floats, trajectory: Trajectory) -> Floats:

@@ -9,6 +9,7 @@ from typing import ClassVar, Protocol, Self, TypeVar
 import numpy as np
 
 from truetwin.arrays import Floats
+from truetwin.inference.sampling import evenly_spaced
 from truetwin.logs.trajectory import Trajectory
 from truetwin.trials.threads import Threads
 
@@ -71,9 +72,7 @@ def at_times(wanted: Floats, time: Floats, values: Floats) -> Floats:
 
 def evenly(training: Sequence[Trajectory], most_rows: float, least: int = 2) -> list[Trajectory]:
     """Return evenly spaced trajectories with at most about `most_rows` in all."""
-    share = min(most_rows / sum(len(t.time) for t in training), 1.0)
-    count = max(round(share * len(training)), min(len(training), least))
-    return [training[k] for k in np.linspace(0, len(training) - 1, count).round().astype(int)]
+    return evenly_spaced(training, most_rows / sum(len(t.time) for t in training), least)
 
 
 def stride_for(training: Sequence[Trajectory], most_rows: int) -> int:

@@ -17,6 +17,7 @@ from truetwin.forecast.methods.offset import Offset
 from truetwin.forecast.model import Model, without_prefix
 from truetwin.forecast.scale import Scale
 from truetwin.forecast.validation import BLEND, Validation, cross_validate
+from truetwin.logs.columns import listed
 from truetwin.logs.trajectory import Trajectory
 from truetwin.progress import Progress, portion
 
@@ -88,8 +89,8 @@ def usable(trajectories: Sequence[Trajectory]) -> list[Trajectory]:
 
 def some_of(names: Sequence[str]) -> str:
     """Name the first few trajectories."""
-    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-    return f"{'trajectory' if len(names) == 1 else 'trajectories'} {', '.join(names[:5])}{more}"
+    noun = "trajectory" if len(names) == 1 else "trajectories"
+    return f"{noun} {listed(names, most=5, longest=None)}"
 
 
 def _refit(

@@ -21,3 +21,9 @@ def fit_quantile(signs: Floats, errors: Floats, level: float) -> Floats:
     start = np.where(sizes > 1e-9, 0.1, 0.0)
     bounds = [(0.02, None), *[(0.0, None)] * (len(start) - 1)]  # A band never closes entirely.
     return np.asarray(minimize(pinball, start, jac=True, bounds=bounds).x * unit / sizes)
+
+
+def covering(weights: Floats, signs: Floats, errors: Floats, level: float) -> Floats:
+    """Scale (joints, signs) weights so that each joint's band holds just that share of errors."""
+    ratios = errors / np.maximum(np.sum(signs * weights, axis=-1), 1e-12)
+    return np.asarray(weights * np.quantile(ratios, level, axis=0)[:, None])

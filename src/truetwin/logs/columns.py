@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from truetwin.errors import LogError
-from truetwin.logs.raw import Finding, RawLog
+from truetwin.logs.raw import Finding, RawLog, unnamed
 from truetwin.logs.recording import Episode
 
 MAX_JOINTS = 200
@@ -120,7 +120,7 @@ def _commands_for(
     same_width = len(offered) == len(wanted)
     # Our own names for nameless columns say nothing of which belong together, even if the states
     # happen to be called joint_1 and so on.
-    nameless = list(log.command_names) == [f"joint_{k}" for k in range(len(offered))]
+    nameless = tuple(log.command_names) == unnamed(len(offered))
     misleading = nameless and same_width and set(log.command_names) != set(log.state_names)
     if flagged or ((log.named or same_width) and not misleading):
         found = {}

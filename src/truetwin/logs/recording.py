@@ -106,9 +106,7 @@ class Recording:
 
     def in_log_units(self, position: Floats) -> Floats:
         """Convert (frames, joints) to the log's own order and units."""
-        columns = [self.joint_names.index(channel.joint) for channel in self.channels]
-        scale, offset = np.array([(c.scale, c.offset) for c in self.channels]).T
-        return np.asarray((position[:, columns] - offset) / scale)
+        return self._from_si(position, [(c.scale, c.offset) for c in self.channels])
 
     def in_si_units(self, values: Floats) -> Floats:
         """Reverse `in_log_units`."""
@@ -118,6 +116,9 @@ class Recording:
 
     def as_commands(self, position: Floats) -> Floats:
         """Convert like `in_log_units`, with the signs that the log's commands have."""
+        return self._from_si(position, [channel.command_mapping for channel in self.channels])
+
+    def _from_si(self, position: Floats, mappings: Sequence[tuple[float, float]]) -> Floats:
         columns = [self.joint_names.index(channel.joint) for channel in self.channels]
-        scale, offset = np.array([channel.command_mapping for channel in self.channels]).T
+        scale, offset = np.array(mappings).T
         return np.asarray((position[:, columns] - offset) / scale)

@@ -49,10 +49,9 @@ def metric_rows(grade: Grade) -> list[list[str]]:
 
 def failure_lines(grade: Grade) -> list[str]:
     """Say why seeds missed the gate's rung: the faults, grouped, and then the worst of the rest."""
-    needed = list(grade.ladder.rungs).index(grade.ladder.gate_rung) + 1
     seeds: dict[str, list[int]] = defaultdict(list)
     for outcome in grade.worst(len(grade.outcomes)):
-        if grade.ladder.height(outcome) < needed:
+        if grade.ladder.gate_rung not in grade.ladder.passed(outcome):
             seeds[grade.ladder.reason(outcome) or ""].append(outcome.seed)
     return [
         f"Seed {own[0]}{f' and {len(own) - 1} more' if own[1:] else ''}: {reason.rstrip('.')}."

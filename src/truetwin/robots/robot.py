@@ -68,6 +68,11 @@ class Robot:
         return arm if arm.any() else ~arm
 
     @property
+    def moving_mass_kg(self) -> float:
+        """The mass of all that is not fixed to the base."""
+        return float(self.model.body_mass[self.model.body_weldid > 0].sum())
+
+    @property
     def has_geometry(self) -> bool:
         """False for the stand-in of an arm whose model is unknown."""
         return bool(self.tool_sites)

@@ -38,6 +38,10 @@ class Ladder:
         missed = (k for k, rung in enumerate(self.rungs) if self._excesses(outcome, rung))
         return next(missed, len(self.rungs))
 
+    def passed(self, outcome: Outcome) -> list[str]:
+        """Name the rungs that an episode passes."""
+        return list(self.rungs)[: self.height(outcome)]
+
     def reason(self, outcome: Outcome) -> str | None:
         """Say why an episode gets no higher."""
         excesses = (self._excesses(outcome, rung) for rung in self.rungs)

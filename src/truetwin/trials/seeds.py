@@ -38,13 +38,13 @@ class Trials:
 
 def run_seeds(
     world: World,
-    ladder: Ladder,
     new_agent: Callable[[], Agent],
     seeds: Sequence[int],
     workers: int | None,
     progress: Progress,
 ) -> Trials:
     """Share the seeds among one agent a worker. Only the worst traces are kept."""
+    ladder = world.ladder
     agents = [new_agent() for _ in range(min(workers or available_cores(), len(seeds)))]
     idle: queue.SimpleQueue[Agent] = queue.SimpleQueue()
     worst: dict[Agent, list[tuple[Outcome, Any]]] = {agent: [] for agent in agents}

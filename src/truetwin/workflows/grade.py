@@ -40,6 +40,11 @@ class GradeResult:
     report: Path | None
 
     @property
+    def split(self) -> str:
+        """Which seeds were used, in a word."""
+        return "public" if self.public else "held-out"
+
+    @property
     def notes(self) -> list[str]:
         """What weakens the verdict."""
         few = len(self.grade.outcomes) < _SEEDS_FOR_A_VERDICT
@@ -54,7 +59,7 @@ class GradeResult:
             "scenario": self.scenario,
             "controller": self.controller,
             "seeds": len(grade.outcomes),
-            "split": "public" if self.public else "held-out",
+            "split": self.split,
             "share": grade.share,
             "interval": grade.interval,
             "median": grade.quantile(0.5),
@@ -70,7 +75,7 @@ class GradeResult:
             "episodes": [
                 {
                     "seed": outcome.seed,
-                    "rungs": list(ladder.rungs)[: ladder.height(outcome)],
+                    "rungs": ladder.passed(outcome),
                     "reason": ladder.reason(outcome),
                     "metrics": dict(outcome.metrics),
                 }
@@ -115,13 +120,12 @@ def grade(
 
     name, new_agent = _agent(controller, timeout)
     workers = 1 if callable(controller) else workers
-    trials = run_seeds(task, ladder, new_agent, chosen, workers, progress)
+    trials = run_seeds(replace(task, ladder=ladder), new_agent, chosen, workers, progress)
     result = GradeResult(
         world, scenario, name, public, trials.grade, trials.step_seconds_p99, report
     )
     if report:
-        split = "public" if public else "held-out"
-        page = render_grade(f"{name} on {world}, {scenario}", split, trials, result.notes)
+        page = render_grade(f"{name} on {world}, {scenario}", result.split, trials, result.notes)
         with storage.publish_file(report, force, _is_report) as draft:
             draft.write_text(page, encoding="utf-8")
     return result

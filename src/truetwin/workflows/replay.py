@@ -102,6 +102,7 @@ def replay(
     if not episodes[0].command.shape[1]:
         raise LogError(f"{recording.source} has no commands, so there is nothing to replay.")
 
+    # With a prefix these are replaced, but this is the call that refuses an unstable twin.
     predictions = twin.predict(episodes, engine=engine, workers=workers)
     adaptations: tuple[Adaptation, ...] = ()
     if prefix is not None:

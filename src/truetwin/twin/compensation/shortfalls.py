@@ -27,11 +27,12 @@ def shortfalls(
     twin: Twin, path: Episode, found: Compensation, low: Floats, high: Floats
 ) -> list[Shortfall]:
     """List them by time. `low` and `high` bound the commands."""
-    errors = np.abs(found.predicted - path.position)
+    predicted = found.predicted
+    errors = np.abs(predicted - path.position)
     at_an_end = (found.command <= low) | (found.command >= high)
     at_an_end |= (path.position < low) | (path.position > high)
     # A joint that is still hurrying after the path is held back by its speed, wherever it is sent.
-    at_an_end &= np.abs(np.gradient(found.predicted, path.time_s, axis=0)) < _STILL * twin.travel
+    at_an_end &= np.abs(np.gradient(predicted, path.time_s, axis=0)) < _STILL * twin.travel
     missed = []
     for k, joint in enumerate(twin.joint_names):
         for rows in _stretches(path.time_s, errors[:, k] > _NOTICEABLE * twin.travel[k]):

@@ -59,7 +59,7 @@ class PickupEnv(gymnasium.Env[dict[str, Any], Floats]):
         info: dict[str, Any] = {}
         if episode.done:
             outcome = Outcome(self._seed, episode.metrics())
-            rungs = list(ladder.rungs)[: ladder.height(outcome)]
+            rungs = ladder.passed(outcome)
             info = {
                 "metrics": outcome.metrics,
                 "rungs": rungs,
