@@ -25,6 +25,22 @@ class GradeError(TruetwinError):
     """A world or a controller cannot be graded as asked."""
 
 
+class PrototypeError(TruetwinError, ValueError):
+    """A motion prototype, its source or its bundle breaks the contract."""
+
+
+class TaskError(TruetwinError):
+    """A task cannot be annotated, opened or expanded as asked."""
+
+
+class DatasetError(TruetwinError):
+    """A dataset cannot be recorded, resumed or opened as asked."""
+
+
+class WorkerError(TruetwinError):
+    """Workers or a cluster cannot be used as asked."""
+
+
 class OutputError(TruetwinError):
     """A result cannot be written where it was asked for."""
 

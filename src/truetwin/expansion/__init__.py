@@ -1,0 +1,1 @@
+"""From a few demonstrations to many episodes, each validated in the twin."""

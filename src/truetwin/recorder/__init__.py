@@ -1,0 +1,1 @@
+"""Datasets that are recorded exactly once, with their lineage."""
