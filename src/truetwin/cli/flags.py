@@ -29,7 +29,12 @@ Mechanisms = Annotated[
 ]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Makes the run repeatable.")]
 Workers = Annotated[
-    int | None, typer.Option(min=1, max=1024, metavar="N", help="Threads. By default, one a core.")
+    int | None,
+    typer.Option(min=1, max=1024, metavar="N", help="How many at once. By default, one a core."),
+]
+Cluster = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Run on a Ray cluster: auto, HOST:PORT or ray://HOST."),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace an earlier output of truetwin's.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]

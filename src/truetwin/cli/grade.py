@@ -34,6 +34,7 @@ def grade(
     ] = 5.0,
     seed: flags.Seed = 0,
     workers: flags.Workers = None,
+    cluster: flags.Cluster = None,
     force: flags.Force = False,
     json: flags.Json = False,
 ) -> None:
@@ -53,6 +54,7 @@ def grade(
             timeout=timeout,
             seed=seed,
             workers=workers,
+            cluster=cluster,
             force=force,
             progress=progress,
         )

@@ -1,16 +1,16 @@
 """Run an agent in a world over many seeds."""
 
-import itertools
-import queue
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
+from truetwin.arrays import Floats
 from truetwin.progress import Progress
 from truetwin.trials.ladder import Grade, Ladder, Outcome
-from truetwin.trials.threads import Threads, available_cores
+from truetwin.trials.pool import Pool
 from truetwin.trials.worker import Agent
 
 _TRACES = 5
@@ -41,36 +41,37 @@ def run_seeds(
     new_agent: Callable[[], Agent],
     seeds: Sequence[int],
     workers: int | None,
+    cluster: str | None,
     progress: Progress,
 ) -> Trials:
     """Share the seeds among one agent a worker. Only the worst traces are kept."""
     ladder = world.ladder
-    agents = [new_agent() for _ in range(min(workers or available_cores(), len(seeds)))]
-    idle: queue.SimpleQueue[Agent] = queue.SimpleQueue()
-    worst: dict[Agent, list[tuple[Outcome, Any]]] = {agent: [] for agent in agents}
-    finished = itertools.count(1)
-    for agent in agents:
-        idle.put(agent)
-
-    def ranked(runs: list[tuple[Outcome, Any]]) -> list[tuple[Outcome, Any]]:
-        return sorted(runs, key=lambda run: (ladder.badness(run[0]), run[0].seed))[::-1][:_TRACES]
-
-    def run(seed: int) -> Outcome:
-        agent = idle.get()
-        try:
-            outcome, trace = world.run(seed, agent)
-            worst[agent] = ranked([*worst[agent], (outcome, trace)])
-        finally:
-            idle.put(agent)
-        progress("Running the seeds", next(finished) / len(seeds))
-        return outcome
-
-    with Threads(len(agents)) as threads:
-        try:
-            outcomes = threads.map(run, seeds)
-        finally:  # before the threads are waited for, since one may be waiting on a hung agent
-            for agent in agents:
-                agent.close()
-    seconds = np.concatenate([agent.step_seconds for agent in agents])
+    outcomes: list[Outcome] = []
+    timings: list[Floats] = []
+    worst: list[tuple[Outcome, Any]] = []
+    with Pool(partial(_Episodes, world, new_agent), workers, cluster, most=len(seeds)) as pool:
+        for outcome, trace, step_seconds in pool.map(seeds):
+            outcomes.append(outcome)
+            timings.append(step_seconds)
+            worst.append((outcome, trace))
+            worst.sort(key=lambda run: (ladder.badness(run[0]), run[0].seed), reverse=True)
+            del worst[_TRACES:]
+            progress("Running the seeds", len(outcomes) / len(seeds))
+    seconds = np.concatenate(timings)
     p99 = float(np.quantile(seconds, 0.99)) if len(seconds) else None
-    return Trials(Grade(ladder, outcomes), ranked([r for own in worst.values() for r in own]), p99)
+    return Trials(Grade(ladder, outcomes), worst, p99)
+
+
+class _Episodes:
+    """A pool's job: a seed's outcome, its trace, and the time that each of its steps took."""
+
+    def __init__(self, world: World, new_agent: Callable[[], Agent]) -> None:
+        self._world, self._agent = world, new_agent()
+
+    def __call__(self, seed: int) -> tuple[Outcome, Any, Floats]:
+        self._agent.step_seconds.clear()
+        outcome, trace = self._world.run(seed, self._agent)
+        return outcome, trace, np.array(self._agent.step_seconds)
+
+    def close(self) -> None:
+        self._agent.close()

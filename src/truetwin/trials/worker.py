@@ -3,19 +3,17 @@
 That contains mistakes: exceptions, crashes and hangs. It is no sandbox.
 """
 
-import contextlib
 import math
-import os
-import pickle
-import subprocess
-import sys
 import threading
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol
 
 from truetwin.errors import GradeError
-from truetwin.trials.host import describe
+from truetwin.trials.controller import Hosted, Source, describe
+from truetwin.trials.process import Process
+from truetwin.trials.remote import Died
 
 _LOAD_S = 120.0
 _WATCH_S = 0.05
@@ -28,7 +26,7 @@ class AgentError(Exception):
 class Agent(Protocol):
     """What a world runs an episode against."""
 
-    step_seconds: list[float]  # of each call so far
+    step_seconds: list[float]  # of each call since the list was last cleared
 
     def begin(self, spec: Any) -> None:
         """Start an episode with a new instance."""
@@ -37,7 +35,7 @@ class Agent(Protocol):
         """Return the action."""
 
     def close(self) -> None:
-        """Free what it holds. Another thread may call this."""
+        """Free what it holds."""
 
 
 class InProcess:
@@ -67,16 +65,16 @@ class InProcess:
 
 
 class Worker:
-    """A class from a module, or from a file's absolute path. A dead process is replaced."""
+    """A class in a child process. A dead process is replaced, and a late one is killed."""
 
-    def __init__(self, source: str, class_name: str, timeout_s: float) -> None:
-        self._source, self._class_name, self._timeout_s = source, class_name, timeout_s
-        self._process: subprocess.Popen[bytes] | None = None
-        self._deadline, self._closed = math.inf, False
+    def __init__(self, source: Source, timeout_s: float) -> None:
+        self._source, self._timeout_s = source, timeout_s
+        self._process: Process | None = None
+        self._deadline = math.inf
         self.step_seconds: list[float] = []
 
     def begin(self, spec: Any) -> None:
-        if self._process is None or self._process.poll() is not None:
+        if self._process is None or not self._process.alive:
             self._start()
         self._ask("new", spec, self._timeout_s)
 
@@ -86,58 +84,36 @@ class Worker:
         return action
 
     def close(self) -> None:
-        self._closed = True
         if self._process:
             self._process.kill()
-            self._process.wait()
 
     def _start(self) -> None:
-        # -P keeps a stray random.py in the working folder from shadowing the library's.
-        command = [
-            sys.executable,
-            "-P",
-            "-m",
-            "truetwin.trials.host",
-            self._source,
-            self._class_name,
-        ]
-        threads = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
-        self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=threads | dict(os.environ)
-        )
+        self.close()
+        self._process = Process()
         threading.Thread(target=self._watch, args=(self._process,), daemon=True).start()
         try:
+            self._process.build(partial(Hosted, self._source))
             self._ask("load", None, max(_LOAD_S, self._timeout_s))
-        except AgentError as error:
-            raise GradeError(f"Cannot load {self._source}: {str(error).rstrip('.')}.") from error
+        except (AgentError, Died) as error:
+            reason = str(error).rstrip(".")
+            raise GradeError(f"Cannot load {self._source.name}: {reason}.") from error
 
     def _ask(self, verb: str, argument: Any, timeout_s: float) -> tuple[Any, float]:
-        process = self._process
-        assert process is not None
-        assert process.stdin is not None
-        assert process.stdout is not None
+        assert self._process is not None
         self._deadline = deadline = time.monotonic() + timeout_s
         try:
-            process.stdin.write(pickle.dumps((verb, argument)))
-            process.stdin.flush()
-            succeeded, value, seconds = pickle.load(process.stdout)
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError) as error:
-            process.kill()
-            reason = f"its process ended with code {process.wait()}"
+            succeeded, value, seconds = self._process.run((verb, argument))
+        except Died as death:
             hung = f"it hung: no answer within the timeout of {timeout_s:g} s"
-            raise AgentError(hung if time.monotonic() > deadline else reason) from error
+            raise AgentError(hung if time.monotonic() > deadline else str(death)) from death
         finally:
             self._deadline = math.inf
         if not succeeded:
             raise AgentError(value)
         return value, seconds
 
-    def _watch(self, process: "subprocess.Popen[bytes]") -> None:
-        """Kill a process that is late. That ends the blocked read, on every platform."""
-        while process.poll() is None:
-            if self._closed or time.monotonic() > self._deadline:
+    def _watch(self, process: Process) -> None:
+        while process.alive:
+            if time.monotonic() > self._deadline:
                 process.kill()
             time.sleep(_WATCH_S)
-        for pipe in filter(None, (process.stdin, process.stdout)):
-            with contextlib.suppress(OSError):
-                pipe.close()

@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from truetwin import storage
 from truetwin.errors import GradeError
 from truetwin.progress import Progress, silent
 from truetwin.report.grade import MARK, render_grade
+from truetwin.trials.controller import Source
 from truetwin.trials.ladder import Grade, choose_seeds
 from truetwin.trials.seeds import run_seeds
 from truetwin.trials.worker import Agent, InProcess, Worker
@@ -96,12 +98,14 @@ def grade(
     timeout: float = 5.0,
     seed: int = 0,
     workers: int | None = None,
+    cluster: str | None = None,
     force: bool = False,
     progress: Progress = silent,
 ) -> GradeResult:
     """Grade a controller: a built-in one's name, a file with a `Controller` class, or a class.
 
-    A class runs in this process, where a hang cannot be stopped. With `out`, write a report there.
+    A class runs in this process, where a hang cannot be stopped, so it cannot go to a `cluster`.
+    With `out`, write a report there.
     """
     task, chosen = PickupWorld.named(world, scenario), choose_seeds(seeds, public, seed)
     ladder = replace(task.ladder, gate_rung=success_mode or task.ladder.gate_rung)
@@ -119,8 +123,10 @@ def grade(
         storage.check_output(report, force, _is_report)
 
     name, new_agent = _agent(controller, timeout)
-    workers = 1 if callable(controller) else workers
-    trials = run_seeds(replace(task, ladder=ladder), new_agent, chosen, workers, progress)
+    if callable(controller) and cluster is not None:
+        raise GradeError(f"The class {name} runs in this process. For a cluster, pass its file.")
+    workers = 1 if callable(controller) else workers or None
+    trials = run_seeds(replace(task, ladder=ladder), new_agent, chosen, workers, cluster, progress)
     result = GradeResult(
         world, scenario, name, public, trials.grade, trials.step_seconds_p99, report
     )
@@ -135,16 +141,21 @@ def _agent(
     controller: str | os.PathLike[str] | Callable[[Any], Any], timeout_s: float
 ) -> tuple[str, Callable[[], Agent]]:
     if callable(controller):
-        return getattr(controller, "__name__", "controller"), lambda: InProcess(controller)
+        return getattr(controller, "__name__", "controller"), partial(InProcess, controller)
     if not isinstance(controller, str | os.PathLike):
         raise GradeError(
             "Pass the controller's class, not an instance: each episode gets a new one."
         )
     name = os.fspath(controller)
     if name in CONTROLLERS:
-        return name, lambda: Worker("truetwin.control", CONTROLLERS[name], timeout_s)
+        return name, partial(Worker, Source("truetwin.control", CONTROLLERS[name]), timeout_s)
     if not Path(name).is_file():
         raise GradeError(
             f"The controller {name} is not a file, nor one of {', '.join(CONTROLLERS)}."
         )
-    return name, lambda: Worker(str(Path(name).absolute()), "Controller", timeout_s)
+    path = Path(name).absolute()
+    try:
+        source = Source(str(path), "Controller", path.read_bytes())
+    except OSError as error:
+        raise GradeError(f"Cannot load {path}: {error.strerror}.") from error
+    return name, partial(Worker, source, timeout_s)

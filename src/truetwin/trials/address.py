@@ -1,0 +1,63 @@
+"""Check a Ray address before Ray gets it. Ray retries a wrong one for many minutes."""
+
+import importlib.util
+import os
+import socket
+from urllib.parse import urlsplit
+
+from truetwin.errors import WorkerError, first_line
+
+_TIMEOUT_S = 10.0
+_CLIENT_PORT = 10001
+# Ray speaks HTTP/2: this greeting is answered by a frame whose fourth byte says "settings".
+_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"
+
+
+def check_address(address: str) -> str:
+    """Return the address, with `auto` resolved, once something like Ray has answered there."""
+    if address == "auto":
+        address = _find_local()
+    client = is_client(address)
+    host, port = _split(address, client)
+    if client and importlib.util.find_spec("grpc") is None:
+        raise WorkerError(f'The address {address} needs Ray's client: pip install "ray[client]"')
+    advice = "Start one with `ray start --head`, and pass the address that it prints."
+    try:
+        with socket.create_connection((host, port), _TIMEOUT_S) as connection:
+            if os.environ.get("RAY_USE_TLS", "").lower() in ("1", "true"):
+                return address
+            connection.sendall(_GREETING)
+            reply = connection.recv(4, socket.MSG_WAITALL)
+    except (OSError, UnicodeError) as error:
+        reason = getattr(error, "strerror", None) or first_line(error)
+        raise WorkerError(f"No Ray cluster answers at {address}: {reason}. {advice}") from error
+    if reply[3:] != b"\4":
+        raise WorkerError(f"What answers at {address} is not a Ray cluster. {advice}")
+    return address
+
+
+def is_client(address: str) -> bool:
+    """Whether it is an address for Ray's client, which works from outside the cluster."""
+    return address.startswith("ray://")
+
+
+def _find_local() -> str:
+    from ray._private.services import get_ray_address_from_environment
+
+    try:
+        return str(get_ray_address_from_environment("auto", None))
+    except ConnectionError as error:
+        raise WorkerError(
+            "--cluster auto found no Ray on this machine. Start one with `ray start --head`."
+        ) from error
+
+
+def _split(address: str, client: bool) -> tuple[str, int]:
+    try:
+        parts = urlsplit(address if client else f"//{address}")
+        host, port = parts.hostname, parts.port or (_CLIENT_PORT if client else None)
+    except ValueError:
+        host = port = None
+    if not host or not port:
+        raise WorkerError(f"--cluster must be auto, HOST:PORT or ray://HOST, not {address!r}.")
+    return host, port

@@ -1,0 +1,59 @@
+"""A job in a child process. It is a new interpreter: no fork, and no second run of `__main__`."""
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+
+from truetwin.trials.host import GRACE_S
+from truetwin.trials.remote import Died, Remote
+
+_THREADS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+
+
+class Process(Remote):
+    """`trials.host`, at the end of two pipes."""
+
+    def __init__(self) -> None:
+        # It imports what this process would. -P keeps the working folder from coming first.
+        path = os.pathsep.join(map(str, sys.path))
+        self._child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "truetwin.trials.host"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={**dict.fromkeys(_THREADS, "1"), **os.environ, "PYTHONPATH": path},
+            start_new_session=True,  # A Ctrl-C during its start-up would print a traceback.
+        )
+
+    @property
+    def alive(self) -> bool:
+        """Whether the process still runs."""
+        return self._child.poll() is None
+
+    def exchange(self, request: bytes) -> bytes:
+        assert self._child.stdin is not None
+        assert self._child.stdout is not None
+        try:
+            pickle.dump(request, self._child.stdin)
+            self._child.stdin.flush()
+            return bytes(pickle.load(self._child.stdout))
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError) as error:
+            self.stop()
+            raise Died(f"its process ended with code {self._child.returncode}") from error
+
+    def stop(self) -> None:
+        try:
+            self._child.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self._child.wait(GRACE_S)
+        finally:
+            self.kill()
+
+    def kill(self) -> None:
+        """End the process without closing the job. That ends a blocked `exchange` too."""
+        self._child.kill()
+        self._child.wait()
+        for pipe in filter(None, (self._child.stdin, self._child.stdout)):
+            with contextlib.suppress(OSError):
+                pipe.close()
