@@ -20,7 +20,7 @@ def check_address(address: str) -> str:
     client = is_client(address)
     host, port = _split(address, client)
     if client and importlib.util.find_spec("grpc") is None:
-        raise WorkerError(f'The address {address} needs Ray's client: pip install "ray[client]"')
+        raise WorkerError(f'The address {address} needs a client: pip install "ray[client]"')
     advice = "Start one with `ray start --head`, and pass the address that it prints."
     try:
         with socket.create_connection((host, port), _TIMEOUT_S) as connection:

@@ -46,8 +46,7 @@ def connect(address: str) -> Iterator[Cluster]:
         import ray
     except ImportError as error:
         raise WorkerError(
-            '--cluster needs the extra "cluster". In your clone of truetwin, run:'
-            ' pip install ".[cluster]"'
+            '--cluster needs the package ray. In a clone of truetwin, run: pip install ".[cluster]"'
         ) from error
     with contextlib.ExitStack() as stack:
         if not ray.is_initialized():
