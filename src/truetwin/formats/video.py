@@ -1,0 +1,157 @@
+"""MP4 video as LeRobot reads it: a constant rate from time 0, and one frame a row."""
+
+import io
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truetwin.errors import DatasetError, first_line
+from truetwin.formats.lerobot_schema import CameraFeature
+from truetwin.formats.lerobot_stats import Statistics, image_statistics
+
+# One thread, so that the bytes repeat. Headers in the stream, so that videos of different origins
+# can be joined. The quality is LeRobot's default.
+_ENCODERS = {
+    "av1": ("libsvtav1", {"crf": "30", "preset": "12", "svtav1-params": "lp=1"}),
+    "h264": ("libx264", {"crf": "23", "preset": "veryfast", "x264-params": "repeat-headers=1"}),
+    "hevc": (
+        "libx265",
+        {
+            "crf": "23",
+            "preset": "veryfast",
+            "x265-params": "pools=none:frame-threads=1:repeat-headers=1:open-gop=0:log-level=none",
+        },
+    ),
+    "mpeg4": ("mpeg4", {"qmin": "3", "qmax": "3"}),
+}
+# Training reads frames at random, so every other one is a key frame. None is stored out of order.
+_EVERY_ENCODER = {"g": "2", "bf": "0", "threads": "1"}
+_MP4 = {"fflags": "+bitexact"}
+_SAMPLED_PIXELS = 100  # a side, for the statistics
+
+
+@dataclass(frozen=True)
+class Video:
+    """One camera's view of one episode."""
+
+    data: bytes = field(repr=False)  # an MP4 file
+    statistics: Statistics
+
+
+@dataclass(frozen=True)
+class Stream:
+    """What an MP4 file's header says of its video."""
+
+    height: int
+    width: int
+    codec: str
+    frames: int
+    fps: float
+
+
+def require_av() -> Any:
+    """Import PyAV, or say how to install it."""
+    try:
+        import av
+    except ImportError as error:
+        raise DatasetError(
+            'Video needs the package av. In a clone of truetwin, run: pip install ".[video]"'
+        ) from error
+    return av
+
+
+def encode_video(images: Iterable[NDArray[np.uint8]], camera: CameraFeature, fps: int) -> Video:
+    """Encode RGB images of (height, width, 3) as they come. The same images give the same bytes."""
+    av = require_av()
+    encoder, options = _ENCODERS[camera.codec]
+    if encoder not in av.codecs_available:
+        raise DatasetError(f"This build of av has no {encoder}. Install the one from PyPI.")
+    os.environ.setdefault("SVT_LOG", "1")  # Errors only, or it prints a page for every video.
+    stride = max(1, max(camera.height, camera.width) // _SAMPLED_PIXELS)
+    histogram, frames, buffer = np.zeros((3, 256), np.int64), 0, io.BytesIO()
+    with av.open(buffer, "w", format="mp4", options=_MP4) as container:
+        stream = container.add_stream(encoder, fps, options=options | _EVERY_ENCODER)
+        stream.height, stream.width = camera.height, camera.width
+        stream.pix_fmt = camera.pixel_format
+        for image in images:
+            _check_image(image, camera)
+            for channel in range(3):
+                sample = image[::stride, ::stride, channel].ravel()
+                histogram[channel] += np.bincount(sample, minlength=256)
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="rgb24")
+            frame.pts, frames = frames, frames + 1
+            container.mux(stream.encode(frame))
+        if not frames:
+            raise DatasetError("A video needs at least one image.")
+        container.mux(stream.encode())
+    return Video(buffer.getvalue(), image_statistics(histogram, frames))
+
+
+def join_videos(parts: Iterable[Path | bytes], fps: int, path: Path) -> None:
+    """Write videos from `encode_video`, or from here, back to back without encoding them again.
+
+    The result is the same however the parts were joined before.
+    """
+    av = require_av()
+    options = _MP4 | {"movflags": "faststart"}
+    with av.open(os.fspath(path.absolute()), "w", format="mp4", options=options) as container:
+        joined, frame, tick = None, 0, Fraction(1, fps)
+        for part in parts:
+            with _opened(part) as stream:
+                if joined is None:
+                    joined = container.add_stream_from_template(stream, opaque=True)
+                    joined.bit_rate = 0  # or the first part's would be written in the header
+                for packet in _packets(stream):
+                    packet.stream, packet.time_base = joined, tick
+                    packet.pts, packet.dts, packet.duration = frame, frame, 1
+                    container.mux(packet)
+                    frame += 1
+
+
+def read_stream(source: Path | bytes) -> Stream:
+    """Read a video's header. Nothing is decoded."""
+    with _opened(source) as stream:
+        codec, fps = stream.codec_context.codec.canonical_name, float(stream.average_rate or 0)
+        return Stream(stream.height, stream.width, codec, stream.frames, fps)
+
+
+def read_packets(source: Path | bytes) -> Iterator[bytes]:
+    """Yield each frame as it is encoded. Joining videos does not change these."""
+    with _opened(source) as stream:
+        yield from map(bytes, _packets(stream))
+
+
+def _packets(stream: Any) -> Iterator[Any]:
+    return (packet for packet in stream.container.demux(stream) if packet.size)
+
+
+@contextmanager
+def _opened(source: Path | bytes) -> Iterator[Any]:
+    av = require_av()
+    name = source if isinstance(source, Path) else "The video"
+    # The format is fixed, so that a file cannot pass itself off as a playlist of others.
+    file = os.fspath(source.absolute()) if isinstance(source, Path) else io.BytesIO(source)
+    try:
+        with av.open(file, format="mp4", metadata_errors="ignore") as container:
+            if not container.streams.video or not container.streams.video[0].codec_context:
+                raise DatasetError(f"{name} holds no video.")
+            yield container.streams.video[0]
+    except av.FFmpegError as error:
+        if isinstance(error, OSError):  # such as a full disk, while joining
+            raise
+        raise DatasetError(f"{name} is damaged or cut short: {first_line(error)}") from error
+
+
+def _check_image(image: NDArray[np.uint8], camera: CameraFeature) -> None:
+    if image.dtype != np.uint8 or image.shape != (camera.height, camera.width, 3):
+        raise DatasetError(
+            f"An image is {image.dtype} {image.shape}, but its camera takes uint8"
+            f" {(camera.height, camera.width, 3)}."
+        )
