@@ -25,16 +25,26 @@ _ONE_AXIS = (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE)
 
 def read_robot(path: Path) -> Robot:
     """Load a model with all its named hinge and slide joints driven, and no tool point yet."""
-    spec = _parse(path)
-    assets = _gather_assets(spec, path)
-    spec.assets = assets
-    model = compile_spec(spec, str(path))
+    spec, model, assets = _read(path)
     joints = [model.joint(index) for index in range(model.njnt)]
     names = tuple(joint.name for joint in joints if joint.name and int(joint.type[0]) in _ONE_AXIS)
     if not names:
         raise RobotError(f"{path} has no named hinge or slide joint.")
-    spec.compiler.discardvisual = spec.compiler.fusestatic = False
     return Robot(path.stem, spec_to_xml(spec), names, (), assets)
+
+
+def read_scenery(path: Path) -> Robot:
+    """Load a model of objects or obstacles, in which nothing is driven."""
+    spec, _, assets = _read(path)
+    return Robot(path.stem, spec_to_xml(spec), (), (), assets)
+
+
+def _read(path: Path) -> tuple[mujoco.MjSpec, mujoco.MjModel, dict[str, bytes]]:
+    spec = _parse(path)
+    spec.assets = assets = _gather_assets(spec, path)
+    model = compile_spec(spec, str(path))
+    spec.compiler.discardvisual = spec.compiler.fusestatic = False
+    return spec, model, assets
 
 
 def _parse(path: Path) -> mujoco.MjSpec:

@@ -49,7 +49,7 @@ def replay_plain(model: mujoco.MjModel, joint_names: Sequence[str], episode: Epi
         command = timeline.command[first_step : first_step + _CHUNK_STEPS]
         control = np.zeros((len(command), model.nu))
         control[:, model.actuator_ctrladr[actuators]] = command
-        with _no_log_file():
+        with no_log_file():
             states = mujoco.rollout.rollout(model, data, state, control)[0][0]
         state = states[-1]
         positions.append(states[:, 1 + qpos])  # The state begins with the time.
@@ -57,7 +57,7 @@ def replay_plain(model: mujoco.MjModel, joint_names: Sequence[str], episode: Epi
 
 
 @contextmanager
-def _no_log_file() -> Iterator[None]:
+def no_log_file() -> Iterator[None]:
     """Keep MuJoCo from writing a log into the working folder if a stock model is unstable."""
     previous = mujoco.get_mju_user_warning()
     mujoco.set_mju_user_warning(previous or (lambda message: None))

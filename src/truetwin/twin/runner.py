@@ -44,12 +44,10 @@ class AttachedTwin:
         self._joints = _find_joints(model, robot, prefix)
         self._qpos, self._dofs = model.jnt_qposadr[self._joints], model.jnt_dofadr[self._joints]
         self._step_s = step_s = float(model.opt.timestep)
-
-        def members(joint: str | None) -> list[Switched]:
-            return [Switched(e.mechanism(**e.values)) for e in effects if e.joint == joint]
-
-        self._drives = [Drive(members(name), step_s) for name in robot.joint_names]
-        self._whole_arm = WholeArm(model, robot, self._joints, self._drives, lambda: members(None))
+        self._drives = [drive_of(effects, name, step_s) for name in robot.joint_names]
+        self._whole_arm = WholeArm(
+            model, robot, self._joints, self._drives, lambda: _members(effects, None)
+        )
         # A command acts half a step early in this integrator, and the fit has absorbed that.
         shift_s = (step_s - fitted_step_s) / 2
         self._delay_steps = [max(d.delay_s + shift_s, 0.0) / step_s for d in self._drives]
@@ -162,6 +160,15 @@ class AttachedTwin:
             joints = ", ".join(self._robot.joint_names)
             raise TwinError(f"The {what} must be one finite number for each of {joints}: {array}.")
         return [float(value) for value in array]
+
+
+def drive_of(effects: Sequence[Effect], joint: str, step_s: float) -> Drive:
+    """Return one joint's mechanisms, to be run on plain numbers."""
+    return Drive(_members(effects, joint), step_s)
+
+
+def _members(effects: Sequence[Effect], joint: str | None) -> list[Switched]:
+    return [Switched(e.mechanism(**e.values)) for e in effects if e.joint == joint]
 
 
 def actuators_of(model: mujoco.MjModel, joint: int) -> list[int]:

@@ -18,7 +18,7 @@ from truetwin.twin.bands import signs_of_difficulty
 from truetwin.twin.effect import Effect, to_settings
 from truetwin.twin.envelope import Envelope
 from truetwin.twin.kernel.layout import Settings
-from truetwin.twin.runner import AttachedTwin
+from truetwin.twin.runner import AttachedTwin, drive_of
 from truetwin.twin.scores import Stretch, Validation, tool_positions
 from truetwin.twin.simulator import Simulator
 from truetwin.twin.timeline import STEP_S, Timeline
@@ -55,6 +55,11 @@ class Twin:
     def travel(self) -> Floats:
         """Each joint's scale of motion: a radian, or for a slide its range, from 1 to 30 cm."""
         return np.where(self.robot.slides, np.clip(np.diff(self.limits)[:, 0], 0.01, 0.3), 1.0)
+
+    @property
+    def zeros(self) -> Floats:
+        """Each link's position in the model when its encoder reads zero."""
+        return np.array([drive_of(self.effects, n, self.step_s).zero for n in self.joint_names])
 
     @property
     def parameters(self) -> dict[str, float]:

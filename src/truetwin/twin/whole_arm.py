@@ -51,15 +51,19 @@ class WholeArm:
         if not self._tools:
             return none, none
         arms = self._views(data)
-        for k, (chain, arm) in enumerate(zip(self._chains, arms, strict=True)):
-            if (mass_kg := chain.run("payload", 0.0, arm)) != self._payloads_kg[k]:
-                self._payloads_kg[k] = mass_kg
-                loaded = self._bare[k] + Inertia.point(mass_kg, self._points_m[k])
-                _set_inertia(self._model, self._bodies[k], loaded)
+        self.carry([c.run("payload", 0.0, a) for c, a in zip(self._chains, arms, strict=True)])
         return (
             arm_torques("torque", none, self._tools, self._chains, arms),
             arm_torques("load", none, self._tools, self._chains, arms),
         )
+
+    def carry(self, payloads_kg: Sequence[float]) -> None:
+        """Put a point mass at each tool."""
+        for k, carried_kg in enumerate(self._payloads_kg):
+            if payloads_kg[k] != carried_kg:
+                self._payloads_kg[k] = payloads_kg[k]
+                loaded = self._bare[k] + Inertia.point(payloads_kg[k], self._points_m[k])
+                _set_inertia(self._model, self._bodies[k], loaded)
 
     def _views(self, data: mujoco.MjData) -> list[Arm]:
         model, rest = self._nominal, self._at_rest

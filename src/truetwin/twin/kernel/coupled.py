@@ -13,6 +13,7 @@ from truetwin.twin.kernel.program import Program
 from truetwin.twin.kernel.stepping import Memory, TracedJoint, advance
 from truetwin.twin.links import Array, build_tree
 from truetwin.twin.rigid_body import Pose
+from truetwin.twin.symbolic import Value
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Forces:
     mass: Array  # (joints, joints)
     load: Array  # (joints,) gravity, Coriolis, springs and contact
     feedforward: Array  # (joints,) added by the controller
+    outside: Array  # (joints,) the part of the load that mechanisms add
+    payloads_kg: list[Value]  # one an arm
 
 
 def arm_forces(
@@ -42,11 +45,10 @@ def arm_forces(
         for link, joint in zip(tree.links, joints, strict=True)
     ]
     load = pose.gravity(tree) - pose.coriolis(tree, [j.velocity for j in joints]) + springs
-    return Forces(
-        pose.mass_matrix(tree),
-        arm_torques("load", load, tree.tools, chains, arms),
-        arm_torques("torque", np.zeros(len(joints), dtype=object), tree.tools, chains, arms),
-    )
+    mass, total = pose.mass_matrix(tree), arm_torques("load", load, tree.tools, chains, arms)
+    none = np.zeros(len(joints), dtype=object)
+    feedforward = arm_torques("torque", none, tree.tools, chains, arms)
+    return Forces(mass, total, feedforward, total - load, payloads)
 
 
 def coupled_kernel(
