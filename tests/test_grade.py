@@ -9,8 +9,10 @@ import time
 
 import pytest
 from scipy.stats import binomtest
+from support.cluster import local_ray
 
 import truetwin
+from truetwin.control import PD
 from truetwin.trials.ladder import PUBLIC_SEEDS, Ladder, Outcome, choose_seeds, wilson
 
 FAULTY = """
@@ -96,6 +98,37 @@ def test_the_example_passes_whatever_the_number_of_workers(cli, request):
     assert json.loads(done.stdout)["episodes"] == alone["episodes"]
 
 
+def test_a_cluster_gives_the_same_grade_from_the_files_content(cli, tmp_path):
+    # The file removes itself when it loads, so the process that follows a crash cannot read it.
+    def episodes(*flags):
+        file = controller_file(tmp_path, "os._exit(3)")
+        file.write_text(f"{file.read_text()}\nos.path.exists(__file__) and os.remove(__file__)\n")
+        options = "--controller", file, "--public", "--seeds", 3, "--workers", 1, "--json"
+        done = cli("grade", "pickup-lag", *options, *flags)
+        assert not file.exists()
+        return json.loads(done.stdout)["episodes"]
+
+    with local_ray() as address:
+        on_ray = episodes("--cluster", address)
+    assert on_ray == episodes()
+    assert "ended with code 3" in on_ray[0]["reason"]
+    assert "safe" in on_ray[1]["rungs"]
+
+
+def test_a_bad_cluster_is_bad_input(cli):
+    done = cli("grade", "pickup-lag", "--cluster", "nowhere")
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "--cluster must be" in done.stderr
+    with pytest.raises(truetwin.TruetwinError, match="For a cluster, pass its file"):
+        truetwin.grade("pickup-lag", PD, cluster="nowhere")
+
+
+def test_the_report_is_the_same_from_worker_processes(tmp_path):
+    for workers in (1, 2):
+        truetwin.grade("panda-pickup", "pd", tmp_path / f"{workers}.html", seeds=2, workers=workers)
+    assert (tmp_path / "1.html").read_text() == (tmp_path / "2.html").read_text()
+
+
 @pytest.mark.parametrize(("world", "most_m"), [("pickup-lag", 0.03), ("panda-pickup", 0.1)])
 @pytest.mark.parametrize("name", ["pd", "pid", "computed-torque"])
 def test_the_usual_controllers_are_safe_but_miss_the_gate(name, world, most_m):
@@ -123,8 +156,9 @@ def test_bad_input_is_an_error_and_not_a_grade(tmp_path, source, options, cause)
         truetwin.grade("pickup-lag", tmp_path / "mine.py", **options)
 
 
-def test_stopping_the_command_ends_a_hung_worker(tmp_path):
-    hang = "print('pid', os.getpid(), flush=True); time.sleep(600)"
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_stopping_the_command_ends_a_hung_worker(tmp_path, workers):
+    hang = "os.write(2, f'\\npid {os.getpid()}\\n'.encode()); time.sleep(600)"
     command = [
         sys.executable,
         "-m",
@@ -133,7 +167,7 @@ def test_stopping_the_command_ends_a_hung_worker(tmp_path):
         "pickup-lag",
         "--public",
         "--workers",
-        "1",
+        workers,
     ]
     command += ["--controller", controller_file(tmp_path, hang), "--timeout", "500"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:

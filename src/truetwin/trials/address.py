@@ -17,9 +17,8 @@ def check_address(address: str) -> str:
     """Return the address, with `auto` resolved, once something like Ray has answered there."""
     if address == "auto":
         address = _find_local()
-    client = is_client(address)
-    host, port = _split(address, client)
-    if client and importlib.util.find_spec("grpc") is None:
+    host, port = _split(address)
+    if is_client(address) and importlib.util.find_spec("grpc") is None:
         raise WorkerError(f'The address {address} needs a client: pip install "ray[client]"')
     advice = "Start one with `ray start --head`, and pass the address that it prints."
     try:
@@ -41,6 +40,11 @@ def is_client(address: str) -> bool:
     return address.startswith("ray://")
 
 
+def is_loopback(address: str) -> bool:
+    """Whether it names this machine without the network."""
+    return _split(address)[0] in ("localhost", "127.0.0.1", "::1")
+
+
 def _find_local() -> str:
     from ray._private.services import get_ray_address_from_environment
 
@@ -52,7 +56,8 @@ def _find_local() -> str:
         ) from error
 
 
-def _split(address: str, client: bool) -> tuple[str, int]:
+def _split(address: str) -> tuple[str, int]:
+    client = is_client(address)
     try:
         parts = urlsplit(address if client else f"//{address}")
         host, port = parts.hostname, parts.port or (_CLIENT_PORT if client else None)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from truetwin.errors import WorkerError, first_line
-from truetwin.trials.address import check_address, is_client
+from truetwin.trials.address import check_address, is_client, is_loopback
 from truetwin.trials.host import GRACE_S
 from truetwin.trials.remote import Died, Remote
 
@@ -62,8 +62,11 @@ def connect(address: str) -> Iterator[Cluster]:
 
 
 def _join(ray: Any, address: str) -> None:
-    handler = signal.getsignal(signal.SIGTERM)
+    handler, constants = signal.getsignal(signal.SIGTERM), ray._private.ray_constants
+    outward = constants.ENABLE_RAY_CLUSTER
     try:
+        # Ray would swap a loopback address for the one with a route to a public DNS server.
+        constants.ENABLE_RAY_CLUSTER = outward and not is_loopback(address)
         ray.init(address, logging_level=logging.ERROR, log_to_driver=not is_client(address))
     except Exception as error:
         raise WorkerError(
@@ -71,6 +74,7 @@ def _join(ray: Any, address: str) -> None:
             "on one of its nodes, with the same Ray and Python, or use a ray:// address."
         ) from error
     finally:
+        constants.ENABLE_RAY_CLUSTER = outward
         if handler is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)  # Ray has put its own there.
 

@@ -9,7 +9,14 @@ import sys
 from truetwin.trials.host import GRACE_S
 from truetwin.trials.remote import Died, Remote
 
-_THREADS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+# The workers fill the cores, so a library's own threads would only get in their way.
+_ONE_THREAD = {
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "VECLIB_MAXIMUM_THREADS": "1",
+    "LP_NUM_THREADS": "0",  # Mesa's software renderer counts the extra ones.
+}
 
 
 class Process(Remote):
@@ -22,7 +29,7 @@ class Process(Remote):
             [sys.executable, "-P", "-m", "truetwin.trials.host"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={**dict.fromkeys(_THREADS, "1"), **os.environ, "PYTHONPATH": path},
+            env={**_ONE_THREAD, **os.environ, "PYTHONPATH": path},
             start_new_session=True,  # A Ctrl-C during its start-up would print a traceback.
         )
 
