@@ -1,5 +1,7 @@
 """DROID episodes: the recorder's `trajectory.h5`, and the JSON that Ctrl-World derives from it."""
 
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,16 +21,16 @@ HDF5_MARK = b"\x89HDF\r\n\x1a\n"
 NOMINAL_RATE_HZ = 15.0
 MAX_ROWS = 1_000_000
 
-_MAX_JSON_BYTES = 128 * storage.MIB
-_JSON_STATE, _JSON_ACTION = "observation.state.joint_position", "action.joint_position"
-_H5_STATE, _H5_ACTION = "observation/robot_state/joint_positions", "action/joint_position"
-_H5_GRIPPERS = "observation/robot_state/gripper_position", "action/gripper_position"
-_H5_CLOCKS = tuple(
+H5_STATE, H5_ACTION = "observation/robot_state/joint_positions", "action/joint_position"
+H5_GRIPPERS = "observation/robot_state/gripper_position", "action/gripper_position"
+H5_CLOCKS = tuple(
     f"observation/timestamp/{name}"
     for name in ("robot_state/read_start", "robot_state/read_end", "control/control_start")
 )
-_H5_SKIPPED = "observation/timestamp/skip_action"
-_H5_ENABLED = "observation/controller_info/movement_enabled"
+H5_FLAGS = "observation/timestamp/skip_action", "observation/controller_info/movement_enabled"
+
+_MAX_JSON_BYTES = 128 * storage.MIB
+_JSON_STATE, _JSON_ACTION = "observation.state.joint_position", "action.joint_position"
 _ARM = tuple(f"joint{k}" for k in range(1, 8))
 
 
@@ -59,18 +61,17 @@ def read_droid_json(path: Path, options: ReadOptions) -> RawLog:
 
 def read_droid_h5(path: Path, options: ReadOptions) -> RawLog:
     """Read an episode on its own clocks, without the commands that were never sent."""
-    keys = options.single("state") or _H5_STATE, options.single("command") or _H5_ACTION
-    arrays = _read_h5(path, [*keys, *_H5_GRIPPERS, *_H5_CLOCKS, _H5_SKIPPED, _H5_ENABLED])
+    keys = options.single("state") or H5_STATE, options.single("command") or H5_ACTION
+    arrays = read_h5(path, [*keys, *H5_GRIPPERS, *H5_CLOCKS, *H5_FLAGS])
     for key in keys:
-        if not len(arrays[key]) and key != _H5_ACTION:
+        if not len(arrays[key]) and key != H5_ACTION:
             raise LogError(
                 f"{path} is not a DROID trajectory: it has no {key}. Name its datasets with --state"
                 " and --command."
             )
     rows = len(arrays[keys[0]])
-    began, ended, sent = (arrays[key].ravel() for key in _H5_CLOCKS)
-    skipped = arrays[_H5_SKIPPED].ravel() > 0
-    skipped = skipped if len(skipped) else arrays[_H5_ENABLED].ravel() == 0
+    began, ended, sent = (arrays[key].ravel() for key in H5_CLOCKS)
+    skipped = skipped_rows(arrays)
     if any(len(column) not in (0, rows) for column in (began, ended, sent, skipped)):
         raise LogError(f"{path} is damaged: its clocks and its states differ in length.")
     if len(began):
@@ -79,23 +80,45 @@ def read_droid_h5(path: Path, options: ReadOptions) -> RawLog:
     else:
         time_s = sent_s = np.arange(rows) / (options.rate_hz or NOMINAL_RATE_HZ)
     name = path.resolve().parent.name if path.stem == "trajectory" else path.stem
-    streams = tuple(arrays[key] for key in (*keys, *_H5_GRIPPERS))
+    streams = tuple(arrays[key] for key in (*keys, *H5_GRIPPERS))
     log = _log(path, name, time_s, sent_s, streams, "DROID")
     return _without(log, skipped) if skipped.any() and log.command_names else log
 
 
-def _read_h5(path: Path, keys: list[str]) -> dict[str, Floats]:
+def read_h5(path: Path, keys: Iterable[str]) -> dict[str, Floats]:
+    """Read datasets as rows of numbers. One that is absent has no rows."""
+    with _datasets(path, keys) as found:
+        return {
+            key: _numbers(path, key, None if node is None else node[()])
+            for key, node in found.items()
+        }
+
+
+def h5_shapes(path: Path, keys: Iterable[str]) -> dict[str, tuple[int, ...]]:
+    """Return the shapes of the datasets that are present, without reading them."""
+    with _datasets(path, keys) as found:
+        return {key: node.shape for key, node in found.items() if node is not None}
+
+
+def skipped_rows(arrays: Mapping[str, Floats]) -> Bools:
+    """Tell which commands were never sent, by the first of `H5_FLAGS` that was recorded."""
+    skipped, enabled = (arrays[key].ravel() for key in H5_FLAGS)
+    return skipped > 0 if len(skipped) else enabled == 0
+
+
+@contextmanager
+def _datasets(path: Path, keys: Iterable[str]) -> Iterator[dict[str, Any]]:
     import h5py
 
     try:
         with h5py.File(path, "r") as file:
-            return {key: _dataset(file, key, path) for key in keys}
+            yield {key: _dataset(file, key, path) for key in keys}
     except (OSError, KeyError, RuntimeError, TypeError, ValueError, OverflowError) as error:
         raise LogError(f"{path} is damaged or cut short: {first_line(error)}") from error
 
 
-def _dataset(file: Any, key: str, path: Path) -> Floats:
-    """Return a dataset, or no rows if it is absent. Nothing outside the file is read."""
+def _dataset(file: Any, key: str, path: Path) -> Any:
+    """Find a dataset, or None if it is absent. Nothing outside the file is read."""
     import h5py
 
     node = file
@@ -103,13 +126,13 @@ def _dataset(file: Any, key: str, path: Path) -> Floats:
         if not isinstance(node, h5py.Group) or not isinstance(
             node.get(part, getlink=True), h5py.HardLink
         ):
-            return np.empty((0, 0))
+            return None
         node = node[part]
     if not isinstance(node, h5py.Dataset) or node.external or node.is_virtual:
         raise LogError(f"In {path}, {key} is not an array stored in the file.")
     if node.dtype.kind not in "biuf" or not 1 <= node.ndim <= 2 or node.size > 8 * MAX_ROWS:
         raise LogError(f"In {path}, {key} must be up to {MAX_ROWS:,} rows of numbers.")
-    return _numbers(path, key, node[()])
+    return node
 
 
 def _numbers(path: Path, key: str, value: Any) -> Floats:

@@ -7,8 +7,6 @@ from dataclasses import MISSING, asdict, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-
 from truetwin import storage
 from truetwin.errors import PrototypeError
 from truetwin.prototypes import checks, files
@@ -50,7 +48,6 @@ _ARRAYS = (
     "target_pose",
 )
 _METADATA = tuple(field.name for field in fields(Real2SimTrajectory) if field.name not in _ARRAYS)
-_ROUNDING = 1e-9  # Another machine may recompute the last bits differently.
 
 
 def save_trajectory(source: Real2SimTrajectory, directory: StrPath) -> Path:
@@ -185,11 +182,9 @@ def _verify(prototype: SkillMotionPrototype, content: dict[str, Any], npz: Path)
     # What the caller's budgets let us build is also all that is worth reading.
     limit = sum(array.nbytes for array in expected.values()) + storage.MIB
     stored = checks.keys(npz.name, files.read_arrays(npz, limit), expected)
-    agrees = {
-        f"{name} in {npz.name}": _is_close(stored[name], array) for name, array in expected.items()
-    }
+    agrees = {f"{key} in {npz.name}": checks.agree(stored[key], expected[key]) for key in expected}
     error_s = checks.number("max_event_error_s", content["max_event_error_s"])
-    agrees["max_event_error_s"] = abs(error_s - report.time_map.max_event_error_s) <= _ROUNDING
+    agrees["max_event_error_s"] = checks.agree(error_s, report.time_map.max_event_error_s)
     agrees["corrections"] = content["corrections"] == list(report.corrections)
     for name, same in agrees.items():
         if not same:
@@ -197,11 +192,6 @@ def _verify(prototype: SkillMotionPrototype, content: dict[str, Any], npz: Path)
                 f"{name} does not match what the source gives. Restore the bundle, or prepare it"
                 f" again from {_SOURCE}."
             )
-
-
-def _is_close(stored: Any, expected: Any) -> bool:
-    comparable = stored.dtype.kind in "iuf" and stored.shape == expected.shape
-    return comparable and np.allclose(stored, expected, rtol=0, atol=_ROUNDING)
 
 
 def _read_manifest(given: StrPath, name: str, keys: Collection[str]) -> tuple[Path, dict[str, Any]]:

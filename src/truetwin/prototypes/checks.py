@@ -18,7 +18,12 @@ T = TypeVar("T")
 Shape = tuple[int | None, ...]  # None stands for any length.
 
 _RIGID_TOLERANCE = 1e-5  # Lets a matrix typed with six decimals pass.
-_KINDS = {float: ("iuf", "numbers"), np.int64: ("iu", "whole numbers"), bool: ("b", "booleans")}
+_ROUNDING = 1e-9  # Another machine may compute the last bits differently.
+_KINDS: dict[type, tuple[str, str]] = {
+    float: ("iuf", "numbers"),
+    np.int64: ("iu", "whole numbers"),
+    bool: ("b", "booleans"),
+}
 
 
 @contextmanager
@@ -66,9 +71,9 @@ def whole(name: str, value: object, least: int = 0) -> int:
     return int(value)
 
 
-def number(name: str, value: object, least: float = -math.inf) -> float:
-    # The comparison also stops NaN, and integers too large for a float.
-    if isinstance(value, bool) or not isinstance(value, Real) or not abs(value) < 10**38:
+def number(name: str, value: Any, least: float = -math.inf) -> float:
+    real = isinstance(value, Real) and not isinstance(value, bool)
+    if not (real and abs(value) < 1e38):  # Also stops NaN, and integers too large for a float.
         raise _refusal(name, "a finite number", value)
     if float(value) < least:
         raise _refusal(name, f"{least:g} or more", value)
@@ -155,6 +160,13 @@ def keys(
     if missing := [key for key in required if key not in value]:
         raise PrototypeError(f"{name} lacks {', '.join(missing)}. Add what is missing.")
     return value
+
+
+def agree(found: Any, expected: Any) -> bool:
+    """Tell whether stored numbers are those that were computed again."""
+    found, expected = np.asarray(found), np.asarray(expected)
+    comparable = found.dtype.kind in "biuf" and found.shape == expected.shape
+    return comparable and np.allclose(found, expected, rtol=0, atol=_ROUNDING)
 
 
 def _refusal(name: str, wanted: str, value: object) -> PrototypeError:

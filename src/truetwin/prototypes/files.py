@@ -51,7 +51,7 @@ def _is_taken(path: Path, folder: bool) -> bool:
 def write_json(path: Path, content: Mapping[str, object]) -> str:
     """Write a manifest, and return its digest."""
     data = (json.dumps(content, indent=2, allow_nan=False) + "\n").encode()
-    _check_readable(path.name, len(data), MAX_MANIFEST_BYTES)
+    check_readable(path.name, len(data), MAX_MANIFEST_BYTES)
     path.write_bytes(data)
     return storage.digest(data)
 
@@ -64,11 +64,11 @@ def write_npz(path: Path, arrays: Mapping[str, Any]) -> str:
             entry.create_system = 3
             np.save(stream := io.BytesIO(), array, allow_pickle=False)
             archive.writestr(entry, stream.getbuffer())
-    _check_readable("The NPZ file", path.stat().st_size, MAX_NPZ_BYTES)
+    check_readable("The NPZ file", path.stat().st_size, MAX_NPZ_BYTES)
     return digest_of(path)
 
 
-def _check_readable(name: str, size: int, limit: int) -> None:
+def check_readable(name: str, size: int, limit: int) -> None:
     if size > limit:
         raise PrototypeError(
             f"{name} would have {size:,} bytes, and readers stop at {limit:,}. Store less in it."
