@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from truetwin.workflows.probe import probe
     from truetwin.workflows.replay import replay
     from truetwin.workflows.score import score
+    from truetwin.workflows.verify import verify
     from truetwin.worlds.pickup.environment import PickupEnv
 
 __version__ = "0.1.0"
@@ -53,6 +54,7 @@ __all__ = [
     "read_trajectories",
     "replay",
     "score",
+    "verify",
 ]
 
 # Loaded on first use, so that the command starts without MuJoCo and Numba. The other names are

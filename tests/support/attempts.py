@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from truetwin import prototypes
 from truetwin.formats.lerobot_schema import CameraFeature, Feature, Schema
 from truetwin.formats.video import encode_video
 from truetwin.recorder.attempt import REQUIRED_CHECKS, Attempt, Call, Trace
@@ -20,13 +21,31 @@ FILMED = Schema(30, "so101_follower", "Move the cube", VECTORS, {FRONT: CameraFe
 IDENTITY = {"task": "a1", "twin": "b2", "seed": "0"}
 EXTRAS = {"report.html": b"<p>Done</p>\n"}
 BUNDLE = "sources/0-pick_up"
-SOURCE_EVENTS = (0, 2, 4)
+SOURCE_EVENTS = (0, 2, 3, 5)
 
 
 def attach(folder):
     (folder / "task.yaml").write_bytes(b"task: move the cube\n")
-    (folder / BUNDLE).mkdir(parents=True)
-    (folder / BUNDLE / "prototype.json").write_bytes(b"{}\n")
+    source = prototypes.Real2SimTrajectory(
+        source_id="synthetic",
+        source_revision="1",
+        unit_id="pick-0",
+        skill_id="pick_up",
+        origin="synthetic_reference",
+        joint_names=("slide",),
+        joint_units=("m",),
+        qpos=np.array([[4], [2], [1], [1], [2], [4]]) / 32,
+        timestamps=np.arange(6) / 8,
+        time_unit="s",
+        object_pose=np.eye(4),
+        phases=(
+            prototypes.PhaseAnnotation("approach", 0, 2, "free", "object"),
+            prototypes.PhaseAnnotation("close", 2, 3, "contact", "object"),
+            prototypes.PhaseAnnotation("lift", 3, 6, "hold", "gravity"),
+        ),
+    )
+    joints = [prototypes.JointSpec("slide", "prismatic")]
+    prototypes.prepare_prototype(source, joints=joints, control_dt=1 / 8, directory=folder / BUNDLE)
 
 
 def image(camera, number, frame):
@@ -40,7 +59,7 @@ def image(camera, number, frame):
 def trace(frames):
     """A hold, then a plan stretched unevenly over its source, with its last sample sent twice."""
     samples = frames - 2
-    plan_events = np.array([0, samples // 3, samples - 1])
+    plan_events = np.array([0, samples // 3, samples // 2, samples - 1])
     position = np.interp(np.arange(samples), plan_events, SOURCE_EVENTS)
     left, right = np.floor(position).astype(int), np.ceil(position).astype(int)
     call = Call(BUNDLE, left, right, position - left, np.array(SOURCE_EVENTS), plan_events)

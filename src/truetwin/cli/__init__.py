@@ -19,6 +19,7 @@ from truetwin.cli import (
     probe,
     replay,
     score,
+    verify,
 )
 from truetwin.cli.interrupts import handle_interrupts
 from truetwin.errors import TruetwinError
@@ -43,6 +44,7 @@ for _command in (
     score.score,
     compensate.compensate,
     grade.grade,
+    verify.verify,
 ):
     app.command()(_command)
 
