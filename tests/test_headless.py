@@ -103,9 +103,11 @@ def cameras_between_compilations(name):
 
 
 @pytest.mark.parametrize("asked", ["egl", "osmesa"])
-def test_the_users_choice_is_respected(child, asked):
-    name, image = child(partial(cameras_between_compilations, asked)).run(SIZES[0])
-    assert name == asked
+def test_the_users_choice_is_respected(child, asked, capfd):
+    process = child(partial(cameras_between_compilations, asked))
+    name, image = process.run(SIZES[0])
+    process.stop()
+    assert (name, capfd.readouterr().err) == (asked, "")
     assert_box(image, SIZES[0])
 
 

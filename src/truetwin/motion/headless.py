@@ -5,10 +5,12 @@ process gets one try, since PyOpenGL binds to a platform for good and a bad driv
 each back end is tried in a child process, and the first that draws is handed to MuJoCo's renderer.
 """
 
+import atexit
 import importlib
 import os
 import sys
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, partial
@@ -32,6 +34,7 @@ _INSTALL = (
 )
 
 _opening = threading.Lock()
+_renderers: weakref.WeakSet[mujoco.Renderer] = weakref.WeakSet()
 
 
 def open_renderer(model: mujoco.MjModel, height: int, width: int) -> mujoco.Renderer:
@@ -42,12 +45,17 @@ def open_renderer(model: mujoco.MjModel, height: int, width: int) -> mujoco.Rend
     with _opening:
         name = back_end()
         try:
-            return _open(name, model, height, width)
+            renderer = _open(name, model, height, width)
         except Exception as error:
             raise TaskError(
                 f"Cannot render {width}x{height} with {name}: {first_line(error).rstrip('.')}. "
                 f"Try a smaller size, or set MUJOCO_GL={name} before Python starts."
             ) from error
+        _renderers.add(renderer)
+        # Anew, so that it runs before the back end's own clean-up.
+        atexit.unregister(_close_all)
+        atexit.register(_close_all)
+    return renderer
 
 
 @cache
@@ -77,7 +85,7 @@ def _probe(name: str) -> str | None:
     try:
         process.build(partial(_draw, name))
     except Exception as error:
-        return first_line(error).rstrip(".")
+        return first_line(error).split(". ")[0].rstrip(".")
     finally:
         patience.cancel()
         process.kill()
@@ -103,6 +111,12 @@ def _open(name: str, model: mujoco.MjModel, height: int, width: int) -> mujoco.R
         _swapped(model.vis.global_, "offwidth", width),
     ):
         return mujoco.Renderer(model, height, width)
+
+
+def _close_all() -> None:
+    """A renderer that is left to the interpreter's shutdown prints a traceback."""
+    for renderer in list(_renderers):
+        renderer.close()
 
 
 def _context_class(name: str) -> Any:

@@ -68,11 +68,14 @@ def _join(ray: Any, address: str) -> None:
         # Ray would swap a loopback address for the one with a route to a public DNS server.
         constants.ENABLE_RAY_CLUSTER = outward and not is_loopback(address)
         ray.init(address, logging_level=logging.ERROR, log_to_driver=not is_client(address))
-    except Exception as error:
+    except ConnectionError as error:
         raise WorkerError(
             f"Cannot join the cluster at {address}: {first_line(error).rstrip('.')}. Run truetwin "
             "on one of its nodes, with the same Ray and Python, or use a ray:// address."
         ) from error
+    except Exception as error:  # Ray's words on tokens and versions hold the fix, so keep them all.
+        reason = " ".join(str(error).split())
+        raise WorkerError(f"Cannot join the cluster at {address}: {reason}") from error
     finally:
         constants.ENABLE_RAY_CLUSTER = outward
         if handler is not None and threading.current_thread() is threading.main_thread():
