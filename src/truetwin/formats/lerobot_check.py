@@ -48,7 +48,7 @@ class FormatCheck:
 
 
 def check_format(folder: Path) -> FormatCheck:
-    """Check `meta/`, the numbers of every data file, and the header of every video."""
+    """Check `meta/`, the numbers of every data file, and the length of every video."""
     result = FormatCheck()
     try:
         with examining(folder, INFO) as file:
@@ -178,8 +178,7 @@ def _check_video(info: _Info, camera: str, episodes: Sequence[Listed], file: Pat
     for episode in episodes:
         clip = episode.clips[camera]
         start, stop = round(clip.start_s * fps), round(clip.stop_s * fps)
-        # A fragmented MP4 gives no count.
-        there = min(stop, stream.frames or stop) - max(start, 0)
+        there = min(stop, stream.frames) - max(start, 0)
         if there < episode.length:
             raise ValueError(
                 f"it has {max(there, 0)} of the {episode.length} images of episode {episode.number}"

@@ -16,23 +16,23 @@ from truetwin.errors import DatasetError, first_line
 from truetwin.formats.lerobot_schema import CameraFeature
 from truetwin.formats.lerobot_stats import Statistics, image_statistics
 
-# One thread, so that the bytes repeat. Headers in the stream, so that videos of different origins
-# can be joined. The quality is LeRobot's default.
+# One thread, so that the bytes repeat. LeRobot's merge joins videos under the first one's header,
+# so h264 and hevc repeat theirs in the stream. Its own hevc does not, and so needs ours to be the
+# same: the settings there must stay its defaults.
 _ENCODERS = {
     "av1": ("libsvtav1", {"crf": "30", "preset": "12", "svtav1-params": "lp=1"}),
     "h264": ("libx264", {"crf": "23", "preset": "veryfast", "x264-params": "repeat-headers=1"}),
     "hevc": (
         "libx265",
-        {
-            "crf": "23",
-            "preset": "veryfast",
-            "x265-params": "pools=none:frame-threads=1:repeat-headers=1:open-gop=0:log-level=none",
-        },
+        {"crf": "30", "x265-params": "pools=1:frame-threads=1:repeat-headers=1:log-level=none"},
     ),
     "mpeg4": ("mpeg4", {"qmin": "3", "qmax": "3"}),
 }
-# Training reads frames at random, so every other one is a key frame. None is stored out of order.
-_EVERY_ENCODER = {"g": "2", "bf": "0", "threads": "1"}
+# Training reads frames at random, so every other one is a key frame.
+_EVERY_ENCODER = {"g": "2", "threads": "1"}
+# LeRobot's encoders stamp a frame for decoding this many frames before it is shown. Its merge
+# fails on the seam between two videos that differ in this, so ours are stamped the same.
+_DECODING_LEAD = {"h264": 1, "hevc": 2}
 _MP4 = {"fflags": "+bitexact"}
 _SAMPLED_PIXELS = 100  # a side, for the statistics
 
@@ -47,7 +47,7 @@ class Video:
 
 @dataclass(frozen=True)
 class Stream:
-    """What an MP4 file's header says of its video."""
+    """What an MP4 file holds."""
 
     height: int
     width: int
@@ -108,24 +108,32 @@ def join_videos(parts: Iterable[Path | bytes], fps: int, path: Path) -> None:
                 if joined is None:
                     joined = container.add_stream_from_template(stream, opaque=True)
                     joined.bit_rate = 0  # or the first part's would be written in the header
+                start, lead = frame, _DECODING_LEAD.get(_codec(stream), 0)
                 for packet in _packets(stream):
+                    shown = start + round(packet.pts * packet.time_base * fps)
                     packet.stream, packet.time_base = joined, tick
-                    packet.pts, packet.dts, packet.duration = frame, frame, 1
+                    packet.pts, packet.dts, packet.duration = shown, frame - lead, 1
                     container.mux(packet)
                     frame += 1
 
 
 def read_stream(source: Path | bytes) -> Stream:
-    """Read a video's header. Nothing is decoded."""
+    """Describe a video, without decoding it."""
     with _opened(source) as stream:
-        codec, fps = stream.codec_context.codec.canonical_name, float(stream.average_rate or 0)
-        return Stream(stream.height, stream.width, codec, stream.frames, fps)
+        # Counted, because the header of a file that was cut short still gives the full number.
+        frames = sum(not packet.is_corrupt for packet in _packets(stream))
+        fps = float(stream.average_rate or 0)
+        return Stream(stream.height, stream.width, _codec(stream), frames, fps)
 
 
 def read_packets(source: Path | bytes) -> Iterator[bytes]:
     """Yield each frame as it is encoded. Joining videos does not change these."""
     with _opened(source) as stream:
         yield from map(bytes, _packets(stream))
+
+
+def _codec(stream: Any) -> str:
+    return str(stream.codec_context.codec.canonical_name)
 
 
 def _packets(stream: Any) -> Iterator[Any]:

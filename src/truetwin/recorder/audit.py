@@ -53,7 +53,7 @@ class Audit:
 
 def is_recorded(folder: Path) -> bool:
     """Tell whether the recorder has worked in a folder, whatever is left of its files."""
-    names = MANIFEST, JOURNAL, LOCK, ATTACHMENTS, f"{HOME}/lineage"
+    names = MANIFEST, JOURNAL, LOCK, STAGING, ATTACHMENTS, f"{HOME}/lineage"
     return any((folder / name).exists() for name in names)
 
 
