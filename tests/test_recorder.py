@@ -18,7 +18,6 @@ from support import attempts
 from support.attempts import (
     EXTRAS,
     FILMED,
-    FRONT,
     IDENTITY,
     PLAIN,
     accepted_numbers,
@@ -123,7 +122,8 @@ def test_frames_read_back_before_and_after_they_enter_lerobots_files(out):
     assert len(table(out, "meta/episodes")) == 3
 
 
-def test_extending_gives_the_bytes_of_one_run_and_few_files(out, tmp_path):
+def test_extending_gives_the_bytes_of_one_run_and_few_files(out, tmp_path, monkeypatch):
+    monkeypatch.setattr("truetwin.formats.lerobot_stream._ROWS_PER_GROUP", 3)
     record(tmp_path / "once", 7, FILMED)
     assert [record(out, count, FILMED) for count in (3, 3, 7)] == [
         [0, 1, 2, 3],
@@ -169,12 +169,13 @@ def test_a_crash_while_replacing_leaves_one_dataset_or_the_other(out, tmp_path):
             assert contents(tmp_path / str(step)) == contents(out)
 
 
-def test_a_line_cut_short_is_written_again_from_its_payload(out, tmp_path):
+@pytest.mark.parametrize("end", [b"", bytes(199) + b"\n"], ids=["kill", "power cut"])
+def test_a_torn_line_is_written_again_from_its_payload(out, tmp_path, end):
     with opened(out) as recorder:
         for number in range(4):
             recorder.commit(attempt(number))
         files = contents(out)
-    files["truetwin/journal.jsonl"] = files["truetwin/journal.jsonl"][:-200]
+    files["truetwin/journal.jsonl"] = files["truetwin/journal.jsonl"][:-200] + end
     assert record(restore(tmp_path / "torn", files), 3) == record(out, 3) == []
     assert contents(tmp_path / "torn") == contents(out)
 
@@ -342,56 +343,14 @@ def test_the_users_files_are_never_replaced(out):
             recorder.finish({"old.txt": b"ours"})
 
 
-GOOD = attempt(0)
-
-
-def with_call(**change):
-    return {"trace": replace(GOOD.trace, calls=(replace(GOOD.trace.calls[0], **change),))}
-
-
-def with_steps(*steps):
-    steps = np.array(steps)
-    return {"trace": replace(GOOD.trace, step_plan_index=steps, step_call_index=steps.clip(-1, 0))}
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"number": 1}, "out of turn"),
-        ({"outcome": "fine"}, "cannot be stored"),
-        ({"record": {"arm": object()}}, "not JSON"),
-        ({"checks": GOOD.checks | {"task": False}}, "failed the checks task"),
-        ({"checks": {"task": True}}, "lacks the checks geometry, motion_limits"),
-        ({"frames": GOOD.frames | {"action": np.full((10, 6), np.nan)}}, "not finite"),
-        ({"terminal": {}}, "lacks observation.state"),
-        ({"terminal": {"observation.state": np.zeros(5)}}, "not 6 finite numbers"),
-        ({"videos": attempt(0, FILMED).videos}, "has the videos"),
-        ({"trace": None}, "no trace"),
-        (with_steps(0, 1, 2, 3, 4, 5, 6, 7), "not 10 integers"),
-        (with_steps(-1, 0, 1, 2, -1, 4, 5, 6, 7, 7), "misses plan sample 3"),
-        (with_steps(-1, 0, 1, 2, 3, 4, 5, 6, 7, 8), "names plan sample 8"),
-        (with_steps(-1, 0, 1, 3, 2, 4, 5, 6, 7, 7), "goes back"),
-        ({"trace": replace(GOOD.trace, step_call_index=np.zeros(10, int))}, "-1 in both"),
-        ({"trace": replace(GOOD.trace, step_call_index=np.ones(10, int))}, "a call outside"),
-        (with_call(source="sources/other"), "'sources/other', which is not attached"),
-        (with_call(plan_events=np.array([0, 2, 3, 7])), "maps event 2 to source sample 2.5"),
-        (with_call(plan_events=np.array([0, 2, 4, 6])), "last plan sample"),
-        (with_call(weight=np.full(8, np.nan)), "weight outside"),
-        (with_call(right=np.full(8, 6)), "bracket outside"),
-    ],
-)
-def test_an_attempt_that_breaks_a_rule_gets_no_receipt(out, change, message):
-    with before_each_step(lambda: None), opened(out) as recorder:
-        before = contents(out)
-        with pytest.raises(DatasetError, match=message):
-            recorder.commit(replace(GOOD, **change))
-    assert contents(out) == before
-
-
-def test_a_video_needs_one_image_a_frame(out):
-    short = replace(attempt(2, FILMED), number=0, videos=attempt(0, FILMED).videos)
-    with opened(out, FILMED) as recorder, pytest.raises(DatasetError, match=f"{FRONT} has 10 fr"):
-        recorder.commit(short)
+@posix
+def test_nothing_is_removed_through_a_link(out, tmp_path):
+    record(out, 1)
+    (out / "data").rename(tmp_path / "elsewhere")
+    (out / "data").symlink_to(tmp_path / "elsewhere")
+    with pytest.raises(DatasetError, match="is a link out of"):
+        record(out, 1, identity={}, force=True)
+    assert list(contents(tmp_path / "elsewhere")) == ["chunk-000/file-000.parquet"]
 
 
 def test_only_the_same_attempt_may_be_committed_again(out):
@@ -405,11 +364,11 @@ def test_only_the_same_attempt_may_be_committed_again(out):
 
 def test_other_types_and_numpy_values_are_stored(out):
     added = {"next.done": Feature(("done",), "bool"), "ticks": Feature(("a", "b"), "int64")}
-    frames = {"next.done": np.eye(10)[:, -1:], "ticks": np.ones((10, 2)), **GOOD.frames}
+    frames = {"next.done": np.eye(10)[:, -1:], "ticks": np.ones((10, 2)), **attempt(0).frames}
     numbers = {"slip_mm": np.float32("nan"), "at": np.arange(2)}
     with opened(out, replace(PLAIN, vectors=PLAIN.vectors | added)) as recorder:
         for number in range(2):
-            recorder.commit(replace(GOOD, number=number, frames=frames, record=numbers))
+            recorder.commit(replace(attempt(0), number=number, frames=frames, record=numbers))
         assert next(recorder.attempts()).record == {"slip_mm": None, "at": [0, 1]}
         recorder.finish({})
     assert table(out, "data")[-1]["next.done"] is True

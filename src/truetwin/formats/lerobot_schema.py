@@ -160,7 +160,7 @@ def read_info(file: Path) -> dict[str, Any]:
         shape = entry.get("shape") if isinstance(entry, dict) else None
         sized = isinstance(shape, list) and all(isinstance(n, int) and n > 0 for n in shape)
         if not sized or not isinstance(entry.get("dtype"), str):
-            raise DatasetError(f'{file} is damaged: {key!r} lacks a dtype or a shape of integers.')
+            raise DatasetError(f"{file} is damaged: {key!r} lacks a dtype or a shape of integers.")
     return info
 
 

@@ -3,7 +3,7 @@
 The bytes depend on the episodes alone, not on the batches in which they were added.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -18,6 +18,8 @@ from truetwin.formats import lerobot_tables as tables
 from truetwin.formats.lerobot_schema import INFO, MAX_META_BYTES, Schema
 from truetwin.formats.lerobot_stats import Statistics, pooled, statistics_of
 from truetwin.formats.video import join_videos
+
+_ROWS_PER_GROUP = 500
 
 
 @dataclass(frozen=True)
@@ -102,17 +104,31 @@ def append_episodes(
 
 def read_episodes(file: Path, start: int = 0) -> Iterator[tables.Columns]:
     """Yield the episodes of a data file that was written here, from its `start`-th on."""
-    with pq.ParquetFile(file) as parquet:
+    return map(tables.columns_of, row_groups(file, start))
+
+
+def row_groups(file: Path, start: int = 0) -> Iterator[pa.Table]:
+    """Yield a Parquet file in pieces. Without threads, each of which would keep its own memory."""
+    with pq.ParquetFile(file, pre_buffer=False) as parquet:
         for group in range(start, parquet.num_row_groups):
-            yield tables.columns_of(parquet.read_row_group(group, use_threads=False))
+            yield parquet.read_row_group(group, use_threads=False)
 
 
 def extend_table(files: Files, name: str, table: pa.Table, exists: bool) -> None:
-    """Write a Parquet file of one row group anew, with more rows."""
-    if exists:
-        with pq.ParquetFile(files.old(name)) as parquet:
-            table = pa.concat_tables([parquet.read(use_threads=False).cast(table.schema), table])
-    tables.write_parquet(files.new(name), [table.combine_chunks()], use_dictionary=False)
+    """Write a Parquet file anew, with more rows."""
+    old = (part.cast(table.schema) for part in row_groups(files.old(name))) if exists else ()
+    tables.write_parquet(files.new(name), _regrouped(chain(old, [table])), use_dictionary=False)
+
+
+def _regrouped(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    rest = None
+    for part in parts:
+        rest = pa.concat_tables([rest, part]).combine_chunks() if rest else part
+        while len(rest) >= _ROWS_PER_GROUP:
+            yield rest[:_ROWS_PER_GROUP]
+            rest = rest[_ROWS_PER_GROUP:]
+    if rest:
+        yield rest
 
 
 def _append_rows(files: Files, filing: Filing, first: int, rows: list[dict[str, Any]]) -> None:

@@ -85,11 +85,10 @@ class Journal:
         if (self.sha256, self.attempts, self.episodes) != expected:
             raise DatasetError(f"{self._file} is not the journal that the manifest describes.")
         for line in lines:
-            # Only a line that lacks its end can be one that a crash cut short.
-            torn = not line.endswith(b"\n") and len(line) < MAX_LINE_BYTES
             if manifest.finished:
                 raise DatasetError(f"{self._file} has grown since the dataset was finished.")
-            if not torn:
+            # A kill leaves a line without its end; a power cut may leave zeros in it too.
+            if line.endswith(b"\n") and b"\0" not in line:
                 self._count(self._entry(line, self.attempts), line, waiting=True)
 
     def _lines(self) -> Iterator[bytes]:

@@ -2,15 +2,16 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from truetwin import storage
 from truetwin.arrays import Floats
+from truetwin.formats.lerobot_stream import row_groups
 from truetwin.recorder.attempt import Call, Trace
 
 Lineage = dict[str, Any]
@@ -82,7 +83,5 @@ def lineage_table(rows: Sequence[Lineage]) -> pa.Table:
 
 def read_lineage(file: Path, start: int = 0) -> Iterator[Lineage]:
     """Yield the rows of a file, from its `start`-th on."""
-    with pq.ParquetFile(file) as parquet:
-        table = parquet.read(use_threads=False)
-    for row in range(start, table.num_rows):
-        yield table.slice(row, 1).to_pylist()[0]
+    rows = (group.slice(k, 1) for group in row_groups(file) for k in range(len(group)))
+    return (row.to_pylist()[0] for row in islice(rows, start, None))

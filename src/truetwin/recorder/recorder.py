@@ -6,6 +6,7 @@ and the payloads are removed. Opening the dataset carries on from whichever step
 """
 
 import json
+import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -258,7 +259,8 @@ def _writing(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else first_line(error)
         raise OutputError(
-            f"Cannot write {folder}: {error.strerror or first_line(error)}. What is confirmed is"
-            " safe. Remove the cause, and run the same command to carry on."
+            f"Cannot write {folder}: {cause}. What is confirmed is safe. Remove the cause, and run"
+            " the same command to carry on."
         ) from error

@@ -84,6 +84,11 @@ def complete(folder: Path) -> None:
         plan = disk.unseal(_Plan, storage.read_bytes(file, MAX_BYTES, DatasetError))
         if plan is None:
             raise DatasetError(f"{file} is damaged, so {folder} cannot be resumed. Record anew.")
+        for parent in {(folder / name).parent for name in (*plan.move, *plan.remove)}:
+            if not parent.resolve().is_relative_to(folder.resolve()):
+                raise DatasetError(
+                    f"{parent} is a link out of {folder}. Put the folder itself there."
+                )
         for name in plan.move:
             if (folder / _DRAFTS / name).exists():
                 disk.move(folder / _DRAFTS / name, folder / name)
