@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from truetwin.twin.environment import TwinEnv
     from truetwin.twin.store import load_twin
     from truetwin.twin.twin import Twin
+    from truetwin.workflows.annotate import annotate
     from truetwin.workflows.compare import compare
     from truetwin.workflows.compensate import compensate
     from truetwin.workflows.demo import demo
+    from truetwin.workflows.expand import expand
     from truetwin.workflows.export import export
     from truetwin.workflows.fit import fit
     from truetwin.workflows.forecast import forecast_tables
@@ -40,9 +42,11 @@ __all__ = [
     "TruetwinError",
     "Twin",
     "TwinEnv",
+    "annotate",
     "compare",
     "compensate",
     "demo",
+    "expand",
     "export",
     "fit",
     "forecast_tables",

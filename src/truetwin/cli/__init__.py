@@ -8,9 +8,11 @@ import typer
 
 import truetwin
 from truetwin.cli import (
+    annotate,
     compare,
     compensate,
     demo,
+    expand,
     export,
     fit,
     forecast,
@@ -44,6 +46,8 @@ for _command in (
     score.score,
     compensate.compensate,
     grade.grade,
+    annotate.annotate,
+    expand.expand,
     verify.verify,
 ):
     app.command()(_command)

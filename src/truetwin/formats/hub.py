@@ -33,10 +33,7 @@ def is_address(location: str) -> bool:
 
 def read_hub(address: str, options: ReadOptions) -> RawLog:
     """Fetch a dataset's description and tables into the Hub's cache, and read them."""
-    match = _ADDRESS.fullmatch(unquote(address))
-    if match is None or ".." in match[0]:
-        raise _malformed(address)
-    folder, findings = _fetch(address, match["repo"], match["revision"])
+    folder, findings = fetch(address)
 
     def addressed(text: str) -> str:
         return text.replace(str(folder), address.rstrip("/"))
@@ -54,6 +51,14 @@ def read_hub(address: str, options: ReadOptions) -> RawLog:
         findings=(*findings, *map(shown, log.findings)),
         skipped={number: shown(finding) for number, finding in log.skipped.items()},
     )
+
+
+def fetch(address: str) -> tuple[Path, list[Finding]]:
+    """Return the folder in the Hub's cache that has the dataset's description and tables."""
+    match = _ADDRESS.fullmatch(unquote(address))
+    if match is None or ".." in match[0]:
+        raise _malformed(address)
+    return _fetch(address, match["repo"], match["revision"])
 
 
 def _fetch(address: str, repo: str, revision: str | None) -> tuple[Path, list[Finding]]:

@@ -53,10 +53,13 @@ class Belief:
 
     def draws(self, count: int, rng: np.random.Generator) -> Floats:
         """Return (count, parameters) values."""
-        variances, axes = np.linalg.eigh(self.covariance)
+        return self._values(rng.standard_normal((count, len(self._root))) @ self._root)
+
+    @cached_property
+    def _root(self) -> Floats:
         # The symmetric root is the same on every machine, though eigenvectors' signs are not.
-        root = (axes * np.sqrt(np.maximum(variances, 0))) @ axes.T
-        return self._values(rng.standard_normal((count, len(root))) @ root)
+        variances, axes = np.linalg.eigh(self.covariance)
+        return np.asarray((axes * np.sqrt(np.maximum(variances, 0))) @ axes.T)
 
     def _values(self, offsets: Floats) -> Floats:
         centre = self.space.coordinates(self.best)

@@ -1,13 +1,17 @@
 """Judge one pick and place from measured states."""
 
+import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
+from pydantic import PositiveFloat
 
 from truetwin.arrays import Floats
 from truetwin.motion.poses import angle_of, inverse, tilt_of, wrapped, yaw_of
 from truetwin.twin.scores import Record
+
+PHASES = ("approach", "close", "lift", "transport", "lower", "release", "retract")
 
 _TOPPLED_DEG = 20.0
 
@@ -15,14 +19,14 @@ _TOPPLED_DEG = 20.0
 class Acceptance(Record):
     """The limits. Their defaults are those of EmbodiChain's tabletop collection."""
 
-    lift_m: float = 0.03
-    slip_m: float = 0.015
-    slip_deg: float = 8.0
-    placement_xy_m: float = 0.025
-    placement_height_m: float = 0.01
-    placement_yaw_deg: float | None = None
-    drift_m: float = 0.003
-    contact_depth_m: float = 0.002
+    lift_m: PositiveFloat = 0.03
+    slip_m: PositiveFloat = 0.015
+    slip_deg: PositiveFloat = 8.0
+    placement_xy_m: PositiveFloat = 0.025
+    placement_height_m: PositiveFloat = 0.01
+    placement_yaw_deg: PositiveFloat | None = None
+    drift_m: PositiveFloat = 0.003
+    contact_depth_m: PositiveFloat = 0.002
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,10 @@ class Events:
     release: int
     retract: int
     end: int
+
+    def phases(self) -> dict[str, tuple[int, int]]:
+        """Return each phase's first sample, and the next one's. The last runs to `end`."""
+        return dict(zip(PHASES, itertools.pairwise(astuple(self)), strict=True))
 
 
 def judge_move(

@@ -44,7 +44,8 @@ def execute(
     arm, data = CompiledTwin(model, twin, scene.steps_a_command), mujoco.MjData(model)
     scene.arrange(data, arrangement)
     data.qpos = scene.qpos(start[None], arrangement.objects[None])[0]
-    readings, qpos = [start - twin.zeros], [data.qpos.copy()]
+    readings: list[Floats] = [start - twin.zeros]
+    qpos = [data.qpos.copy()]
     with no_log_file():
         for command in commands:
             readings.append(arm.hold(data, command))

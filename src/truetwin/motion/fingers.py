@@ -52,7 +52,9 @@ def find_fingers(robot: Robot) -> Fingers:
         )
     wrist = robot.joint_ids[robot.arm_joints][-1]
     hand = int(model.jnt_bodyid[wrist])
-    beyond = [b for b in range(model.nbody) if hand in ancestry(model, b) and solid_geoms(model, [b])]
+    beyond = [
+        b for b in range(model.nbody) if hand in ancestry(model, b) and solid_geoms(model, [b])
+    ]
     fixed = [body for body in beyond if model.body_weldid[body] == hand]
 
     def centres(position: Floats) -> dict[int, Floats]:
@@ -77,9 +79,11 @@ def find_fingers(robot: Robot) -> Fingers:
         )
     ahead = _unit(np.mean([shut[body] for body in moves], axis=0) - anchor)
     ahead = axis * np.sign(axis @ ahead) if abs(axis @ ahead) > _ALONG_THE_WRIST else ahead
-    across = next(iter(moves.values()))
-    across = _unit(across - ahead * (ahead @ across))
-    near, far = (tuple(b for b, way in moves.items() if sign * way @ across > 0) for sign in (-1, 1))
+    stroke = next(iter(moves.values()))
+    across = _unit(stroke - ahead * (ahead @ stroke))
+    near, far = (
+        tuple(b for b, way in moves.items() if sign * way @ across > 0) for sign in (-1, 1)
+    )
     if not near and not fixed:
         raise RobotError(f"{robot.name} has only one finger with a collision shape.")
     axes = np.column_stack([across, np.cross(-ahead, across), -ahead])
@@ -108,7 +112,9 @@ def for_grasping(robot: Robot) -> Robot:
         turn, solids = data.xmat[body].reshape(3, 3), solid_geoms(model, [body])
         quat = np.empty(4)
         mujoco.mju_mat2Quat(quat, (turn.T @ fingers.axes).ravel())
-        for low, high in _slabs(np.vstack([_surface(model, data, g) for g in solids]) @ fingers.axes):
+        for low, high in _slabs(
+            np.vstack([_surface(model, data, g) for g in solids]) @ fingers.axes
+        ):
             box = bodies[body].add_geom(type=mujoco.mjtGeom.mjGEOM_BOX, quat=quat, mass=0, group=3)
             box.size = np.maximum(high - low, 1e-3) / 2
             box.pos = turn.T @ (fingers.axes @ (low + high) / 2 - data.xpos[body])

@@ -37,7 +37,8 @@ class Gripper:
             for pad, inward in zip(pads, (1, -1), strict=True)
         ]
         between = np.mean(
-            [outline(model, shut, [pad])[edge] for pad, edge in zip(pads, edges, strict=True)], (0, 1)
+            [outline(model, shut, [pad])[edge] for pad, edge in zip(pads, edges, strict=True)],
+            (0, 1),
         )
         T_world_tool = pose_of(fingers.axes, between)
         T_world_hand = pose_of(shut.xmat[fingers.hand].reshape(3, 3), shut.xpos[fingers.hand])
@@ -84,7 +85,7 @@ class Gripper:
 
     def lowest_m(self, T_world_tool: Floats, opening: float) -> float:
         """Return the height of the gripper's lowest point."""
-        return float(apply(T_world_tool, self.corners_m(opening))[:, 2].min())
+        return float(apply(T_world_tool, self.corners_m(opening))[..., 2].min())
 
     def poses(self, path: Floats) -> Floats:
         """Return the tool frame in the world for (samples, robot's joints)."""

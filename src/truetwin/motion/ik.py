@@ -19,8 +19,8 @@ from truetwin.motion.poses import turn_of
 
 _TENSION_S, _SMOOTHNESS_S2 = 0.1, 0.03
 _AT_LIMIT, _AT_FLOOR = 300.0, 500.0  # weights, a radian and a metre
-_LONGEST_STEP, _SETTLED = 0.3, 2e-3  # rad
-_DAMPING = 1.0
+_LONGEST_STEP, _SETTLED = 0.3, 0.012  # rad; after a step that short, about 0.05 mm is amiss
+_NEAR_LIMIT, _NEAR_FLOOR_M = 0.01, 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +33,16 @@ class Goals:
     floor_m: Floats  # (samples,) the tool stays above it
     low: Floats  # (samples, joints)
     high: Floats
+
+    def at(self, clock: Floats, poses: Floats) -> "Goals":
+        """Return the same demands at fractional samples, with new poses."""
+        before, after = np.floor(clock).astype(int), np.ceil(clock).astype(int)
+        weights, stiffness, floor_m, low = (
+            np.minimum(own[before], own[after])
+            for own in (self.weights, self.stiffness, self.floor_m, self.low)
+        )
+        high = np.maximum(self.high[before], self.high[after])
+        return Goals(poses, weights, stiffness, floor_m, low, high)
 
 
 def solve_path(
@@ -50,16 +60,23 @@ def solve_path(
     springs[0] += goals.stiffness**2
     rows, columns = np.tril_indices(joints)
     to_goal = goals.poses[:, :3, :3].mT
+    on_floor, at_limit = np.full(samples, start is not None), np.zeros(guide.shape, bool)
     for _ in range(iterations):
         poses, jacobian = kinematics.linearised(path)
         error = np.hstack(
             [poses[:, :3, 3] - goals.poses[:, :3, 3], turn_of(to_goal @ poses[:, :3, :3])]
         )
-        sunk_m = np.minimum(poses[:, 2, 3] - goals.floor_m, 0.0)
-        weights = np.column_stack([goals.weights, _AT_FLOOR * (sunk_m < 0)])
+        # A bound keeps its hold while the path is near it, or the steps would bounce off it.
+        above_m, inside = (
+            poses[:, 2, 3] - goals.floor_m,
+            np.minimum(path - goals.low, goals.high - path),
+        )
+        on_floor = above_m < np.where(on_floor, _NEAR_FLOOR_M, 0.0)
+        at_limit = inside < np.where(at_limit, _NEAR_LIMIT, 0.0)
+        weights = np.column_stack([goals.weights, _AT_FLOOR * on_floor])
         slopes = np.concatenate([jacobian[:, :3], to_goal @ jacobian[:, 3:], jacobian[:, 2:3]], 1)
         slopes *= weights[:, :, None]
-        residuals = weights * np.column_stack([error, sunk_m])
+        residuals = weights * np.column_stack([error, np.minimum(above_m, 0.0)])
         beyond = path - np.clip(path, goals.low, goals.high)
 
         gradient = (residuals[:, None] @ slopes)[:, 0] + _AT_LIMIT**2 * beyond
@@ -68,7 +85,7 @@ def solve_path(
         band[rows - columns, :, columns] = (slopes.mT @ slopes)[:, rows, columns].T
         band[::joints] += springs[:, :, None]
         # Near full stretch the linear model is poor, in proportion to what is still amiss.
-        band[0] += _AT_LIMIT**2 * (beyond != 0) + _DAMPING * _curvature(residuals, weights)
+        band[0] += _AT_LIMIT**2 * at_limit + _curvature(residuals, weights)
         step = solveh_banded(
             band.reshape(len(band), -1), -gradient.ravel(), lower=True, check_finite=False
         ).reshape(samples, joints)

@@ -29,7 +29,7 @@ class Kinematics:
         return np.asarray(self._link_poses(path)[-1] @ self._T_last_frame)
 
     def linearised(self, path: Floats) -> tuple[Floats, Floats]:
-        """Return the poses, and (samples, 6, joints): linear, then angular velocity in the world."""
+        """Return the poses, and the world's Jacobians, (samples, 6, joints), linear part first."""
         links = self._link_poses(path)
         poses = links[-1] @ self._T_last_frame
         axes = links[:, :, :3, 2]

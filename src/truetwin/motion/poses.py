@@ -68,19 +68,24 @@ def angle_of(rotation: Floats) -> Floats:
 
 
 def to_vectors(poses: Floats) -> Floats:
-    """Return (poses, 7): the position, then the quaternion as w, x, y, z."""
-    from scipy.spatial.transform import Rotation
-
-    turns = Rotation.from_matrix(poses[:, :3, :3])
-    return np.hstack([poses[:, :3, 3], turns.as_quat(canonical=True, scalar_first=True)])
+    """Return (poses, 7): the position, then the quaternion as w, x, y, z, with w not negative."""
+    rotation = poses[:, :3, :3]
+    trace = np.trace(rotation, axis1=1, axis2=2)
+    # This is 4 q qᵀ. Its largest row gives q with the least rounding.
+    outer = np.empty((len(poses), 4, 4))
+    outer[:, 1:, 1:] = rotation + rotation.mT + (1 - trace)[:, None, None] * np.eye(3)
+    outer[:, 0, 1:] = outer[:, 1:, 0] = (rotation - rotation.mT)[:, [2, 0, 1], [1, 2, 0]]
+    outer[:, 0, 0] = 1 + trace
+    quat = outer[np.arange(len(poses)), np.argmax(np.diagonal(outer, 0, 1, 2), axis=1)]
+    quat /= np.copysign(np.linalg.norm(quat, axis=1), quat[:, 0])[:, None]
+    return np.hstack([poses[:, :3, 3], quat])
 
 
 def from_vectors(vectors: Floats) -> Floats:
     """Reverse `to_vectors`."""
-    from scipy.spatial.transform import Rotation
-
+    sine = np.maximum(np.linalg.norm(vectors[:, 4:], axis=1, keepdims=True), 1e-12)
     return pose_of(
-        Rotation.from_quat(vectors[:, 3:], scalar_first=True).as_matrix(), vectors[:, :3]
+        turned(vectors[:, 4:] * 2 * np.arctan2(sine, vectors[:, 3:4]) / sine), vectors[:, :3]
     )
 
 

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import CubicSpline
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d, spline_filter1d
 
 from truetwin.arrays import Floats
 from truetwin.motion.poses import ease
 
 _RAMP_S = 0.15  # over which the pace changes
 _ROUNDS, _HEADROOM = 5, 1.08
+_FINE = 8
 _SLOWEST = 6.0  # times a phase's own length
 
 
@@ -34,9 +34,13 @@ class MotionLimits:
 
 
 def resample(path: Floats, clock: Floats) -> Floats:
-    """Read a path at fractional samples. Whole samples come back exactly."""
-    smooth = CubicSpline(np.arange(len(path)), path)(clock)
-    return np.where((clock % 1 == 0)[:, None], path[clock.astype(int)], smooth)
+    """Read a path's cubic spline at fractional samples. Whole samples come back exactly."""
+    knots = np.pad(spline_filter1d(path, axis=0, mode="mirror"), ((1, 2), (0, 0)), "reflect")
+    whole, part = clock.astype(int), clock[:, None] % 1
+    rest = 1 - part
+    shares = rest**3, 4 - 3 * part**2 * (2 - part), 4 - 3 * rest**2 * (2 - rest), part**3
+    smooth = sum(share * knots[whole + k] for k, share in enumerate(shares)) / 6
+    return np.where(part == 0, path[whole], smooth)
 
 
 def retime(
@@ -81,10 +85,13 @@ def _clock(slowness: Floats, freedom: Floats, stretches: Mapping[tuple[int, int]
         if not free.any() or (own == 1).all():
             continue
         intervals = max(math.ceil(own.sum() - 1e-9), 3)
-        ends = np.cumsum(np.append(0, own + (intervals - own.sum()) * free / free.sum()))
-        # Interpolated smoothly, since a kink in the clock is a jolt in the path.
-        inner = CubicSpline(ends, np.arange(first, last + 1))(np.arange(2, intervals - 1))
-        inner = np.maximum.accumulate(np.clip(inner, first + 1, last - 1))
+        own = own + (intervals - own.sum()) * free / free.sum()
+        # The pace changes within each interval too, since a kink in the clock jolts the path.
+        fine = np.arange((last - first) * _FINE + 1) / _FINE
+        pace = np.interp(fine[1:] - 0.5 / _FINE, np.arange(1, len(own) - 1) + 0.5, own[1:-1])
+        ends = np.cumsum(np.append(0, pace[_FINE:-_FINE]))
+        ends *= (intervals - 2) / ends[-1]
+        inner = np.interp(np.arange(1, intervals - 2), ends, first + fine[_FINE:-_FINE])
         parts += [np.arange(done, first + 2), inner]
         done = last - 1
     return np.concatenate([*parts, np.arange(done, len(slowness) + 1)]).astype(float)

@@ -22,7 +22,7 @@ def solid_geoms(model: mujoco.MjModel, bodies: Collection[int]) -> list[int]:
 
 def is_box(model: mujoco.MjModel, geom: int) -> bool:
     """Tell whether a geom is a box."""
-    return int(model.geom_type[geom]) == _GEOM.mjGEOM_BOX
+    return bool(int(model.geom_type[geom]) == _GEOM.mjGEOM_BOX)
 
 
 def outline(model: mujoco.MjModel, data: mujoco.MjData, geoms: Iterable[int]) -> Floats:

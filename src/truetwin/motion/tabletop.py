@@ -24,11 +24,12 @@ SUPPORT = "support"
 STAND_MARGIN_M = 0.02  # around an object
 
 _GEOM = mujoco.mjtGeom
-_PREFIX = "scene:"  # keeps the scene's names apart from the robot's
+PREFIX = "scene:"  # keeps the scene's names apart from the robot's
 _STAND_DEPTH_M = 1.0
 _TWIST_M = 0.002  # the radius of a contact's patch, for friction against turning
 # At MuJoCo's default softness, a gripper sinks millimetres into a light object.
-_FIRM_SOLIMP = (0.99, 0.999, 0.0005, 0.5, 2.0)
+# But a contact that is hard from its first touch bounces, so it hardens with depth.
+_FIRM_SOLIMP = (0.85, 0.998, 0.0007, 0.5, 2.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +102,7 @@ class Tabletop:
         self.solid_model = model = compile_spec(spec, "the scene")
         for geom in spec.geoms:
             if geom.contype or geom.conaffinity:
-                of_arm = not geom.parent.name.startswith(_PREFIX)
+                of_arm = not geom.parent.name.startswith(PREFIX)
                 geom.contype, geom.conaffinity = (1, 2) if of_arm else (2, 3)
         self.model = compile_spec(spec, "the scene")
 
@@ -124,10 +125,10 @@ class Tabletop:
         for geom in spec.geoms:
             geom.margin = geom.gap = geom.priority = 0
 
-        table = spec.worldbody.add_body(name=f"{_PREFIX}table", mocap=True)
+        table = spec.worldbody.add_body(name=f"{PREFIX}table", mocap=True)
         table.add_geom(name=table.name, type=_GEOM.mjGEOM_PLANE, size=[0, 0, 1])
         for k in range(self._stands):
-            stand = spec.worldbody.add_body(name=f"{_PREFIX}stand {k}", mocap=True)
+            stand = spec.worldbody.add_body(name=f"{PREFIX}stand {k}", mocap=True)
             half_m = [*self.stand_half_m, _STAND_DEPTH_M / 2]
             stand.add_geom(name=stand.name, type=_GEOM.mjGEOM_BOX, size=half_m).pos[2] = -half_m[2]
         for obstacle in self.obstacles:
@@ -136,7 +137,7 @@ class Tabletop:
         for item, mass_kg in zip(self.items, self.masses_kg, strict=True):
             _add_loose(spec, item, mass_kg)
         for geom in spec.geoms:
-            if geom.parent.name.startswith(_PREFIX) and (geom.contype or geom.conaffinity):
+            if geom.parent.name.startswith(PREFIX) and (geom.contype or geom.conaffinity):
                 geom.contype = geom.conaffinity = 2**31 - 1
                 geom.solref, geom.solimp = (2 * option.timestep, 1), _FIRM_SOLIMP
                 geom.priority, geom.margin, geom.gap = geom.priority + 1, 0, 0
@@ -144,9 +145,10 @@ class Tabletop:
 
     def arrange(self, data: mujoco.MjData, arrangement: Arrangement) -> None:
         """Set the table and the stands. The objects' poses are part of `qpos`."""
-        first = self.model.body(f"{_PREFIX}table").mocapid[0]
+        first = self.model.body(f"{PREFIX}table").mocapid[0]
         data.mocap_pos[first] = 0, 0, arrangement.table_m
-        data.mocap_pos[first + 1 :] = 0, 0, arrangement.table_m - 1  # Unused ones sink from sight.
+        # Unused stands sink from sight.
+        data.mocap_pos[first + 1 :][: self._stands] = 0, 0, arrangement.table_m - 1
         for k, pose in enumerate(arrangement.stands, first + 1):
             data.mocap_pos[k], data.mocap_quat[k] = np.split(to_vectors(pose[None])[0], [3])
 
@@ -169,13 +171,13 @@ class Tabletop:
 
     def _tree(self, name: str) -> list[int]:
         model = self.solid_model
-        root = model.body(_PREFIX + name).id
+        root = model.body(PREFIX + name).id
         return [body for body in range(root, model.nbody) if root in ancestry(model, body)]
 
 
 def _add(spec: mujoco.MjSpec, name: str, shape: Shape) -> Any:
     """Add a rigid body of this shape, and return it."""
-    body = spec.worldbody.add_body(name=_PREFIX + name)
+    body = spec.worldbody.add_body(name=PREFIX + name)
     if shape.scenery is None:
         half_m = np.pad(np.divide(shape.size_m, 2), (0, 3 - len(shape.size_m)))
         kind = _GEOM.mjGEOM_BOX if shape.kind == "box" else _GEOM.mjGEOM_CYLINDER

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import Any
 
 import mujoco
 import numpy as np
@@ -31,13 +32,14 @@ class CompiledTwin(AttachedTwin):
         super().__init__(model, robot, effects, twin.limits, twin.step_s)
         assert np.array_equal(self._dofs, robot.dof_ids)
         settings = to_settings(effects, robot)
-        self._evaluate = _compiled(robot, tuple(settings), self._step_s, twin.step_s)
-        self._parameters = Layout(tuple(settings)).pack(settings, 1, np.float64)[0]
+        sites: Any = tuple(settings)  # mypy does not know that classes can be hashed.
+        self._evaluate = _compiled(robot, sites, self._step_s, twin.step_s)
+        self._parameters = Layout(sites).pack(settings, 1, np.float64)[0]
         self._steps = steps_a_command
         self._sent = np.empty((int(max(self._delay_steps)) + 2 + self._steps, len(self._drives)))
 
         # The compiled function reads all of one array, and overwrites its first part.
-        sizes = _sizes(robot, tuple(settings))
+        sizes = _sizes(robot, sites)
         self._all = np.zeros(sum(sizes))
         self._parts = np.split(self._all, np.cumsum(sizes)[:-1])
         self._written = self._all[: sum(sizes[:5])].reshape(1, -1, 1)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
+import cloudpickle
 import numpy as np
 
 from truetwin import storage
@@ -28,6 +29,7 @@ def load_mechanisms(files: MechanismFiles) -> list[AnyMechanism]:
         source = storage.read_bytes(file, storage.MIB, TwinError)
         module = ModuleType(f"truetwin_mechanism_{storage.digest(source)[:16]}")
         sys.modules[module.__name__] = module
+        cloudpickle.register_pickle_by_value(module)  # Workers cannot import it.
         try:
             exec(compile(source, file, "exec"), vars(module))
             mechanisms = declared_in(module)

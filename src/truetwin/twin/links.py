@@ -1,6 +1,7 @@
 """A robot's mass and geometry as one rigid link for each driven joint."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import mujoco
@@ -105,6 +106,7 @@ def link_of_bodies(model: mujoco.MjModel, joint_ids: list[int]) -> list[int]:
     return owner
 
 
+@lru_cache(maxsize=8)
 def build_tree(robot: Robot) -> Tree:
     """Read the links from the compiled model. Joints that are not driven count as locked."""
     model, joint_ids = robot.model, robot.joint_ids.tolist()

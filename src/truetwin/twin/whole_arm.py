@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
 
 import mujoco
 import numpy as np
@@ -30,7 +31,6 @@ class WholeArm:
         if self._tools:
             # A controller compensates the model that it was given, not the corrected one.
             self._nominal = copy.copy(model)
-            self._at_rest = mujoco.MjData(self._nominal)
         for body, link in enumerate(link_of_bodies(model, joints)):
             if link >= 0:
                 model.body_mass[body] *= drives[link].link_mass
@@ -65,6 +65,10 @@ class WholeArm:
                 loaded = self._bare[k] + Inertia.point(payloads_kg[k], self._points_m[k])
                 _set_inertia(self._model, self._bodies[k], loaded)
 
+    @cached_property
+    def _at_rest(self) -> mujoco.MjData:
+        return mujoco.MjData(self._nominal)
+
     def _views(self, data: mujoco.MjData) -> list[Arm]:
         model, rest = self._nominal, self._at_rest
         rest.qpos, rest.mocap_pos, rest.mocap_quat = data.qpos, data.mocap_pos, data.mocap_quat
@@ -81,6 +85,7 @@ class WholeArm:
         return arms
 
 
+@lru_cache(maxsize=8)
 def _tool_in_body(robot: Robot, tool: int, link: int) -> Floats:
     """Return the tool point in its joint's body, because the user's scene may lack the site."""
     data = mujoco.MjData(robot.model)

@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.arrays import Bools, Floats
 from truetwin.logs.ranges import calibrated_ranges
 from truetwin.logs.recording import Channel, Episode
 from truetwin.twin.compensation.response import Filters, Response
 from truetwin.twin.effect import to_settings
 from truetwin.twin.export.native import native_joints
+from truetwin.twin.kernel.engine import Candidates
 from truetwin.twin.timeline import Timeline
 from truetwin.twin.twin import Twin
 
@@ -19,7 +20,7 @@ _LARGEST_CORRECTION = (
     0.35  # of a joint's travel; where the arm cannot follow, more would only wind up
 )
 _FIRST_CORRECTION, _RAMP_PER_S = 0.06, 1.5  # likewise
-_ITERATIONS = 40
+_ITERATIONS, _FOR_ONE_DRAW = 40, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,13 +64,18 @@ class Learner:
         )
 
     def run(
-        self, time_s: Floats, command: Floats, start: Floats, velocity: Floats, fresh: bool = False
+        self,
+        time_s: Floats,
+        command: Floats,
+        start: Floats,
+        velocity: Floats,
+        arms: Candidates | None = None,
     ) -> Floats:
         """Return the readings, (frames, joints, draws). A draw that diverges stays at the start."""
         simulator = self._twin.simulator
         timeline = Timeline.of(Episode("", time_s, start[None], time_s, command), self._twin.step_s)
         inputs = simulator.prepare(replace(timeline, start_velocity=velocity))
-        readings = simulator.kernel.rollout(self._fresh if fresh else self._taught, inputs)
+        readings = simulator.kernel.rollout(arms or self._taught, inputs)
         return np.where(np.abs(readings) < 1e3, readings, start[:, None])
 
     def improved(self, command: Floats, error: Floats, path: Floats, filters: Filters) -> Floats:
@@ -80,16 +86,27 @@ class Learner:
 
     def solve(self, time_s: Floats, path: Floats) -> Compensation:
         """Find the commands for a whole path, from rest at its first pose."""
-        command = path = np.clip(path, self.low, self.high)
+        path, rest = np.clip(path, self.low, self.high), np.zeros(path.shape[1])
+        command = self._learn(time_s, path, self._taught, _ITERATIONS, np.zeros(len(rest), bool))
+        reached = (self.run(time_s, sent, path[0], rest, self._fresh) for sent in (command, path))
+        return Compensation(command, *reached)
+
+    def solve_for(self, drawn: Twin, time_s: Floats, path: Floats, given: Bools) -> Floats:
+        """Find the commands for one draw of the twin. For the `given` joints, they are the path."""
+        effects = [effect for effect in drawn.effects if not effect.mechanism.scene]
+        arm = self._twin.simulator.kernel.pack(to_settings(effects, drawn.robot))
+        return self._learn(time_s, np.clip(path, self.low, self.high), arm, _FOR_ONE_DRAW, given)
+
+    def _learn(
+        self, time_s: Floats, path: Floats, arms: Candidates, iterations: int, given: Bools
+    ) -> Floats:
         filters, rest = self.response.filters(len(path)), np.zeros(path.shape[1])
         # The arm waits at the first pose, so the corrections must not begin with a jump.
         reach = np.minimum(_FIRST_CORRECTION + _RAMP_PER_S * time_s[:, None], 1) * self.travel
-        later = []
-        for iteration in range(_ITERATIONS):
-            error = path - self.run(time_s, command, path[0], rest).mean(axis=-1)
+        reach, command, later = reach * ~given, path, []
+        for iteration in range(iterations):
+            error = (path - self.run(time_s, command, path[0], rest, arms).mean(axis=-1)) * ~given
             command = self.improved(command, error, path, filters).clip(path - reach, path + reach)
-            later += [command] if iteration >= 0.75 * _ITERATIONS else []
+            later += [command] if iteration >= int(0.75 * iterations) else []
         # Stick-slip makes the last steps wander, so their mean is taken.
-        command = np.clip(np.mean(later, axis=0), self.low, self.high)
-        reached = (self.run(time_s, sent, path[0], rest, fresh=True) for sent in (command, path))
-        return Compensation(command, *reached)
+        return np.asarray(np.clip(np.mean(later, axis=0), self.low, self.high))
