@@ -14,6 +14,8 @@ from truetwin.motion.collisions import FINGERS, Allowed, Collision, CollisionChe
 from truetwin.motion.poses import upright
 from truetwin.motion.tabletop import SUPPORT, Arrangement, Tabletop
 
+_FOLDED_SLACK_M = 0.005  # Nothing stops the twin where the real arm came to rest on itself.
+
 
 class ContactRules:
     """The rules of one script. They judge its plans, and then what was measured.
@@ -94,5 +96,8 @@ def _rest_contacts(
         if b < len(checker.links) or (b == support and rests):
             deepest_m[a, b] = max(deepest_m.get((a, b), 0.0), own_m)
     names, itself = checker.names, (pairs[:, 1] < len(checker.links)) & ~np.isin(pairs[:, 0], hand)
-    allowed = [Allowed(names[a], names[b], own + depth_m) for (a, b), own in deepest_m.items()]
+    allowed = [
+        Allowed(names[a], names[b], own + (depth_m if b == support else _FOLDED_SLACK_M))
+        for (a, b), own in deepest_m.items()
+    ]
     return allowed, np.isin(np.arange(len(script.path)), rows[samples[itself]])

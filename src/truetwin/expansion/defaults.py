@@ -69,8 +69,9 @@ def proposed_cameras(
         ),
         "wrist": Camera(
             mount="gripper",
-            position_m=point([0.01, side_m + 0.035, min(back_m, 0.12)]),
+            position_m=point([0.01, 2.4 * side_m, min(back_m, 0.1)]),
             look_at_m=point([0.01, 0, 0]),
+            up=(0, 1, 0),
             fov_deg=70,
         ),
     }

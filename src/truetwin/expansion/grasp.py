@@ -81,6 +81,8 @@ class Grasp:
 def _arrives(drive: Drive, start: float, contact: float, sent: float, within_s: float) -> bool:
     """Run a weightless finger, whose command moves over the first half of the time."""
     joint, step_s = drive.joint, drive.joint.step_s
+    if drive.armature > drive.damping * within_s / 2:  # It would bounce off the object.
+        return False
     drive.start(start, start, 0.0)
     shares = ease((np.arange(0, 0.9 * within_s, step_s) - drive.delay_s) / (within_s / 2))
     for command in (start + shares * (sent - start)).tolist():

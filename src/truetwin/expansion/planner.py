@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
+from functools import partial
 
 import numpy as np
 
@@ -78,14 +79,24 @@ class Planner:
     def plan(self, setting: Setting, recipe: Recipe, rng: np.random.Generator) -> Plan:
         """Return a plan that is within the limits and free of collisions, or raise `Rejection`."""
         obstacles_m: list[Floats] = []
-        seed, names = rng.integers(2**32), [own.name for own in self._scene.obstacles]
+        seed, names = int(rng.integers(2**32)), [own.name for own in self._scene.obstacles]
         for extra_m in _EXTRA_CLEARANCES_M[: 1 if self._planning.authority == "qpos" else None]:
-            arm, goals, anchors = self._solve(setting, obstacles_m, extra_m)
-            loose = self._stiffness < _AT_REST
-            bump = variation(
-                arm, self.script, self._scene, recipe, np.random.default_rng(seed), loose
+            shaper = partial(
+                Shaper,
+                self.script,
+                setting,
+                self._scene,
+                obstacles_m,
+                self._planning.lift_clearance_m,
+                extra_m,
             )
-            timed, clock = self._timed(arm + bump, self._guide + bump, goals, recipe.time_scale)
+            try:
+                timed, clock, arm, anchors = self._path(shaper(False), setting, recipe, seed)
+            except Rejection as rejection:
+                if rejection.reason == "unreachable":
+                    raise
+                # A lift cannot be slowed down, but it can be made smaller.
+                timed, clock, arm, anchors = self._path(shaper(True), setting, recipe, seed)
             plan, fingers = self._with_gripper(timed, clock, arm, anchors, setting)
             qpos = self._predicted(plan, fingers, anchors, setting)
             collision = self._rules.first_collision(qpos, setting.arrangement, plan.events)
@@ -96,16 +107,22 @@ class Planner:
                 obstacles_m += self._scene.obstacle_bounds_m(names.index(name))
         raise Rejection("plan_collision", str(collision))
 
+    def _path(
+        self, shaper: Shaper, setting: Setting, recipe: Recipe, seed: int
+    ) -> tuple[Floats, Floats, Floats, list[Anchors]]:
+        """Return the timed path and its clock, the path on the script's samples, and its anchors."""
+        arm, goals, anchors = self._solve(shaper, setting)
+        rng, loose = np.random.default_rng(seed), self._stiffness < _AT_REST
+        bump = variation(arm, self.script, self._scene, recipe, rng, loose)
+        return *self._timed(arm + bump, self._guide + bump, goals, recipe.time_scale), arm, anchors
+
     def _solve(
-        self, setting: Setting, obstacles_m: Sequence[Floats], extra_m: float
+        self, shaper: Shaper, setting: Setting
     ) -> tuple[Floats, Goals | None, list[Anchors]]:
         script, scene, path = self.script, self._scene, self._guide
         if self._planning.authority == "qpos":
             return path, None, self._as_shown(setting)
         kinematics, tool = scene.gripper.kinematics, None
-        shaper = Shaper(
-            script, setting, scene, obstacles_m, self._planning.lift_clearance_m, extra_m
-        )
         for iterations in _PASSES:
             anchors = []
             for k, step in enumerate(script.steps):

@@ -113,7 +113,9 @@ class Shaper:
         obstacles_m: Sequence[Floats],
         lift_m: float,
         extra_m: float,
+        plain_lift: bool,
     ) -> None:
+        self._plain_lift = plain_lift  # straight up by the clearance, whatever was shown
         self._script, self._setting, self._scene = script, setting, scene
         self._obstacles_m, self._lift_m, self._extra_m = obstacles_m, lift_m + extra_m, extra_m
         self._shown_m = scene.gripper.poses(script.path)[:, :3, 3]
@@ -208,6 +210,8 @@ class Shaper:
         # The lift's last goal is the transport's first sample, which moved with the target.
         first = step.events.transport
         poses[first] = poses[first - 1] @ inverse(poses[first - 2]) @ poses[first - 1]
+        if self._plain_lift:
+            poses[step.events.lift : first + 1] = poses[first]
         return poses
 
     def _leave(

@@ -18,7 +18,7 @@ from truetwin.robots.robot import compile_spec
 
 _TABLE, _STAND, _MARKER = (0.72, 0.66, 0.56), (0.6, 0.55, 0.47), (0.2, 0.65, 0.35)
 _MARKER_M = 0.0002  # thick
-_TINT, _SHADE = 0.15, (0.6, 1.25)  # how far looks vary: each colour, and the lights' strength
+_TINT, _SHADE = 0.08, (0.6, 1.25)  # how far looks vary in hue, and in brightness
 
 
 def camera_pose(name: str, camera: Camera) -> Floats:
@@ -92,8 +92,10 @@ class Studio:
     def _vary(self, rng: np.random.Generator) -> None:
         """Things of one colour stay alike, and each keeps roughly its hue."""
         colors, which = np.unique(self._colors[:, :3], axis=0, return_inverse=True)
-        tinted = np.clip(colors + rng.uniform(-_TINT, _TINT, colors.shape), 0, 1)
-        self._model.geom_rgba[:, :3] = tinted[which.ravel()]
+        tinted = colors * rng.uniform(*_SHADE, (len(colors), 1)) + rng.uniform(
+            -_TINT, _TINT, colors.shape
+        )
+        self._model.geom_rgba[:, :3] = tinted.clip(0, 1)[which.ravel()]
         direction, strength = self._usual_light
         turned = direction + rng.uniform(-0.6, 0.6, 3) * [1, 1, 0]
         self._light.dir[:] = turned / np.linalg.norm(turned)

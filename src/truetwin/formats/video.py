@@ -80,17 +80,20 @@ def encode_video(images: Iterable[NDArray[np.uint8]], camera: CameraFeature, fps
         stream = container.add_stream(encoder, fps, options=options | _EVERY_ENCODER)
         stream.height, stream.width = camera.height, camera.width
         stream.pix_fmt = camera.pixel_format
-        for image in images:
-            _check_image(image, camera)
-            for channel in range(3):
-                sample = image[::stride, ::stride, channel].ravel()
-                histogram[channel] += np.bincount(sample, minlength=256)
-            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="rgb24")
-            frame.pts, frames = frames, frames + 1
-            container.mux(stream.encode(frame))
-        if not frames:
-            raise DatasetError("A video needs at least one image.")
-        container.mux(stream.encode())
+        try:
+            for image in images:
+                _check_image(image, camera)
+                for channel in range(3):
+                    sample = image[::stride, ::stride, channel].ravel()
+                    histogram[channel] += np.bincount(sample, minlength=256)
+                frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="rgb24")
+                frame.pts, frames = frames, frames + 1
+                container.mux(stream.encode(frame))
+        finally:  # Also when interrupted, or the encoder complains on stderr.
+            if frames:
+                container.mux(stream.encode())
+    if not frames:
+        raise DatasetError("A video needs at least one image.")
     return Video(buffer.getvalue(), image_statistics(histogram, frames))
 
 

@@ -52,7 +52,7 @@ def cautions(tally: Tally, brief: Brief) -> list[str]:
         if joints:
             found.append(
                 f"Commands leave the {kind}s that the fit has seen: {', '.join(joints)} of the"
-                " episodes. The twin is guessing there; `probe` designs a motion to teach it."
+                " episodes. The twin is guessing there. A probe would teach it."
             )
     if brief.twin.uncertainty is None:
         found.append("The twin has no belief, so every episode ran on the same arm.")

@@ -1,13 +1,14 @@
 """Free-running predictions of a whole arm on the kernel."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 import numpy as np
 
 from truetwin.arrays import Floats
 from truetwin.robots.robot import Robot
 from truetwin.twin.kernel.coupled import coupled_kernel
-from truetwin.twin.kernel.engine import Run
+from truetwin.twin.kernel.engine import Kernel, Run
 from truetwin.twin.kernel.layout import Site
 from truetwin.twin.kernel.stepping import start_values
 from truetwin.twin.mechanism import AnyMechanism, ArmMechanism
@@ -18,6 +19,9 @@ from truetwin.twin.timeline import Timeline
 def limits_from(limits: Floats, start: Floats) -> Floats:
     """Widen (joints, 2) limits to hold a first state, which shows that the arm can be there."""
     return np.column_stack([np.minimum(limits[:, 0], start), np.maximum(limits[:, 1], start)])
+
+
+_traced: Callable[..., Kernel] = lru_cache(maxsize=8)(coupled_kernel)
 
 
 class Simulator:
@@ -37,7 +41,7 @@ class Simulator:
             for mechanism in dict.fromkeys([*library().values(), *extra])
             for joint in ([None] if issubclass(mechanism, ArmMechanism) else joints)
         ]
-        self.kernel = coupled_kernel(robot, sites, step_s, dtype)
+        self.kernel = _traced(robot, tuple(sites), step_s, dtype)
         self._limits = limits
 
     def prepare(self, timeline: Timeline) -> Run:

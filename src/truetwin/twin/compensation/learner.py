@@ -21,6 +21,7 @@ _LARGEST_CORRECTION = (
 )
 _FIRST_CORRECTION, _RAMP_PER_S = 0.06, 1.5  # likewise
 _ITERATIONS, _FOR_ONE_DRAW = 40, 6
+_CLOSE_ENOUGH = 0.005  # of a joint's travel, as an RMS
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +55,8 @@ class Learner:
         )
         self.low, self.high = ranges[:, :, 0].max(axis=0), ranges[:, :, 1].min(axis=0)
         self.travel = twin.travel
-        self.response = Response.of(twin, np.clip(pose, self.low, self.high), self.travel, period_s)
+        self._pose = np.clip(pose, self.low, self.high)
+        self.response = Response.of(twin, self._pose, self.travel, period_s)
         best = to_settings(twin.effects, twin.robot)
         self._taught, self._fresh = (
             twin.simulator.kernel.pack(
@@ -87,20 +89,40 @@ class Learner:
     def solve(self, time_s: Floats, path: Floats) -> Compensation:
         """Find the commands for a whole path, from rest at its first pose."""
         path, rest = np.clip(path, self.low, self.high), np.zeros(path.shape[1])
-        command = self._learn(time_s, path, self._taught, _ITERATIONS, np.zeros(len(rest), bool))
+        command = self._learn(
+            time_s, path, self._taught, self.response, _ITERATIONS, np.zeros(len(rest), bool)
+        )
         reached = (self.run(time_s, sent, path[0], rest, self._fresh) for sent in (command, path))
         return Compensation(command, *reached)
 
     def solve_for(self, drawn: Twin, time_s: Floats, path: Floats, given: Bools) -> Floats:
         """Find the commands for one draw of the twin. For the `given` joints, they are the path."""
-        effects = [effect for effect in drawn.effects if not effect.mechanism.scene]
-        arm = self._twin.simulator.kernel.pack(to_settings(effects, drawn.robot))
-        return self._learn(time_s, np.clip(path, self.low, self.high), arm, _FOR_ONE_DRAW, given)
+        drawn = replace(drawn, effects=tuple(e for e in drawn.effects if not e.mechanism.scene))
+        arm = self._twin.simulator.kernel.pack(to_settings(drawn.effects, drawn.robot))
+        path, rest = np.clip(path, self.low, self.high), np.zeros(path.shape[1])
+
+        def error(command: Floats) -> float:
+            missed = (path - self.run(time_s, command, path[0], rest, arm)[..., 0]) / self.travel
+            return float(np.sqrt(np.mean(missed[:, ~given] ** 2)))
+
+        quick = self._learn(time_s, path, arm, self.response, _FOR_ONE_DRAW, given)
+        if (left := error(quick)) < _CLOSE_ENOUGH:
+            return quick
+        # A draw from a wide belief may answer quite unlike the twin.
+        own = Response.of(drawn, self._pose, self.travel, self.response.period_s)
+        thorough = self._learn(time_s, path, arm, own, _ITERATIONS // 2, given)
+        return thorough if error(thorough) < left else quick
 
     def _learn(
-        self, time_s: Floats, path: Floats, arms: Candidates, iterations: int, given: Bools
+        self,
+        time_s: Floats,
+        path: Floats,
+        arms: Candidates,
+        response: Response,
+        iterations: int,
+        given: Bools,
     ) -> Floats:
-        filters, rest = self.response.filters(len(path)), np.zeros(path.shape[1])
+        filters, rest = response.filters(len(path)), np.zeros(path.shape[1])
         # The arm waits at the first pose, so the corrections must not begin with a jump.
         reach = np.minimum(_FIRST_CORRECTION + _RAMP_PER_S * time_s[:, None], 1) * self.travel
         reach, command, later = reach * ~given, path, []
