@@ -44,10 +44,16 @@ def expand(
     json: flags.Json = False,
 ) -> None:
     """Turn a task into a LeRobot dataset, validated in the twin. Exit 1 if it falls short."""
-    from truetwin.report.expand import CAUTION, failure_rows, verdict
-    from truetwin.workflows.expand import expand
+    from truetwin.trials.process import spare_workers
+    from truetwin.trials.threads import available_cores
 
-    with progress_bar() as progress:
+    helpers = (
+        0 if cluster else min(workers or available_cores(), available_cores(), count or 64) - 1
+    )
+    with spare_workers(helpers, "truetwin.expansion.generator"), progress_bar() as progress:
+        from truetwin.report.expand import CAUTION, failure_rows, verdict
+        from truetwin.workflows.expand import expand
+
         result = expand(
             task,
             out,

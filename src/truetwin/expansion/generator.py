@@ -26,7 +26,7 @@ from truetwin.formats.lerobot_schema import Schema
 from truetwin.logs.recording import Episode, Recording
 from truetwin.motion.acceptance import Fault, judge_move
 from truetwin.motion.collisions import CollisionChecker
-from truetwin.motion.execution import Rollout, execute
+from truetwin.motion.execution import Rollout, TwinBench, execute
 from truetwin.motion.gripper import Gripper
 from truetwin.motion.poses import to_vectors
 from truetwin.recorder.attempt import Attempt
@@ -106,7 +106,7 @@ class Generator:
         drawn, record["twin"] = self._draw(script, self._rng(number, 2))
         commands = self._compensate(drawn, plan)
         start = np.where(drawn.robot.arm_joints, plan.path[0], script.path[0])
-        rollout = execute(self.scene, drawn, setting.arrangement, start, commands)
+        rollout = execute(TwinBench(self.scene, drawn, setting.arrangement, start), commands)
         metrics, faults = self._judge(script, rules, setting, plan, rollout)
         record |= {
             "plan": plan.facts,

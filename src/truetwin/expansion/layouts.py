@@ -15,6 +15,7 @@ from truetwin.motion.poses import apply, inverse, upright
 from truetwin.motion.tabletop import Arrangement, Tabletop
 
 _LEVEL_M = 2e-4  # A support this near the table is the table.
+_NOTABLE_M = 0.003  # Supports that differ by less were the same one, seen twice.
 _ROOM_M = 0.008  # between the open gripper and a higher stand
 _PARKED_M = 5.0  # An object that a demonstration does not use is put far away.
 
@@ -68,7 +69,8 @@ def lay_out(script: Script, offsets: Floats, scene: Tabletop) -> Setting:
     for _ in sites:
         for high, low in itertools.permutations(sites.values(), 2):
             if high.top[2, 3] > low.top[2, 3] and _crowds(high, low, scene):
-                low.top[2, 3], levelled = high.top[2, 3], True
+                levelled |= bool(high.top[2, 3] - low.top[2, 3] > _NOTABLE_M)
+                low.top[2, 3] = high.top[2, 3]
 
     def standing(site: _Site) -> Floats:
         return np.asarray(site.top @ upright([0, 0, scene.rest_height_m(site.step.item)], 0))

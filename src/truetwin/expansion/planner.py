@@ -110,7 +110,7 @@ class Planner:
     def _path(
         self, shaper: Shaper, setting: Setting, recipe: Recipe, seed: int
     ) -> tuple[Floats, Floats, Floats, list[Anchors]]:
-        """Return the timed path and its clock, the path on the script's samples, and its anchors."""
+        """Return the timed path and its clock; then the untimed path, and its anchors."""
         arm, goals, anchors = self._solve(shaper, setting)
         rng, loose = np.random.default_rng(seed), self._stiffness < _AT_REST
         bump = variation(arm, self.script, self._scene, recipe, rng, loose)

@@ -1,7 +1,9 @@
 """Run an arm in a tabletop's contact physics. Nothing but friction holds an object."""
 
 import copy
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Protocol
 
 import mujoco
 import numpy as np
@@ -36,18 +38,45 @@ class Rollout:
         return bool((np.abs(self.qpos) < 1e3).all())
 
 
-def execute(
-    scene: Tabletop, twin: Twin, arrangement: Arrangement, start: Floats, commands: Floats
-) -> Rollout:
-    """Send (commands, joints) to a twin whose links are at rest at `start`."""
-    model = copy.copy(scene.model)
-    arm, data = CompiledTwin(model, twin, scene.steps_a_command), mujoco.MjData(model)
-    scene.arrange(data, arrangement)
-    data.qpos = scene.qpos(start[None], arrangement.objects[None])[0]
-    readings: list[Floats] = [start - twin.zeros]
-    qpos = [data.qpos.copy()]
+class Bench(Protocol):
+    """An arm in a scene, stepped one command at a time."""
+
+    model: mujoco.MjModel
+    data: mujoco.MjData
+    reading: Floats  # of the encoders, now
+    push: Floats  # torques from outside on the robot's degrees of freedom; set them in place
+
+    def step(self, command: Floats) -> None:
+        """Send a command, and run until the next is due."""
+
+
+class TwinBench:
+    """A twin whose links are at rest at `start`."""
+
+    def __init__(
+        self, scene: Tabletop, twin: Twin, arrangement: Arrangement, start: Floats
+    ) -> None:
+        self.model = copy.copy(scene.model)
+        self._arm = CompiledTwin(self.model, twin, scene.steps_a_command)
+        self.data, self.reading, self.push = (
+            mujoco.MjData(self.model),
+            start - twin.zeros,
+            self._arm.push,
+        )
+        scene.arrange(self.data, arrangement)
+        self.data.qpos = scene.qpos(start[None], arrangement.objects[None])[0]
+
+    def step(self, command: Floats) -> None:
+        """Send a command, and run until the next is due."""
+        self.reading = self._arm.hold(self.data, command)
+
+
+def execute(bench: Bench, commands: Iterable[Floats]) -> Rollout:
+    """Send commands in turn. They may come from a generator that watches the bench."""
+    readings, qpos = [bench.reading], [bench.data.qpos.copy()]
     with no_log_file():
         for command in commands:
-            readings.append(arm.hold(data, command))
-            qpos.append(data.qpos.copy())
+            bench.step(command)
+            readings.append(bench.reading)
+            qpos.append(bench.data.qpos.copy())
     return Rollout(np.array(readings), np.array(qpos))

@@ -1,6 +1,7 @@
 """The program in a worker process: it answers requests until it is stopped or orphaned."""
 
 import contextlib
+import importlib
 import os
 import pickle
 import signal
@@ -23,6 +24,8 @@ def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent gets Ctrl-C, and ends us.
     signal.signal(signal.SIGTERM, _leave)
     threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+    for module in sys.argv[1:]:  # A spare worker gets ahead with what its job will need.
+        importlib.import_module(module)
     server = Server()
     try:
         with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError), replies:

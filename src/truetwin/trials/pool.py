@@ -34,6 +34,8 @@ class Pool(Generic[Item, Result]):
             is this process.
         cluster: The address of a running Ray cluster.
         most: A cap on the workers, for a caller who knows how few items there are.
+        ready: A job that the caller has built already. Without a cluster, this process is then one
+            of the workers, which saves starting another.
     """
 
     def __init__(
@@ -43,11 +45,13 @@ class Pool(Generic[Item, Result]):
         cluster: str | None = None,
         *,
         most: int | None = None,
+        ready: Callable[[Item], Result] | None = None,
     ) -> None:
         if workers is not None and workers < 1:
             raise WorkerError(f"--workers must be 1 or more, not {workers}.")
         self._make_job, self._workers, self._cluster, self._most = make_job, workers, cluster, most
         self._crew: Crew | None = None
+        self._job = ready if cluster is None else None
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -58,11 +62,12 @@ class Pool(Generic[Item, Result]):
                 cluster = stack.enter_context(connect(self._cluster))
                 self._crew = Crew(cluster.start_worker, make_job, self._size(cluster.cpus))
             elif (size := self._size(available_cores)) > 1:
-                self._crew = Crew(Process, make_job, size)
+                self._crew = Crew(Process, make_job, size - (self._job is not None))
             if self._crew:
                 stack.enter_context(closing(self._crew)).start()
-            else:
+            elif self._job is None:
                 self._job = self._make_job()
+            if self._job is not None:
                 stack.callback(close_job, self._job)
                 stack.enter_context(threadpool_limits(1, user_api="blas"))
             self._stack = stack.pop_all()
@@ -74,19 +79,33 @@ class Pool(Generic[Item, Result]):
     def map(self, items: Iterable[Item]) -> Iterator[Result]:
         """Yield the results in the order of the items, which may be endless."""
         if self._crew is None:
+            assert self._job is not None
             yield from map(self._job, items)
             return
-        pending: deque[Future[Result]] = deque()
+        pending: deque[tuple[Item, Future[Result]]] = deque()
         try:
             for item in items:
-                pending.append(self._crew.submit(item))
-                if len(pending) >= AHEAD * self._crew.size:
-                    yield pending.popleft().result()
+                pending.append((item, self._crew.submit(item)))
+                if len(pending) >= AHEAD * (self._crew.size + (self._job is not None)):
+                    yield self._first(pending)
             while pending:
-                yield pending.popleft().result()
+                yield self._first(pending)
         finally:
-            for future in pending:
+            for _, future in pending:
                 future.cancel()
+
+    def _first(self, pending: deque[tuple[Item, Future[Result]]]) -> Result:
+        """Wait for the oldest result. With a job of its own, take waiting items meanwhile."""
+        for k, (item, future) in enumerate(list(pending) if self._job else ()):
+            if pending[0][1].done():
+                break
+            if self._job and future.cancel():
+                pending[k] = item, (own := Future[Result]())
+                try:
+                    own.set_result(self._job(item))
+                except Exception as error:  # It is raised in its turn, after the earlier results.
+                    own.set_exception(error)
+        return pending.popleft()[1].result()
 
     def _size(self, default: Callable[[], int]) -> int:
         wanted = self._workers or default()

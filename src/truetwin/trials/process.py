@@ -5,6 +5,7 @@ import os
 import pickle
 import subprocess
 import sys
+from collections.abc import Iterator
 
 from truetwin.trials.host import GRACE_S
 from truetwin.trials.remote import Died, Remote
@@ -18,20 +19,41 @@ _ONE_THREAD = {
     "LP_NUM_THREADS": "0",  # Mesa's software renderer counts the extra ones.
 }
 
+_spares: list["subprocess.Popen[bytes]"] = []
+
+
+@contextlib.contextmanager
+def spare_workers(count: int, module: str) -> Iterator[None]:
+    """Start workers early, so that they import a job's module while this process does too."""
+    _spares.extend(_start(module) for _ in range(count))
+    try:
+        yield
+    finally:
+        while _spares:
+            with _spares.pop() as child:
+                child.kill()
+
+
+def _start(*modules: str) -> "subprocess.Popen[bytes]":
+    # It imports what this process would. -P keeps the working folder from coming first.
+    path = os.pathsep.join(map(str, sys.path))
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "truetwin.trials.host", *modules],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env={**_ONE_THREAD, **os.environ, "PYTHONPATH": path},
+        start_new_session=True,  # A Ctrl-C during its start-up would print a traceback.
+    )
+
 
 class Process(Remote):
     """`trials.host`, at the end of two pipes."""
 
     def __init__(self) -> None:
-        # It imports what this process would. -P keeps the working folder from coming first.
-        path = os.pathsep.join(map(str, sys.path))
-        self._child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "truetwin.trials.host"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**_ONE_THREAD, **os.environ, "PYTHONPATH": path},
-            start_new_session=True,  # A Ctrl-C during its start-up would print a traceback.
-        )
+        try:
+            self._child = _spares.pop()
+        except IndexError:
+            self._child = _start()
 
     @property
     def alive(self) -> bool:

@@ -154,10 +154,9 @@ def expand(
             range(recorder.attempted, listed) if listed else itertools.count(recorder.attempted)
         )
         if recorder.accepted != wanted and (not listed or recorder.attempted < listed):
-            here = workers == 1 and cluster is None
-            make_job = (lambda: generator) if here else partial(Generator, brief)
+            most = wanted and wanted - recorder.accepted
             with Pool(
-                make_job, workers, cluster, most=wanted and wanted - recorder.accepted
+                partial(Generator, brief), workers, cluster, most=most, ready=generator
             ) as pool:
                 _record(recorder, pool.map(numbers), wanted, listed, progress)
         tally = Tally.of(recorder.attempts())

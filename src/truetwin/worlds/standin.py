@@ -81,52 +81,89 @@ class StandInArm:
         self, name: str, command: Floats, rate_hz: float = RATE_HZ, start: Floats | None = None
     ) -> Episode:
         """Send (frames, 6) commands, from rest at `start` or else at the first."""
-        model, faults, data = self._model, self.faults, mujoco.MjData(self._model)
-        time_s = np.arange(len(command)) / rate_hz
+        data, time_s = mujoco.MjData(self._model), np.arange(len(command)) / rate_hz
         frame_steps = np.round(time_s / _STEP_S).astype(int)
-        goals = self._goals(command, frame_steps)
-        data.qpos = shown = np.clip(
-            command[0] if start is None else start, faults.lowest, faults.highest
-        )
-        wound, readings = np.zeros(6), np.empty_like(goals)
-        position, speed, slack = data.qpos, data.qvel, faults.play / 2
+        sent = command[np.searchsorted(frame_steps, np.arange(frame_steps[-1] + 1), "right") - 1]
+        pose = command[0] if start is None else start
+        firmware = Firmware(self.faults, self._model, data, pose, command[0])
+        return Episode(name, time_s, firmware.run(sent)[frame_steps], time_s, command)
+
+
+class Firmware:
+    """The servos of one run. The model's first six joints are the arm's, after `install`."""
+
+    def __init__(
+        self,
+        faults: Faults,
+        model: mujoco.MjModel,
+        data: mujoco.MjData,
+        pose: Floats,
+        first: Floats,
+    ) -> None:
+        self._faults, self._model, self._data, self._steps = faults, model, data, 0
+        data.qpos[:6] = self._shown = np.clip(pose, faults.lowest, faults.highest)
+        self._late = np.round(faults.latency_s / _STEP_S).astype(int)
+        self._past = np.tile(first, (self._late.max(), 1))
+        self._slewed, self._smoothed, self._wound = first.tolist(), first.tolist(), np.zeros(6)
+        self._due_s = 0.0
+        self.push = np.zeros(6)  # torques from outside
+
+    def hold(self, command: Floats, period_s: float) -> Floats:
+        """Send one command, and return the readings when the next is due."""
+        self._due_s += period_s
+        self.run(np.tile(command, (round(self._due_s / _STEP_S) - self._steps, 1)))
+        return _ticks(self._read())
+
+    def run(self, sent: Floats) -> Floats:
+        """Take a step for each row of commands, and return the readings before each."""
+        model, data, faults, goals = self._model, self._data, self._faults, self._goals(sent)
+        position, speed, readings = data.qpos[:6], data.qvel[:6], np.empty_like(goals)
+        friction, applied = model.dof_frictionloss[:6], data.qfrc_applied[:6]
         for step, goal in enumerate(goals):
-            readings[step] = shown = np.minimum(
-                np.maximum(shown, position - slack), position + slack
-            )
+            readings[step] = self._read()
             error = goal - np.rint(position / _TICK_RAD) * _TICK_RAD
-            wound += faults.integral_gain * _STEP_S * error
+            self._wound += faults.integral_gain * _STEP_S * error
             torque = np.minimum(
-                np.maximum(faults.gain * error + wound, -faults.top_torque), faults.top_torque
+                np.maximum(faults.gain * error + self._wound, -faults.top_torque), faults.top_torque
             )
             sliding = faults.coulomb + faults.gear_loss * np.abs(torque)
-            model.dof_frictionloss = sliding * (
-                1 + faults.breakaway * np.exp(np.abs(speed) / -0.08)
-            )
-            data.qfrc_applied = torque
+            friction[:] = sliding * (1 + faults.breakaway * np.exp(np.abs(speed) / -0.08))
+            applied[:] = torque + self.push
             mujoco.mj_step(model, data)
-        logged = np.rint(readings[frame_steps] / _TICK_RAD) * _TICK_RAD
-        return Episode(name, time_s, logged, time_s, command)
+        self._steps += len(goals)
+        return _ticks(readings)
 
-    def _goals(self, command: Floats, frame_steps: Floats) -> Floats:
+    def _read(self) -> Floats:
+        position, slack = self._data.qpos[:6], self._faults.play / 2
+        self._shown = np.minimum(np.maximum(self._shown, position - slack), position + slack)
+        return self._shown
+
+    def _goals(self, sent: Floats) -> Floats:
         """Return what the firmware aims for at each step: late, slewed and smoothed."""
-        faults, steps = self.faults, np.arange(frame_steps[-1] + 1)[:, None]
-        sent = np.searchsorted(frame_steps, steps - np.round(faults.latency_s / _STEP_S), "right")
-        goals = np.take_along_axis(command, np.maximum(sent - 1, 0), axis=0)
+        faults, steps, known = (
+            self._faults,
+            np.arange(len(sent))[:, None],
+            np.vstack([self._past, sent]),
+        )
+        goals = np.take_along_axis(known, steps + len(self._past) - self._late, axis=0)
+        self._past = known[len(sent) :]
         for joint in np.flatnonzero(np.isfinite(faults.top_speed) | (faults.smoothing_s > 0)):
             reach = faults.top_speed[joint] * _STEP_S
             keep = math.exp(-_STEP_S / max(faults.smoothing_s[joint], 1e-9))
-            slewed = smoothed = float(goals[0, joint])
+            slewed, smoothed = self._slewed[joint], self._smoothed[joint]
             for step, wanted in enumerate(goals[:, joint].tolist()):
                 slewed = min(max(wanted, slewed - reach), slewed + reach)
                 goals[step, joint] = smoothed = keep * smoothed + (1 - keep) * slewed
-        return np.asarray(goals + faults.bias + faults.creep * steps * _STEP_S)
+            self._slewed[joint], self._smoothed[joint] = slewed, smoothed
+        return np.asarray(goals + faults.bias + faults.creep * (self._steps + steps) * _STEP_S)
+
+
+def _ticks(position: Floats) -> Floats:
+    return np.asarray(np.rint(position / _TICK_RAD) * _TICK_RAD)
 
 
 def _build(faults: Faults) -> mujoco.MjModel:
     spec = builtin("so101").spec()
-    spec.option.timestep = _STEP_S
-    spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ACTUATION
     for geom in spec.geoms:
         geom.contype = geom.conaffinity = 0
     tool = spec.site("gripperframe")
@@ -142,17 +179,23 @@ def _build(faults: Faults) -> mujoco.MjModel:
         spec.worldbody.add_geom(
             type=plane, size=[0, 0, 1], pos=[0, 0, faults.table_m - 1e-3], friction=[0.3, 0, 0]
         )
-    model = spec.compile()
-    model.dof_damping, model.dof_armature = faults.back_emf, faults.rotor_inertia
-    model.body_mass[model.jnt_bodyid] *= faults.density
-    model.body_inertia[model.jnt_bodyid] *= faults.density[:, None]
-    model.jnt_range[:, 0] = np.maximum(model.jnt_range[:, 0], faults.lowest)
-    model.jnt_range[:, 1] = np.minimum(model.jnt_range[:, 1], faults.highest)
+    return install(faults, spec.compile())
+
+
+def install(faults: Faults, model: mujoco.MjModel) -> mujoco.MjModel:
+    """Turn the SO-101 that a model begins with into the stand-in, and return the model."""
+    model.opt.timestep, links = _STEP_S, model.jnt_bodyid[:6]
+    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_ACTUATION
+    model.dof_damping[:6], model.dof_armature[:6] = faults.back_emf, faults.rotor_inertia
+    model.body_mass[links] *= faults.density
+    model.body_inertia[links] *= faults.density[:, None]
+    model.jnt_range[:6, 0] = np.maximum(model.jnt_range[:6, 0], faults.lowest)
+    model.jnt_range[:6, 1] = np.minimum(model.jnt_range[:6, 1], faults.highest)
     for solimp, solref in (
         (model.dof_solimp, model.dof_solref),
         (model.jnt_solimp, model.jnt_solref),
     ):
-        solimp[:, :2], solref[:, 0] = 0.9999, 2 * _STEP_S
+        solimp[:6, :2], solref[:6, 0] = 0.9999, 2 * _STEP_S
     mujoco.mj_setConst(model, mujoco.MjData(model))
     return model
 

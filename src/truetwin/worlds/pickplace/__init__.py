@@ -1,0 +1,1 @@
+"""Picking and placing with the stand-in arm."""

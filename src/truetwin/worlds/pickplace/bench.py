@@ -1,0 +1,28 @@
+"""The stand-in arm at a table, stepped one command at a time."""
+
+import copy
+
+import mujoco
+import numpy as np
+
+from truetwin.arrays import Floats
+from truetwin.motion.tabletop import Arrangement, Tabletop
+from truetwin.worlds.standin import Faults, Firmware, install
+
+
+class StandInBench:
+    """It has the interface of `motion.execution.TwinBench`, and none of its physics."""
+
+    def __init__(
+        self, scene: Tabletop, faults: Faults, arrangement: Arrangement, start: Floats
+    ) -> None:
+        self.model = install(faults, copy.copy(scene.model))
+        self.data, self._period_s = mujoco.MjData(self.model), scene.period_s
+        scene.arrange(self.data, arrangement)
+        self.data.qpos = scene.qpos(start[None], arrangement.objects[None])[0]
+        self._firmware = Firmware(faults, self.model, self.data, start, start)
+        self.reading, self.push = self._firmware.hold(start, 0.0), self._firmware.push
+
+    def step(self, command: Floats) -> None:
+        """Send a command, and run until the next is due."""
+        self.reading = self._firmware.hold(np.asarray(command, dtype=float), self._period_s)
