@@ -99,6 +99,16 @@ def test_workers_run_at_once_and_past_a_slow_item_and_are_closed_even_when_busy(
     assert not any(map(running, (first, last)))
 
 
+def test_a_caller_with_a_ready_job_is_one_of_the_workers(job, tmp_path):
+    with Pool(job, 2, ready=job()) as pool:
+        *pids, last = pool.map(["meet", "meet", 3])
+        with pytest.raises(TaskError, match="Try another"):
+            list(pool.map(["refuse"] * 4))
+    assert last == draw(3)
+    assert os.getpid() in set(pids) == marks(tmp_path, "built") == marks(tmp_path, "closed")
+    assert len(set(pids)) == 2
+
+
 def test_an_item_is_run_again_until_it_has_killed_three_workers(job, tmp_path):
     with Pool(job, 2) as pool:
         assert list(pool.map([0, "die_twice", 1])) == [draw(0), "survived", draw(1)]

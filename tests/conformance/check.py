@@ -137,6 +137,43 @@ def merge(out, *roots):
     return out
 
 
+def check_expansion(scratch):
+    """LeRobot records a demonstration, and merges it with what truetwin makes of that."""
+    truetwin("conformance.demonstrate", scratch)
+    shown, real = json.loads((scratch / "shown.json").read_text()), scratch / "shown"
+    vector = {"dtype": "float32", "shape": (6,), "names": shown.pop("names")}
+    features = {key: dict(vector) for key in shown}
+    features |= {
+        k: {"dtype": "video", "shape": s, "names": ["height", "width", "channels"]}
+        for k, s in CAMERAS.items()
+    }
+    dataset = LeRobotDataset.create("local/real", 30, features, real, "so_follower")
+    for values in zip(*shown.values(), strict=True):
+        frame = {key: np.float32(own) for key, own in zip(shown, values, strict=True)}
+        frame |= {key: np.zeros(shape, np.uint8) for key, shape in CAMERAS.items()}
+        dataset.add_frame(frame | {"task": "By hand"})
+    dataset.save_episode(parallel_encoding=False)
+    dataset.finalize()
+
+    task, units = scratch / "task.yaml", "deg,gripper=deg"
+    truetwin(
+        "truetwin", "annotate", real, "--twin", scratch / "twin", "--units", units, "--out", task
+    )
+    own, alike = scratch / "expanded", scratch / "alike"
+    truetwin("truetwin", "expand", task, "--count", 2, "--cameras", "front,wrist", "--out", own)
+    truetwin("truetwin", "expand", task, "--count", 2, "--source-features", "--out", alike)
+    for root, episodes, what in (
+        (own, 2, "loads and decodes the output of expand"),
+        (merge(scratch / "together", real, alike), 3, "merges that with its source"),
+    ):
+        dataset = LeRobotDataset("local/any", root)
+        assert dataset.num_episodes == episodes
+        red, green, _ = dataset[len(dataset) - 150]["observation.images.wrist"]
+        assert (red > 2 * green).float().mean() > 0.01, "The wrist camera misses the held object."
+        assert all(dataset[row]["action"].shape == (6,) for row in range(len(dataset)))
+        print(f"ok: {what} ({episodes} episodes, {len(dataset)} frames)", flush=True)
+
+
 def main(scratch):
     print(f"lerobot {lerobot.__version__}, torch {torch.__version__}", flush=True)
     planted = generate(scratch / "own", 10)
@@ -162,6 +199,7 @@ def main(scratch):
     truetwin("truetwin", "verify", old)
     convert_dataset("local/old", root=old, push_to_hub=False)
     compare(merge(scratch / "merged-old", old, ours), planted, "merges a converted v2.1 with ours")
+    check_expansion(scratch)
     print("Conformance passed.")
 
 

@@ -65,7 +65,7 @@ def write_log(path, episodes, frames=slice(None)):
         writer.writerow(["episode", "time", *columns])
         for number, shown in enumerate(episodes):
             rows = np.degrees(np.hstack([shown.rollout.readings[:-1], shown.commands]))[frames]
-            writer.writerows([number, k / RATE_HZ, *row] for k, row in enumerate(rows))
+            writer.writerows([number, k / RATE_HZ, *row] for k, row in enumerate(rows.round(4)))
     return path
 
 

@@ -14,6 +14,7 @@ from truetwin.motion.collisions import FINGERS, Allowed, Collision, CollisionChe
 from truetwin.motion.poses import upright
 from truetwin.motion.tabletop import SUPPORT, Arrangement, Tabletop
 
+_NEARLY_M = 0.003
 _FOLDED_SLACK_M = 0.005  # Nothing stops the twin where the real arm came to rest on itself.
 
 
@@ -89,11 +90,13 @@ def _rest_contacts(
     path, hand = script.path[rows], scene.gripper.bodies
     away = np.array([upright([10 + k, 0, 10], 0) for k in range(len(scene.items))])
     qpos = scene.qpos(path, np.tile(away, (len(path), 1, 1, 1)))
-    samples, pairs, depths_m = checker.contacts(qpos, Arrangement(script.table_m, [], away))
+    samples, pairs, depths_m = checker.contacts(
+        qpos, Arrangement(script.table_m, [], away), _NEARLY_M
+    )
     support, resting = checker.names.index(SUPPORT), np.isin(samples, [0, len(path) - 1])
     deepest_m: dict[tuple[int, int], float] = {}
     for (a, b), own_m, rests in zip(pairs.tolist(), depths_m.tolist(), resting, strict=True):
-        if b < len(checker.links) or (b == support and rests):
+        if b < len(checker.links) or (b == support and rests and own_m > 0):
             deepest_m[a, b] = max(deepest_m.get((a, b), 0.0), own_m)
     names, itself = checker.names, (pairs[:, 1] < len(checker.links)) & ~np.isin(pairs[:, 0], hand)
     allowed = [

@@ -11,7 +11,7 @@ from truetwin.expansion.planner import Plan
 from truetwin.expansion.script import Script
 from truetwin.formats.lerobot_schema import Feature, Schema
 from truetwin.logs.columns import key_of
-from truetwin.logs.ranges import LEROBOT_TICK_RAD
+from truetwin.logs.ranges import encoder_step
 from truetwin.logs.recording import Recording
 from truetwin.motion.execution import Rollout
 from truetwin.motion.poses import to_vectors
@@ -45,10 +45,7 @@ class Features:
         self._recording, self._scene, self._keys = recording, scene, list(schema.vectors)
         self._columns = {key: _columns(recording, schema.vectors[key]) for key in (ACTION, STATE)}
         # An encoder's steps are part of what a policy sees, and tell a reader the units.
-        channels = recording.channels
-        self._step = np.array(
-            [LEROBOT_TICK_RAD / abs(c.scale) if c.range_ticks else 0.0 for c in channels]
-        )
+        self._step = np.array([encoder_step(channel) for channel in recording.channels])
         self._origin = recording.in_log_units(
             recording.episodes[0].position[recording.episodes[0].has_reading][:1]
         )

@@ -199,7 +199,14 @@ class Generator:
         events = [*plan.events[:-1], replace(plan.events[-1], end=len(tool) - 1)]
         metrics, faults = [], []
         for step, at, place in zip(script.steps, events, setting.places, strict=True):
-            own = judge_move(self._task.acceptance, tool, objects[:, step.item], place, at)
+            own = judge_move(
+                self._task.acceptance,
+                tool,
+                objects[:, step.item],
+                place,
+                at,
+                step.grasp.T_object_tool,
+            )
             metrics.append(own[0])
             faults += own[1]
         if hit := rules.first_collision(rollout.qpos, setting.arrangement, events):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
-from functools import partial
 
 import numpy as np
 
@@ -80,41 +79,52 @@ class Planner:
         """Return a plan that is within the limits and free of collisions, or raise `Rejection`."""
         obstacles_m: list[Floats] = []
         seed, names = int(rng.integers(2**32)), [own.name for own in self._scene.obstacles]
-        for extra_m in _EXTRA_CLEARANCES_M[: 1 if self._planning.authority == "qpos" else None]:
-            shaper = partial(
-                Shaper,
-                self.script,
-                setting,
-                self._scene,
-                obstacles_m,
-                self._planning.lift_clearance_m,
-                extra_m,
-            )
+        extras_m = list(_EXTRA_CLEARANCES_M[: 1 if self._planning.authority == "qpos" else None])
+        first = None
+        while extras_m:
             try:
-                timed, clock, arm, anchors = self._path(shaper(False), setting, recipe, seed)
-            except Rejection as rejection:
-                if rejection.reason == "unreachable":
+                plan, qpos = self._draft(setting, recipe, seed, obstacles_m, extras_m[0])
+            except Rejection:
+                if first is None:
                     raise
-                # A lift cannot be slowed down, but it can be made smaller.
-                timed, clock, arm, anchors = self._path(shaper(True), setting, recipe, seed)
-            plan, fingers = self._with_gripper(timed, clock, arm, anchors, setting)
-            qpos = self._predicted(plan, fingers, anchors, setting)
+                break  # The way round the collision is no good, so the collision is the reason.
             collision = self._rules.first_collision(qpos, setting.arrangement, plan.events)
             if collision is None:
-                plan.facts["extra_clearance_m"] = extra_m
                 return plan
-            for name in set(collision.pair) & set(names):  # It is passed over next time.
+            first, hit = first or collision, set(collision.pair) & set(names)
+            for name in hit:  # It is passed over next time.
                 obstacles_m += self._scene.obstacle_bounds_m(names.index(name))
-        raise Rejection("plan_collision", str(collision))
+                names[names.index(name)] = ""
+            extras_m = extras_m if hit and self._planning.authority != "qpos" else extras_m[1:]
+        raise Rejection("plan_collision", str(first))
 
-    def _path(
-        self, shaper: Shaper, setting: Setting, recipe: Recipe, seed: int
-    ) -> tuple[Floats, Floats, Floats, list[Anchors]]:
-        """Return the timed path and its clock; then the untimed path, and its anchors."""
-        arm, goals, anchors = self._solve(shaper, setting)
-        rng, loose = np.random.default_rng(seed), self._stiffness < _AT_REST
-        bump = variation(arm, self.script, self._scene, recipe, rng, loose)
-        return *self._timed(arm + bump, self._guide + bump, goals, recipe.time_scale), arm, anchors
+    def _draft(
+        self,
+        setting: Setting,
+        recipe: Recipe,
+        seed: int,
+        obstacles_m: Sequence[Floats],
+        extra_m: float,
+    ) -> tuple[Plan, Floats]:
+        """Return a plan within the limits, and the scene's `qpos` that it predicts."""
+        script, scene, lift_m = self.script, self._scene, self._planning.lift_clearance_m
+        for plain_lift in (
+            False,
+            True,
+        ):  # A lift cannot be slowed down, but it can be made smaller.
+            try:
+                shaper = Shaper(script, setting, scene, obstacles_m, lift_m, extra_m, plain_lift)
+                arm, goals, anchors = self._solve(shaper, setting)
+                rng, loose = np.random.default_rng(seed), self._stiffness < _AT_REST
+                bump = variation(arm, script, scene, recipe, rng, loose)
+                timed, clock = self._timed(arm + bump, self._guide + bump, goals, recipe.time_scale)
+                break
+            except Rejection as rejection:
+                if plain_lift or rejection.reason == "unreachable":
+                    raise
+        plan, fingers = self._with_gripper(timed, clock, arm, anchors, setting)
+        plan.facts["extra_clearance_m"] = extra_m
+        return plan, self._predicted(plan, fingers, anchors, setting)
 
     def _solve(
         self, shaper: Shaper, setting: Setting

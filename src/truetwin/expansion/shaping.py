@@ -25,7 +25,8 @@ STRAIGHT_S = 0.5  # of the way in to an object, and out
 _BLEND_S = 0.5
 _HEADROOM_M = 0.015
 _SLOPES = (1.0, 0.4, 1.0)  # of the hills before, during and after a carry
-_RELEASE_GAP_M = 0.001
+_RELEASE_GAP_M, _SAG_M = 0.001, 0.002
+_CLIMB_M_S2 = 1.5
 # A millimetre counts as much as 14° of pitch about the closing axis, 5° of roll or 2° of yaw.
 _WEIGHTS = np.array([1000.0, 1000.0, 1000.0, 4.0, 12.0, 25.0])
 
@@ -127,67 +128,81 @@ class Shaper:
         """Set the goals of one step. `tool_m` is where the path so far takes the tool."""
         step, gripper = self._script.steps[number], self._scene.gripper
         at, shown = step.events, self._retargeted(number, anchors.held)
+        tool_m = self._shown_m if tool_m is None else tool_m
         before, during, after = (self._terrain(number, anchors, stage) for stage in range(3))
-        lowered = apply(inverse(anchors.held), self._scene.outlines_m[step.item])
-        hang_m = max(-lowered[:, 2].min(), 0.0)
+        pick, _, place = (unit.prototype.unit.phases for unit in step.units)
+        taking = _aside(anchors.grasp, gripper, step.grasp, anchors.open_before)
+        leaving = _aside(anchors.release, gripper, step.grasp, anchors.open_after)
 
-        def over(terrain: Terrain, pose: Floats, below_m: float = 0.0) -> float:
-            return max(terrain.height_m(pose[None, :3, 3])[0] + below_m - pose[2, 3], 0.0)
-
-        def reach(phase: str, first: int, last: int, unit: int) -> tuple[Ints, int]:
-            """Return the samples with goals, outward from an anchor, and how many are straight."""
-            samples = np.arange(first, last, 1 if last > first else -1)
-            straight = straight_samples(len(samples), self._scene.period_s)
-            own = next(p for p in step.units[unit].prototype.unit.phases if p.name == phase)
-            kept = max(straight, len(samples) // 2) if own.authority == "eef_pose" else straight
-            return samples[: kept + 1], straight
-
-        taking, leaving = (
-            _aside(pose, gripper, step.grasp, opening)
-            for pose, opening in (
-                (anchors.grasp, anchors.open_before),
-                (anchors.release, anchors.open_after),
-            )
-        )
-        way_in, straight = reach("approach", at.close, step.starts[0], 0)
-        self._leave(way_in, shown, taking, straight, over(before, taking), np.inf)
+        way_in = np.arange(at.close, step.starts[0] - 1, -1)
+        self._empty_handed(way_in, pick[0].authority, shown, taking, before, tool_m)
         self._still(at.close, at.lift, taking, anchors.grasp, closing_shares(at.lift - at.close)[1])
-        lifting, clear_m = np.arange(at.lift, at.transport + 1), over(during, anchors.grasp, hang_m)
-        self._leave(
-            lifting, shown, anchors.grasp, len(lifting) - 1, self._lift_m, clear_m - _HEADROOM_M
-        )
-
-        carried = at.lower - at.transport
-        follows = step.units[1].prototype.unit.phases[0].authority == "eef_pose"
-        lowering = np.arange(at.release, at.lower - (carried // 3 if follows else 0) - 1, -1)
-        clear_m = over(during, anchors.release, hang_m)
-        rise_m = max(clear_m, 0.6 * self._lift_m)
-        self._leave(
-            lowering, shown, anchors.release, at.release - at.lower, rise_m, clear_m - _HEADROOM_M
-        )
+        self._carry(step, shown, anchors, during, tool_m)
         shares = opening_shares(at.retract - at.release)[1]
         self._still(at.release, at.retract, anchors.release, leaving, shares)
-        way_out, straight = reach("retract", at.retract, at.end, 2)
-        self._leave(way_out, shown, leaving, straight, over(after, leaving), np.inf)
+        way_out = np.arange(at.retract, at.end + 1)
+        self._empty_handed(way_out, place[-1].authority, shown, leaving, after, tool_m)
 
-        tool_m = self._shown_m if tool_m is None else tool_m
-        ends_m = self.poses[[at.transport, lowering[-1]], 2, 3]
-        for samples, terrain, least_m, below_m in (
-            (slice(at.approach, way_in[-1]), before, self._as_shown(way_in[-1]), 0.0),
-            (
-                slice(at.transport + 1, lowering[-1]),
-                during,
-                np.full(len(tool_m), ends_m.min()),
-                hang_m,
-            ),
-            (slice(way_out[-1] + 1, at.end + 1), after, self._as_shown(way_out[-1]), 0.0),
-        ):
-            hills_m = terrain.height_m(tool_m[samples]) + below_m
-            self.floor_m[samples] = np.maximum(least_m[samples], hills_m) - 0.002
+    def _empty_handed(
+        self,
+        samples: Ints,
+        authority: str | None,
+        shown: Floats,
+        start: Floats,
+        terrain: Terrain,
+        tool_m: Floats,
+    ) -> None:
+        """Shape an approach or a retract, whose samples are given outward from the object."""
+        straight = straight_samples(len(samples) - 1, self._scene.period_s)
+        kept = max(straight, len(samples) // 2) if authority == "eef_pose" else straight
+        rise_m = terrain.height_m(start[None, :3, 3])[0] - start[2, 3]
+        self._leave(samples[: kept + 1], shown, start, straight, rise_m, np.inf)
+        # Where the demonstration is lower than the goals end, as at rest, the plan may be too.
+        free, end_m = samples[kept + 1 :], self.poses[samples[kept], 2, 3]
+        least_m = np.minimum(self._shown_m[free, 2], end_m)
+        floor_m = np.maximum(least_m, terrain.height_m(tool_m[free]))
+        self.floor_m[free] = np.minimum(floor_m, self._climb_m(end_m, len(free))) - _SAG_M
 
-    def _as_shown(self, last_goal: int) -> Floats:
-        """Where the demonstration is lower than the goals end, as at rest, the plan may be too."""
-        return np.asarray(np.minimum(self._shown_m[:, 2], self.poses[last_goal, 2, 3]))
+    def _carry(
+        self, step: Step, shown: Floats, anchors: Anchors, terrain: Terrain, tool_m: Floats
+    ) -> None:
+        """Shape the lift, the transport and the lowering, to clear all that lies between."""
+        at, ends = step.events, np.array([anchors.grasp, anchors.release])
+        hang_m = -apply(inverse(anchors.held), self._scene.outlines_m[step.item])[:, 2].min(
+            initial=0
+        )
+        line_m = np.linspace(ends[0, :3, 3], ends[1, :3, 3], 16)
+        over_m = terrain.height_m(line_m) + hang_m
+        # Each end goes straight up past what is near it, and then on up past what is on the way.
+        straight_m, rise_m = (
+            over_m[[0, -1]] - _HEADROOM_M - ends[:, 2, 3],
+            over_m.max() - ends[:, 2, 3],
+        )
+        lifting = np.arange(at.lift, at.transport + 1)
+        lift_m = self._lift_m if self._plain_lift else max(self._lift_m, rise_m[0])
+        self._leave(lifting, shown, ends[0], len(lifting) - 1, lift_m, straight_m[0])
+
+        follows = step.units[1].prototype.unit.phases[0].authority == "eef_pose"
+        lowering = np.arange(
+            at.release, at.lower - follows * (at.lower - at.transport) // 3 - 1, -1
+        )
+        drop_m = max(rise_m[1], 0.6 * self._lift_m)
+        self._leave(lowering, shown, ends[1], at.release - at.lower, drop_m, straight_m[1])
+
+        free, tops_m = (
+            np.arange(at.transport + 1, lowering[-1]),
+            self.poses[[at.transport, lowering[-1]], 2, 3],
+        )
+        floor_m = np.maximum(tops_m.min(), terrain.height_m(tool_m[free]) + hang_m)
+        up_m, down_m = (
+            self._climb_m(tops_m[0], len(free)),
+            self._climb_m(tops_m[1], len(free))[::-1],
+        )
+        self.floor_m[free] = np.minimum(floor_m, np.minimum(up_m, down_m)) - _SAG_M
+
+    def _climb_m(self, start_m: float, samples: int) -> Floats:
+        """Return how high the tool can get, from the last of its goals."""
+        return start_m + _CLIMB_M_S2 / 2 * (self._scene.period_s * np.arange(1, samples + 1)) ** 2
 
     def _retargeted(self, number: int, held: Floats) -> Floats:
         """Return the demonstrated poses of one step, moved along with its object and its target."""

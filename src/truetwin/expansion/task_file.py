@@ -145,6 +145,10 @@ class _Unmarker:
         if isinstance(value, dict):
             # A key left empty, as after deleting its last entry, has its default.
             return {k: self.plain(v, f"{place}.{k}") for k, v in value.items() if v is not None}
+        if isinstance(value, bool) and not place.endswith((".use", ".supports")):
+            return str(
+                value
+            ).lower()  # YAML reads yes and no as truths, which would pass for 1 and 0.
         if isinstance(value, list):
             return [self.plain(own, f"{place}.{k}") for k, own in enumerate(value)]
         return value

@@ -14,6 +14,15 @@ LEROBOT_TICK_RAD = math.tau / (TICKS_PER_TURN - 1)
 _ENDS = {"normalized": (-100.0, 100.0), **{unit: (0.0, full) for unit, full in SHARE_UNITS.items()}}
 
 
+def encoder_step(channel: Channel) -> float:
+    """Return one tick in the log's own unit, or 0 if the encoder is unknown."""
+    if not channel.range_ticks:
+        return 0.0
+    if channel.unit in _ENDS:
+        return float(np.ptp(_ENDS[channel.unit])) / channel.range_ticks
+    return LEROBOT_TICK_RAD / abs(channel.scale)
+
+
 def calibrated_ranges(
     joint_names: Sequence[str], channels: Sequence[Channel], arm: Bools
 ) -> Floats:

@@ -57,15 +57,24 @@ class Events:
 
 
 def judge_move(
-    limits: Acceptance, tool: Floats, item: Floats, target: Floats, events: Events
+    limits: Acceptance,
+    tool: Floats,
+    item: Floats,
+    target: Floats,
+    events: Events,
+    T_object_tool: Floats,
 ) -> tuple[dict[str, float], list[Fault]]:
-    """Return the metrics, and each limit that they break. `tool` and `item` are (samples, 4, 4)."""
+    """Return the metrics, and each limit that they break. `tool` and `item` are (samples, 4, 4).
+
+    `T_object_tool` is the grasp that was planned.
+    """
     held = slice(events.lift, events.release + 1)
     relation = inverse(tool[held]) @ item[held]
     slip_m = np.linalg.norm(relation[:, :3, 3] - relation[0, :3, 3], axis=1)
     slip_deg = np.degrees(angle_of(relation[0, :3, :3].T @ relation[:, :3, :3]))
     released_m, last = item[events.retract : events.end + 1, :3, 3], item[events.end]
     metrics = {
+        "grasp_m": np.linalg.norm((item[events.lift] @ T_object_tool - tool[events.lift])[:3, 3]),
         "lift_m": item[events.transport, 2, 3] - item[events.approach, 2, 3],
         "slip_m": slip_m.max(),
         "slip_deg": slip_deg.max(),
@@ -77,6 +86,7 @@ def judge_move(
     }
     slipped = events.lift + int(np.argmax((slip_m > limits.slip_m) | (slip_deg > limits.slip_deg)))
     most = {
+        "grasp_m": ("grasp", limits.placement_xy_m, events.lift),
         "slip_m": ("slip", limits.slip_m, slipped),
         "slip_deg": ("slip", limits.slip_deg, slipped),
         "placement_xy_m": ("placement", limits.placement_xy_m, events.end),

@@ -1,5 +1,6 @@
 """Sampled collision checks of a whole scene. They say nothing of the time between samples."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
@@ -67,9 +68,18 @@ class CollisionChecker:
         self._groups = {name: [k] for k, name in enumerate(self.names)}
         self._groups[FINGERS] = [body for side in scene.gripper.fingers.sides for body in side]
 
-    def contacts(self, qpos: Floats, arrangement: Arrangement) -> tuple[Ints, Ints, Floats]:
-        """Return each contact's sample, its two things (among `names`), and its depth."""
+    def contacts(
+        self, qpos: Floats, arrangement: Arrangement, within_m: float = 0.0
+    ) -> tuple[Ints, Ints, Floats]:
+        """Return each contact's sample, its two things (among `names`), and its depth.
+
+        Things that are only `within_m` of each other are listed too, with a negative depth.
+        """
         model, data = self._model, self._data
+        if within_m:
+            model = copy.copy(model)
+            model.opt.enableflags |= mujoco.mjtEnableBit.mjENBL_OVERRIDE
+            model.opt.o_margin = within_m
         self._scene.arrange(data, arrangement)
         geoms, distances = [], []
         for data.qpos[:] in qpos:

@@ -57,12 +57,10 @@ class TwinBench:
         self, scene: Tabletop, twin: Twin, arrangement: Arrangement, start: Floats
     ) -> None:
         self.model = copy.copy(scene.model)
+        self.reading: Floats = start - twin.zeros
         self._arm = CompiledTwin(self.model, twin, scene.steps_a_command)
-        self.data, self.reading, self.push = (
-            mujoco.MjData(self.model),
-            start - twin.zeros,
-            self._arm.push,
-        )
+        self.push: Floats = self._arm.push
+        self.data = mujoco.MjData(self.model)
         scene.arrange(self.data, arrangement)
         self.data.qpos = scene.qpos(start[None], arrangement.objects[None])[0]
 

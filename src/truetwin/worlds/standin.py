@@ -136,7 +136,7 @@ class Firmware:
     def _read(self) -> Floats:
         position, slack = self._data.qpos[:6], self._faults.play / 2
         self._shown = np.minimum(np.maximum(self._shown, position - slack), position + slack)
-        return self._shown
+        return np.asarray(self._shown)
 
     def _goals(self, sent: Floats) -> Floats:
         """Return what the firmware aims for at each step: late, slewed and smoothed."""

@@ -82,9 +82,9 @@ def _intention(
                 (np.append(arm, gripper.position(opening)), seconds * rng.uniform(0.9, 1.15))
             )
     stops += [(REST, 1.4), (REST, 0.3)]
-    poses, seconds = (np.array(own) for own in zip(*stops, strict=True))
-    ends_s = np.cumsum(seconds)
-    shares = ease((np.arange(0, ends_s[-1], period_s)[:, None] - ends_s[:-1]) / seconds[1:])
+    poses, lengths_s = (np.array(own) for own in zip(*stops, strict=True))
+    ends_s = np.cumsum(lengths_s)
+    shares = ease((np.arange(0, ends_s[-1], period_s)[:, None] - ends_s[:-1]) / lengths_s[1:])
     return np.asarray(poses[0] + shares @ np.diff(poses, axis=0))
 
 
