@@ -26,6 +26,9 @@ def expand(
     yaw_range: Annotated[
         float | None, typer.Option(metavar="DEG", help="How far they turn, either way.")
     ] = None,
+    recovery: Annotated[
+        float, typer.Option(metavar="F", help="The share of attempts with a push or a stall.")
+    ] = 0.0,
     cameras: Annotated[
         str, typer.Option(metavar="NAMES", help="Film with these of the task's, as in front,wrist.")
     ] = "",
@@ -61,6 +64,7 @@ def expand(
             twin=twin,
             xy_range=xy_range,
             yaw_range=yaw_range,
+            recovery=recovery,
             cameras=[name.strip() for name in cameras.split(",") if name.strip()],
             vary_looks=vary_looks,
             source_features=source_features,

@@ -9,25 +9,24 @@ from truetwin.errors import TaskError
 from truetwin.expansion.layouts import Setting
 from truetwin.expansion.planner import Plan
 from truetwin.expansion.script import Script
-from truetwin.formats.lerobot_schema import Feature, Schema
+from truetwin.formats.lerobot_schema import ACTION, ENVIRONMENT, STATE, Feature, Schema
 from truetwin.logs.columns import key_of
 from truetwin.logs.ranges import encoder_step
 from truetwin.logs.recording import Recording
 from truetwin.motion.execution import Rollout
 from truetwin.motion.poses import to_vectors
-from truetwin.motion.tabletop import Tabletop
+from truetwin.motion.tabletop import Tabletop, pose_names
 
-ACTION, STATE, ENVIRONMENT = "action", "observation.state", "observation.environment_state"
-
-_POSE = ("x", "y", "z", "qw", "qx", "qy", "qz")
+RECOVERY = "recovery"
 
 
-def own_features(recording: Recording, objects: Sequence[str]) -> dict[str, Feature]:
+def own_features(
+    recording: Recording, objects: Sequence[str], recovery: bool
+) -> dict[str, Feature]:
     """Return the vectors of a generated dataset."""
     joints = Feature(tuple(channel.name for channel in recording.channels))
-    things = [*objects, *(f"{name}_target" for name in objects)]
-    poses = Feature(tuple(f"{thing}.{part}" for thing in things for part in _POSE))
-    return {ACTION: joints, STATE: joints, ENVIRONMENT: poses}
+    marks = {RECOVERY: Feature((RECOVERY,))} if recovery else {}
+    return {ACTION: joints, STATE: joints, ENVIRONMENT: Feature(pose_names(objects)), **marks}
 
 
 def targets_of(script: Script, setting: Setting, plan: Plan, frames: int) -> Floats:
@@ -51,20 +50,28 @@ class Features:
         )
 
     def of(
-        self, rollout: Rollout, commands: Floats, script: Script, setting: Setting, plan: Plan
+        self, rollout: Rollout, actions: Floats, targets: Floats, disturbed: bool
     ) -> tuple[dict[str, Floats], dict[str, Floats]]:
         """Return the frames, and the observation after the last action."""
-        objects = rollout.objects(self._scene)
-        targets = targets_of(script, setting, plan, len(objects))
-        poses = to_vectors(np.concatenate([objects, targets], axis=1).reshape(-1, 4, 4))
+        poses = np.concatenate([rollout.objects(self._scene), targets], axis=1).reshape(-1, 4, 4)
         observed = {
             STATE: self.state(rollout.readings),
-            ENVIRONMENT: poses.reshape(len(objects), -1),
+            ENVIRONMENT: to_vectors(poses).reshape(len(targets), -1),
         }
-        observed = {key: values for key, values in observed.items() if key in self._keys}
-        frames = {key: values[:-1] for key, values in observed.items()}
-        frames[ACTION] = self._recording.as_commands(commands)[:, self._columns[ACTION]]
-        return frames, {key: values[-1] for key, values in observed.items()}
+        frames = {key: values[:-1] for key, values in observed.items()} | {
+            ACTION: self._recording.as_commands(actions)[:, self._columns[ACTION]],
+            RECOVERY: np.full((len(actions), 1), float(disturbed)),
+        }
+        terminal = {key: values[-1] for key, values in observed.items() if key in self._keys}
+        return {key: frames[key] for key in self._keys}, terminal
+
+    def command(self, action: Floats) -> Floats:
+        """Return one of the dataset's actions in SI units, and in the order of the joints."""
+        recording, channels = self._recording, self._recording.channels
+        scale, offset = np.array([channel.command_mapping for channel in channels]).T
+        values = action[np.argsort(self._columns[ACTION])] * scale + offset
+        joints = [channel.joint for channel in channels]
+        return np.asarray(values[[joints.index(name) for name in recording.joint_names]])
 
     def state(self, readings: Floats) -> Floats:
         """Return (frames, joints) as the log would hold them."""

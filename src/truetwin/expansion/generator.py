@@ -10,35 +10,34 @@ from typing import Any
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.arrays import Floats, Ints
 from truetwin.errors import TaskError
+from truetwin.expansion.arms import Arms
 from truetwin.expansion.contacts import ContactRules, check_contacts
 from truetwin.expansion.features import Features, targets_of
 from truetwin.expansion.holds import Seen
 from truetwin.expansion.layouts import Setting, draw_offsets, lay_out, listed_offsets
 from truetwin.expansion.planner import Plan, Planner, Rejection
+from truetwin.expansion.recovery import Recovery
 from truetwin.expansion.scenery import build_scene
 from truetwin.expansion.script import Script, write_script
 from truetwin.expansion.studio import Studio
 from truetwin.expansion.task import Camera, Recipe, Task
 from truetwin.expansion.tracing import trace_of
 from truetwin.formats.lerobot_schema import Schema
-from truetwin.logs.recording import Episode, Recording
+from truetwin.logs.recording import Recording
 from truetwin.motion.acceptance import Fault, judge_move
 from truetwin.motion.collisions import CollisionChecker
 from truetwin.motion.execution import Rollout, TwinBench, execute
 from truetwin.motion.gripper import Gripper
 from truetwin.motion.poses import to_vectors
-from truetwin.recorder.attempt import Attempt
+from truetwin.recorder.attempt import Attempt, Outcome
 from truetwin.robots.robot import Robot
-from truetwin.twin.compensation.learner import Learner
-from truetwin.twin.envelope import excursions
 from truetwin.twin.twin import Twin
 
-_SETTLE_S = 0.2  # after the plan's last sample
-_MOST_DRAWS = 32
 _ALWAYS_SHOWN, _SHOWN_EVERY_S = 6, 0.1  # The first attempts, and failed ones, keep their motion.
 _PLANNING_CHECKS = ("geometry", "phase_mapping", "motion_limits", "plan_collision")
+_LAYOUT, _RECIPE, _TWIN, _LOOKS, _RECOVERY = range(5)  # Each has random numbers of its own.
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +52,18 @@ class Brief:
     cameras: Mapping[str, Camera]  # by feature
     vary_looks: bool
     seed: int
+    recovery: float = 0.0  # the share of attempts that are disturbed
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """A plan, as it was carried out."""
+
+    plan: Plan  # Its events count frames.
+    rollout: Rollout
+    actions: Floats
+    samples: Ints  # (frames,) of the plan, or -1
+    disturbance: dict[str, Any] | None = None
 
 
 class Generator:
@@ -75,50 +86,43 @@ class Generator:
             )
         ]
         self._checker = CollisionChecker(self.scene)
-        self._features = Features(brief.recording, self.scene, brief.schema)
-        self._tools = cache(self._build_tools)
         check_contacts(brief.task, self._checker)
+        carrying = self.scripts[0].path[self.scripts[0].steps[0].events.transport]
+        self.arms = Arms(twin, self.scene, brief.recording.channels, carrying)
+        self.features = Features(brief.recording, self.scene, brief.schema)
+        self.planner_of = cache(self._planner_of)
 
     def __call__(self, number: int) -> Attempt:
         """Make one attempt."""
         which, offsets, recipe, layout = self._choose(number)
-        script, (planner, rules) = self.scripts[which], self._tools(which)
+        script, planner = self.scripts[which], self.planner_of(which)
         setting = lay_out(script, offsets, self.scene)
-        record: dict[str, Any] = {
-            "demonstration": script.episode,
-            "layout": layout,
-            "recipe": recipe.id,
-            "offsets": offsets.round(5),
-            "picks": to_vectors(np.array(setting.picks)).round(6),
-            "places": to_vectors(np.array(setting.places)).round(6),
-            "table_m": setting.arrangement.table_m,
-            "stands": [to_vectors(top[None])[0].round(6) for top in setting.arrangement.stands],
-            "levelled": setting.levelled,
-        }
+        record = {"demonstration": script.episode, "layout": layout, "recipe": recipe.id}
+        record |= _described(offsets, setting)
         try:
-            plan = planner.plan(setting, recipe, self._rng(number, 1, recipe.seed))
+            plan = planner.plan(setting, recipe, self._rng(number, _RECIPE, recipe.seed))
         except Rejection as rejection:
-            reason, record["detail"] = rejection.reason, str(rejection)
+            reason = rejection.reason
+            outcome: Outcome = "unreachable" if reason == "unreachable" else "failed"
             checks = {reason: False} if reason in _PLANNING_CHECKS else {}
-            outcome = "unreachable" if reason == "unreachable" else "failed"
-            return Attempt(number, outcome, reason, checks, record)  # type: ignore[arg-type]
+            return Attempt(number, outcome, reason, checks, record | {"detail": str(rejection)})
 
-        drawn, record["twin"] = self._draw(script, self._rng(number, 2))
-        commands = self._compensate(drawn, plan)
-        start = np.where(drawn.robot.arm_joints, plan.path[0], script.path[0])
-        rollout = execute(TwinBench(self.scene, drawn, setting.arrangement, start), commands)
-        metrics, faults = self._judge(script, rules, setting, plan, rollout)
-        record |= {
+        drawn, seed = self.arms.draw(script, self._rng(number, _TWIN))
+        run = self._run(
+            drawn, TwinBench(self.scene, drawn, setting.arrangement, planner.start), plan, number
+        )
+        metrics, faults = self._judge(planner, setting, run)
+        facts: dict[str, Any] = record | {
+            "twin": {"seed": seed, "parameters": drawn.parameters},
             "plan": plan.facts,
-            "phases": [asdict(at) for at in plan.events],
+            "phases": [asdict(at) for at in run.plan.events],
+            "recovery": run.disturbance,
             "metrics": metrics,
         }
-        if rollout.stable and (faults or number < _ALWAYS_SHOWN):
+        if run.rollout.stable and (faults or number < _ALWAYS_SHOWN):
             every = max(round(_SHOWN_EVERY_S / self.scene.period_s), 1)
-            record["motion"] = {
-                "period_s": every * self.scene.period_s,
-                "qpos": rollout.qpos[::every].round(4),
-            }
+            qpos = run.rollout.qpos[::every].round(4)
+            facts["motion"] = {"period_s": every * self.scene.period_s, "qpos": qpos}
         reasons = {fault.reason for fault in faults}
         checks = dict.fromkeys(_PLANNING_CHECKS, True) | {
             "observed_collision": "observed_collision" not in reasons,
@@ -126,18 +130,20 @@ class Generator:
         }
         if faults:  # What went wrong first is the cause; the rest followed from it.
             first = min(faults, key=lambda fault: fault.sample)
-            return Attempt(
-                number, "failed", first.reason, checks, record | {"detail": first.detail}
-            )
-        frames, terminal = self._features.of(rollout, commands, script, setting, plan)
-        record["beyond_fit"] = self._beyond_fit(rollout, commands)
-        trace = trace_of(script, plan.clock, len(commands))
-        videos = {}
+            return Attempt(number, "failed", first.reason, checks, facts | {"detail": first.detail})
+
+        targets = targets_of(script, setting, run.plan, len(run.rollout.qpos))
+        frames, terminal = self.features.of(
+            run.rollout, run.actions, targets, bool(run.disturbance)
+        )
+        facts["beyond_fit"], videos = self.arms.beyond_fit(run.actions), {}
         if self._brief.cameras:
-            looks = self._rng(number, 3) if self._brief.vary_looks else None
-            targets = targets_of(script, setting, plan, len(commands))
-            videos = self._studio.film(rollout.qpos[:-1], setting.arrangement, targets, looks)
-        return Attempt(number, "accepted", None, checks, record, frames, terminal, trace, videos)
+            looks = self._rng(number, _LOOKS) if self._brief.vary_looks else None
+            videos = self._studio.film(
+                run.rollout.qpos[:-1], setting.arrangement, targets[:-1], looks
+            )
+        trace = trace_of(script, plan.clock, run.samples)
+        return Attempt(number, "accepted", None, checks, facts, frames, terminal, trace, videos)
 
     def close(self) -> None:
         """Free the renderers."""
@@ -153,85 +159,50 @@ class Generator:
         if layouts.listed:
             layout = layouts.listed[rest]
             return which, listed_offsets(layout, steps), recipes[recipe], layout.id
-        return which, draw_offsets(layouts, steps, self._rng(number, 0)), recipes[recipe], None
+        return (
+            which,
+            draw_offsets(layouts, steps, self._rng(number, _LAYOUT)),
+            recipes[recipe],
+            None,
+        )
 
-    def _draw(self, script: Script, rng: np.random.Generator) -> tuple[Twin, dict[str, Any]]:
-        """Draw a twin whose gripper can hold the objects, as the real one did.
-
-        Free motion says little of a gripper's strength, so the belief holds grippers that are far
-        too weak or slow. If no draw will do, the first one runs, and drops the object.
-        """
-        twin = self._brief.twin
-        if twin.uncertainty is None:
-            return twin, {"seed": None, "parameters": twin.parameters}
-        seeds = rng.integers(2**32, size=_MOST_DRAWS).tolist()
-        closings = [
-            (
-                max(script.sent_opening[s.events.close], s.grasp.clear),
-                (s.events.lift - s.events.close) * self.scene.period_s,
-            )
-            for s in script.steps
-        ]
-        for seed in [*seeds, seeds[0]]:
-            drawn = twin.sample(seed)
-            if all(
-                s.grasp.can_hold(drawn, self.scene, s.item, *own)
-                for s, own in zip(script.steps, closings, strict=True)
-            ):
-                break
-        return drawn, {"seed": seed, "parameters": drawn.parameters}
-
-    def _compensate(self, drawn: Twin, plan: Plan) -> Floats:
-        period_s, waiting = self.scene.period_s, round(_SETTLE_S / self.scene.period_s)
-        path = np.pad(plan.path, ((0, waiting), (0, 0)), "edge") - drawn.zeros
-        time_s = period_s * np.arange(len(path))
-        return self._learner.solve_for(drawn, time_s, path, ~drawn.robot.arm_joints)
+    def _run(self, drawn: Twin, bench: TwinBench, plan: Plan, number: int) -> _Run:
+        commands, rng = self.arms.commands(drawn, plan.path), self._rng(number, _RECOVERY)
+        if rng.uniform() >= self._brief.recovery:
+            return _Run(plan, execute(bench, commands), commands, np.arange(len(commands)))
+        expert = Recovery(self.scene, drawn, plan, commands, rng)
+        rollout = execute(bench, expert.steer(bench, *self.arms.bounds))
+        disturbance = expert.disturbance.describe() | {"frame": expert.samples.index(expert.start)}
+        return _Run(
+            expert.as_run(),
+            rollout,
+            np.array(expert.actions),
+            np.array(expert.samples),
+            disturbance,
+        )
 
     def _judge(
-        self, script: Script, rules: ContactRules, setting: Setting, plan: Plan, rollout: Rollout
+        self, planner: Planner, setting: Setting, run: _Run
     ) -> tuple[list[dict[str, float]], list[Fault]]:
+        scene, rollout, limits = self.scene, run.rollout, self._task.acceptance
         if not rollout.stable:
             return [], [Fault("unstable", "the simulation diverged")]
-        tool, objects = (
-            self.scene.gripper.poses(rollout.links(self.scene)),
-            rollout.objects(self.scene),
-        )
-        events = [*plan.events[:-1], replace(plan.events[-1], end=len(tool) - 1)]
-        metrics, faults = [], []
-        for step, at, place in zip(script.steps, events, setting.places, strict=True):
-            own = judge_move(
-                self._task.acceptance,
-                tool,
-                objects[:, step.item],
-                place,
-                at,
-                step.grasp.T_object_tool,
-            )
-            metrics.append(own[0])
-            faults += own[1]
-        if hit := rules.first_collision(rollout.qpos, setting.arrangement, events):
+        tool, objects = scene.gripper.poses(rollout.links(scene)), rollout.objects(scene)
+        events = [*run.plan.events[:-1], replace(run.plan.events[-1], end=len(tool) - 1)]
+        verdicts = [
+            judge_move(limits, tool, objects[:, step.item], place, at, step.grasp.T_object_tool)
+            for step, at, place in zip(planner.script.steps, events, setting.places, strict=True)
+        ]
+        faults = [fault for _, own in verdicts for fault in own]
+        if hit := planner.rules.first_collision(rollout.qpos, setting.arrangement, events):
             faults.append(Fault("observed_collision", str(hit), hit.sample))
-        return metrics, faults
+        return [metrics for metrics, _ in verdicts], faults
 
-    def _beyond_fit(self, rollout: Rollout, commands: Floats) -> list[tuple[str, str]]:
-        """Name the joints whose commands leave the poses, or the speeds, that the fit has seen."""
-        twin, time_s = self._brief.twin, self.scene.period_s * np.arange(len(commands))
-        episode = Episode("", time_s, rollout.readings[:-1], time_s, commands)
-        found = excursions(twin.envelope, [episode]) if twin.envelope else []
-        return [(twin.joint_names[own.joint], own.kind) for own in found]
-
-    def _build_tools(self, which: int) -> tuple[Planner, ContactRules]:
-        script, learner = self.scripts[which], self._learner
+    def _planner_of(self, which: int) -> Planner:
+        script = self.scripts[which]
         rules = ContactRules(script, self.scene, self._checker, self._task)
-        bounds = np.column_stack([learner.low, learner.high]) + self._brief.twin.zeros[:, None]
-        return Planner(script, self.scene, rules, self._task.planning, bounds), rules
-
-    @cached_property
-    def _learner(self) -> Learner:
-        twin, script = self._brief.twin, self.scripts[0]
-        bare = replace(twin, effects=tuple(e for e in twin.effects if not e.mechanism.scene))
-        pose = script.path[script.steps[0].events.transport] - twin.zeros
-        return Learner(bare, pose, self.scene.period_s, self._brief.recording.channels, 0)
+        bounds = np.column_stack(self.arms.bounds) + self._brief.twin.zeros[:, None]
+        return Planner(script, self.scene, rules, self._task.planning, bounds)
 
     @cached_property
     def _studio(self) -> Studio:
@@ -239,3 +210,15 @@ class Generator:
 
     def _rng(self, number: int, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self._brief.seed, number, *purpose])
+
+
+def _described(offsets: Floats, setting: Setting) -> dict[str, Any]:
+    stands = np.reshape(setting.arrangement.stands, (-1, 4, 4))
+    return {
+        "offsets": offsets.round(5),
+        "picks": to_vectors(np.array(setting.picks)).round(6),
+        "places": to_vectors(np.array(setting.places)).round(6),
+        "table_m": setting.arrangement.table_m,
+        "stands": to_vectors(stands).round(6),
+        "levelled": setting.levelled,
+    }

@@ -60,7 +60,7 @@ class Planner:
         planning: Planning,
         bounds: Floats,
     ) -> None:
-        self.script, self._scene, self._rules, self._planning = script, scene, rules, planning
+        self.script, self._scene, self.rules, self._planning = script, scene, rules, planning
         self._arm = arm = scene.gripper.kinematics.joints
         self._names = names = [scene.gripper.robot.joint_names[k] for k in arm]
         self._limits = MotionLimits(
@@ -74,6 +74,8 @@ class Planner:
         self._stiffness = self._rest_stiffness()
         self._projectors = [Projector(scene, item) for item in range(len(scene.items))]
         self._guide = self._above_table()
+        self.start = script.path[0].copy()  # of the links, at rest
+        self.start[arm] = self._guide[0]
 
     def plan(self, setting: Setting, recipe: Recipe, rng: np.random.Generator) -> Plan:
         """Return a plan that is within the limits and free of collisions, or raise `Rejection`."""
@@ -88,7 +90,7 @@ class Planner:
                 if first is None:
                     raise
                 break  # The way round the collision is no good, so the collision is the reason.
-            collision = self._rules.first_collision(qpos, setting.arrangement, plan.events)
+            collision = self.rules.first_collision(qpos, setting.arrangement, plan.events)
             if collision is None:
                 return plan
             first, hit = first or collision, set(collision.pair) & set(names)
@@ -256,7 +258,7 @@ class Planner:
         stiffness = np.full(len(guide), _LOOSE)
         for order, phase in ((1, first.close), (-1, last.end - last.retract)):
             away = np.abs(guide[::order] - guide[::order][0]).max(axis=1)[: phase + 1]
-            folded = np.flatnonzero(self._rules.folded[::order][:phase])
+            folded = np.flatnonzero(self.rules.folded[::order][:phase])
             near = max(np.argmax(away > _NEAR_REST), folded.max(initial=-5) + 5)
             room = phase - round(1.5 * straight_samples(phase, self._scene.period_s))
             # A demonstration that ends by its target has no rest pose to return to.

@@ -19,6 +19,7 @@ class Tally:
     attempted: int = 0
     unreachable: int = 0
     levelled: int = 0
+    recoveries: int = 0  # among the accepted
     frames: int = 0
     failures: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)  # of each reason
@@ -48,6 +49,7 @@ class Tally:
         self.attempted += 1
         self.accepted += accepted
         self.levelled += record["levelled"]
+        self.recoveries += accepted and bool(record.get("recovery"))
         self.frames += entry.receipt.frames if entry.receipt else 0
         self.failures.update([entry.reason] if entry.reason else [])
         self.beyond_fit.update((joint, kind) for joint, kind in record.get("beyond_fit", ()))
@@ -61,6 +63,8 @@ class Tally:
 
 def _groups(record: Mapping[str, Any]) -> dict[str, str]:
     groups = {"demonstration": record["demonstration"], "recipe": record["recipe"]}
+    if record.get("recovery"):
+        groups["recovery from"] = record["recovery"]["kind"]
     if record["layout"] is not None:
         return groups | {"layout": record["layout"]}
     for what, (x, y, _) in zip(("object", "target"), record["offsets"][0], strict=True):

@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.arrays import Floats, Ints
 from truetwin.expansion.script import Script
 from truetwin.recorder.attempt import Call, Trace
 
 
-def trace_of(script: Script, clock: Floats, actions: int) -> Trace:
-    """`clock` has each plan sample's place in the script. Actions after it hold the last pose."""
-    call_index, plan_index = np.full((2, actions), -1)
+def trace_of(script: Script, clock: Floats, samples: Ints) -> Trace:
+    """`clock` has each plan sample's place in the script, and `samples` each action's sample.
+
+    An action of sample -1, or of one past the plan's end, has no source.
+    """
+    call_index, plan_index = np.full((2, max(len(clock), samples.max()) + 2), -1)
     calls: list[Call] = []
     for step in script.steps:
         for unit, start in zip(step.units, step.starts, strict=True):
@@ -21,4 +24,4 @@ def trace_of(script: Script, clock: Floats, actions: int) -> Trace:
             calls.append(
                 Call(unit.name, left, right, place - left, events, np.searchsorted(place, events))
             )
-    return Trace(call_index, plan_index, tuple(calls))
+    return Trace(call_index[samples], plan_index[samples], tuple(calls))

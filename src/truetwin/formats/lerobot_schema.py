@@ -13,6 +13,8 @@ INFO = "meta/info.json"
 MAX_META_BYTES = 16 * storage.MIB
 VERSIONS = ("v2.0", "v2.1", "v3.0")
 
+ACTION, STATE, ENVIRONMENT = "action", "observation.state", "observation.environment_state"
+
 BOOKKEEPING = {
     "timestamp": "float32",
     "frame_index": "int64",

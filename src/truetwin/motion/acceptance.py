@@ -13,7 +13,7 @@ from truetwin.twin.scores import Record
 
 PHASES = ("approach", "close", "lift", "transport", "lower", "release", "retract")
 
-_TOPPLED_DEG = 20.0
+TOPPLED_DEG = 20.0
 
 
 class Acceptance(Record):
@@ -91,7 +91,7 @@ def judge_move(
         "slip_deg": ("slip", limits.slip_deg, slipped),
         "placement_xy_m": ("placement", limits.placement_xy_m, events.end),
         "placement_height_m": ("placement", limits.placement_height_m, events.end),
-        "placement_tilt_deg": ("toppled", _TOPPLED_DEG, events.end),
+        "placement_tilt_deg": ("toppled", TOPPLED_DEG, events.end),
         "placement_yaw_deg": ("yaw", limits.placement_yaw_deg or math.inf, events.end),
         "drift_m": ("drift", limits.drift_m, events.end),
     }

@@ -62,6 +62,12 @@ class Twin:
         return np.array([drive_of(self.effects, n, self.step_s).zero for n in self.joint_names])
 
     @property
+    def gains(self) -> Floats:
+        """The gain of each joint's servo."""
+        values = self.parameters
+        return np.array([values[f"{name}.servo.gain"] for name in self.joint_names])
+
+    @property
     def parameters(self) -> dict[str, float]:
         """Every value, by names such as "elbow_flex.servo.gain"."""
         return {

@@ -36,10 +36,11 @@ def brief_of(
     task: Task,
     folder: Path,
     twin: Twin,
-    cameras: Sequence[str],
-    source_features: bool,
-    vary_looks: bool,
-    seed: int,
+    cameras: Sequence[str] = (),
+    source_features: bool = False,
+    vary_looks: bool = False,
+    seed: int = 0,
+    recovery: float = 0.0,
 ) -> Brief:
     """Read the logs and models of a task. Its paths start at `folder`."""
     if not task.used:
@@ -47,7 +48,7 @@ def brief_of(
     _check_planning(task, twin)
     paths = [path if hub.is_address(path) else str(folder / path) for path in task.logs.paths]
     recording = _demonstrated(task, read_demonstrations(paths, twin, _options(task, folder)))
-    vectors = own_features(recording, list(task.objects_in_use))
+    vectors = own_features(recording, list(task.objects_in_use), recovery > 0)
     source = hub.fetch(paths[0])[0] if hub.is_address(paths[0]) else Path(paths[0])
     if source_features:
         schema = source_schema(_schema_of(source, task, cameras), vectors)
@@ -67,7 +68,9 @@ def brief_of(
         raise TaskError("--vary-looks changes the videos, and there are none. Add --cameras.")
     sceneries = read_sceneries(task, folder)
     # The copy of the twin has no compiled kernel, so it can be sent to workers.
-    return Brief(task, replace(twin), recording, sceneries, schema, views, vary_looks, seed)
+    return Brief(
+        task, replace(twin), recording, sceneries, schema, views, vary_looks, seed, recovery
+    )
 
 
 def identity_of(brief: Brief) -> dict[str, str]:
@@ -86,7 +89,7 @@ def identity_of(brief: Brief) -> dict[str, str]:
         ],
     }
     digests = {key: storage.digest(json.dumps(own).encode()) for key, own in parts.items()}
-    return digests | {"seed": str(brief.seed)}
+    return digests | {"seed": str(brief.seed), "recovery": f"{brief.recovery:g}"}
 
 
 def _check_planning(task: Task, twin: Twin) -> None:

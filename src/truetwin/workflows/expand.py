@@ -88,6 +88,7 @@ class ExpandResult:
             "failures": self.failures,
             "examples": tally.examples,
             "frames": tally.frames,
+            "recoveries": tally.recoveries,
             "levelled": tally.levelled,
             "by": {
                 kind: {
@@ -107,6 +108,7 @@ def expand(
     twin: Twin | str | os.PathLike[str] | None = None,
     xy_range: float | None = None,
     yaw_range: float | None = None,
+    recovery: float = 0.0,
     cameras: Sequence[str] = (),
     vary_looks: bool = False,
     source_features: bool = False,
@@ -120,12 +122,15 @@ def expand(
     """Record `count` accepted episodes: by default 200, or all that the listed layouts give.
 
     The same call resumes a run, and a larger count extends one. `twin`, `xy_range` in metres and
-    `yaw_range` in degrees replace the task's own.
+    `yaw_range` in degrees replace the task's own. In a share `recovery` of the attempts, the arm
+    is pushed or stalls, and the episode shows the way back.
     """
     if (count is not None and not 1 <= count <= 10**7) or seed < 0:
         raise TaskError(
             f"--count must be from 1 to ten million, not {count}, and --seed not negative."
         )
+    if not 0 <= recovery <= 1:
+        raise TaskError(f"--recovery is a share from 0 to 1, not {recovery}.")
     file, folder = Path(task), Path(out)
     content, origins = load_task(file)
     content = _with_ranges(content, xy_range, yaw_range)
@@ -134,7 +139,9 @@ def expand(
     opened = as_twin(twin or file.parent / str(content.twin), mechanisms)
     names = list(dict.fromkeys(cameras.split(",") if isinstance(cameras, str) else cameras))
     try:
-        brief = brief_of(content, file.parent, opened, names, source_features, vary_looks, seed)
+        brief = brief_of(
+            content, file.parent, opened, names, source_features, vary_looks, seed, recovery
+        )
         generator = Generator(brief)
     except TaskError as error:
         raise TaskError(f"{file}: {error}") from error

@@ -17,7 +17,7 @@ from truetwin.robots.builtin import builtin
 RATE_HZ = 50.0
 
 _STEP_S = 0.002
-_TICK_RAD = math.tau / 4096
+TICK_RAD = math.tau / 4096
 _CENTRE = np.array([0.0, -0.3, 0.3, 0.4, 0.0, 0.7])
 _REACH = np.array([0.9, 0.7, 0.7, 0.8, 1.2, 0.6])
 
@@ -121,7 +121,7 @@ class Firmware:
         friction, applied = model.dof_frictionloss[:6], data.qfrc_applied[:6]
         for step, goal in enumerate(goals):
             readings[step] = self._read()
-            error = goal - np.rint(position / _TICK_RAD) * _TICK_RAD
+            error = goal - np.rint(position / TICK_RAD) * TICK_RAD
             self._wound += faults.integral_gain * _STEP_S * error
             torque = np.minimum(
                 np.maximum(faults.gain * error + self._wound, -faults.top_torque), faults.top_torque
@@ -159,7 +159,7 @@ class Firmware:
 
 
 def _ticks(position: Floats) -> Floats:
-    return np.asarray(np.rint(position / _TICK_RAD) * _TICK_RAD)
+    return np.asarray(np.rint(position / TICK_RAD) * TICK_RAD)
 
 
 def _build(faults: Faults) -> mujoco.MjModel:
