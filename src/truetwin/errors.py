@@ -37,6 +37,10 @@ class DatasetError(TruetwinError):
     """A dataset cannot be recorded, resumed or opened as asked."""
 
 
+class PolicyError(TruetwinError):
+    """A policy cannot be trained, opened or run as asked."""
+
+
 class WorkerError(TruetwinError):
     """Workers or a cluster cannot be used as asked."""
 

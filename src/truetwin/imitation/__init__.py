@@ -1,0 +1,1 @@
+"""Policies learned from demonstrations. Training needs JAX; running a policy does not."""
