@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from truetwin.workflows.annotate import annotate
     from truetwin.workflows.compare import compare
     from truetwin.workflows.compensate import compensate
+    from truetwin.workflows.courier import demonstrate_courier, imitate_courier
     from truetwin.workflows.demo import demo
     from truetwin.workflows.expand import expand
     from truetwin.workflows.export import export
@@ -27,12 +28,14 @@ if TYPE_CHECKING:
     from truetwin.workflows.replay import replay
     from truetwin.workflows.score import score
     from truetwin.workflows.verify import verify
+    from truetwin.worlds.courier.environment import CourierEnv
     from truetwin.worlds.pickup.environment import PickupEnv
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Compensator",
+    "CourierEnv",
     "Episode",
     "Forecaster",
     "LogOptions",
@@ -46,11 +49,13 @@ __all__ = [
     "compare",
     "compensate",
     "demo",
+    "demonstrate_courier",
     "expand",
     "export",
     "fit",
     "forecast_tables",
     "grade",
+    "imitate_courier",
     "inspect",
     "load_twin",
     "probe",
@@ -73,6 +78,9 @@ _HOMES = {
     "read_logs": "workflows.logs",
     "Compensator": "twin.compensation.stream",
     "PickupEnv": "worlds.pickup.environment",
+    "CourierEnv": "worlds.courier.environment",
+    "demonstrate_courier": "workflows.courier",
+    "imitate_courier": "workflows.courier",
     "Forecaster": "forecast",
     "Trajectory": "forecast",
     "read_trajectories": "forecast",

@@ -60,14 +60,15 @@ def read_npz(path: Path, limit_bytes: int, error: type[TruetwinError]) -> dict[s
                 raise error(
                     f"{path} unpacks to {size // MIB} MiB; the limit is {limit_bytes // MIB}."
                 )
-            return {n.removesuffix(".npy"): _array(archive.read(n)) for n in archive.namelist()}
+            names = archive.namelist()
+            return {n.removesuffix(".npy"): array_from_npy(archive.read(n)) for n in names}
     except TruetwinError:
         raise
     except Exception as cause:  # zipfile, zlib and NumPy each have errors of their own.
         raise error(f"{path} is damaged, or not an NPZ file: {first_line(cause)}") from cause
 
 
-def _array(data: bytes) -> Any:
+def array_from_npy(data: bytes) -> Any:
     """Read NPY data in place, so that a false header cannot claim memory."""
     import numpy as np
 

@@ -12,11 +12,13 @@ from truetwin.cli import (
     compare,
     compensate,
     demo,
+    demonstrate,
     expand,
     export,
     fit,
     forecast,
     grade,
+    imitate,
     inspect,
     probe,
     replay,
@@ -51,6 +53,8 @@ for _command in (
     verify.verify,
 ):
     app.command()(_command)
+app.add_typer(demonstrate.group, name="demonstrate")
+app.add_typer(imitate.group, name="imitate")
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,25 +1,43 @@
 """`truetwin grade`."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from truetwin.cli import flags
+from truetwin.cli import courier, flags
 from truetwin.cli.terminal import print_json, print_table, progress_bar, say
+
+if TYPE_CHECKING:
+    from truetwin.workflows.grade import GradeResult
 
 
 def grade(
-    world: Annotated[str, typer.Argument(metavar="WORLD", help="pickup-lag or panda-pickup.")],
+    world: Annotated[
+        str, typer.Argument(metavar="WORLD", help="pickup-lag, panda-pickup or courier.")
+    ],
     controller: Annotated[
-        str,
+        str | None,
         typer.Option(
-            metavar="NAME|FILE", help="pd, pid, computed-torque, adaptive, or a file. It is run."
+            metavar="NAME|FILE",
+            help="For a pickup: pd, pid, computed-torque, adaptive (the default), or a file."
+            " It is run.",
         ),
-    ] = "adaptive",
+    ] = None,
+    policy: Annotated[
+        str | None, typer.Option(metavar="PATH", help="For courier: a submission, or planner.")
+    ] = None,
     scenario: Annotated[
-        str, typer.Option(metavar="NAME", help="nominal, long-delay, noisy or wrong-model.")
-    ] = "nominal",
-    seeds: Annotated[int, typer.Option(metavar="N", help="How many episodes.")] = 200,
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="For a pickup: nominal (the default), long-delay, noisy or wrong-model.",
+        ),
+    ] = None,
+    seeds: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="How many episodes: 200, or 1000 a split for courier."),
+    ] = None,
     public: Annotated[
         bool, typer.Option("--public", help="Use the seeds for tuning, counting up from --seed.")
     ] = False,
@@ -30,23 +48,26 @@ def grade(
         str | None, typer.Option(metavar="PATH", help="A folder or .html file for the report.")
     ] = None,
     timeout: Annotated[
-        float, typer.Option(metavar="S", help="A call that takes longer counts as a hang.")
-    ] = 5.0,
+        float | None,
+        typer.Option(
+            metavar="S", help="A controller's call that takes longer is a hang. By default, 5."
+        ),
+    ] = None,
     seed: flags.Seed = 0,
     workers: flags.Workers = None,
     cluster: flags.Cluster = None,
     force: flags.Force = False,
     json: flags.Json = False,
 ) -> None:
-    """Grade a controller on held-out seeds. Exit 1 if it misses the gate."""
-    from truetwin.report.grade import failure_lines, gate_verdict, metric_rows, rung_rows
-    from truetwin.workflows.grade import grade
+    """Grade a controller or a policy on held-out seeds. Exit 1 if it misses the world's gate."""
+    from truetwin.workflows.grade import GradeResult, grade
 
     with progress_bar() as progress:
         result = grade(
             world,
             controller,
             out,
+            policy=policy,
             scenario=scenario,
             seeds=seeds,
             public=public,
@@ -58,22 +79,25 @@ def grade(
             force=force,
             progress=progress,
         )
+    printers: dict[str, Callable[[Any], None]] = {"courier": courier.print_grade}
     if json:
         print_json(result.to_dict())
     else:
-        say(f"{controller} on {world}, {scenario}:")
-        for rows in filter(
-            lambda own: own[1:], (rung_rows(result.grade), metric_rows(result.grade))
-        ):
-            print_table(rows)
-            say()
-        for line in failure_lines(result.grade):
-            say(line, bullet="  - ")
-        if result.step_seconds_p99:
-            say(
-                f"99% of the controller's steps took under {1000 * result.step_seconds_p99:.2g} ms."
-            )
-        say(" ".join([gate_verdict(result.grade, result.split), *result.notes]))
-        say(f"Report: {result.report}" if out else "Pass --out for plots of the worst seeds.")
-    if not result.grade.passed:
+        printers.get(world, _print_controller)(result)
+    if isinstance(result, GradeResult) and not result.grade.passed:
         raise typer.Exit(1)
+
+
+def _print_controller(result: "GradeResult") -> None:
+    from truetwin.report.grade import failure_lines, gate_verdict, metric_rows, rung_rows
+
+    say(f"{result.controller} on {result.world}, {result.scenario}:")
+    for rows in filter(lambda own: own[1:], (rung_rows(result.grade), metric_rows(result.grade))):
+        print_table(rows)
+        say()
+    for line in failure_lines(result.grade):
+        say(line, bullet="  - ")
+    if result.step_seconds_p99:
+        say(f"99% of the controller's steps took under {1000 * result.step_seconds_p99:.2g} ms.")
+    say(" ".join([gate_verdict(result.grade, result.split), *result.notes]))
+    say(f"Report: {result.report}" if result.report else "Pass --out for plots of the worst seeds.")

@@ -1,5 +1,6 @@
-"""`grade`: a controller in a world, over many seeds."""
+"""`grade`: a controller or a policy in a world, over many seeds."""
 
+import inspect
 import math
 import os
 from collections.abc import Callable
@@ -8,14 +9,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from truetwin import storage
 from truetwin.errors import GradeError
 from truetwin.progress import Progress, silent
-from truetwin.report.grade import MARK, render_grade
+from truetwin.report.grade import render_grade
 from truetwin.trials.controller import Source
 from truetwin.trials.ladder import Grade, choose_seeds
 from truetwin.trials.seeds import run_seeds
 from truetwin.trials.worker import Agent, InProcess, Worker
+from truetwin.workflows.courier import CourierGrade, grade_courier
+from truetwin.workflows.grade_report import check_report, publish_report
 from truetwin.worlds.pickup.world import PickupWorld
 
 CONTROLLERS = {
@@ -26,7 +28,6 @@ CONTROLLERS = {
 }
 
 _SEEDS_FOR_A_VERDICT = 100
-_is_report = storage.marked_by(MARK.encode())
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,25 +89,73 @@ class GradeResult:
 
 def grade(
     world: str,
-    controller: str | os.PathLike[str] | Callable[[Any], Any] = "adaptive",
+    controller: str | os.PathLike[str] | Callable[[Any], Any] | None = None,
     out: str | os.PathLike[str] | None = None,
     *,
-    scenario: str = "nominal",
-    seeds: int = 200,
+    policy: str | os.PathLike[str] | None = None,
+    scenario: str | None = None,
+    seeds: int | None = None,
     public: bool = False,
     success_mode: str | None = None,
-    timeout: float = 5.0,
+    timeout: float | None = None,
     seed: int = 0,
     workers: int | None = None,
     cluster: str | None = None,
     force: bool = False,
     progress: Progress = silent,
-) -> GradeResult:
-    """Grade a controller: a built-in one's name, a file with a `Controller` class, or a class.
+) -> GradeResult | CourierGrade:
+    """Grade a controller in a pickup world, or a `policy` in another. `out` is for a report.
 
-    A class runs in this process, where a hang cannot be stopped, so it cannot go to a `cluster`.
-    With `out`, write a report there.
+    A controller is a built-in one's name, a file with a `Controller` class, or a class. A class
+    runs in this process, where a hang cannot be stopped, so it cannot go to a `cluster`.
+    None stands for the world's own default, and an option that the world lacks is refused.
     """
+    # A world's options are the parameters of its function.
+    graders: dict[str, Callable[..., GradeResult | CourierGrade]] = {
+        "pickup-lag": partial(_grade_controller, world),
+        "panda-pickup": partial(_grade_controller, world),
+        "courier": grade_courier,
+    }
+    if world not in graders:
+        raise GradeError(f"There is no world {world!r}. Choose from {', '.join(graders)}.")
+    options = {
+        "controller": controller,
+        "policy": policy,
+        "scenario": scenario,
+        "seeds": seeds,
+        "public": public or None,
+        "success_mode": success_mode,
+        "timeout": timeout,
+        "workers": workers,
+        "cluster": cluster,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    known = [name for name in options if name in inspect.signature(graders[world]).parameters]
+    if foreign := [name for name in given if name not in known]:
+        raise GradeError(f"{world} does not take {_flags(foreign)}. It takes {_flags(known)}.")
+    return graders[world](out=out, seed=seed, force=force, progress=progress, **given)
+
+
+def _flags(names: list[str]) -> str:
+    return ", ".join(f"--{name.replace('_', '-')}" for name in names)
+
+
+def _grade_controller(
+    world: str,
+    *,
+    controller: str | os.PathLike[str] | Callable[[Any], Any] = "adaptive",
+    out: str | os.PathLike[str] | None,
+    scenario: str = "nominal",
+    seeds: int = 200,
+    public: bool = False,
+    success_mode: str | None = None,
+    timeout: float = 5.0,
+    seed: int,
+    workers: int | None = None,
+    cluster: str | None = None,
+    force: bool,
+    progress: Progress,
+) -> GradeResult:
     task, chosen = PickupWorld.named(world, scenario), choose_seeds(seeds, public, seed)
     ladder = replace(task.ladder, gate_rung=success_mode or task.ladder.gate_rung)
     if ladder.gate_rung not in ladder.rungs:
@@ -115,12 +164,7 @@ def grade(
         )
     if not 0 < timeout < math.inf:
         raise GradeError(f"--timeout must be a positive number of seconds, not {timeout}.")
-    report = None if out is None else Path(out)
-    report = (
-        report if report is None or report.suffix.lower() == ".html" else report / "report.html"
-    )
-    if report:
-        storage.check_output(report, force, _is_report)
+    report = check_report(out, force)
 
     name, new_agent = _agent(controller, timeout)
     if callable(controller) and cluster is not None:
@@ -132,8 +176,7 @@ def grade(
     )
     if report:
         page = render_grade(f"{name} on {world}, {scenario}", result.split, trials, result.notes)
-        with storage.publish_file(report, force, _is_report) as draft:
-            draft.write_text(page, encoding="utf-8")
+        publish_report(report, force, page)
     return result
 
 

@@ -1,0 +1,8 @@
+"""`truetwin imitate`."""
+
+import typer
+
+from truetwin.cli import courier
+
+group = typer.Typer(help="Train a policy on demonstrations.", no_args_is_help=True)
+group.command("courier")(courier.imitate)

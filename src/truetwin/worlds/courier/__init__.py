@@ -1,0 +1,1 @@
+"""The courier world: hidden maps, starts and stalls, and the score of a policy on them."""
