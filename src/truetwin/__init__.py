@@ -7,6 +7,7 @@ from truetwin.errors import TruetwinError
 
 if TYPE_CHECKING:
     from truetwin.forecast import Forecaster, Trajectory, read_trajectories
+    from truetwin.imitation.policy import Policy, load_policy
     from truetwin.logs.recording import Episode, Recording
     from truetwin.twin.compensation.stream import Compensator
     from truetwin.twin.environment import TwinEnv
@@ -22,8 +23,10 @@ if TYPE_CHECKING:
     from truetwin.workflows.fit import fit
     from truetwin.workflows.forecast import forecast_tables
     from truetwin.workflows.grade import grade
+    from truetwin.workflows.imitate_arm import imitate_arm
     from truetwin.workflows.inspect import inspect
     from truetwin.workflows.logs import LogOptions, read_logs
+    from truetwin.workflows.pickplace import demonstrate_pick_place
     from truetwin.workflows.probe import probe
     from truetwin.workflows.replay import replay
     from truetwin.workflows.score import score
@@ -40,6 +43,7 @@ __all__ = [
     "Forecaster",
     "LogOptions",
     "PickupEnv",
+    "Policy",
     "Recording",
     "Trajectory",
     "TruetwinError",
@@ -50,13 +54,16 @@ __all__ = [
     "compensate",
     "demo",
     "demonstrate_courier",
+    "demonstrate_pick_place",
     "expand",
     "export",
     "fit",
     "forecast_tables",
     "grade",
+    "imitate_arm",
     "imitate_courier",
     "inspect",
+    "load_policy",
     "load_twin",
     "probe",
     "read_logs",
@@ -81,6 +88,9 @@ _HOMES = {
     "CourierEnv": "worlds.courier.environment",
     "demonstrate_courier": "workflows.courier",
     "imitate_courier": "workflows.courier",
+    "demonstrate_pick_place": "workflows.pickplace",
+    "Policy": "imitation.policy",
+    "load_policy": "imitation.policy",
     "Forecaster": "forecast",
     "Trajectory": "forecast",
     "read_trajectories": "forecast",

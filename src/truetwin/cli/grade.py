@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from truetwin.cli import courier, flags
+from truetwin.cli import courier, flags, pickplace
 from truetwin.cli.terminal import print_json, print_table, progress_bar, say
 
 if TYPE_CHECKING:
@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 
 def grade(
     world: Annotated[
-        str, typer.Argument(metavar="WORLD", help="pickup-lag, panda-pickup or courier.")
+        str,
+        typer.Argument(metavar="WORLD", help="pickup-lag, panda-pickup, courier or pick-place."),
     ],
     controller: Annotated[
         str | None,
@@ -25,13 +26,23 @@ def grade(
         ),
     ] = None,
     policy: Annotated[
-        str | None, typer.Option(metavar="PATH", help="For courier: a submission, or planner.")
+        str | None,
+        typer.Option(
+            metavar="PATH",
+            help="For courier: a submission, or planner. For pick-place: a policy's folder.",
+        ),
     ] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="For pick-place: grade in this task, on its twin."),
+    ] = None,
+    mechanism: flags.Mechanisms = None,
     scenario: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="For a pickup: nominal (the default), long-delay, noisy or wrong-model.",
+            help="For a pickup: nominal (the default), long-delay, noisy or wrong-model."
+            " For pick-place: nominal or pushes; by default both.",
         ),
     ] = None,
     seeds: Annotated[
@@ -60,7 +71,7 @@ def grade(
     json: flags.Json = False,
 ) -> None:
     """Grade a controller or a policy on held-out seeds. Exit 1 if it misses the world's gate."""
-    from truetwin.workflows.grade import GradeResult, grade
+    from truetwin.workflows.grade import grade
 
     with progress_bar() as progress:
         result = grade(
@@ -68,6 +79,8 @@ def grade(
             controller,
             out,
             policy=policy,
+            task=task,
+            mechanisms=mechanism or (),
             scenario=scenario,
             seeds=seeds,
             public=public,
@@ -79,12 +92,15 @@ def grade(
             force=force,
             progress=progress,
         )
-    printers: dict[str, Callable[[Any], None]] = {"courier": courier.print_grade}
+    printers: dict[str, Callable[[Any], None]] = {
+        "courier": courier.print_grade,
+        "pick-place": pickplace.print_grade,
+    }
     if json:
         print_json(result.to_dict())
     else:
         printers.get(world, _print_controller)(result)
-    if isinstance(result, GradeResult) and not result.grade.passed:
+    if not getattr(result, "passed", True):  # The courier has a score, and no gate.
         raise typer.Exit(1)
 
 

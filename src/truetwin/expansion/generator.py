@@ -20,7 +20,7 @@ from truetwin.expansion.layouts import Setting, draw_offsets, lay_out, listed_of
 from truetwin.expansion.planner import Plan, Planner, Rejection
 from truetwin.expansion.recovery import Recovery
 from truetwin.expansion.scenery import build_scene
-from truetwin.expansion.script import Script, write_script
+from truetwin.expansion.script import write_script
 from truetwin.expansion.studio import Studio
 from truetwin.expansion.task import Camera, Recipe, Task
 from truetwin.expansion.tracing import trace_of

@@ -33,7 +33,7 @@ class Recovery:
         self._scene, self._twin, self._plan, self._commands = scene, twin, plan, commands
         self._path = np.pad(plan.path, ((0, len(commands) - len(plan.path)), (0, 0)), "edge")
         self._path_m = scene.gripper.poses(self._path)[:, :3, 3]
-        at = plan.events[rng.integers(len(plan.events))]
+        at = plan.events[int(rng.integers(len(plan.events)))]
         # The gate is where the way down begins. The expert passes it only on the path.
         if rng.uniform() < 0.5:
             self._gate = at.close - straight_samples(at.close - at.approach, scene.period_s)

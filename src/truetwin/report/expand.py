@@ -3,23 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
-import mujoco
 import numpy as np
 
-from truetwin.arrays import Floats
 from truetwin.expansion.generator import Brief
 from truetwin.expansion.tally import Tally
-from truetwin.motion.poses import apply, from_vectors, inverse, pose_of
-from truetwin.motion.shapes import outline, solid_geoms
-from truetwin.motion.tabletop import PREFIX, Tabletop
+from truetwin.motion.poses import from_vectors
+from truetwin.motion.tabletop import Tabletop
 from truetwin.recorder.journal import Entry
-from truetwin.report.page import packed, render
+from truetwin.report.animation import Clip, animations
+from truetwin.report.page import render
 
 CAUTION = (
     "Acceptance is in simulation, on an assumed object. It is no evidence of transfer to hardware."
 )
 
-_MOST_CORNERS = 40  # of one shape, in the animation
 _NOTABLE_SHARE = 0.02
 
 
@@ -88,7 +85,7 @@ def render_expansion(
         ),
         groups=groups,
         points=list(points.items()),
-        **_animations(scene, tally.shown),
+        **animations(scene, [_clip(entry) for entry in tally.shown]),
     )
 
 
@@ -110,50 +107,14 @@ def _assumptions(scene: Tabletop, origins: Mapping[str, str]) -> list[str]:
     return lines
 
 
-def _animations(scene: Tabletop, entries: list[Entry]) -> dict[str, Any]:
-    """Return each solid shape's corners in its own frame, and their poses through each episode."""
-    model, data = scene.model, mujoco.MjData(scene.model)
-    ground = [b for b in range(model.nbody) if model.body_mocapid[b] >= 0]
-    geoms = solid_geoms(model, set(range(model.nbody)) - set(ground))
-
-    def poses() -> Floats:
-        mujoco.mj_kinematics(model, data)
-        return pose_of(data.geom_xmat[geoms].reshape(-1, 3, 3), data.geom_xpos[geoms])
-
-    shapes = [
-        {
-            "corners": packed(_few(apply(inverse(pose), outline(model, data, [geom])))),
-            "loose": any(model.geom_bodyid[geom] in own for own in scene.object_bodies),
-            "arm": not model.body(model.geom_bodyid[geom]).name.startswith(PREFIX),
-        }
-        for geom, pose in zip(geoms, poses(), strict=True)
-    ]
-    square_m = np.array([[1, 1, 0], [1, -1, 0], [-1, -1, 0], [-1, 1, 0]]) * [*scene.stand_half_m, 0]
-    episodes = []
-    for entry in entries:
-        record, frames = entry.record, []
-        for data.qpos[:] in record["motion"]["qpos"]:
-            frames.append(poses()[:, :3])
-        tops = from_vectors(np.reshape(record["stands"], (-1, 7)))
-        what = (
-            f"episode {entry.episode}" if entry.receipt else f"{entry.reason}: {record['detail']}"
-        )
-        episodes.append(
-            {
-                "title": f"attempt {entry.number}, {what}",
-                "period": record["motion"]["period_s"],
-                "poses": packed(np.array(frames)),
-                "table": record["table_m"],
-                "stands": apply(tops, square_m).tolist(),
-                "targets": [place[:3] for place in record["places"]],
-            }
-        )
-    return {"shapes": shapes, "episodes": episodes}
-
-
-def _few(points_m: Floats) -> Floats:
-    """Return the outermost points, in directions all around."""
-    if len(points_m) <= _MOST_CORNERS:
-        return points_m
-    directions = np.random.default_rng(0).normal(size=(3, 2 * _MOST_CORNERS))
-    return np.asarray(points_m[np.unique(np.argmax(points_m @ directions, axis=0))])
+def _clip(entry: Entry) -> Clip:
+    record = entry.record
+    what = f"episode {entry.episode}" if entry.receipt else f"{entry.reason}: {record['detail']}"
+    return Clip(
+        f"attempt {entry.number}, {what}",
+        np.array(record["motion"]["qpos"]),
+        record["motion"]["period_s"],
+        record["table_m"],
+        from_vectors(np.reshape(record["stands"], (-1, 7))),
+        np.array(record["places"])[:, :3],
+    )

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -93,6 +94,31 @@ class Grade:
     def worst(self, count: int) -> list[Outcome]:
         """Return the worst episodes, the very worst first."""
         return sorted(self.outcomes, key=self.ladder.badness, reverse=True)[:count]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as `--json` prints it."""
+        ladder = self.ladder
+        return {
+            "seeds": len(self.outcomes),
+            "share": self.share,
+            "interval": self.interval,
+            "median": self.quantile(0.5),
+            "gate": {
+                "rung": ladder.gate_rung,
+                "needed": ladder.gate_share,
+                "share": self.share[ladder.gate_rung],
+                "passed": self.passed,
+            },
+            "episodes": [
+                {
+                    "seed": outcome.seed,
+                    "rungs": ladder.passed(outcome),
+                    "reason": ladder.reason(outcome),
+                    "metrics": dict(outcome.metrics),
+                }
+                for outcome in self.outcomes
+            ],
+        }
 
 
 def wilson(share: float, count: int) -> tuple[float, float]:

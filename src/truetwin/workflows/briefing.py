@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
@@ -17,11 +18,14 @@ from truetwin.expansion.holds import motion_digest
 from truetwin.expansion.scenery import read_sceneries
 from truetwin.expansion.studio import camera_pose
 from truetwin.expansion.task import Camera, Task
+from truetwin.expansion.task_file import load_task
 from truetwin.formats import hub
 from truetwin.formats.lerobot_meta import read_meta
 from truetwin.formats.lerobot_schema import INFO, CameraFeature, Schema
 from truetwin.logs.columns import listed
 from truetwin.logs.recording import Recording
+from truetwin.twin.custom import MechanismFiles
+from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
 from truetwin.workflows.annotate import read_demonstrations
 from truetwin.workflows.logs import LogOptions
@@ -30,6 +34,16 @@ logger = logging.getLogger(__name__)
 
 _IMAGES = "observation.images."
 _ON_THE_GRIPPER = ("wrist", "hand", "gripper", "eye")
+
+
+def open_task(
+    file: Path, twin: Twin | str | os.PathLike[str] | None, mechanisms: MechanismFiles
+) -> tuple[Task, dict[str, str], Twin]:
+    """Return a task, the origins of its values, and the given twin or else the task's own."""
+    task, origins = load_task(file)
+    if twin is None and task.twin is None:
+        raise TaskError(f"{file} names no twin. Add a line such as `twin: my_twin`.")
+    return task, origins, as_twin(twin or file.parent / str(task.twin), mechanisms)
 
 
 def brief_of(

@@ -17,16 +17,16 @@ from truetwin.errors import DatasetError, TaskError
 from truetwin.expansion.generator import Brief, Generator
 from truetwin.expansion.tally import Tally
 from truetwin.expansion.task import Region, Task
-from truetwin.expansion.task_file import dump_task, explain, load_task
+from truetwin.expansion.task_file import dump_task, explain
 from truetwin.motion.headless import back_end
 from truetwin.progress import Progress, silent
 from truetwin.recorder.recorder import Recorder
 from truetwin.report.expand import cautions, render_expansion
 from truetwin.trials.pool import Pool
 from truetwin.twin.custom import MechanismFiles
-from truetwin.twin.store import as_twin, write_twin
+from truetwin.twin.store import write_twin
 from truetwin.twin.twin import Twin
-from truetwin.workflows.briefing import brief_of, identity_of
+from truetwin.workflows.briefing import brief_of, identity_of, open_task
 
 logger = logging.getLogger(__name__)
 
@@ -132,11 +132,8 @@ def expand(
     if not 0 <= recovery <= 1:
         raise TaskError(f"--recovery is a share from 0 to 1, not {recovery}.")
     file, folder = Path(task), Path(out)
-    content, origins = load_task(file)
+    content, origins, opened = open_task(file, twin, mechanisms)
     content = _with_ranges(content, xy_range, yaw_range)
-    if twin is None and content.twin is None:
-        raise TaskError(f"{file} names no twin. Pass one with --twin.")
-    opened = as_twin(twin or file.parent / str(content.twin), mechanisms)
     names = list(dict.fromkeys(cameras.split(",") if isinstance(cameras, str) else cameras))
     try:
         brief = brief_of(

@@ -3,7 +3,7 @@
 import inspect
 import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from truetwin.trials.seeds import run_seeds
 from truetwin.trials.worker import Agent, InProcess, Worker
 from truetwin.workflows.courier import CourierGrade, grade_courier
 from truetwin.workflows.grade_report import check_report, publish_report
+from truetwin.workflows.pickplace import PickPlaceGrade, grade_pick_place
 from truetwin.worlds.pickup.world import PickupWorld
 
 CONTROLLERS = {
@@ -48,6 +49,11 @@ class GradeResult:
         return "public" if self.public else "held-out"
 
     @property
+    def passed(self) -> bool:
+        """Whether the gate is met."""
+        return self.grade.passed
+
+    @property
     def notes(self) -> list[str]:
         """What weakens the verdict."""
         few = len(self.grade.outcomes) < _SEEDS_FOR_A_VERDICT
@@ -56,34 +62,15 @@ class GradeResult:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
-        grade, ladder = self.grade, self.grade.ladder
         return {
             "world": self.world,
             "scenario": self.scenario,
             "controller": self.controller,
-            "seeds": len(grade.outcomes),
             "split": self.split,
-            "share": grade.share,
-            "interval": grade.interval,
-            "median": grade.quantile(0.5),
-            "gate": {
-                "rung": ladder.gate_rung,
-                "needed": ladder.gate_share,
-                "share": grade.share[ladder.gate_rung],
-                "passed": grade.passed,
-            },
             "step_seconds_p99": self.step_seconds_p99,
             "notes": self.notes,
             "report": self.report and str(self.report),
-            "episodes": [
-                {
-                    "seed": outcome.seed,
-                    "rungs": ladder.passed(outcome),
-                    "reason": ladder.reason(outcome),
-                    "metrics": dict(outcome.metrics),
-                }
-                for outcome in grade.outcomes
-            ],
+            **self.grade.to_dict(),
         }
 
 
@@ -93,6 +80,8 @@ def grade(
     out: str | os.PathLike[str] | None = None,
     *,
     policy: str | os.PathLike[str] | None = None,
+    task: str | os.PathLike[str] | None = None,
+    mechanisms: Sequence[str | os.PathLike[str]] = (),
     scenario: str | None = None,
     seeds: int | None = None,
     public: bool = False,
@@ -103,7 +92,7 @@ def grade(
     cluster: str | None = None,
     force: bool = False,
     progress: Progress = silent,
-) -> GradeResult | CourierGrade:
+) -> GradeResult | CourierGrade | PickPlaceGrade:
     """Grade a controller in a pickup world, or a `policy` in another. `out` is for a report.
 
     A controller is a built-in one's name, a file with a `Controller` class, or a class. A class
@@ -111,16 +100,19 @@ def grade(
     None stands for the world's own default, and an option that the world lacks is refused.
     """
     # A world's options are the parameters of its function.
-    graders: dict[str, Callable[..., GradeResult | CourierGrade]] = {
+    graders: dict[str, Callable[..., GradeResult | CourierGrade | PickPlaceGrade]] = {
         "pickup-lag": partial(_grade_controller, world),
         "panda-pickup": partial(_grade_controller, world),
         "courier": grade_courier,
+        "pick-place": grade_pick_place,
     }
     if world not in graders:
         raise GradeError(f"There is no world {world!r}. Choose from {', '.join(graders)}.")
     options = {
         "controller": controller,
         "policy": policy,
+        "task": task,
+        "mechanisms": mechanisms or None,
         "scenario": scenario,
         "seeds": seeds,
         "public": public or None,
@@ -137,7 +129,9 @@ def grade(
 
 
 def _flags(names: list[str]) -> str:
-    return ", ".join(f"--{name.replace('_', '-')}" for name in names)
+    return ", ".join(
+        f"--{name.replace('_', '-').replace('mechanisms', 'mechanism')}" for name in names
+    )
 
 
 def _grade_controller(

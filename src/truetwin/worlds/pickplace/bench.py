@@ -21,7 +21,8 @@ class StandInBench:
         scene.arrange(self.data, arrangement)
         self.data.qpos = scene.qpos(start[None], arrangement.objects[None])[0]
         self._firmware = Firmware(faults, self.model, self.data, start, start)
-        self.reading, self.push = self._firmware.hold(start, 0.0), self._firmware.push
+        self.reading = self._firmware.hold(start, 0.0)
+        self.push: Floats = self._firmware.push
 
     def step(self, command: Floats) -> None:
         """Send a command, and run until the next is due."""

@@ -85,14 +85,17 @@ def run_trial(trial: Trial, agent: Agent, seed: int, pushes: bool) -> tuple[Outc
                 raise AgentError(f"its action is not {len(bench.reading)} finite numbers")
             yield disturber.deliver(trial.to_command(action))
 
+    failure: str | None
     try:
         rollout = execute(bench, commands())
     except AgentError as error:
         rollout, failure = Rollout(bench.reading[None], bench.data.qpos[None]), str(error)
     else:
         failure = None if rollout.stable else "the simulation diverged"
-    metrics = judge.metrics(rollout.qpos[-1, scene.object_qpos]) if failure is None else {}
-    metrics |= {"time_s": (len(rollout.qpos) - 1) * scene.period_s} if metrics else {}
+    metrics = {}
+    if failure is None:
+        metrics = judge.metrics(rollout.qpos[-1, scene.object_qpos])
+        metrics["time_s"] = (len(rollout.qpos) - 1) * scene.period_s
     return Outcome(seed, metrics, failure), Replay(rollout.qpos, trial.arrangement, trial.targets)
 
 

@@ -1,0 +1,137 @@
+"""An arm's policy: from joint states and object poses to a chunk of actions. NumPy runs it."""
+
+import io
+import os
+from collections import deque
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from truetwin import storage
+from truetwin.arrays import Floats
+from truetwin.errors import PolicyError
+from truetwin.formats.lerobot_schema import ENVIRONMENT, STATE
+from truetwin.imitation.network import Network
+
+MANIFEST, WEIGHTS = "policy.json", "policy.npz"
+FORMAT_VERSION = 1
+
+_KIND = "truetwin.policy"
+_MOST_BYTES = 256 * storage.MIB
+
+
+class Description(BaseModel):
+    """What a policy sees and does, in the names and units of its dataset."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    format: Literal["truetwin.policy"] = "truetwin.policy"
+    version: int = FORMAT_VERSION
+    robot_type: str | None
+    fps: float = Field(gt=0)
+    state: tuple[str, ...]
+    environment: tuple[str, ...]
+    action: tuple[str, ...] = Field(min_length=1)
+    lowest: tuple[float, ...]  # of the dataset's actions, and so of the policy's
+    highest: tuple[float, ...]
+    relative: bool  # The network gives each action less the state, and not the action itself.
+    chunk: int = Field(ge=1, le=10_000)  # actions that it predicts at once
+    weights_sha256: str = ""
+
+
+class Policy:
+    """Call `reset` when an episode begins, and `step` once a frame.
+
+    Every frame predicts a chunk, and the action is the mean of what the recent chunks planned for
+    it. That smooths the motion, and carries it through moments in which nothing seems to change.
+    """
+
+    def __init__(self, description: Description, network: Network) -> None:
+        self.description, self._network = description, network
+        self._chunks: deque[Floats] = deque(maxlen=description.chunk)
+
+    def reset(self) -> None:
+        """Forget the plans made so far."""
+        self._chunks.clear()
+
+    def step(self, observation: Mapping[str, ArrayLike]) -> Floats:
+        """Return the action for `observation.state` and `observation.environment_state`."""
+        about = self.description
+        state, scene = (
+            _seen(observation, STATE, about.state),
+            _seen(observation, ENVIRONMENT, about.environment),
+        )
+        chunk = self._network(np.append(state, scene)).reshape(about.chunk, -1)
+        self._chunks.appendleft(chunk + state if about.relative else chunk)
+        planned = np.array([own[age] for age, own in enumerate(self._chunks)])
+        weights = np.linspace(1, 0, about.chunk, endpoint=False)[: len(planned)]
+        return np.asarray(np.clip(weights @ planned / weights.sum(), about.lowest, about.highest))
+
+    def write(self, folder: Path) -> None:
+        """Fill an empty folder."""
+        buffer = io.BytesIO()
+        np.savez(buffer, allow_pickle=False, **self._network.to_arrays())
+        (folder / WEIGHTS).write_bytes(buffer.getvalue())
+        about = self.description.model_copy(
+            update={"weights_sha256": storage.digest(buffer.getvalue())}
+        )
+        (folder / MANIFEST).write_text(about.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+def files_of_policy(folder: Path) -> list[str]:
+    """Name what truetwin wrote in a policy's folder; see `storage.Ownership`."""
+    return [MANIFEST, WEIGHTS] if storage.marked_by(_KIND.encode())(folder / MANIFEST) else []
+
+
+def load_policy(path: str | os.PathLike[str]) -> Policy:
+    """Open the folder that `imitate arm` wrote. Nothing in it is run."""
+    file = Path(path) / MANIFEST
+    if not file.exists():
+        raise PolicyError(
+            f"There is no policy at {path}: {file} does not exist. `imitate arm` makes one."
+        )
+    content = storage.read_json(file, storage.MIB, PolicyError)
+    if not isinstance(content, dict) or content.get("format") != _KIND:
+        raise PolicyError(f'{file} is not a policy: its "format" is not "{_KIND}".')
+    if content.get("version") != FORMAT_VERSION:
+        raise PolicyError(
+            f"{file} has format version {str(content.get('version'))[:20]}, and this truetwin reads"
+            f" version {FORMAT_VERSION}. Upgrade truetwin."
+        )
+    try:
+        about = Description.model_validate(content)
+    except ValidationError as error:
+        place = ".".join(map(str, error.errors()[0]["loc"]))
+        raise PolicyError(f"{file} is damaged at {place}. Restore it, or train again.") from error
+    weights = file.with_name(WEIGHTS)
+    if (
+        storage.digest(storage.read_bytes(weights, _MOST_BYTES, PolicyError))
+        != about.weights_sha256
+    ):
+        raise PolicyError(
+            f"{weights} has changed since it was trained. Restore it, or train again."
+        )
+    arrays = storage.read_npz(weights, _MOST_BYTES, PolicyError)
+    try:
+        policy = Policy(about, Network.from_arrays(arrays))
+        action = policy.step(
+            {STATE: np.zeros(len(about.state)), ENVIRONMENT: np.zeros(len(about.environment))}
+        )
+        np.reshape(action, len(about.action))
+    except (LookupError, TypeError, ValueError) as error:
+        raise PolicyError(
+            f"{file} does not describe {weights}. Restore it, or train again."
+        ) from error
+    policy.reset()
+    return policy
+
+
+def _seen(observation: Mapping[str, ArrayLike], key: str, names: tuple[str, ...]) -> Floats:
+    values = np.asarray(observation.get(key, ()), dtype=float)
+    if values.shape != (len(names),) or not np.isfinite(values).all():
+        raise PolicyError(f"{key} must be one finite number for each of {', '.join(names)}.")
+    return values
