@@ -2,9 +2,10 @@
 
 from functools import lru_cache
 
+import numba
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.arrays import Bools, Floats
 from truetwin.motion.poses import inverse, pose_of
 from truetwin.robots.mimics import mimics_of
 from truetwin.robots.robot import Robot
@@ -39,16 +40,28 @@ class Kinematics:
         return poses, columns.transpose(1, 2, 0)
 
     def _link_poses(self, path: Floats) -> Floats:
-        moved = (path - self._reference).T
-        angle = np.where(self._slides[:, None], 0.0, moved)
-        links = np.tile(np.eye(4), (*moved.shape, 1, 1))
-        links[..., 0, 0] = links[..., 1, 1] = np.cos(angle)
-        links[..., 1, 0] = np.sin(angle)
-        links[..., 0, 1], links[..., 2, 3] = -links[..., 1, 0], moved - angle
-        links = self._steps[:, None] @ links
-        for k in range(1, len(links)):
-            links[k] = links[k - 1] @ links[k]
-        return links
+        moved = np.ascontiguousarray(path - self._reference)
+        return np.asarray(_chain(self._steps, self._slides, moved))
+
+
+@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _chain(steps: Floats, slides: Bools, moved: Floats) -> Floats:
+    """Return (joints, samples, 4, 4). Each joint turns about its own z axis, or slides along it."""
+    links = np.zeros((len(steps), len(moved), 4, 4))
+    links[..., 3, 3] = 1.0
+    for k, step in enumerate(steps):
+        for sample, link in enumerate(links[k]):
+            slide, angle = (moved[sample, k], 0.0) if slides[k] else (0.0, moved[sample, k])
+            cos, sin = np.cos(angle), np.sin(angle)
+            for row in range(3):
+                for column in range(4):
+                    for inner in range(4):
+                        before = links[k - 1, sample, row, inner] if k else 1.0 * (row == inner)
+                        link[row, column] += before * step[inner, column]
+                x, y = link[row, 0], link[row, 1]
+                link[row, 0], link[row, 1] = cos * x + sin * y, cos * y - sin * x
+                link[row, 3] += slide * link[row, 2]
+    return links
 
 
 def full_qpos(robot: Robot, path: Floats) -> Floats:

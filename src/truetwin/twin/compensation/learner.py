@@ -16,12 +16,11 @@ from truetwin.twin.timeline import Timeline
 from truetwin.twin.twin import Twin
 
 _DRAWS = 8
-_LARGEST_CORRECTION = (
-    0.35  # of a joint's travel; where the arm cannot follow, more would only wind up
-)
+_LARGEST_CORRECTION = 0.35  # of a joint's travel; more only winds up where the arm cannot follow
 _FIRST_CORRECTION, _RAMP_PER_S = 0.06, 1.5  # likewise
 _ITERATIONS, _FOR_ONE_DRAW = 40, 6
 _CLOSE_ENOUGH = 0.005  # of a joint's travel, as an RMS
+_LEFT_TO_LIMITS = 0.1  # of the error. The last of it comes from limits, which no command removes.
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +105,7 @@ class Learner:
             return float(np.sqrt(np.mean(missed[:, ~given] ** 2)))
 
         quick = self._learn(time_s, path, arm, self.response, _FOR_ONE_DRAW, given)
-        if (left := error(quick)) < _CLOSE_ENOUGH:
+        if (left := error(quick)) < _CLOSE_ENOUGH or left < _LEFT_TO_LIMITS * error(path):
             return quick
         # A draw from a wide belief may answer quite unlike the twin.
         own = Response.of(drawn, self._pose, self.travel, self.response.period_s)
