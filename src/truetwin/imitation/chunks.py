@@ -13,7 +13,7 @@ from truetwin.progress import Progress
 
 STEPS = 20_000
 
-_CHUNK_S = 0.6
+_CHUNK_S = 1.4  # Longer than the expert waits after a push, or the policy learns to wait for good.
 _HIDDEN, _BATCH, _LEARNING_RATE = (192, 192, 192), 256, 3e-3
 _STATE_NOISE, _SCENE_NOISE = 0.03, 0.02  # of each input's scale
 _LEAST_SCALE = 0.5  # of the median in the same feature
