@@ -18,8 +18,8 @@ def distances(walls: Bools, cells: Ints) -> Ints:
     reached = np.uint64(1) << cells.astype(np.uint64)
     steps = np.zeros(walls.shape, np.uint8)
     while True:
-        missed = np.unpackbits((~reached).astype("<u8").view(np.uint8), bitorder="little")
-        missed = missed.reshape(walls.shape)
+        bits = np.unpackbits((~reached).astype("<u8").view(np.uint8), bitorder="little")
+        missed = bits.reshape(walls.shape)
         sideways = (reached << 1) & _NOT_FIRST_COLUMN | (reached & _NOT_FIRST_COLUMN) >> 1
         grown = reached | free & (reached << SIDE | reached >> SIDE | sideways)
         if (grown == reached).all():

@@ -17,11 +17,9 @@ STRIDES = (SIDE, -SIDE, 1, -1)  # what each move adds to a cell's number
 OBSERVED = 397
 SIZES = (OBSERVED, 48, 32, len(ACTIONS))  # the prescribed network
 
-# Where things are in an observation. The grid's last channel, and 384 to 387, only repeat others.
-WALL_GRID, DEPOT_GRID, COURIER_GRID, PACKAGE_GRID, DESTINATION_GRID = (
-    slice(CELLS * k, CELLS * (k + 1)) for k in range(5)
-)
-CARRYING, TARGET, BLOCKED = 388, slice(389, 391), slice(393, 397)
+# Where an observation has what a learner needs.
+WALL_GRID, COURIER_GRID = slice(0, CELLS), slice(2 * CELLS, 3 * CELLS)
+TARGET, OFFSET, BLOCKED = slice(389, 391), slice(391, 393), slice(393, 397)
 
 PLACES: Ints = np.stack(np.divmod(np.arange(CELLS), SIDE), axis=1)
 """(64, 2): each cell's row and column."""
@@ -68,11 +66,6 @@ class States:
         return np.where(self.carrying, self.destination_cell, self.package_cell)
 
 
-def open_moves(walls: Bools) -> Bools:
-    """Return (n, 64, 4): whether a move from each cell leads onto a free one."""
-    return ON_BOARD & ~walls[:, NEIGHBOURS]
-
-
 def legal_actions(states: States) -> Bools:
     """Return the (n, 6) action masks."""
     cell, arrived = states.courier, states.courier == states.target
@@ -98,7 +91,7 @@ def observe(states: States) -> Floats:
     grid[each, 4, states.destination_cell] = 1
     grid[:, 5] = carrying[:, None]
     here, there = PLACES[states.courier], PLACES[states.target]
-    columns = [
+    columns: list[Floats | Bools] = [
         grid.reshape(len(states), 6 * CELLS),
         here / (SIDE - 1),
         np.where(carrying, DEPOTS, states.package) / DEPOTS,

@@ -5,7 +5,6 @@ Importing this module without the `imitate` extra raises an error that names the
 """
 
 import math
-import operator
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice, pairwise
@@ -27,12 +26,19 @@ except ImportError as error:
         ' pip install ".[imitate]"'
     ) from error
 
-__all__ = ["jax", "jnp", "train"]
+__all__ = ["Layers", "jax", "jnp", "train"]
 
 Layers = list[tuple[jax.Array, jax.Array]]
 
 _STEPS_A_CALL = 20  # A small network's step costs little more than a call into JAX.
 _WARM_UP = 0.02
+
+
+def _dense(layers: Layers, inputs: jax.Array) -> jax.Array:
+    values = inputs @ layers[0][0] + layers[0][1]
+    for weight, bias in layers[1:]:
+        values = jax.nn.relu(values) @ weight + bias
+    return values
 
 
 def train(
@@ -44,14 +50,14 @@ def train(
     learning_rate: float = 1e-3,
     weight_decay: float = 0.0,
     seed: int = 0,
-    project: Callable[[Any, jax.Array], jax.Array] = operator.matmul,
+    forward: Callable[[Layers, Any], jax.Array] = _dense,
     progress: Progress = silent,
 ) -> Network:
     """Minimise `loss(network(inputs), targets)` over `steps` batches of (inputs, targets).
 
     A batch is any tree of NumPy arrays, whose shapes stay the same. The optimiser is AdamW, and
-    its rate rises briefly and then falls to zero in a line. `project(inputs, weight)` is the
-    first layer's product, for inputs whose structure makes it cheaper than a dense one.
+    its rate rises briefly and then falls to zero in a line. `forward(layers, inputs)` may
+    compute the same network in another way, where the inputs' structure makes that cheaper.
     """
     if steps < 1:
         raise PolicyError(f"--steps must be at least 1, not {steps}.")
@@ -65,10 +71,7 @@ def train(
     )
 
     def cost(layers: Layers, inputs: Any, targets: Any) -> jax.Array:
-        values = project(inputs, layers[0][0]) + layers[0][1]
-        for weight, bias in layers[1:]:
-            values = jax.nn.relu(values) @ weight + bias
-        return loss(values, targets)
+        return loss(forward(layers, inputs), targets)
 
     def step(state: tuple[Layers, Any], batch: tuple[Any, Any]) -> tuple[Any, jax.Array]:
         layers, moments = state

@@ -29,7 +29,7 @@ from truetwin.worlds.courier.scenarios import SPLITS, draw_scenarios
 _MOST_DEMONSTRATIONS = 20_000
 _MOST_EPISODES = 100_000
 _VALIDATION_EPISODES = 200
-_CLONING_STEPS, _ARRIVING_STEPS = 3000, 100_000
+_CLONING_STEPS, _ARRIVING_STEPS = 3000, 160_000
 
 # Each use of a seed has a random stream of its own, so no two of them share maps.
 _DEMONSTRATIONS, _VALIDATION, _PUBLIC, _HELD_OUT = range(101, 105)

@@ -60,8 +60,8 @@ class Played:
         return {str(name): self._take(names == name) for name in np.unique(names)}
 
     def _take(self, chosen: Bools) -> "Played":
-        outcomes = (self.delivered, self.picked_up, self.steps, self.cells)
-        return Played(self.scenarios.take(chosen), *(values[chosen] for values in outcomes))
+        outcomes = {name: own[chosen] for name, own in vars(self).items() if name != "scenarios"}
+        return Played(self.scenarios.take(chosen), **outcomes)
 
 
 def observing(network: Callable[[Floats], Floats]) -> Player:
