@@ -1,5 +1,6 @@
 import json
 import math
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -243,16 +244,49 @@ SCENERY = """<mujoco><asset><mesh name="prism" scale="0.001 0.001 0.001" vertex=
     [
         ({"shape": "cylinder", "width_m": 0.03, "height_m": 0.03}, 0.015),
         ({"shape": "mjcf", "file": "scenery.xml", "body": "wedge"}, 0.0),
+        ({"shape": "mjcf", "file": "filed.xml", "body": "wedge"}, 0.0),
         ({"width_m": 0.04, "length_m": 0.02, "height_m": 0.02}, 0.01),
     ],
 )
 def test_the_users_own_object_replaces_the_assumed_one(run, task, tmp_path, item, centre_m):
     task.with_name("scenery.xml").write_text(SCENERY)
+    before, corners, after = re.split(r'vertex="([^"]*)"', SCENERY)
+    task.with_name("filed.xml").write_text(f'{before}file="wedge.obj"{after}')
+    lines = ["v {} {} {}".format(*own) for own in np.reshape(corners.split(), (-1, 3))]
+    sides = "4 3 2 1", "5 6 7 8", "1 2 6 5", "2 3 7 6", "3 4 8 7", "4 1 5 8"
+    task.with_name("wedge.obj").write_text("\n".join([*lines, *(f"f {own}" for own in sides), ""]))
     entries = run(**STILL, objects={"object": item}, **{f"{MOVE}__pick__support_height_m": 0.0})
     assert [own["outcome"] for own in entries] == ["accepted"] * 2
     assert episodes_of(tmp_path / "edited")[0][ENVIRONMENT][5, 2] == pytest.approx(
         centre_m, abs=3e-4
     )
+
+
+def test_a_table_that_the_user_sets_lifts_the_inferred_supports(run, task, tmp_path):
+    tables = {f"demonstrations__{k}__table_height_m": {"measured": TABLE_M + 0.02} for k in (0, 1)}
+    assert [own["outcome"] for own in run(**STILL, **tables)] == ["accepted"] * 2
+    half_m = load_task(task)[0].objects["object"].height_m / 2
+    heights_m = episodes_of(tmp_path / "edited")[0][ENVIRONMENT][[5, -1], 2]
+    assert heights_m == pytest.approx(TABLE_M + 0.02 + half_m, abs=3e-4)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"demonstrations__0__table_height_m": 0.75}, "mm under table_height_m"),
+        (
+            {"demonstrations__0__table_height_m": 0, f"{MOVE}__pick__support_height_m": -0.002},
+            "2.0 mm",
+        ),
+        ({"acceptance__slip_m": 15}, "not 15. It is in metres"),
+        ({"objects": {"object": {"shape": "mjcf", "file": "mug.STL"}}}, "is a bare mesh"),
+        ({"planning__speed_limits": {"joint1": 1}}, "the twin is of another, so101"),
+        ({"twin": "moved"}, "correct the line `twin:`"),
+    ],
+)
+def test_a_common_slip_in_a_task_is_named(run, changes, message):
+    with pytest.raises(TaskError, match=message):
+        run(**changes)
 
 
 def test_a_mesh_obstacle_from_the_users_model_blocks_the_target(run, task):
@@ -357,7 +391,7 @@ def test_the_command_counts_every_layout_and_exits_1_when_it_falls_short(cli, ta
         ({"demonstrations__0__episode": "7"}, {}, "has no episode 7"),
         ({"demonstrations__0__sha256": "0"}, {}, "not the one that was annotated"),
         ({"planning__authority": "qpos"}, {}, "nothing may move"),
-        ({"planning__speed_limits": {"elbow": 1}}, {}, "one value for each of"),
+        ({"planning__speed_limits": {"elbow_flex": 1}}, {}, "one value for each of"),
         ({"allowed_contacts": [{"between": ["fingers", "tabel"]}]}, {}, "tabel"),
         ({"objects": {"object": {"shape": "mjcf", "file": "gone.xml"}}}, {}, "does not exist"),
         ({"robot_geometry_sha256": "0"}, {}, "another model of the robot"),

@@ -182,6 +182,17 @@ def test_when_the_arm_is_pushed_off_its_path_the_recorded_action_leads_back(task
     assert sum(own > 1.5 for own in strayed_deg) >= 3
 
 
+def test_training_warns_of_a_dataset_that_has_changed(disturbed, tmp_path, caplog):
+    copied = shutil.copytree(disturbed, tmp_path / "copy")
+    for name in ("README.md", "data/.DS_Store"):
+        (copied / name).touch()
+    assert truetwin.verify(copied).passed
+    with (copied / "meta/stats.json").open("a") as file:
+        file.write(" ")
+    truetwin.imitate_arm(copied, tmp_path / "policy", steps=20)
+    assert "stats.json has changed since it was recorded" in caplog.text
+
+
 def test_a_share_of_recoveries_outside_0_to_1_is_refused(task, tmp_path):
     with pytest.raises(TaskError, match="share from 0 to 1"):
         truetwin.expand(task, tmp_path / "out", recovery=30)

@@ -41,6 +41,10 @@ class PolicyError(TruetwinError):
     """A policy cannot be trained, opened or run as asked."""
 
 
+class WorkbenchError(TruetwinError):
+    """A scene, a residual model, a plan or a run that cannot be used."""
+
+
 class WorkerError(TruetwinError):
     """Workers or a cluster cannot be used as asked."""
 

@@ -83,7 +83,7 @@ def expand(
         if rows := failure_rows(result.failures, result.unreachable, summary["examples"])[1:]:
             print_table(rows, left=3)
         if not result.complete:
-            say("That is fewer episodes than were asked for. The report shows what went wrong.")
+            say("That is fewer episodes than were asked for. The report says why.")
         say(CAUTION)
         say(f"Dataset: {result.out}")
         say(f"Report: {result.report}")

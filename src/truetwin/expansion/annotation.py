@@ -9,8 +9,9 @@ import mujoco
 import numpy as np
 
 from truetwin.arrays import Floats
+from truetwin.errors import TaskError
 from truetwin.expansion.holds import Hold, Seen, empty_gap_m, find_holds, propose_events
-from truetwin.expansion.task import Demonstration, Frames, Move, Object, Spot
+from truetwin.expansion.task import MOST_BELOW_TABLE_M, Demonstration, Frames, Move, Object, Spot
 from truetwin.motion.acceptance import Events
 from truetwin.motion.gripper import Gripper
 from truetwin.motion.kinematics import full_qpos
@@ -61,6 +62,7 @@ def annotate_all(
             flags.append(f"Its {len(pattern)} holds differ from the {len(usual[0][0])} of most.")
         flags += [flag for move in moves for flag in _odd_width(move, objects[move.object])]
         if table_height_m is not None:
+            _check_table(moves if not flags else [], table_height_m)
             notes += [note for move in moves for note in _far_from(move, table_height_m)]
             moves = [_on_table(move, table_height_m) for move in moves]
         table_m = table_height_m
@@ -192,10 +194,19 @@ def _odd_width(move: Move, item: Object) -> list[str]:
     return [f"What it holds is {seen_mm:.0f} mm wide, and {move.object} is {usual_mm:.0f} mm."]
 
 
+def _check_table(moves: Sequence[Move], table_m: float) -> None:
+    highest_m = max((move.pick.support_height_m for move in moves), default=table_m)
+    if table_m - highest_m > MOST_BELOW_TABLE_M:
+        raise TaskError(
+            f"--table-height {table_m:g} lies {table_m - highest_m:.2f} m above where the object"
+            " was picked. It is in metres from the arm's base, not from the floor."
+        )
+
+
 def _far_from(move: Move, table_m: float) -> list[str]:
     return [
         f"The {name} seems to be {1000 * (spot.support_height_m - table_m):+.0f} mm from the"
-        " table. If the object stood on something, set its support_height_m."
+        " table. Check the arm's zeros, or set its support_height_m if it stood on something."
         for name, spot in (("pick", move.pick), ("place", move.place))
         if abs(spot.support_height_m - table_m) > _FAR_FROM_TABLE_M and not move.onto
     ]

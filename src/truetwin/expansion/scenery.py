@@ -17,6 +17,11 @@ from truetwin.robots.robot import Robot
 def read_sceneries(task: Task, folder: Path) -> dict[str, Robot]:
     """Read the models that a task names. Their paths start at the task's folder."""
     solids: list[Solid] = [*task.objects.values(), *task.obstacles.values()]
+    for file in (own.file for own in solids if own.file):
+        if Path(file).suffix.lower() in (".stl", ".obj", ".msh"):
+            raise TaskError(
+                f'{file} is a bare mesh. Name an MJCF file that has it as a <geom type="mesh">.'
+            )
     try:
         return {own.file: read_scenery(folder / own.file) for own in solids if own.file}
     except RobotError as error:

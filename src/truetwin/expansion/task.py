@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validato
 from truetwin.motion.acceptance import PHASES, Acceptance
 
 FORMAT, FORMAT_VERSION = "truetwin.task", 1
+MOST_BELOW_TABLE_M = 0.1  # that an arm's wrong zeros can put an object
 
 Metres = Annotated[float, Field(ge=-10, le=10)]
 Size = Annotated[float, Field(ge=0.001, le=5)]

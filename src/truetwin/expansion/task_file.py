@@ -1,6 +1,7 @@
 """A task as YAML that a person edits. Any value may carry its origin: `{assumed: 0.8}`."""
 
 import difflib
+import itertools
 import textwrap
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from truetwin import storage
 from truetwin.errors import TaskError
 from truetwin.expansion import task as schema
-from truetwin.expansion.task import FORMAT, FORMAT_VERSION, Task
+from truetwin.expansion.task import FORMAT, FORMAT_VERSION, MOST_BELOW_TABLE_M, Task
 from truetwin.formats.text import decode
 
 ORIGINS = ("inferred", "assumed", "measured")
@@ -23,6 +24,7 @@ _HEAD = """\
 Edit what you know better: `expand` takes every value as it stands here. {inferred: ...} comes from
 the logs, and {assumed: ...} is a guess that they say nothing about. Write your own values bare, or
 as {measured: ...}. Positions are in the model's frame."""
+_UNITS = {"_m": "metres", "_kg": "kilograms", "_xyyaw": "metres, metres and radians"}
 _COMMENTS = {
     "objects": "The logs show only an object's width. The shape may be box, cylinder, or mjcf with"
     " a file and a body. mass_kg replaces the density and the least mass.",
@@ -47,6 +49,8 @@ def dump_task(task: Task, origins: Mapping[str, str]) -> str:
         # The regions are choices, though their keys are those of inferred positions.
         marked = _marked({key: _without_blanks(plain)}, {} if key == "layouts" else origins)
         text = yaml.dump(marked, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+        if key == "instruction":  # In quotes, an edit may hold a # or a colon.
+            text = f"{key}: " + yaml.safe_dump(value, default_style='"', allow_unicode=True)
         sections.append(f"\n{_comment(_COMMENTS[key])}{text}" if key in _COMMENTS else text)
     body = "".join(sections)
     return f"{_MARK}{storage.digest(body.encode())[:16]}\n{body}"
@@ -81,15 +85,35 @@ def load_task(file: Path) -> tuple[Task, dict[str, str]]:
         raise TaskError(f"{file} is too large or too deeply nested to be a task.") from error
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise TaskError(f"{file} is not a task: it lacks `format: {FORMAT}`. `annotate` makes one.")
-    if content.get("version") != FORMAT_VERSION:
+    if str(content.get("version")) != str(FORMAT_VERSION):
         raise TaskError(
             f"{file} has version {str(content.get('version'))[:20]}, and this truetwin reads"
             f" version {FORMAT_VERSION}. Upgrade truetwin, or restore that line."
         )
     try:
-        return Task.model_validate(content), origins
+        task = Task.model_validate(content)
     except ValidationError as error:
         raise TaskError(f"{file}: {explain(error)}") from error
+    return _above_own_tables(task, origins, file), origins
+
+
+def _above_own_tables(task: Task, origins: Mapping[str, str], file: Path) -> Task:
+    """Raise inferred supports to a table that the user has set. An inferred table gives way."""
+    content = task.model_dump()
+    for k, own in enumerate(content["demonstrations"]):
+        table_m = own["table_height_m"]
+        if not own["use"] or origins.get(f"demonstrations.{k}.table_height_m") == "inferred":
+            continue
+        for (m, move), key in itertools.product(enumerate(own["moves"]), ("pick", "place")):
+            place = f"demonstrations.{k}.moves.{m}.{key}.support_height_m"
+            below_m = table_m - move[key]["support_height_m"]
+            if below_m > (MOST_BELOW_TABLE_M if origins.get(place) == "inferred" else 0):
+                raise TaskError(
+                    f"{file}: {place} is {1000 * below_m:.1f} mm under table_height_m. Correct one"
+                    " of them; heights are in metres, from the arm's base."
+                )
+            move[key]["support_height_m"] = max(move[key]["support_height_m"], table_m)
+    return Task.model_validate(content)
 
 
 def explain(error: ValidationError) -> str:
@@ -110,7 +134,9 @@ def explain(error: ValidationError) -> str:
     cause = first["msg"].replace("Input", "it").replace("a valid tuple", "a list")
     if first["type"] == "string_pattern_mismatch":
         cause = "a name is up to 60 letters, digits, dots, dashes and underscores"
-    return f"{place}: {cause[0].lower()}{cause[1:]}, not {str(first['input'])[:40]}."
+    unit = next((own for end, own in _UNITS.items() if place.rstrip(".012").endswith(end)), "")
+    hint = f" It is in {unit}." if unit and first["type"].startswith(("less", "greater")) else ""
+    return f"{place}: {cause[0].lower()}{cause[1:]}, not {str(first['input'])[:40]}.{hint}"
 
 
 def _text(file: Path) -> str:

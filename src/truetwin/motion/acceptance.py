@@ -3,9 +3,10 @@
 import itertools
 import math
 from dataclasses import astuple, dataclass
+from typing import Annotated
 
 import numpy as np
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from truetwin.arrays import Floats
 from truetwin.motion.poses import angle_of, inverse, tilt_of, wrapped, yaw_of
@@ -16,17 +17,20 @@ PHASES = ("approach", "close", "lift", "transport", "lower", "release", "retract
 TOPPLED_DEG = 20.0
 
 
+_Metres = Annotated[float, Field(gt=0, lt=1)]  # From 1 up, millimetres were surely meant.
+
+
 class Acceptance(Record):
     """The limits. Their defaults are those of EmbodiChain's tabletop collection."""
 
-    lift_m: PositiveFloat = 0.03
-    slip_m: PositiveFloat = 0.015
+    lift_m: _Metres = 0.03
+    slip_m: _Metres = 0.015
     slip_deg: PositiveFloat = 8.0
-    placement_xy_m: PositiveFloat = 0.025
-    placement_height_m: PositiveFloat = 0.01
+    placement_xy_m: _Metres = 0.025
+    placement_height_m: _Metres = 0.01
     placement_yaw_deg: PositiveFloat | None = None
-    drift_m: PositiveFloat = 0.003
-    contact_depth_m: PositiveFloat = 0.002
+    drift_m: _Metres = 0.003
+    contact_depth_m: _Metres = 0.002
 
 
 @dataclass(frozen=True)

@@ -192,6 +192,7 @@ def _add(spec: mujoco.MjSpec, name: str, shape: Shape) -> Any:
         return body
 
     theirs = shape.scenery.spec()
+    spec.assets = {**spec.assets, **shape.scenery.assets}  # Their names are digests, so none clash.
     moving = [*theirs.keys, *theirs.sensors, *theirs.actuators, *theirs.equalities, *theirs.tendons]
     floors = [geom for geom in theirs.geoms if geom.type == _GEOM.mjGEOM_PLANE]
     for element in [*moving, *theirs.joints, *floors, *theirs.lights, *theirs.cameras]:

@@ -37,7 +37,8 @@ from truetwin.recorder.transaction import PLAN
 BundleReader = Callable[[Path], Sequence[int]]
 """Checks a prototype bundle, and returns its events: each phase's start and the last sample."""
 
-_OF_GIT_AND_THE_HUB = (".git", ".gitattributes", ".cache")
+_OF_GIT_AND_THE_HUB = (".git", ".gitattributes", ".cache", "README.md")
+_OF_FILE_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
 @dataclass
@@ -112,7 +113,9 @@ def _stray_files(folder: Path, manifest: Manifest) -> Iterator[Problem]:
     working = (f"{STAGING}/",) if manifest.finished else (f"{STAGING}/", f"{PENDING}/")
     for name in names_under(folder):
         known = name in manifest.files or name in (MANIFEST, JOURNAL, LOCK)
-        if not (known or name.startswith(working) or name.split("/")[0] in _OF_GIT_AND_THE_HUB):
+        parts = name.split("/")
+        harmless = parts[0] in _OF_GIT_AND_THE_HUB or parts[-1] in _OF_FILE_BROWSERS
+        if not (known or harmless or name.startswith(working)):
             yield _problem(folder, name, "was not recorded with the dataset")
 
 

@@ -65,7 +65,10 @@ def prepare(
         if not obstacle:
             return
         if not force:
-            raise DatasetError(f"{obstacle} Pass --force to start over, or choose another --out.")
+            raise DatasetError(
+                f"{obstacle} Pass --force to discard its episodes and start over, or choose another"
+                " --out."
+            )
     change = Transaction(folder, old)
     start_dataset(change, schema)
     change.new(JOURNAL).touch()
@@ -119,13 +122,14 @@ def _layout(schema: Schema) -> dict[str, str]:
 def _difference(folder: Path, old: Manifest, new: Manifest) -> str | None:
     for was, now in ((old.identity, new.identity), (old.layout, new.layout)):
         if keys := [key for key in was | now if was.get(key) != now.get(key)]:
-            values = (f"{key} ({_brief(was.get(key))}, now {_brief(now.get(key))})" for key in keys)
+            values = (key + _change(was.get(key, "none"), now.get(key, "none")) for key in keys)
             return f"{folder} was recorded with another {' and '.join(values)}."
     return None
 
 
-def _brief(value: str | None) -> str:
-    return "none" if value is None else value if len(value) <= 40 else value[:12] + "..."
+def _change(was: str, now: str) -> str:
+    """Show both values, unless one is long, as a digest is."""
+    return f" ({was}, now {now})" if max(len(was), len(now)) <= 40 else ""
 
 
 def _damage(folder: Path, manifest: Manifest) -> str | None:

@@ -1,6 +1,6 @@
 """An expansion in words and rows, and its report."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,7 +36,7 @@ def failure_rows(
     return [["reason", "layouts", "for example"], *rows]
 
 
-def cautions(tally: Tally, brief: Brief) -> list[str]:
+def cautions(tally: Tally, brief: Brief, scene: Tabletop) -> list[str]:
     """Say where the episodes rest on guesses."""
     names = {channel.joint: channel.name for channel in brief.recording.channels}
     found = []
@@ -51,6 +51,9 @@ def cautions(tally: Tally, brief: Brief) -> list[str]:
                 f"Commands leave the {kind}s that the fit has seen: {', '.join(joints)} of the"
                 " episodes. The twin is guessing there. A probe would teach it."
             )
+    if tally.failures["slip"] + tally.failures["lift"] > tally.attempted / 2:
+        objects = " ".join(_assumptions(scene, {}))
+        found.append(f"The fingers lose the object in most layouts. Is this right? {objects}")
     if brief.twin.uncertainty is None:
         found.append("The twin has no belief, so every episode ran on the same arm.")
     if tally.levelled > _NOTABLE_SHARE * tally.attempted:
@@ -62,7 +65,12 @@ def cautions(tally: Tally, brief: Brief) -> list[str]:
 
 
 def render_expansion(
-    tally: Tally, brief: Brief, scene: Tabletop, origins: Mapping[str, str], complete: bool
+    tally: Tally,
+    brief: Brief,
+    scene: Tabletop,
+    origins: Mapping[str, str],
+    warnings: Sequence[str],
+    complete: bool,
 ) -> str:
     """Return the page."""
     groups = [
@@ -79,7 +87,10 @@ def render_expansion(
         verdict=verdict(tally.accepted, tally.attempted, tally.unreachable),
         complete=complete,
         notes=[CAUTION, *_assumptions(scene, origins)],
-        warnings=cautions(tally, brief),
+        warnings=warnings,
+        obstacles=[
+            own.tolist() for k in range(len(scene.obstacles)) for own in scene.obstacle_bounds_m(k)
+        ],
         failures=failure_rows(
             dict(tally.failures.most_common()), tally.unreachable, tally.examples
         ),

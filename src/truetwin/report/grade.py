@@ -22,7 +22,7 @@ def gate_verdict(grade: Grade, split: str) -> str:
     ladder = grade.ladder
     return (
         f"Gate {'passed' if grade.passed else 'missed'}: {grade.share[ladder.gate_rung]:.1%} of"
-        f" {len(grade.outcomes)} {split} seeds pass `{ladder.gate_rung}`, and"
+        f" {len(grade.outcomes)} {split} seeds pass the rung {ladder.gate_rung}, and"
         f" {ladder.gate_share:.0%} must."
     )
 
@@ -30,7 +30,7 @@ def gate_verdict(grade: Grade, split: str) -> str:
 def rung_rows(grade: Grade) -> list[list[str]]:
     """Return a header, and a row for each rung."""
     shares = zip(grade.share.items(), grade.interval.values(), strict=True)
-    return [["rung", "seeds", "95% interval"]] + [
+    return [["rung", "passed", "95% interval"]] + [
         [rung, f"{share:.1%}", f"{low:.1%} to {high:.1%}"] for (rung, share), (low, high) in shares
     ]
 

@@ -41,9 +41,15 @@ def open_task(
 ) -> tuple[Task, dict[str, str], Twin]:
     """Return a task, the origins of its values, and the given twin or else the task's own."""
     task, origins = load_task(file)
-    if twin is None and task.twin is None:
-        raise TaskError(f"{file} names no twin. Add a line such as `twin: my_twin`.")
-    return task, origins, as_twin(twin or file.parent / str(task.twin), mechanisms)
+    if twin is None:
+        if task.twin is None:
+            raise TaskError(f"{file} names no twin. Add a line such as `twin: my_twin`.")
+        if not (twin := file.parent / task.twin).exists():
+            raise TaskError(
+                f"{file} names the twin {task.twin}, which is not found from the task's folder. If"
+                " either has moved, correct the line `twin:`."
+            )
+    return task, origins, as_twin(twin, mechanisms)
 
 
 def brief_of(
@@ -109,6 +115,11 @@ def identity_of(brief: Brief) -> dict[str, str]:
 def _check_planning(task: Task, twin: Twin) -> None:
     planning, layouts = task.planning, task.layouts
     arm = [name for name, own in zip(twin.joint_names, twin.robot.arm_joints, strict=True) if own]
+    if planning.speed_limits and not set(planning.speed_limits) & set(arm):
+        raise TaskError(
+            f"The task is for an arm with {listed(list(planning.speed_limits))}, and the twin is of"
+            f" another, {twin.robot.name}. Use the twin that it was annotated with."
+        )
     for key in ("speed_limits", "acceleration_limits"):
         if set(getattr(planning, key)) != set(arm):
             raise TaskError(f"planning.{key} must have one value for each of {', '.join(arm)}.")

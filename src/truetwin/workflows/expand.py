@@ -164,9 +164,12 @@ def expand(
             ) as pool:
                 _record(recorder, pool.map(numbers), wanted, listed, progress)
         tally = Tally.of(recorder.attempts())
-        result = ExpandResult(folder, wanted, tuple(cautions(tally, brief)), tally)
+        warnings = cautions(tally, brief, generator.scene)
+        if listed and tally.accepted < (count or 0):
+            warnings.append(f"The listed layouts give only {listed:,} attempts. List more.")
+        result = ExpandResult(folder, wanted, tuple(warnings), tally)
         summary = {k: v for k, v in result.to_dict().items() if k not in ("out", "report")}
-        page = render_expansion(tally, brief, generator.scene, origins, result.complete)
+        page = render_expansion(tally, brief, generator.scene, origins, warnings, result.complete)
         recorder.finish(
             {"report.html": page.encode(), "expand.json": json.dumps(summary, indent=2).encode()}
         )
@@ -179,13 +182,17 @@ def _record(
     recorder: Recorder, attempts: Iterable[Any], wanted: int | None, listed: int, progress: Progress
 ) -> None:
     fruitless = 0
-    for attempt in attempts:
-        recorder.commit(attempt)
-        fruitless = 0 if attempt.outcome == "accepted" else fruitless + 1
-        share = recorder.accepted / wanted if wanted else recorder.attempted / listed
-        progress(f"{recorder.accepted} episodes of {recorder.attempted} tried", share)
-        if recorder.accepted == wanted or (fruitless >= _PATIENCE and not listed):
-            return
+    try:
+        for attempt in attempts:
+            recorder.commit(attempt)
+            fruitless = 0 if attempt.outcome == "accepted" else fruitless + 1
+            share = recorder.accepted / wanted if wanted else recorder.attempted / listed
+            progress(f"{recorder.accepted} episodes of {recorder.attempted} tried", share)
+            if recorder.accepted == wanted or (fruitless >= _PATIENCE and not listed):
+                return
+    except KeyboardInterrupt:
+        logger.info("Stopped at %d episodes. The same command resumes.", recorder.accepted)
+        raise
 
 
 def _with_ranges(task: Task, xy_m: float | None, yaw_deg: float | None) -> Task:
@@ -210,7 +217,8 @@ def _with_ranges(task: Task, xy_m: float | None, yaw_deg: float | None) -> Task:
 def _attach(file: Path, brief: Brief, generator: Generator, folder: Path) -> None:
     """Keep what the episodes were made from: the task as written and as used, and its sources."""
     shutil.copyfile(file, folder / "task.yaml")
-    (folder / "task-as-used.yaml").write_bytes(dump_task(brief.task, {}).encode())
+    used = brief.task.model_copy(update={"twin": "twin"})
+    (folder / "task-as-used.yaml").write_bytes(dump_task(used, {}).encode())
     (folder / "twin").mkdir()
     write_twin(brief.twin, folder / "twin")
     for number, scenery in enumerate(brief.sceneries.values()):

@@ -1,5 +1,6 @@
 """`imitate arm`: from a LeRobot dataset to a policy."""
 
+import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,11 @@ from truetwin.formats.options import ReadOptions
 from truetwin.imitation.chunks import STEPS, Lessons, train_policy
 from truetwin.imitation.policy import Policy, files_of_policy
 from truetwin.progress import Progress, silent
+from truetwin.recorder.audit import is_recorded
 from truetwin.workflows.logs import warn_or_refuse
+from truetwin.workflows.verify import verify
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +68,10 @@ def _read_lessons(location: str) -> Lessons:
     if not is_dataset(folder):
         problem = "is not a LeRobot dataset" if folder.exists() else "does not exist"
         raise LogError(f"{location} {problem}. Pass a folder such as `expand` writes.")
+    if is_recorded(folder) and (problems := verify(folder).problems):
+        logger.warning(
+            "%s has changed since it was recorded; see `truetwin verify`.", problems[0].file
+        )
     meta = read_meta(folder)[0]
     if meta.info and ENVIRONMENT not in meta.info["features"]:
         raise LogError(
