@@ -1,0 +1,32 @@
+"""Residual world models: write what the engine lacks, fit it, rehearse plans, and act."""
+
+from truetwin.explore.workbench import Workbench
+from truetwin.lab.body import Body
+from truetwin.lab.scene import Grip, Scene, Thing
+from truetwin.lab.simulator import Simulator, unknown
+from truetwin.lab.skills import MoveTo, Pick, Place, Push, Set, Wait
+from truetwin.lab.task import Between, OneOf, Sketch, Task, predicate
+from truetwin.lab.trace import Trace, read_trace
+
+__all__ = [
+    "Between",
+    "Body",
+    "Grip",
+    "MoveTo",
+    "OneOf",
+    "Pick",
+    "Place",
+    "Push",
+    "Scene",
+    "Set",
+    "Simulator",
+    "Sketch",
+    "Task",
+    "Thing",
+    "Trace",
+    "Wait",
+    "Workbench",
+    "predicate",
+    "read_trace",
+    "unknown",
+]

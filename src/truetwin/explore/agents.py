@@ -1,0 +1,68 @@
+"""The reference agent: look, refine the task's sketches in a given model, act, and try again."""
+
+from truetwin.explore.workbench import Workbench
+from truetwin.lab.skills import Skill, Wait
+from truetwin.progress import Progress
+
+_LOOK = Wait(24)  # Averaging over these frames makes the noise a fifth.
+_PLANS_AN_EPISODE, _EPISODES_A_TASK = 3, 4
+_SURE = 0.8
+
+
+def follow_sketches(bench: Workbench, progress: Progress) -> str:
+    """Play until all is won, or return why it cannot be. It fits the model's unknowns, if any.
+
+    Each choice follows from the workbench's events alone, so a restored workbench goes on alike.
+    """
+    history, world = bench.history, bench.history.environment
+    while world.status != "won":
+        done = len(set(history.tasks)) - 1
+        progress(bench.task.name, done / (done + 1 + world.tasks_left))
+        if world.steps >= world.budget:
+            return "the budget of steps is used up"
+        if rest := _unfinished(bench):
+            bench.execute(rest)
+        elif world.status == "lost" or _plans_made(bench) >= _PLANS_AN_EPISODE:
+            if not bench.task.training or history.tasks.count(bench.task) >= _EPISODES_A_TASK:
+                return world.reason or "no plan reached the goal"
+            bench.reset()
+        elif not bench.recordings[-1].actions:
+            bench.execute([_LOOK])
+        else:
+            bench.execute(_choose(bench))
+    return ""
+
+
+def _choose(bench: Workbench) -> tuple[Skill, ...]:
+    kinds = [event["event"] for event in bench.events]
+    # It refits once a plan has run, since looking alone says little.
+    last_fit = max((k for k, kind in enumerate(kinds) if kind == "fit"), default=0)
+    if bench.belief(1).values and "note" in kinds[last_fit:]:
+        bench.fit()
+    best = bench.refine()
+    if best.success < _SURE and bench.stale and bench.task.training:
+        probe = bench.suggest_probes()[0]
+        bench.note(f"It experiments, and expects to learn {probe.nats:.1f} nats.")
+        return probe.plan
+    bench.note(f"Its plan wins on {best.success:.0%} of {len(best.outcomes)} fresh draws.")
+    return best.plan
+
+
+def _plans_made(bench: Workbench) -> int:
+    """Count the plans of this episode. Each has a note."""
+    count = 0
+    for event in bench.events:
+        begins = event["event"] == "reset" or event.get("status") == "won"
+        count = 0 if begins else count + (event["event"] == "note")
+    return count
+
+
+def _unfinished(bench: Workbench) -> list[Skill]:
+    """Return the rest of a plan that an interruption cut short."""
+    calls = []
+    for event in bench.events:
+        if event["event"] == "plan":
+            calls = event["calls"]
+        elif event["event"] == "skill":
+            calls = [] if event["stopped"] or event["status"] != "running" else calls[1:]
+    return [Skill.from_dict(own) for own in calls]

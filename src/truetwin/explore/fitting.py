@@ -1,0 +1,216 @@
+"""Fit a residual model's unknowns to recordings, with the optimiser and beliefs of `inference`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import qmc
+
+from truetwin.arrays import Bools, Floats
+from truetwin.explore.comparison import Comparison
+from truetwin.explore.replay import Replayer
+from truetwin.inference.least_squares import adapted_probes, first_probes, minimise
+from truetwin.inference.objective import Group, Objective
+from truetwin.inference.parameter import Space
+from truetwin.inference.scan import Scan, ScannedBelief, scan_axis
+from truetwin.lab.simulator import Simulator
+from truetwin.lab.trace import Trace
+
+_OUTLIER = 5.0  # in units of the noise. Well within it, the loss is the normal likelihood.
+_STARTS_A_PARAMETER, _DESCENTS, _ROUNDS, _ITERATIONS = 8, 4, 4, 12
+_NUDGE, _PROBE_SDS = 1e-3, 3.0
+_START_DRAWS = 16
+_MISFIT_SHAPES = 10  # An error that lasts has about so many degrees of freedom.
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A belief about the unknowns of one version of a model."""
+
+    names: tuple[str, ...]
+    belief: ScannedBelief
+    digest: str = ""
+    frames: int = 0  # that it was fitted on
+
+    @classmethod
+    def prior(cls, physics: type[Simulator]) -> "Fit":
+        """Return what is believed before any data."""
+        declared = physics.parameters()
+        space = Space(parameters := list(declared.values()))
+        middle = space.values(np.zeros(len(space)))
+        return cls(tuple(declared), ScannedBelief(parameters, middle, np.diag(space.prior_sd**2)))
+
+    @property
+    def values(self) -> dict[str, float]:
+        """The best value of each."""
+        return dict(zip(self.names, self.belief.best.tolist(), strict=True))
+
+    def intervals(self, level: float = 0.9) -> dict[str, tuple[float, float]]:
+        """Return bounds that hold each true value with this probability."""
+        bounds = self.belief.intervals(level).tolist()
+        return {name: (low, high) for name, (low, high) in zip(self.names, bounds, strict=True)}
+
+    def draw(self, rng: np.random.Generator) -> dict[str, float]:
+        """Return plausible values, which keep their trade-offs."""
+        return dict(zip(self.names, self.belief.draws(1, rng)[0].tolist(), strict=True))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as plain data."""
+        scans = self.belief.scans.items()
+        return {
+            "digest": self.digest,
+            "frames": self.frames,
+            "values": self.values,
+            "intervals": self.intervals(),
+            "covariance": self.belief.covariance.tolist(),
+            "scans": {self.names[k]: [own.points.tolist(), own.below.tolist()] for k, own in scans},
+        }
+
+    @classmethod
+    def from_dict(cls, content: Mapping[str, Any], physics: type[Simulator]) -> "Fit":
+        """Reverse `to_dict`."""
+        declared = physics.parameters()
+        names, size = tuple(declared), len(declared)
+        belief = ScannedBelief(
+            list(declared.values()),
+            np.array([content["values"][name] for name in names]),
+            np.reshape(content["covariance"], (size, size)),
+            scans={names.index(k): Scan(*np.array(own)) for k, own in content["scans"].items()},
+        )
+        return cls(names, belief, content["digest"], content["frames"])
+
+
+def fit_model(
+    physics: type[Simulator], traces: Sequence[Trace], replayer: Replayer, hint: Mapping[str, float]
+) -> Fit:
+    """Pool all recordings under the prior. `hint` has values to start from, among others."""
+    prior, frames = Fit.prior(physics), sum(len(own.observations) for own in traces)
+    if not prior.names:
+        return replace(prior, frames=frames)
+    problem = _Problem(physics, traces, replayer)
+    space, best, lowest = problem.space, np.zeros(len(prior.names)), np.inf
+    hinted = space.coordinates(np.array([hint.get(k, v) for k, v in prior.values.items()]))
+    shares = qmc.Halton(len(space), seed=0).random(_STARTS_A_PARAMETER * (len(space) + 1))
+    starts = space.clip(np.vstack([hinted, 1.3 * space.prior_sd * ndtri(shares)]))
+    for start in starts[np.argsort(problem.whole.costs(starts), kind="stable")[:_DESCENTS]]:
+        point = problem.descend(start)
+        cost = float(problem.whole.costs(point[None])[0])
+        same = abs(cost - lowest) < 3
+        best, lowest = (point, cost) if cost < lowest else (best, lowest)
+        if same or problem.temperature(best) < 2:
+            break
+    return Fit(prior.names, problem.belief_at(best), frames=frames)
+
+
+class _Problem:
+    def __init__(
+        self, physics: type[Simulator], traces: Sequence[Trace], replayer: Replayer
+    ) -> None:
+        self._physics, self._replayer, declared = physics, replayer, physics.parameters()
+        self._names, self._parameters = list(declared), list(declared.values())
+        self._comparisons = [Comparison(trace, physics.scored) for trace in traces]
+        self._predict = lru_cache(maxsize=(4 * len(declared) + 20) * len(traces))(self._replay)
+        self.space = Space(self._parameters)
+        self._groups = []
+        for k, own in enumerate(self._comparisons):
+            ones = np.ones(own.seen.sum(), np.float32)
+            edges = np.array([0, len(ones)])
+            self._groups.append(Group(k, 0 * ones, _OUTLIER * ones, _OUTLIER**2 * ones, edges, k))
+        self.whole = self._objective(np.zeros(len(declared)), np.ones(len(declared), bool))
+
+    def descend(self, point: Floats) -> Floats:
+        """Take turns: least squares for the parameters that have a slope, scans for the others."""
+        point, cost = point.copy(), np.inf
+        for _ in range(_ROUNDS):
+            smooth = self._is_smooth(point)
+            if smooth.any():
+                # The cost is mostly noise, so a gain is judged in nats and not as a share.
+                least = 0.2 / float(self.whole.costs(point[None])[0])
+                part = self._objective(point, smooth)
+                point[smooth] = minimise(part, point[smooth], _ITERATIONS, 7, least)
+            before = float(self.whole.costs(point[None])[0])
+            for axis in np.flatnonzero(~smooth):
+                point[axis] = scan_axis(self.whole, point, int(axis))[1]
+            cost = float(self.whole.costs(point[None])[0])
+            if cost > before - 1:
+                break
+        return point
+
+    def temperature(self, point: Floats) -> float:
+        """Return how much wider the belief must be, for errors that are not noise."""
+        values = tuple(self.space.values(point).tolist())
+        excess = sum(
+            own.excess(self._predict(values, k)) for k, own in enumerate(self._comparisons)
+        )
+        return 1 + excess / _MISFIT_SHAPES
+
+    def belief_at(self, point: Floats) -> ScannedBelief:
+        """Combine the noise, the doubt about how each recording began, and the prior."""
+        smooth, temperature = self._is_smooth(point), self.temperature(point)
+        covariance, scans = np.zeros((len(point), len(point))), {}
+        if smooth.any():
+            covariance[np.ix_(smooth, smooth)] = self._covariance(point, smooth, temperature)
+        for axis in map(int, np.flatnonzero(~smooth)):
+            scans[axis] = scan_axis(self.whole, point, axis, temperature)[0]
+            covariance[axis, axis] = scans[axis].sd ** 2
+        return ScannedBelief(self._parameters, self.space.values(point), covariance, scans=scans)
+
+    def _covariance(self, point: Floats, smooth: Bools, temperature: float) -> Floats:
+        part, at = self._objective(point, smooth), point[smooth]
+        probes, prior = first_probes(len(at)) / 10, np.diag(part.space.prior_sd**-2.0)
+        for _ in range(2):  # The second pass probes a few standard deviations along each axis.
+            curvature = part.slopes(at, probes).curvature.sum(axis=0) / temperature + prior
+            probes = adapted_probes(part, curvature, _PROBE_SDS / np.sqrt(part.total_weight))
+        slopes = part.slopes(at, probes)
+        inverse = np.linalg.inv(slopes.curvature.sum(axis=0) / temperature + prior)
+
+        # From another plausible start, the same data would pull the optimum elsewhere.
+        values, pulls = tuple(self.space.values(point).tolist()), []
+        for draw in range(_START_DRAWS):
+            groups = [
+                replace(own, observed=self._errors(values, k) - self._errors(values, k, draw))
+                for k, own in enumerate(self._groups)
+            ]
+            moved = replace(part, groups=groups).slopes(at, probes)
+            pulls.append((moved.gradient - slopes.gradient).sum(axis=0) / temperature)
+        shifts = np.array(pulls) @ inverse
+        return np.asarray(inverse + shifts.T @ shifts / _START_DRAWS)
+
+    def _is_smooth(self, point: Floats) -> Bools:
+        """Find the parameters whose slope, on both sides, says more than their prior."""
+
+        def errors(at: Floats) -> Floats:
+            values = tuple(self.space.values(at).tolist())
+            return np.concatenate([self._errors(values, k) for k in range(len(self._groups))])
+
+        here, nudges = errors(point), _NUDGE * np.eye(len(point))
+        changes = [
+            [np.linalg.norm(errors(point + s * own) - here) for s in (1, -1)] for own in nudges
+        ]
+        return np.asarray(np.min(changes, axis=1) / _NUDGE * self.space.prior_sd > 1)
+
+    def _objective(self, point: Floats, free: Bools) -> Objective:
+        """Return the cost of the free parameters, with the others where they are."""
+        held = self.space.values(point)
+
+        def model(candidates: Floats) -> Callable[[int], Floats]:
+            whole = np.tile(held, (len(candidates), 1))
+            whole[:, free] = candidates
+            return lambda k: np.column_stack(
+                [self._errors(tuple(own), k) for own in whole.tolist()]
+            )
+
+        space = Space([own for own, wanted in zip(self._parameters, free, strict=True) if wanted])
+        return Objective(space, model, self._groups)
+
+    def _errors(self, values: tuple[float, ...], k: int, draw: int | None = None) -> Floats:
+        own = self._comparisons[k]
+        predicted = self._predict(values, k) if draw is None else self._replay(values, k, draw)
+        return np.asarray(own.errors(predicted)[own.seen])
+
+    def _replay(self, values: tuple[float, ...], k: int, draw: int | None = None) -> Floats:
+        named = dict(zip(self._names, values, strict=True))
+        return self._replayer.predict(self._physics, named, self._comparisons[k].trace, draw)

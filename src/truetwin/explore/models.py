@@ -1,0 +1,116 @@
+"""A residual model and its predicates, from a file or from classes. A file's code is run."""
+
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from truetwin import storage
+from truetwin.errors import WorkbenchError, first_line
+from truetwin.formats.text import decode
+from truetwin.lab.simulator import Simulator
+from truetwin.lab.task import Predicate
+
+Source = type[Simulator] | str | os.PathLike[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """One version of a residual model."""
+
+    physics: type[Simulator]
+    text: str
+    file: Path | None = None
+    predicates: Mapping[str, Predicate] = field(default_factory=dict)
+
+    @property
+    def digest(self) -> str:
+        """Identifies the version."""
+        return storage.digest(self.text.encode())[:16]
+
+    def has_changed(self) -> bool:
+        """Tell whether its file has been edited."""
+        return self.file is not None and _text(self.file) != self.text
+
+
+def load_model(source: Source) -> Model:
+    """Take a subclass of `Simulator`, or a file that defines one."""
+    if isinstance(source, type) and issubclass(source, Simulator):
+        return Model(source, _described(source))
+    if not isinstance(source, str | os.PathLike):
+        raise WorkbenchError(f"A model is a subclass of Simulator, or a file, not {source!r}.")
+    file = Path(source)
+    text, members = _run(file)
+    classes = [
+        own
+        for own in members.values()
+        if isinstance(own, type)
+        and issubclass(own, Simulator)
+        and own.__module__ == members["__name__"]
+    ]
+    leaves = [own for own in classes if not any(own in other.__mro__[1:] for other in classes)]
+    if len(leaves) != 1:
+        raise WorkbenchError(f"{file} must define one subclass of Simulator, not {len(leaves)}.")
+    return Model(leaves[0], text, file, _predicates(members))
+
+
+def load_predicates(path: str | os.PathLike[str]) -> dict[str, Predicate]:
+    """Run a file, and return the predicates that it defines."""
+    if not (found := _predicates(_run(Path(path))[1])):
+        raise WorkbenchError(f"{path} defines no function with @predicate(...).")
+    return found
+
+
+@contextmanager
+def blaming(file: Path | None) -> Iterator[None]:
+    """Turn an exception that passed through a user's file into an error that names the line."""
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [own.lineno for own in frames if own.filename == str(file)]
+        lines += [error.lineno] if isinstance(error, SyntaxError) and not lines else []
+        if file is None or not lines or str(error).startswith(f"{file}, line"):
+            raise
+        kind = "" if isinstance(error, WorkbenchError) else f"{type(error).__name__}: "
+        raise WorkbenchError(f"{file}, line {lines[-1]}: {kind}{first_line(error)}") from error
+
+
+def _text(file: Path) -> str:
+    return decode(storage.read_bytes(file, storage.MIB, WorkbenchError)).replace("\r\n", "\n")
+
+
+def _run(file: Path) -> tuple[str, dict[str, Any]]:
+    text = _text(file)
+    if "\0" in text:
+        raise WorkbenchError(f"{file} is not Python: it has NUL bytes in it.")
+    module = ModuleType(f"truetwin_model_{storage.digest(text.encode())[:16]}")
+    module.__file__, sys.modules[module.__name__] = str(file), module
+    with blaming(file):
+        exec(compile(text, file, "exec"), vars(module))
+    return text, vars(module)
+
+
+def _predicates(members: Mapping[str, Any]) -> dict[str, Predicate]:
+    return {own.name: own for own in members.values() if isinstance(own, Predicate)}
+
+
+def _described(physics: type[Simulator]) -> str:
+    """Return the source of a class and its parents, and the values that `given` has fixed."""
+    parts = []
+    for own in physics.__mro__[: physics.__mro__.index(Simulator)][::-1]:
+        members = {k: v for k, v in vars(own).items() if not k.startswith("__")}
+        if members and all(isinstance(value, float) for value in members.values()):
+            parts.append(f"{own.__name__} = {own.__name__}.given({members})\n")
+            continue
+        try:
+            parts.append(inspect.getsource(own))
+        except (OSError, TypeError):  # It was typed at a prompt, so only its identity tells.
+            parts.append(f"# {own.__name__}, whose source is not known ({id(own):x})\n")
+    return "\n\n".join(parts) or "# The base simulator.\n"

@@ -1,0 +1,31 @@
+"""Rank experiments by what their observations would teach."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from truetwin.explore.rehearsal import Rehearsal
+from truetwin.inference.information import disagreement, information
+from truetwin.lab.skills import Skill
+
+_EXACT = 0.3  # stands in for the noise of a feature that has none
+
+
+@dataclass(frozen=True)
+class Probe:
+    """An experiment, with its expected information, its length and its chance to lose the task."""
+
+    plan: tuple[Skill, ...]
+    nats: float
+    steps: float
+    risk: float
+
+
+def assess(rehearsal: Rehearsal) -> Probe:
+    """Judge a plan by how far draws of the parameters disagree on what it will show."""
+    scene, runs = rehearsal.outcomes[0].final.scene, [own.predicted for own in rehearsal.outcomes]
+    frames = max(map(len, runs))
+    padded = np.array([np.pad(own, ((0, frames - len(own)), (0, 0)), "edge") for own in runs])
+    scaled = scene.difference(padded, padded[0]) / np.where(scene.noise > 0, scene.noise, _EXACT)
+    nats = information(disagreement(np.nan_to_num(scaled).reshape(len(runs), -1).T))
+    return Probe(rehearsal.plan, float(nats), rehearsal.steps, rehearsal.risk)

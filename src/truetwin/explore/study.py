@@ -1,0 +1,142 @@
+"""The half of the workbench that looks back: a model, its fit, and what it leaves unexplained."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from truetwin.arrays import Floats
+from truetwin.errors import WorkbenchError
+from truetwin.explore.claims import Holding, groundings
+from truetwin.explore.comparison import Comparison, Residual
+from truetwin.explore.fitting import Fit, fit_model
+from truetwin.explore.history import Event
+from truetwin.explore.models import Model, Source, blaming, load_model, load_predicates
+from truetwin.explore.replay import Replayer
+from truetwin.lab.simulator import Simulator
+from truetwin.lab.task import Predicate
+from truetwin.lab.trace import Trace
+from truetwin.twin.plain import no_log_file
+
+
+class Study:
+    """Until a model is loaded, the base simulator stands in for one."""
+
+    def __init__(self, recordings: Sequence[Trace], seed: int) -> None:
+        self.recordings, self.events = recordings, list[Event]()
+        self.listener: Callable[[Event], None] = lambda event: None
+        self._replayer = Replayer(seed)
+        self._model: Model | None = None
+        self._fit: Fit | None = None
+        self._predicates: dict[str, Predicate] = {}
+
+    @property
+    def rollouts(self) -> int:
+        """How many replays and rehearsals have been simulated."""
+        return self._replayer.rollouts
+
+    @property
+    def stale(self) -> bool:
+        """Whether the model has unknowns, and has not been fitted as it now stands."""
+        return bool(self._physics.parameters()) and self._current_fit() is None
+
+    def load(self, model: Source) -> None:
+        """Take a subclass of `Simulator`, or a file with one, which is reloaded when edited."""
+        loaded = load_model(model)
+        with blaming(loaded.file), no_log_file():  # A fault shows now, and not in a fit.
+            for scene in dict.fromkeys(trace.scene for trace in self.recordings):
+                (sim := loaded.physics(scene)).step(sim.action)
+        versions = [event["digest"] for event in self.events if event["event"] == "model"]
+        self._model = loaded
+        if versions[-1:] != [loaded.digest]:
+            self._log("model", digest=loaded.digest, text=loaded.text)
+
+    def learn(self, *predicates: Predicate | str | os.PathLike[str]) -> None:
+        """Add predicates, or files of them. Those in the model's own file are there already."""
+        for own in predicates:
+            self._predicates |= (
+                {own.name: own} if isinstance(own, Predicate) else load_predicates(own)
+            )
+
+    def fit(self) -> Fit:
+        """Fit the unknowns to all recordings."""
+        if not (traces := [trace for trace in self.recordings if trace.actions]):
+            raise WorkbenchError("Nothing has been recorded yet, so there is nothing to fit.")
+        with self._simulating() as physics:
+            fit = fit_model(physics, traces, self._replayer, self._fit.values if self._fit else {})
+        self._fit = replace(fit, digest=self._model.digest if self._model else "")
+        self._log("fit", **self._fit.to_dict())
+        return self._fit
+
+    def predict(self, recording: Trace) -> Floats:
+        """Replay a recording's actions with the best values. Return (frames, columns)."""
+        with self._simulating() as physics:
+            return self._replayer.predict(physics, self._believed.values, recording)
+
+    def validate(self, recordings: Sequence[Trace] | None = None) -> dict[str, dict[str, float]]:
+        """Return each recording's RMS error by column, in units of the noise.
+
+        A right model leaves about 1. Pass recordings that the fit has not seen to test it.
+        """
+        return {own.trace.name: own.rms(made) for own, made in self._compared(recordings)}
+
+    def residuals(self, recordings: Sequence[Trace] | None = None) -> list[Residual]:
+        """Say what the model does not explain, and where that begins."""
+        return [found for own, made in self._compared(recordings) for found in own.residuals(made)]
+
+    def predicates(self) -> list[Holding]:
+        """Say when each learned predicate holds in each recording."""
+        found = []
+        with self._simulating() as physics:
+            for trace in self.recordings:
+                sim = self._replayer.start(physics, self._believed.values, trace, None)
+                claims = groundings(self._learned.values(), trace.scene)
+                truths = [[claim.holds(sim) for claim in claims]]
+                for action in trace.actions:
+                    sim.step(action)
+                    truths.append([claim.holds(sim) for claim in claims])
+                for claim, own in zip(claims, np.transpose(truths), strict=True):
+                    changes = tuple((np.flatnonzero(np.diff(own)) + 1).tolist())
+                    found.append(Holding(trace.name, str(claim), bool(own[0]), changes))
+        return found
+
+    @property
+    def _physics(self) -> type[Simulator]:
+        if self._model and self._model.file and self._model.has_changed():
+            self.load(self._model.file)
+        return self._model.physics if self._model else Simulator
+
+    @property
+    def _believed(self) -> Fit:
+        return self._current_fit() or Fit.prior(self._physics)
+
+    @property
+    def _learned(self) -> dict[str, Predicate]:
+        return {**(self._model.predicates if self._model else {}), **self._predicates}
+
+    def _current_fit(self) -> Fit | None:
+        physics, digest = self._physics, self._model.digest if self._model else ""
+        if self._fit is None or self._fit.digest != digest:
+            # This version may have been fitted earlier, in this run or before it was resumed.
+            fits = [own for own in self.events if own["event"] == "fit" and own["digest"] == digest]
+            if not fits:
+                return None
+            self._fit = Fit.from_dict(fits[-1], physics)
+        return self._fit
+
+    def _compared(self, recordings: Sequence[Trace] | None) -> Iterator[tuple[Comparison, Floats]]:
+        for trace in self.recordings if recordings is None else recordings:
+            yield Comparison(trace, self._physics.scored), self.predict(trace)
+
+    @contextmanager
+    def _simulating(self) -> Iterator[type[Simulator]]:
+        physics = self._physics
+        with blaming(self._model.file if self._model else None), no_log_file():
+            yield physics
+
+    def _log(self, event: str, **facts: Any) -> None:
+        self.events.append({"event": event, **facts, "rollouts": self.rollouts})
+        self.listener(self.events[-1])

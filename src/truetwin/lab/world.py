@@ -1,0 +1,71 @@
+"""A world as its author declares it, and as an agent meets it."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from truetwin.arrays import Floats
+from truetwin.lab.simulator import Simulator
+from truetwin.lab.skills import Skill
+from truetwin.lab.task import Status, Task
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """A task, and the columns of its true start that differ from its scene's."""
+
+    task: Task
+    start: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    """A hidden truth, and the tasks to win in it, in order, within one budget of steps."""
+
+    physics: type[Simulator]
+    constants: Mapping[str, float]  # the true value of each of its unknowns
+    stages: Sequence[Stage]
+    budget: int = 10_000
+
+
+class Environment(Protocol):
+    """All that an agent can reach of a world."""
+
+    @property
+    def task(self) -> Task:
+        """The present task."""
+
+    @property
+    def tasks_left(self) -> int:
+        """How many tasks follow it."""
+
+    @property
+    def status(self) -> Status:
+        """The judge's verdict on the present episode."""
+
+    @property
+    def reason(self) -> str:
+        """Why it was lost."""
+
+    @property
+    def steps(self) -> int:
+        """The steps used, over all tasks."""
+
+    @property
+    def budget(self) -> int:
+        """The steps allowed."""
+
+    def observe(self) -> Floats:
+        """Return the scene's columns. The noise changes only with a step."""
+
+    def step(self, action: Sequence[float]) -> None:
+        """Apply one action."""
+
+    def actions(self, skill: Skill) -> Iterator[list[float]]:
+        """Yield a skill's actions, each of which must be applied before the next."""
+
+    def reset(self) -> None:
+        """Start a training task again, at the cost of one step."""
+
+    def advance(self) -> None:
+        """Begin the next task, once this one is won."""
