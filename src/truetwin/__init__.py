@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from truetwin.workflows.probe import probe
     from truetwin.workflows.replay import replay
     from truetwin.workflows.score import score
+    from truetwin.workflows.solve import open_world, solve
     from truetwin.workflows.verify import verify
     from truetwin.worlds.courier.environment import CourierEnv
     from truetwin.worlds.pickup.environment import PickupEnv
@@ -65,11 +66,13 @@ __all__ = [
     "inspect",
     "load_policy",
     "load_twin",
+    "open_world",
     "probe",
     "read_logs",
     "read_trajectories",
     "replay",
     "score",
+    "solve",
     "verify",
 ]
 
@@ -89,6 +92,7 @@ _HOMES = {
     "demonstrate_courier": "workflows.courier",
     "imitate_courier": "workflows.courier",
     "demonstrate_pick_place": "workflows.pickplace",
+    "open_world": "workflows.solve",
     "Policy": "imitation.policy",
     "load_policy": "imitation.policy",
     "Forecaster": "forecast",

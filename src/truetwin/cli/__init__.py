@@ -23,6 +23,7 @@ from truetwin.cli import (
     probe,
     replay,
     score,
+    solve,
     verify,
 )
 from truetwin.cli.interrupts import handle_interrupts
@@ -51,6 +52,7 @@ for _command in (
     annotate.annotate,
     expand.expand,
     verify.verify,
+    solve.solve,
 ):
     app.command()(_command)
 app.add_typer(demonstrate.group, name="demonstrate")

@@ -29,31 +29,29 @@ def follow_sketches(bench: Workbench, progress: Progress) -> str:
         elif not bench.recordings[-1].actions:
             bench.execute([_LOOK])
         else:
-            bench.execute(_choose(bench))
+            bench.execute(*_choose(bench))
     return ""
 
 
-def _choose(bench: Workbench) -> tuple[Skill, ...]:
-    kinds = [event["event"] for event in bench.events]
+def _choose(bench: Workbench) -> tuple[tuple[Skill, ...], str]:
+    """Return the next plan, and the reason for it."""
+    learned = [own for own in bench.events if own["event"] == "fit" or own.get("why")]
     # It refits once a plan has run, since looking alone says little.
-    last_fit = max((k for k, kind in enumerate(kinds) if kind == "fit"), default=0)
-    if bench.belief(1).values and "note" in kinds[last_fit:]:
+    if bench.belief(1).values and learned and learned[-1]["event"] != "fit":
         bench.fit()
     best = bench.refine()
     if best.success < _SURE and bench.stale and bench.task.training:
         probe = bench.suggest_probes()[0]
-        bench.note(f"It experiments, and expects to learn {probe.nats:.1f} nats.")
-        return probe.plan
-    bench.note(f"Its plan wins on {best.success:.0%} of {len(best.outcomes)} fresh draws.")
-    return best.plan
+        return probe.plan, f"An experiment, expected to teach {probe.nats:.1f} nats."
+    return best.plan, f"It wins on {best.success:.0%} of {len(best.outcomes)} fresh draws."
 
 
 def _plans_made(bench: Workbench) -> int:
-    """Count the plans of this episode. Each has a note."""
+    """Count the plans that were chosen in this episode."""
     count = 0
     for event in bench.events:
         begins = event["event"] == "reset" or event.get("status") == "won"
-        count = 0 if begins else count + (event["event"] == "note")
+        count = 0 if begins else count + bool(event.get("why"))
     return count
 
 

@@ -39,6 +39,18 @@ class Study:
         return self._replayer.rollouts
 
     @property
+    def model(self) -> Model | None:
+        """The model as it now stands."""
+        if self._model and self._model.file and self._model.has_changed():
+            self.load(self._model.file)
+        return self._model
+
+    @property
+    def believed(self) -> Fit:
+        """The last fit of that model, or else its prior."""
+        return self._current_fit() or Fit.prior(self._physics)
+
+    @property
     def stale(self) -> bool:
         """Whether the model has unknowns, and has not been fitted as it now stands."""
         return bool(self._physics.parameters()) and self._current_fit() is None
@@ -74,7 +86,7 @@ class Study:
     def predict(self, recording: Trace) -> Floats:
         """Replay a recording's actions with the best values. Return (frames, columns)."""
         with self._simulating() as physics:
-            return self._replayer.predict(physics, self._believed.values, recording)
+            return self._replayer.predict(physics, self.believed.values, recording)
 
     def validate(self, recordings: Sequence[Trace] | None = None) -> dict[str, dict[str, float]]:
         """Return each recording's RMS error by column, in units of the noise.
@@ -92,7 +104,7 @@ class Study:
         found = []
         with self._simulating() as physics:
             for trace in self.recordings:
-                sim = self._replayer.start(physics, self._believed.values, trace, None)
+                sim = self._replayer.start(physics, self.believed.values, trace, None)
                 claims = groundings(self._learned.values(), trace.scene)
                 truths = [[claim.holds(sim) for claim in claims]]
                 for action in trace.actions:
@@ -105,13 +117,7 @@ class Study:
 
     @property
     def _physics(self) -> type[Simulator]:
-        if self._model and self._model.file and self._model.has_changed():
-            self.load(self._model.file)
-        return self._model.physics if self._model else Simulator
-
-    @property
-    def _believed(self) -> Fit:
-        return self._current_fit() or Fit.prior(self._physics)
+        return model.physics if (model := self.model) else Simulator
 
     @property
     def _learned(self) -> dict[str, Predicate]:

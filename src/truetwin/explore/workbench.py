@@ -87,7 +87,7 @@ class Workbench(Study):
     def belief(self, draws: int = DRAWS) -> Belief:
         """Return the belief about the unknowns, and about the present."""
         with self._simulating():
-            fit, present = self._believed, self._present()
+            fit, present = self.believed, self._present()
             states = tuple(map(present.branch, _numbered(draws)))
             return Belief(fit.values, fit.intervals(), self.stale, present.branch(None), states)
 
@@ -146,8 +146,11 @@ class Workbench(Study):
                 probes.append(assess(Rehearsal(plan, tuple(runs))))
         return sorted(probes, key=lambda own: -own.nats)
 
-    def execute(self, plan: Iterable[Skill]) -> Execution:
-        """Run a plan in the world, until a skill or an expectation fails or the task is decided."""
+    def execute(self, plan: Iterable[Skill], why: str = "") -> Execution:
+        """Run a plan in the world, until a skill or an expectation fails or the task is decided.
+
+        `why` goes in the journal.
+        """
         skills, history, scene = _as_plan(plan), self.history, self.task.scene
         self._check_allowed()
         known = {own.predicate.name: own.predicate for own in self.task.claims.values()}
@@ -156,7 +159,7 @@ class Workbench(Study):
         ]
         for skill in skills:  # A slip of the pen costs no step.
             skill.check(scene)
-        self._log("plan", calls=[skill.to_dict() for skill in skills])
+        self._log("plan", calls=[skill.to_dict() for skill in skills], why=why)
         for done, (skill, claims) in enumerate(zip(skills, expected, strict=True), 1):
             with no_log_file():
                 event = dict(history.invoke(skill))

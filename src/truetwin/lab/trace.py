@@ -1,6 +1,7 @@
 """A recording of a scene: what was observed and what was done, and its CSV file."""
 
 import csv
+import io
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,15 +40,15 @@ class Trace:
         """Name the skill that led to an observation, if any did."""
         return self.skills.get(max((k for k in self.skills if k < step), default=-1), "")
 
-    def write(self, path: str | os.PathLike[str]) -> None:
-        """Write the file that `read_trace` reads."""
+    def to_csv(self) -> str:
+        """Return the text that `read_trace` reads."""
         scene, sent = self.scene, len(self.scene.commands) - len(self.scene.inputs)
-        with Path(path).open("w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file)
-            writer.writerow([_TIME, *map(as_cell, (*scene.columns, *scene.commands[:sent]))])
-            for k, seen in enumerate(self.observations):
-                action = self.actions[k][:sent] if k < len(self.actions) else [""] * sent
-                writer.writerow([round(k * scene.period_s, 6), *seen.tolist(), *action])
+        writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+        writer.writerow([_TIME, *map(as_cell, (*scene.columns, *scene.commands[:sent]))])
+        for k, seen in enumerate(self.observations):
+            action = self.actions[k][:sent] if k < len(self.actions) else [""] * sent
+            writer.writerow([round(k * scene.period_s, 6), *seen.tolist(), *action])
+        return text.getvalue()
 
 
 def read_trace(path: str | os.PathLike[str], scene: Scene) -> Trace:

@@ -1,12 +1,13 @@
 const episodes = {{ episodes | tojson }};
-const shapes = {{ shapes | tojson }}.map((shape) => ({ ...shape, corners: unpack(shape.corners) }));
+const sharedShapes = {{ shapes | tojson }};
 const [picker, slider, button, view] = ["picker", "frame", "play", "view"].map((id) => document.getElementById(id));
 const pen = view.getContext("2d"), pitch = 0.45;
-let shown, turn = 0.9, clock = 0;
+let shown, shapes, turn = 0.9, clock = 0;
 
 function choose() {
-  const episode = episodes[picker.value], [x, y] = episode.targets[0];
-  shown = { ...episode, poses: unpack(episode.poses), reach: Math.max(Math.hypot(x, y), 0.2), middle: [x / 2, y / 2] };
+  const episode = episodes[picker.value];
+  shapes = (episode.shapes ?? sharedShapes).map((shape) => ({ ...shape, corners: unpack(shape.corners) }));
+  shown = { ...episode, poses: unpack(episode.poses) };
   slider.max = shown.poses.length / shapes.length / 12 - 1;
   slider.value = clock = 0;
 }
@@ -50,11 +51,9 @@ function draw() {
       const [x, y, z] = shape.corners.subarray(c);
       points.push(project([0, 4, 8].map((r) => pose[r] * x + pose[r + 1] * y + pose[r + 2] * z + pose[r + 3])));
     }
-    return { shape, points, near: project([pose[3], pose[7], pose[11]])[2] };
+    return { shape, points, near: shape.floor ? pose[11] - 100 : project([pose[3], pose[7], pose[11]])[2] };
   });
-  for (const { shape, points } of placed.sort((a, b) => a.near - b.near)) {
-    paint(points, ...(shape.loose ? ["#e0482f", "#8f2414"] : shape.arm ? ["#b9d8f7dd", "#0b6bcb"] : ["#9aa3b2cc", "#5b6575"]));
-  }
+  for (const { shape, points } of placed.sort((a, b) => a.near - b.near)) paint(points, ...shape.colours);
   document.getElementById("clock").textContent = `${(slider.value * shown.period).toFixed(1)} s.`;
 }
 

@@ -15,6 +15,8 @@ def make_world(name: str, seed: int) -> World:
     """Draw a world's hidden constants and its layouts."""
     if name not in NAMES:
         raise WorkbenchError(f"There is no world {name!r}. Choose from {', '.join(NAMES)}.")
+    if seed < 0:
+        raise WorkbenchError(f"A seed is 0 or more, not {seed}.")
     rng = np.random.default_rng([seed, zlib.crc32(name.encode())])
     world: World = importlib.import_module(f"{__name__}.{name}").make(rng)
     return world

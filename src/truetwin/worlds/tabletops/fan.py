@@ -117,7 +117,7 @@ def _stage(training: bool, rng: np.random.Generator) -> Stage:
         things |= {f"{name}_fan": Thing("fan", {"on": 0})}
         things |= parts.switch(f"{name}_switch", f"{name}_fan")
     noise = {"position": 0.005, "angle": 0.02}
-    burst, pause = Between(-4, 40), Between(0, 90)  # A burst of under 0 steps is left out.
+    burst, pause = Between(-4, 50), Between(0, 90)  # A burst of under 0 steps is left out.
     task = Task(
         "tray" if training else "open route",
         Scene(parts.tabletop(bodies, 10), things, noise=noise, arm=True, travel_m=0.08),

@@ -92,7 +92,10 @@ def make(rng: np.random.Generator) -> World:
             parts.fixed("patch", (FAN_M[0], FAN_M[1] + patch_m, 0), pad),
             parts.button("switch", 0.32, -0.3),
         ]
-        things, start = {"fan": Thing("fan", {"on": 0})} | parts.switch("switch", "fan"), dict[str, float]()
+        things, start = (
+            {"fan": Thing("fan", {"on": 0})} | parts.switch("switch", "fan"),
+            dict[str, float](),
+        )
         for k, (own, rgba) in enumerate(colours.items()):
             bodies.append(parts.loose(own, parts.box(SIZE_M, rgba, more='mass="0.1"')))
             things[own] = Thing("domino", {"colour": k}, GRIP)

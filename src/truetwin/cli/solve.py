@@ -1,0 +1,50 @@
+"""`truetwin solve`."""
+
+from typing import Annotated
+
+import typer
+
+from truetwin.cli import flags
+from truetwin.cli.terminal import print_json, print_table, progress_bar, say
+
+
+def solve(
+    world: Annotated[
+        str,
+        typer.Argument(metavar="WORLD", help="domino, bridge, balloons, boil, fan or gust."),
+    ],
+    agent: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME|FILE",
+            help="What it is given: oracle (the true dynamics), true-form (those without their"
+            " constants), base (rigid bodies only), or a Python file with your model. It is run.",
+        ),
+    ],
+    out: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="A folder for the run. The same command resumes it."),
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Draws the hidden constants and the layouts.")
+    ] = 0,
+    force: flags.Force = False,
+    json: flags.Json = False,
+) -> None:
+    """Win a simulated tabletop's tasks by rehearsing in a model. Exit 1 if they are not all won."""
+    from truetwin.report.solve import task_rows, unknown_rows, verdict
+    from truetwin.workflows.solve import solve
+
+    with progress_bar() as progress:
+        result = solve(world, out, agent=agent, seed=seed, force=force, progress=progress)
+    summary = result.to_dict()
+    if json:
+        print_json(summary)
+    else:
+        say(verdict(summary))
+        for rows in filter(lambda own: own[1:], (task_rows(summary), unknown_rows(summary))):
+            print_table(rows)
+            say()
+        say(f"Report: {result.report}" if result.report else "Pass --out for a report.")
+    if not result.solved:
+        raise typer.Exit(1)

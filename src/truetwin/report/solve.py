@@ -1,0 +1,155 @@
+"""A run in a world, in words and as a page."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from truetwin.arrays import Floats
+from truetwin.explore.comparison import Comparison
+from truetwin.explore.fitting import Fit
+from truetwin.explore.workbench import Workbench
+from truetwin.lab.skills import Skill
+from truetwin.lab.trace import Trace
+from truetwin.report.animation import whole_scene
+from truetwin.report.page import packed, render
+
+Summary = Mapping[str, Any]
+
+_MOST_COLUMNS, _MOST_RESIDUALS, _MOST_FRAMES = 6, 8, 500
+
+
+def verdict(summary: Summary) -> str:
+    """Say how the run ended, and what it cost."""
+    who = f"The agent {summary['agent']}"
+    where = f"{summary['world']}, seed {summary['seed']}"
+    cost = (
+        f"{summary['steps']:,} of {summary['budget']:,} steps, and {summary['rollouts']:,} rollouts"
+    )
+    if summary["solved"]:
+        return f"{who} solved {where}. It used {cost}."
+    return f"{who} did not solve {where}: {summary['reason']}. It used {cost}."
+
+
+def task_rows(summary: Summary) -> list[list[str]]:
+    """Return a table of the tasks."""
+    return [["task", "part", "outcome", "attempts", "steps"]] + [
+        [
+            own["name"],
+            "training" if own["training"] else "test",
+            own["status"],
+            str(own["attempts"]),
+            f"{own['steps']:,}",
+        ]
+        for own in summary["tasks"]
+    ]
+
+
+def unknown_rows(summary: Summary) -> list[list[str]]:
+    """Return a table of what is believed at the end."""
+    return [["unknown", "value", "90% interval"]] + [
+        [name, f"{own['value']:.4g}", f"{own['low']:.4g} to {own['high']:.4g}"]
+        for name, own in summary["unknowns"].items()
+    ]
+
+
+def render_run(
+    summary: Summary,
+    bench: Workbench,
+    truths: Sequence[Sequence[Floats]],
+    constants: Mapping[str, float],
+) -> str:
+    """Return the page. `truths` are each episode's true states; `constants` are drawn if known."""
+    plain, history = Workbench(bench.recordings), bench.history
+    curves, episodes = [], []
+    for trace, states, status in zip(bench.recordings, truths, history.verdicts, strict=True):
+        title = f"{trace.name}: {status.replace('running', 'not won')}"
+        curves.append(_curves(trace, bench.predict(trace), plain.predict(trace)))
+        every = -(-len(states) // _MOST_FRAMES)
+        qpos = np.nan_to_num([*states[:-1:every], states[-1]])[:, : trace.scene.model.nq]
+        episodes.append(whole_scene(trace.scene.model, title, qpos, every * trace.scene.period_s))
+    residuals = list(map(str, bench.residuals()))
+    return render(
+        "solve.html",
+        title=f"{summary['world'].capitalize()}, seed {summary['seed']}",
+        solved=summary["solved"],
+        verdict=verdict(summary),
+        goal=bench.task.description,
+        tables=[task_rows(summary), unknown_rows(summary)],
+        curves=curves,
+        residuals=residuals[:_MOST_RESIDUALS],
+        more_residuals=len(residuals[_MOST_RESIDUALS:]),
+        beliefs=_beliefs(bench, constants),
+        journal=_journal(bench),
+        model=bench.model.text if bench.model else "",
+        shapes=[],
+        episodes=episodes,
+    )
+
+
+def _curves(trace: Trace, predicted: Floats, plain: Floats) -> list[dict[str, Any]]:
+    """Return the columns that are worst predicted by either model, then those that change most."""
+    scene, comparison = trace.scene, Comparison(trace, None)
+    observed = comparison.observed
+    errors = sum((comparison.errors(own) ** 2).mean(axis=0) for own in (predicted, plain))
+    changes = (comparison.errors(predicted[:1]) ** 2).mean(axis=0)
+    # An exact flag has no noise to be measured in, and would crowd out all else.
+    interest = (errors + 0.01 * changes) * np.where(scene.noise > 0, 1, 0.1)
+    chosen = [k for k in np.argsort(-interest)[:_MOST_COLUMNS] if comparison.seen[:, k].any()]
+    return [
+        {
+            "name": scene.columns[k],
+            "observed": packed(observed[:, k]),
+            # An angle is drawn on the same turn as its observation.
+            "predicted": packed((observed + scene.difference(predicted, observed))[:, k]),
+            "plain": packed((observed + scene.difference(plain, observed))[:, k]),
+        }
+        for k in sorted(chosen)
+    ]
+
+
+def _beliefs(bench: Workbench, constants: Mapping[str, float]) -> list[dict[str, Any]]:
+    """Return each unknown's interval: before any data, and after each fit that had it."""
+    if bench.model is None:
+        return []
+    prior, steps = Fit.prior(bench.model.physics), 0
+    fits = [(0, prior.to_dict())]
+    for event in bench.events:
+        steps = event.get("steps", steps)
+        fits += [(steps, dict(event))] * (event["event"] == "fit")
+    return [
+        {
+            "name": f"{name}, {declared.unit}" if declared.unit else name,
+            "logarithmic": declared.is_scale,
+            "truth": constants.get(name),
+            "points": [
+                [steps, own["values"][name], *own["intervals"][name]]
+                for steps, own in fits
+                if name in own["values"]
+            ],
+        }
+        for name, declared in bench.model.physics.parameters().items()
+    ]
+
+
+def _journal(bench: Workbench) -> list[dict[str, Any]]:
+    """Return one entry for each plan, fit, note and verdict."""
+    entries, steps, versions = [], 0, 0
+    for event in bench.events:
+        steps, kind = event.get("steps", steps), event["event"]
+        versions += kind == "model"
+        text = {
+            "model": f"Loaded version {versions} of the model.",
+            "fit": f"Fitted the unknowns to {event.get('frames', 0):,} frames.",
+            "reset": "Started the task again.",
+            "note": event.get("text"),
+            "plan": event.get("why") or "Acted.",
+        }.get(kind)
+        if event.get("status") == "won":
+            text = f"Won the task: {event['task']}."
+        elif event.get("stopped") or event.get("status") == "lost":
+            text = f"Stopped: {event.get('stopped') or event['reason']}."
+        if text:
+            calls = ", ".join(str(Skill.from_dict(own)) for own in event.get("calls", ()))
+            entries.append({"step": steps, "text": text, "calls": calls})
+    return entries
