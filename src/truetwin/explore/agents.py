@@ -37,10 +37,11 @@ def _choose(bench: Workbench) -> tuple[tuple[Skill, ...], str]:
     """Return the next plan, and the reason for it."""
     learned = [own for own in bench.events if own["event"] == "fit" or own.get("why")]
     # It refits once a plan has run, since looking alone says little.
-    if bench.belief(1).values and learned and learned[-1]["event"] != "fit":
+    if bench.believed.names and learned and learned[-1]["event"] != "fit":
         bench.fit()
     best = bench.refine()
-    if best.success < _SURE and bench.stale and bench.task.training:
+    doubtful = best.success < _SURE if bench.stale else best.success == 0
+    if doubtful and bench.believed.names and bench.task.training:
         probe = bench.suggest_probes()[0]
         return probe.plan, f"An experiment, expected to teach {probe.nats:.1f} nats."
     return best.plan, f"It wins on {best.success:.0%} of {len(best.outcomes)} fresh draws."

@@ -1,7 +1,7 @@
 """Fit a residual model's unknowns to recordings, with the optimiser and beliefs of `inference`."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +15,7 @@ from truetwin.explore.replay import Replayer
 from truetwin.inference.least_squares import adapted_probes, first_probes, minimise
 from truetwin.inference.objective import Group, Objective
 from truetwin.inference.parameter import Space
-from truetwin.inference.scan import Scan, ScannedBelief, scan_axis
+from truetwin.inference.scan import Scan, ScannedBelief, Scanner
 from truetwin.lab.simulator import Simulator
 from truetwin.lab.trace import Trace
 
@@ -66,7 +66,7 @@ class Fit:
             "values": self.values,
             "intervals": self.intervals(),
             "covariance": self.belief.covariance.tolist(),
-            "scans": {self.names[k]: [own.points.tolist(), own.below.tolist()] for k, own in scans},
+            "scans": {self.names[k]: [part.tolist() for part in astuple(own)] for k, own in scans},
         }
 
     @classmethod
@@ -78,7 +78,9 @@ class Fit:
             list(declared.values()),
             np.array([content["values"][name] for name in names]),
             np.reshape(content["covariance"], (size, size)),
-            scans={names.index(k): Scan(*np.array(own)) for k, own in content["scans"].items()},
+            scans={
+                names.index(k): Scan(*map(np.array, own)) for k, own in content["scans"].items()
+            },
         )
         return cls(names, belief, content["digest"], content["frames"])
 
@@ -91,7 +93,8 @@ def fit_model(
     if not prior.names:
         return replace(prior, frames=frames)
     problem = _Problem(physics, traces, replayer)
-    space, best, lowest = problem.space, np.zeros(len(prior.names)), np.inf
+    space, lowest = problem.space, np.inf
+    best: Floats = np.zeros(len(space))
     hinted = space.coordinates(np.array([hint.get(k, v) for k, v in prior.values.items()]))
     shares = qmc.Halton(len(space), seed=0).random(_STARTS_A_PARAMETER * (len(space) + 1))
     starts = space.clip(np.vstack([hinted, 1.3 * space.prior_sd * ndtri(shares)]))
@@ -133,7 +136,10 @@ class _Problem:
                 point[smooth] = minimise(part, point[smooth], _ITERATIONS, 7, least)
             before = float(self.whole.costs(point[None])[0])
             for axis in np.flatnonzero(~smooth):
-                point[axis] = scan_axis(self.whole, point, int(axis))[1]
+                moved = Scanner(self.whole, point, smooth).scan(int(axis))[1]
+                # The others followed by a linear step, which may have overshot.
+                old, new = self.whole.costs(np.array([point, moved]))
+                point = moved if new < old + 1 else point
             cost = float(self.whole.costs(point[None])[0])
             if cost > before - 1:
                 break
@@ -154,13 +160,14 @@ class _Problem:
         if smooth.any():
             covariance[np.ix_(smooth, smooth)] = self._covariance(point, smooth, temperature)
         for axis in map(int, np.flatnonzero(~smooth)):
-            scans[axis] = scan_axis(self.whole, point, axis, temperature)[0]
+            scans[axis] = Scanner(self.whole, point, smooth, temperature).scan(axis)[0]
             covariance[axis, axis] = scans[axis].sd ** 2
         return ScannedBelief(self._parameters, self.space.values(point), covariance, scans=scans)
 
     def _covariance(self, point: Floats, smooth: Bools, temperature: float) -> Floats:
         part, at = self._objective(point, smooth), point[smooth]
-        probes, prior = first_probes(len(at)) / 10, np.diag(part.space.prior_sd**-2.0)
+        probes: Floats = first_probes(len(at)) / 10
+        prior = np.diag(part.space.prior_sd**-2.0)
         for _ in range(2):  # The second pass probes a few standard deviations along each axis.
             curvature = part.slopes(at, probes).curvature.sum(axis=0) / temperature + prior
             probes = adapted_probes(part, curvature, _PROBE_SDS / np.sqrt(part.total_weight))

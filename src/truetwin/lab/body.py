@@ -21,7 +21,7 @@ class Body:
         scene = engine.scene
         self.name, self.kind, self.id = name, scene.things[name].kind, scene.bodies[name]
         self._engine, self._features, self._prefix = engine, features, name + "."
-        self._start_m = self.position_m.tolist()
+        self.start_m: list[float] = self.position_m.tolist()  # where the episode began
 
     def __repr__(self) -> str:
         return self.name
@@ -82,7 +82,7 @@ class Body:
     @property
     def moved_m(self) -> float:
         """How far it is from where the episode began."""
-        return math.dist(self._engine.data.xpos[self.id], self._start_m)
+        return math.dist(self._engine.data.xpos[self.id], self.start_m)
 
     @property
     def held(self) -> bool:

@@ -17,6 +17,7 @@ from truetwin.report.page import packed, render
 Summary = Mapping[str, Any]
 
 _MOST_COLUMNS, _MOST_RESIDUALS, _MOST_FRAMES = 6, 8, 500
+_NOTABLE = 2.0  # times the noise's variance
 
 
 def verdict(summary: Summary) -> str:
@@ -88,14 +89,15 @@ def render_run(
 
 
 def _curves(trace: Trace, predicted: Floats, plain: Floats) -> list[dict[str, Any]]:
-    """Return the columns that are worst predicted by either model, then those that change most."""
+    """Return the columns that change most, or that either model predicts worst."""
     scene, comparison = trace.scene, Comparison(trace, None)
     observed = comparison.observed
-    errors = sum((comparison.errors(own) ** 2).mean(axis=0) for own in (predicted, plain))
-    changes = (comparison.errors(predicted[:1]) ** 2).mean(axis=0)
+    guesses = predicted, plain, predicted[:1]  # The last is that nothing changes.
+    worst = np.max([(comparison.errors(own) ** 2).mean(axis=0) for own in guesses], axis=0)
     # An exact flag has no noise to be measured in, and would crowd out all else.
-    interest = (errors + 0.01 * changes) * np.where(scene.noise > 0, 1, 0.1)
-    chosen = [k for k in np.argsort(-interest)[:_MOST_COLUMNS] if comparison.seen[:, k].any()]
+    order = np.argsort(-np.where(scene.noise > 0, worst, np.minimum(worst, 2 * _NOTABLE)))
+    scored = order[comparison.seen.any(axis=0)[order]][:_MOST_COLUMNS]
+    chosen = [k for k in scored if worst[k] > _NOTABLE] or scored[:1]
     return [
         {
             "name": scene.columns[k],
@@ -143,7 +145,7 @@ def _journal(bench: Workbench) -> list[dict[str, Any]]:
             "fit": f"Fitted the unknowns to {event.get('frames', 0):,} frames.",
             "reset": "Started the task again.",
             "note": event.get("text"),
-            "plan": event.get("why") or "Acted.",
+            "plan": event.get("why") or "Ran",
         }.get(kind)
         if event.get("status") == "won":
             text = f"Won the task: {event['task']}."

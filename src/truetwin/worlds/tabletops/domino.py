@@ -17,7 +17,7 @@ RANGES = {"friction": (0.35, 0.7)}
 SIZE_M = (0.07, 0.015, 0.15)
 GRIP = Grip(SIZE_M[1], (0, 0, 0.055))
 
-_TOPPLED, _STAYS_M = math.radians(10), 0.03
+_TOPPLED, _STAYS_M, _PUSH_M = math.radians(10), 0.03, 0.05
 _SPARES = [f"blue_{k}" for k in range(1, 5)]
 _COLOURS = {"green": parts.GREEN, "purple": "0.55 0.25 0.75 1"} | dict.fromkeys(_SPARES, parts.BLUE)
 
@@ -49,9 +49,16 @@ def falls_first(sim: Simulator, starter: Body) -> bool:
 
 @predicate("domino")
 def pushes_only(sim: Simulator, starter: Body) -> bool:
-    """Once the starter leans, the arm holds and touches no other. Before, it may carry blues."""
+    """Once the starter leans, the arm is empty, and stays where it pushed or else high above.
+
+    A test of contact alone would miss a flick that is over within one step.
+    """
+    if starter.tilt < _TOPPLED:
+        return True
+    x, y, z, *_ = sim.hand.pose
+    aloof = z > SIZE_M[2] + _STAYS_M or math.dist((x, y), starter.start_m[:2]) < _PUSH_M
     others = [own for own in sim.things("domino") if own is not starter]
-    return starter.tilt < _TOPPLED or not any(own.held or sim.hand.touches(own) for own in others)
+    return aloof and not any(own.held or sim.hand.touches(own) for own in others)
 
 
 def chain(sim: Simulator, count: int, bulge: float, first: float, last: float) -> list[Skill]:

@@ -23,7 +23,7 @@ RANGES = {
 FAN_M = (0.5, -0.3)
 HOLD = 24  # steps for which a probe leaves the fan on
 
-_JET_M, _FADE_M, _PATCH_M = 0.08, 0.6, 0.04
+_JET_M, _FADE_M, _PATCH_M, _AWAY_M = 0.08, 0.6, 0.04, 0.12
 
 
 class Gust(Simulator):
@@ -60,8 +60,9 @@ def lies_in(sim: Simulator, domino: Body, patch: Body) -> float:
 
 @predicate()
 def hands_off(sim: Simulator) -> bool:
-    """The wind must do it: the arm touches no domino that leans."""
-    return not any(own.tilt > 0.3 and sim.hand.touches(own) for own in sim.things("domino"))
+    """The wind must do it: the arm keeps away from any domino that is falling."""
+    falling = [own for own in sim.things("domino") if own.tilt > 0.15 and own.speed > 0.02]
+    return all(own.distance_m(sim.hand.pose, level=True) > _AWAY_M for own in falling)
 
 
 def blow(downwind_m: dict[str, float]) -> list[Skill]:
@@ -105,7 +106,8 @@ def make(rng: np.random.Generator) -> World:
             f"{name} into the patch",
             Scene(parts.tabletop(bodies, 20), things, noise=noise, arm=True),
             [lies_in(name, "patch")],
-            f"Use the fan to lay the {name} domino flat in the patch.",
+            f"Use the fan to lay the {name} domino flat in the patch. Keep the arm away from a"
+            " falling domino.",
             [hands_off()],
             hold_steps=6,
             sketches=[sketch],
