@@ -40,7 +40,7 @@ def again(folder, **changes):
     return truetwin.solve("balloons", folder, **{"agent": "oracle", "seed": 3} | changes)
 
 
-def test_the_oracle_wins_and_leaves_recordings_that_the_true_model_explains(finished):
+def test_the_oracle_wins_and_leaves_recordings_that_its_stored_model_explains(finished):
     folder, result = finished
     assert result.solved
     assert [own.status for own in result.tasks] == ["won"] * 3
@@ -53,9 +53,8 @@ def test_the_oracle_wins_and_leaves_recordings_that_the_true_model_explains(fini
     assert sum(len(own.actions) for own in traces) == result.steps
     bench = Workbench(traces)
     assert "box.z" in {own.column for own in bench.residuals()}
-    bench.load(world.physics.given(world.constants))
+    bench.load(folder / "models/model_1.py")
     assert bench.residuals() == []
-    assert "class Balloons" in (folder / "models/model_1.py").read_text()
 
 
 def test_the_report_is_one_offline_file(finished):
@@ -101,7 +100,7 @@ def test_a_run_of_format_1_resumes(tmp_path):
 
 def test_another_run_a_damaged_one_and_a_busy_one_are_kept(copy, tmp_path):
     before = recordings(copy)
-    with pytest.raises(WorkbenchError, match="seed is 3, not 4.*--force"):
+    with pytest.raises(WorkbenchError, match=r"seed is 3, not 4.*--force"):
         again(copy, seed=4)
     with FileLock(copy / ".lock"), pytest.raises(OutputError, match="Another process"):
         again(copy, force=True)

@@ -1,12 +1,15 @@
 """A residual model and its predicates, from a file or from classes. A file's code is run."""
 
+import ast
 import inspect
 import os
 import sys
+import textwrap
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from numbers import Real
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -102,15 +105,31 @@ def _predicates(members: Mapping[str, Any]) -> dict[str, Predicate]:
 
 
 def _described(physics: type[Simulator]) -> str:
-    """Return the source of a class and its parents, and the values that `given` has fixed."""
-    parts = []
+    """Write a class and its parents as a file that loads, with the values that `given` fixed."""
+    imports, parts, defined = set[str](), [], set[str]()
     for own in physics.__mro__[: physics.__mro__.index(Simulator)][::-1]:
         members = {k: v for k, v in vars(own).items() if not k.startswith("__")}
-        if members and all(isinstance(value, float) for value in members.values()):
-            parts.append(f"{own.__name__} = {own.__name__}.given({members})\n")
+        if own.__name__ in defined and all(isinstance(v, Real) for v in members.values()):
+            values = "".join(f'    "{k}": {float(v)!r},\n' for k, v in members.items())
+            parts.append(f"{own.__name__} = {own.__name__}.given({{\n{values}}})\n")
             continue
+        defined.add(own.__name__)
         try:
-            parts.append(inspect.getsource(own))
+            parts.append(source := textwrap.dedent(inspect.getsource(own)))
         except (OSError, TypeError):  # It was typed at a prompt, so only its identity tells.
             parts.append(f"# {own.__name__}, whose source is not known ({id(own):x})\n")
-    return "\n\n".join(parts) or "# The base simulator.\n"
+            continue
+        used = {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
+        known = vars(sys.modules[own.__module__])
+        imports |= {_import_of(n, known[n], own.__module__) for n in used & set(known) - defined}
+    if not parts:
+        imports.add(_import_of("Simulator", Simulator, ""))
+        parts.append('class Base(Simulator):\n    """Rigid bodies only."""\n')
+    return "\n\n".join(["".join(sorted(imports)), *parts])
+
+
+def _import_of(name: str, value: object, module: str) -> str:
+    if isinstance(value, ModuleType):
+        return f"import {value.__name__}{f' as {name}' * (name != value.__name__)}\n"
+    public = getattr(sys.modules[__package__], name, None) is value
+    return f"from {__package__ if public else module} import {name}\n"
