@@ -5,8 +5,10 @@ from truetwin.lab.skills import Skill, Wait
 from truetwin.progress import Progress
 
 _LOOK = Wait(24)  # Averaging over these frames makes the noise a fifth.
-_PLANS_AN_EPISODE, _EPISODES_A_TASK = 3, 4
+_PLANS_AN_EPISODE, _GUESSES_AN_EPISODE, _EPISODES_A_TASK = 6, 2, 4
 _SURE = 0.8
+_MORE_DRAWS, _MORE_ROLLOUTS = 40, 2000
+_GUESS = "A guess: no plan wins on any draw."
 
 
 def follow_sketches(bench: Workbench, progress: Progress) -> str:
@@ -22,7 +24,7 @@ def follow_sketches(bench: Workbench, progress: Progress) -> str:
             return "the budget of steps is used up"
         if rest := _unfinished(bench):
             bench.execute(rest)
-        elif world.status == "lost" or _plans_made(bench) >= _PLANS_AN_EPISODE:
+        elif world.status == "lost" or _has_tried_enough(bench):
             if not bench.task.training or history.tasks.count(bench.task) >= _EPISODES_A_TASK:
                 return world.reason or "no plan reached the goal"
             bench.reset()
@@ -44,16 +46,21 @@ def _choose(bench: Workbench) -> tuple[tuple[Skill, ...], str]:
     if doubtful and bench.believed.names and bench.task.training:
         probe = bench.suggest_probes()[0]
         return probe.plan, f"An experiment, expected to teach {probe.nats:.1f} nats."
+    if best.success < 1 and not bench.task.training:  # A test has no reset.
+        best = bench.refine(draws=_MORE_DRAWS, budget=_MORE_ROLLOUTS)
+    if best.success == 0:
+        return best.plan, _GUESS
     return best.plan, f"It wins on {best.success:.0%} of {len(best.outcomes)} fresh draws."
 
 
-def _plans_made(bench: Workbench) -> int:
-    """Count the plans that were chosen in this episode."""
-    count = 0
+def _has_tried_enough(bench: Workbench) -> bool:
+    reasons = list[str]()  # of the plans that were chosen in this episode
     for event in bench.events:
-        begins = event["event"] == "reset" or event.get("status") == "won"
-        count = 0 if begins else count + bool(event.get("why"))
-    return count
+        if event["event"] == "reset" or event.get("status") == "won":
+            reasons.clear()
+        elif event.get("why"):
+            reasons.append(event["why"])
+    return len(reasons) >= _PLANS_AN_EPISODE or reasons.count(_GUESS) >= _GUESSES_AN_EPISODE
 
 
 def _unfinished(bench: Workbench) -> list[Skill]:

@@ -1,9 +1,10 @@
 """Fill a sketch's open choices so that the plan wins on as many draws as it can.
 
-A small evolution on the best estimate finds plans that win there with room to spare. They race on
-shared draws. A draw on which the winner fails joins those that the evolution must satisfy.
+A small evolution on the best estimate finds plans that win there with room to spare. The best, and
+the most unlike them, race on shared draws. A draw on which the winner fails joins those that the evolution must satisfy.
 """
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -18,7 +19,8 @@ Plan = tuple[Skill, ...]
 
 _FIRST_TRIES, _GENERATION, _ELITE, _FINALISTS = 32, 16, 6, 8
 _POLISHING, _PATIENCE = 2, 8  # generations after the first win; and without a gain
-_ROUNDS = 3
+_ROUNDS = 5
+_HARM = {"won": 0, "running": 1, "lost": 3}
 
 
 class Refiner:
@@ -33,7 +35,7 @@ class Refiner:
     ) -> None:
         self._sketch, self._estimate, self._attempt, self._rng = sketch, estimate, attempt, rng
         self._shares: dict[Plan, Floats] = {}
-        self._results: dict[tuple[Plan, int | None], tuple[bool, float]] = {}
+        self._results: dict[tuple[Plan, int | None], tuple[int, float]] = {}  # harm and cost
         self._taught: list[int | None] = [None]
 
     def best(self, draws: Sequence[int], budget: int) -> Plan:
@@ -43,11 +45,10 @@ class Refiner:
         champions: list[Plan] = []
         for _ in range(_ROUNDS):
             self._evolve(budget)
-            finalists = self._ranked()[:_FINALISTS]
-            if not self._result(finalists[0], None)[0]:
-                return (champions or finalists)[0]
+            if not (finalists := self._finalists()):
+                return self._ranked()[0]
             champions = [self._race([*champions, *finalists], draws)]
-            failed = [draw for draw in draws if not self._result(champions[0], draw)[0]]
+            failed = [draw for draw in draws if self._harm(champions[0], draw)]
             if not failed or len(self._results) >= budget:
                 break
             self._taught += [draw for draw in failed if draw not in self._taught][:2]
@@ -57,7 +58,7 @@ class Refiner:
         polished, idle, lowest = 0, 0, np.inf
         while polished < _POLISHING and idle < _PATIENCE and len(self._results) < budget:
             elite = self._ranked()[:_ELITE]
-            polished += all(self._result(elite[0], draw)[0] for draw in self._taught)
+            polished += not any(self._harm(elite[0], draw) for draw in self._taught)
             cost = self._cost(elite[0])
             idle, lowest = (0, cost) if cost < lowest - 0.01 else (idle + 1, lowest)
             for _ in range(_GENERATION):
@@ -75,17 +76,29 @@ class Refiner:
         child += (rng.uniform() < 0.3) * rng.uniform(-1, 1) * (one - other)
         return np.asarray(child.clip(0, 1))
 
+    def _finalists(self) -> list[Plan]:
+        """Return the best few winners, and those furthest from them: neighbours fail together."""
+        winners = [plan for plan in self._ranked() if not self._harm(plan, None)]
+        chosen = winners[: _FINALISTS // 2]
+
+        def apart(plan: Plan) -> float:
+            return min(math.dist(self._shares[plan], self._shares[own]) for own in chosen)
+
+        while len(chosen) < min(_FINALISTS, len(winners)):
+            chosen.append(max(winners, key=apart))
+        return chosen
+
     def _race(self, plans: Sequence[Plan], draws: Sequence[int]) -> Plan:
-        """Return the first plan with fewest failures. One that cannot lead any more is dropped."""
-        leader, fewest = plans[0], len(draws) + 1
+        """Return the first plan that does least harm. One that cannot lead any more is dropped."""
+        leader, least = plans[0], math.inf
         for plan in dict.fromkeys(plans):
-            failures = 0
+            harm = 0
             for draw in draws:
-                if failures >= fewest:
+                if harm >= least:
                     break
-                failures += not self._result(plan, draw)[0]
-            if failures < fewest:
-                leader, fewest = plan, failures
+                harm += self._harm(plan, draw)
+            if harm < least:
+                leader, least = plan, harm
         return leader
 
     def _add(self, shares: Floats) -> None:
@@ -94,14 +107,17 @@ class Refiner:
     def _ranked(self) -> list[Plan]:
         # Only plans that win on the best estimate are worth more rollouts.
         plans = sorted(self._shares, key=lambda plan: self._result(plan, None)[1])
-        winners = [plan for plan in plans if self._result(plan, None)[0]]
+        winners = [plan for plan in plans if not self._harm(plan, None)]
         return sorted(winners, key=self._cost) + [plan for plan in plans if plan not in winners]
 
     def _cost(self, plan: Plan) -> float:
         return float(np.mean([self._result(plan, draw)[1] for draw in self._taught]))
 
-    def _result(self, plan: Plan, draw: int | None) -> tuple[bool, float]:
+    def _harm(self, plan: Plan, draw: int | None) -> int:
+        return self._result(plan, draw)[0]
+
+    def _result(self, plan: Plan, draw: int | None) -> tuple[int, float]:
         if (plan, draw) not in self._results:
             outcome = self._attempt(plan, draw)
-            self._results[plan, draw] = outcome.status == "won", outcome.cost
+            self._results[plan, draw] = _HARM[outcome.status], outcome.cost
         return self._results[plan, draw]

@@ -100,8 +100,9 @@ def _stage(training: bool, rng: np.random.Generator) -> Stage:
             _slab((_BAY_M[0], walled_m[1]), (edge_m - 0.005, edge_m + 0.005), high_m, 0.05)
         )
     pad = parts.box((2 * _NEAR_M, 2 * _NEAR_M, 0.001), parts.GREEN, more=parts.GHOST)
-    # With a softer contact it would never quite stop, and would bounce off the seams of the deck.
-    ball = 'mass="0.01" condim="6" priority="1" friction="1 1e-4 6e-5" solimp="0.999 0.9999 1e-4"'
+    # A softer contact would catch on the deck's seams, and a harder one would hop. With a lower
+    # impratio, the ball would creep for ever.
+    ball = 'mass="0.01" condim="6" priority="1" friction="1 1e-4 6e-5" solimp="0.99 0.99 0.001"'
     bodies = [
         parts.fixed("deck", (0, 0, 0), *decks, *fences),
         parts.fixed("ramp", (sum(_RAMP_M) / 2, 0, _DECK_M - _DROP_M / 2), ramp),
@@ -120,7 +121,7 @@ def _stage(training: bool, rng: np.random.Generator) -> Stage:
     burst, pause = Between(-4, 50), Between(0, 90)  # A burst of under 0 steps is left out.
     task = Task(
         "tray" if training else "open route",
-        Scene(parts.tabletop(bodies, 10), things, noise=noise, arm=True, travel_m=0.08),
+        Scene(parts.tabletop(bodies, 10, impratio=30), things, noise=noise, arm=True, travel_m=0.08),
         [level_with("ball", "target"), abreast_of("ball", "target"), still("ball"), calm()],
         "Blow the ball to the target, and leave it at rest there with all fans off. It must not"
         " fall from the platforms.",

@@ -19,12 +19,13 @@ def draw(ranges: Ranges, rng: np.random.Generator) -> dict[str, float]:
     return {name: math.exp(rng.uniform(*np.log(ends))) for name, ends in ranges.items()}
 
 
-def tabletop(bodies: Iterable[str], substeps: int, solid: str = "") -> str:
+def tabletop(bodies: Iterable[str], substeps: int, solid: str = "", impratio: float = 3) -> str:
     """Return a whole MJCF. `solid` has attributes for the table."""
     return f"""
     <mujoco>
       <compiler angle="radian"/>
-      <option timestep="{1 / 12 / substeps}" cone="elliptic" impratio="3" jacobian="sparse"/>
+      <option timestep="{1 / 12 / substeps}" cone="elliptic" impratio="{impratio}"
+              jacobian="sparse"/>
       <size memory="2M"/>
       <default>
         <geom friction="0.5" solref="{2 / 12 / substeps} 1" solimp="0.95 0.99 0.001"/>
