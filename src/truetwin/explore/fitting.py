@@ -12,7 +12,8 @@ from scipy.stats import qmc
 from truetwin.arrays import Bools, Floats
 from truetwin.explore.comparison import Comparison
 from truetwin.explore.replay import Replayer
-from truetwin.inference.least_squares import adapted_probes, first_probes, minimise
+from truetwin.inference.least_squares import minimise
+from truetwin.inference.loss import influence
 from truetwin.inference.objective import Group, Objective
 from truetwin.inference.parameter import Space
 from truetwin.inference.scan import Scan, ScannedBelief, Scanner
@@ -21,7 +22,8 @@ from truetwin.lab.trace import Trace
 
 _OUTLIER = 5.0  # in units of the noise. Well within it, the loss is the normal likelihood.
 _STARTS_A_PARAMETER, _DESCENTS, _ROUNDS, _ITERATIONS = 8, 4, 4, 12
-_NUDGE, _PROBE_SDS = 1e-3, 3.0
+_NUDGE, _PROBES, _STRAIGHT = 1e-3, (0.004, 0.015, 0.05, 0.15, 0.4), 0.25
+_LEAPS = (-0.8, -0.4, -0.15, 0.15, 0.4, 0.8)
 _START_DRAWS = 16
 _MISFIT_SHAPES = 10  # An error that lasts has about so many degrees of freedom.
 
@@ -126,7 +128,7 @@ class _Problem:
 
     def descend(self, point: Floats) -> Floats:
         """Take turns: least squares for the parameters that have a slope, scans for the others."""
-        point, cost = point.copy(), np.inf
+        point = point.copy()
         for _ in range(_ROUNDS):
             smooth = self._is_smooth(point)
             if smooth.any():
@@ -140,8 +142,11 @@ class _Problem:
                 # The others followed by a linear step, which may have overshot.
                 old, new = self.whole.costs(np.array([point, moved]))
                 point = moved if new < old + 1 else point
-            cost = float(self.whole.costs(point[None])[0])
-            if cost > before - 1:
+            # A rough cost has dips, from which only a leap gets out.
+            leaps = np.multiply.outer(_LEAPS, np.eye(len(point))[smooth]).reshape(-1, len(point))
+            points = np.vstack([point, self.space.clip(point + leaps)])
+            point = points[(costs := self.whole.costs(points)).argmin()]
+            if costs.min() > before - 1:
                 break
         return point
 
@@ -166,38 +171,61 @@ class _Problem:
 
     def _covariance(self, point: Floats, smooth: Bools, temperature: float) -> Floats:
         part, at = self._objective(point, smooth), point[smooth]
-        probes: Floats = first_probes(len(at)) / 10
-        prior = np.diag(part.space.prior_sd**-2.0)
-        for _ in range(2):  # The second pass probes a few standard deviations along each axis.
-            curvature = part.slopes(at, probes).curvature.sum(axis=0) / temperature + prior
-            probes = adapted_probes(part, curvature, _PROBE_SDS / np.sqrt(part.total_weight))
-        slopes = part.slopes(at, probes)
+        values, indices = tuple(self.space.values(point).tolist()), range(len(self._groups))
+        # How the predictions change if each recording began in another plausible way.
+        doubts = [
+            [self._errors(values, k) - self._errors(values, k, draw) for k in indices]
+            for draw in range(_START_DRAWS)
+        ]
+        doubt = np.median([np.abs(np.concatenate(own)) for own in doubts], axis=0)
+        axes = map(int, np.flatnonzero(smooth))
+        lengths, jumps = np.transpose([self._probe(point, axis, doubt) for axis in axes])
+        probes, temperature = np.diag(lengths), temperature + jumps.max()
+        slopes, prior = part.slopes(at, probes), np.diag(part.space.prior_sd**-2.0)
         inverse = np.linalg.inv(slopes.curvature.sum(axis=0) / temperature + prior)
+        # On a rough cost, the optimum is a dip beside the bottom of the trend.
+        beside = inverse @ (slopes.gradient.sum(axis=0) / temperature + prior @ at)
+        beside = part.space.clip(at - beside) - at
 
         # From another plausible start, the same data would pull the optimum elsewhere.
-        values, pulls = tuple(self.space.values(point).tolist()), []
-        for draw in range(_START_DRAWS):
+        pulls = []
+        for changes in doubts:
             groups = [
-                replace(own, observed=self._errors(values, k) - self._errors(values, k, draw))
-                for k, own in enumerate(self._groups)
+                replace(g, observed=own) for g, own in zip(self._groups, changes, strict=True)
             ]
             moved = replace(part, groups=groups).slopes(at, probes)
             pulls.append((moved.gradient - slopes.gradient).sum(axis=0) / temperature)
         shifts = np.array(pulls) @ inverse
-        return np.asarray(inverse + shifts.T @ shifts / _START_DRAWS)
+        return np.asarray(inverse + shifts.T @ shifts / _START_DRAWS + np.outer(beside, beside))
+
+    def _probe(self, point: Floats, axis: int, doubt: Floats) -> tuple[float, float]:
+        """Return the shortest difference that changes the predictions in a straight line.
+
+        Impacts magnify the slightest change, which would pass for a steep slope, so the change
+        must also exceed the `doubt`. Failing that, return the longest, and the nats of a jump.
+        """
+        jumps, here = [], self._errors_at(point)
+        for length in _PROBES:
+            step = length * np.eye(len(point))[axis]
+            above, below = (self._errors_at(point + sign * step) - here for sign in (1, -1))
+            change, bend = np.abs(above - below) / 2, (above + below) / 2
+            if change @ change > max(change @ doubt, bend @ bend / _STRAIGHT**2):
+                return length, 0.0
+            jumps.append(influence(bend / _OUTLIER) @ bend**2 / 3)
+        return _PROBES[-1], float(np.median(jumps))
 
     def _is_smooth(self, point: Floats) -> Bools:
         """Find the parameters whose slope, on both sides, says more than their prior."""
-
-        def errors(at: Floats) -> Floats:
-            values = tuple(self.space.values(at).tolist())
-            return np.concatenate([self._errors(values, k) for k in range(len(self._groups))])
-
-        here, nudges = errors(point), _NUDGE * np.eye(len(point))
+        here, nudges = self._errors_at(point), _NUDGE * np.eye(len(point))
         changes = [
-            [np.linalg.norm(errors(point + s * own) - here) for s in (1, -1)] for own in nudges
+            min(np.linalg.norm(self._errors_at(point + sign * own) - here) for sign in (1, -1))
+            for own in nudges
         ]
-        return np.asarray(np.min(changes, axis=1) / _NUDGE * self.space.prior_sd > 1)
+        return np.asarray(np.array(changes) / _NUDGE * self.space.prior_sd > 1)
+
+    def _errors_at(self, point: Floats) -> Floats:
+        values = tuple(self.space.values(point).tolist())
+        return np.concatenate([self._errors(values, k) for k in range(len(self._groups))])
 
     def _objective(self, point: Floats, free: Bools) -> Objective:
         """Return the cost of the free parameters, with the others where they are."""

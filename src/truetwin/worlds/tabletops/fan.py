@@ -121,7 +121,9 @@ def _stage(training: bool, rng: np.random.Generator) -> Stage:
     burst, pause = Between(-4, 50), Between(0, 90)  # A burst of under 0 steps is left out.
     task = Task(
         "tray" if training else "open route",
-        Scene(parts.tabletop(bodies, 10, impratio=30), things, noise=noise, arm=True, travel_m=0.08),
+        Scene(
+            parts.tabletop(bodies, 10, impratio=30), things, noise=noise, arm=True, travel_m=0.08
+        ),
         [level_with("ball", "target"), abreast_of("ball", "target"), still("ball"), calm()],
         "Blow the ball to the target, and leave it at rest there with all fans off. It must not"
         " fall from the platforms.",
