@@ -1,7 +1,8 @@
 """Fill a sketch's open choices so that the plan wins on as many draws as it can.
 
 A small evolution on the best estimate finds plans that win there with room to spare. The best, and
-the most unlike them, race on shared draws. A draw on which the winner fails joins those that the evolution must satisfy.
+the most unlike them, race on shared draws. A draw on which the winner fails joins those that the
+evolution must satisfy.
 """
 
 import math

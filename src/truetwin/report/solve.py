@@ -96,7 +96,7 @@ def _curves(trace: Trace, predicted: Floats, plain: Floats) -> list[dict[str, An
     worst = np.max([(comparison.errors(own) ** 2).mean(axis=0) for own in guesses], axis=0)
     # An exact flag has no noise to be measured in, and would crowd out all else.
     order = np.argsort(-np.where(scene.noise > 0, worst, np.minimum(worst, 2 * _NOTABLE)))
-    scored = order[comparison.seen.any(axis=0)[order]][:_MOST_COLUMNS]
+    scored = order[comparison.seen[:, order].any(axis=0)][:_MOST_COLUMNS]
     chosen = [k for k in scored if worst[k] > _NOTABLE] or scored[:1]
     return [
         {
