@@ -16,6 +16,8 @@ from truetwin.explore import (
     Scene,
     Set,
     Simulator,
+    Sketch,
+    Task,
     Thing,
     Trace,
     Wait,
@@ -36,7 +38,7 @@ BENCH = """<mujoco><option timestep="0.005"/><worldbody>
 PUCK = """<mujoco><option gravity="0 0 0" timestep="0.001"/><worldbody>
   <body name="puck"><freejoint/><geom size="0.05" mass="2"/></body>
   <body name="cart" pos="0 1 0"><joint name="rail" type="slide"/><geom size="0.05"/></body>
-</worldbody><actuator><motor name="drive" joint="rail"/></actuator></mujoco>"""
+</worldbody><actuator><motor name="drive" joint="rail" ctrlrange="-2 2"/></actuator></mujoco>"""
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +93,19 @@ def test_the_base_simulator_is_plain_mujoco(rink):
     mujoco.mj_step(model, data, 1000)
     assert sim["cart"]["rail"] == pytest.approx(data.qpos[-1], rel=1e-12)
     assert sim["cart"].velocity == pytest.approx([0, 0, data.qvel[-1]])
+
+
+def test_a_hinged_thing_has_a_speed_and_its_joint_can_stick():
+    scene = Scene("""<mujoco><worldbody><body name="arm"><joint name="hinge" axis="0 1 0"/>
+        <geom size="0.01" pos="0.5 0 0" mass="1"/></body></worldbody></mujoco>""")
+    free, stuck = Simulator(scene), Simulator(scene)
+    stuck["arm"].set_joint_friction(2 * 9.81 * 0.5)
+    for sim in (free, stuck):
+        run(sim, Wait(3))
+    fallen_m = 0.5 * math.sin(free["arm"]["hinge"])
+    assert free["arm"].speed == pytest.approx(math.sqrt(2 * 9.81 * fallen_m), rel=0.02)
+    assert free["arm"].rate("hinge") == pytest.approx(free["arm"].speed / 0.5)
+    assert stuck["arm"].speed < 0.02 * free["arm"].speed
 
 
 def test_a_hooks_force_acts_throughout_the_next_step(rink):
@@ -181,6 +196,13 @@ def test_a_skill_survives_the_journal():
     [
         (lambda: Wait(201), "from 0 to 200"),
         (lambda: Place(math.nan, 0, 0), "finite"),
+        (lambda: Wait(2.5), "whole number"),
+        (lambda: Simulator(Scene(PUCK))["puck"].push(1.0), "three numbers"),
+        (lambda: Simulator(Scene(PUCK))["puck"].rate("rail"), "no slide or hinge joint"),
+        (lambda: Sketch(print, steps=(0, 5)), "a Between, a Count or a OneOf"),
+        (lambda: Task("t", Scene(PUCK), ["lit(puck)"]), "predicates called with names"),
+        (lambda: Scene(PUCK).index("rail"), "It has: .*cart.rail"),
+        (lambda: Set("drive", 5).check(Scene(PUCK)), "from -2.0 to 2.0"),
         (lambda: unknown(2, 1), "low < high"),
         (lambda: Scene("gone.xml"), "does not exist"),
         (lambda: Scene("<mujoco><wrong/></mujoco>"), "does not compile"),
@@ -224,7 +246,12 @@ def test_a_spreadsheets_recording_with_gaps_is_read(rink, tmp_path):
         ("puck.x,puck.lit\n0,0\n0,0", "no column 'drive'"),
         ("puk.x,drive,puck.lit\n0,0,0\n0,0,0", "'puk.x' is not in the scene"),
         ("puck.x,puck.x,drive,puck.lit\n0,0,0,0\n0,0,0,0", "twice"),
-        ("time,puck.x,drive,puck.lit\n0,0,0,0\n100,0,0,0", "line 3.*one row every 0.1 s"),
+        ("time,puck.x,drive,puck.lit\n0,0,0,0\n100,0,0,0", "a row every 100.*period_s"),
+        (
+            "time,puck.x,drive,puck.lit\n" + "".join(f"{t},0,0,0\n" for t in (0, 0.1, 0.2, 0.4)),
+            "line 5",
+        ),
+        ("x,drive,puck.lit\n0,0,0\n0,0,0", "none of the scene's columns: puck.x"),
         ("puck.x,drive,puck.lit\n0,,0\n0,0,0", "line 2.*is missing"),
         ("puck.x,drive,puck.lit\n0,0,0\ninf,0,0", "line 3.*finite"),
         ("puck.x,drive,puck.lit\n0,0,0", "two rows"),

@@ -10,7 +10,7 @@ import pytest
 
 from truetwin.errors import WorkbenchError
 from truetwin.explore import (
-    Between,
+    Count,
     Pick,
     Scene,
     Set,
@@ -67,7 +67,7 @@ def pour(sim, steps):
 
 
 TASK = Task(
-    "fill", SCENE, [filled("tank")], "", [whole("tank")], 3, [Sketch(pour, steps=Between(0, 150))]
+    "fill", SCENE, [filled("tank")], "", [whole("tank")], 3, [Sketch(pour, steps=Count(0, 150))]
 )
 
 
@@ -129,6 +129,31 @@ def test_editing_the_model_makes_the_fit_stale_and_undoing_the_edit_brings_it_ba
     assert fitted.belief().values == values
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "warnings"),
+    [
+        ("", "", []),
+        ("unknown(0.002, 0.2)", "unknown(0.002, 0.01)", ["does not explain", "At a bound.*: rate"]),
+        ("    delay =", "    spare = unknown(0.1, 10)\n    delay =", ["Not determined.*: spare"]),
+    ],
+)
+def test_a_fit_warns_of_what_it_could_not_do(fitted, model, caplog, old, new, warnings):
+    model.write_text(MODEL.replace(old, new))
+    fit = fitted.fit()
+    assert list(fit.warnings) == caplog.messages
+    assert bool(fit.warnings) == bool(warnings)
+    for pattern in warnings:
+        assert re.search(pattern, "\n".join(fit.warnings))
+    assert fit.values.get("spare", 1) == pytest.approx(1, rel=0.1)
+
+
+def test_a_model_that_diverges_is_not_fitted(fitted, model):
+    model.write_text(MODEL.replace("+= self.rate", "+= float('nan')").replace("1, 40", "1, 9"))
+    assert "diverges at step" in str(fitted.residuals()[0])
+    with pytest.raises(WorkbenchError, match="No values were found"):
+        fitted.fit()
+
+
 def test_a_test_task_is_refused_until_a_model_loads(model):
     bench = opened(model, tasks=[replace(TASK, training=False)])
     for act in (lambda: bench.execute([Wait(1)]), lambda: bench.step([0])):
@@ -142,6 +167,7 @@ def test_the_belief_holds_hidden_state_which_learned_predicates_read(fitted):
     belief = fitted.belief()
     assert {own.memory["rust"] for own in belief.states} <= {23, 24, 25}
     assert len({own.rate for own in belief.states}) == len(belief.states)
+    assert (belief.probability("rusty(tank)"), belief.probability("not whole(tank)")) == (1, 0)
     (holding,) = fitted.predicates()
     assert (holding.claim, holding.at_first) == ("rusty(tank)", False)
     assert holding.changes == pytest.approx([10 + 8 + 9], abs=1)
@@ -199,8 +225,9 @@ def test_an_expectation_may_be_about_hidden_state(fitted):
 )
 def test_a_slip_in_a_plan_costs_no_step(model, slip, cause):
     bench = opened(model)
-    with pytest.raises(WorkbenchError, match=cause):
-        bench.execute([Wait(5), slip])
+    for call in (bench.execute, bench.rehearse):
+        with pytest.raises(WorkbenchError, match=cause):
+            call([Wait(5), slip])
     assert bench.history.environment.steps == 0
 
 
@@ -208,6 +235,7 @@ def test_a_slip_in_a_plan_costs_no_step(model, slip, cause):
     ("text", "cause"),
     [
         ("def broken(:", "line 1: SyntaxError"),
+        (MODEL.replace("def mechanisms", "def mechanism"), "Name it mechanisms"),
         ("x = 1", "one subclass of Simulator, not 0"),
         (MODEL.replace('self["tank"]', 'self["tnak"]'), "line 9: There is no 'tnak'"),
         (MODEL.replace("self.delay:", "1 / 0:"), "line 10: ZeroDivisionError"),

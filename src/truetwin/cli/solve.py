@@ -1,5 +1,6 @@
 """`truetwin solve`."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -35,8 +36,13 @@ def solve(
     from truetwin.report.solve import task_rows, unknown_rows, verdict
     from truetwin.workflows.solve import solve
 
-    with progress_bar() as progress:
-        result = solve(world, out, agent=agent, seed=seed, force=force, progress=progress)
+    try:
+        with progress_bar() as progress:
+            result = solve(world, out, agent=agent, seed=seed, force=force, progress=progress)
+    except KeyboardInterrupt:
+        if out:
+            print("Stopped. The same command, without --force, resumes.", file=sys.stderr)
+        raise
     summary = result.to_dict()
     if json:
         print_json(summary)

@@ -5,12 +5,13 @@ from truetwin.lab.body import Body
 from truetwin.lab.scene import Grip, Scene, Thing
 from truetwin.lab.simulator import Simulator, unknown
 from truetwin.lab.skills import MoveTo, Pick, Place, Push, Set, Wait
-from truetwin.lab.task import Between, OneOf, Sketch, Task, predicate
+from truetwin.lab.task import Between, Count, OneOf, Sketch, Task, predicate
 from truetwin.lab.trace import Trace, read_trace
 
 __all__ = [
     "Between",
     "Body",
+    "Count",
     "Grip",
     "MoveTo",
     "OneOf",

@@ -40,7 +40,7 @@ def _choose(bench: Workbench) -> tuple[tuple[Skill, ...], str]:
     learned = [own for own in bench.events if own["event"] == "fit" or own.get("why")]
     # It refits once a plan has run, since looking alone says little.
     if bench.believed.names and learned and learned[-1]["event"] != "fit":
-        bench.fit()
+        bench.fit(quiet=True)
     best = bench.refine()
     doubtful = best.success < _SURE if bench.stale else best.success == 0
     if doubtful and bench.believed.names and bench.task.training:

@@ -23,10 +23,12 @@ class Residual:
     column: str
     step: int
     skill: str
-    rms: float  # from there on, in units of the noise
+    rms: float  # from there on, in units of the noise; infinite if the simulation diverged
 
     def __str__(self) -> str:
         during = f", during {self.skill}" if self.skill else ""
+        if self.rms == np.inf:
+            return f"{self.recording}: the simulation diverges at step {self.step}{during}"
         return (
             f"{self.recording}: {self.column} departs at step {self.step}{during}, by"
             f" {self.rms:.1f} times its noise"
@@ -45,7 +47,10 @@ class Comparison:
         ]
         self.seen = np.isfinite(self.observed) & wanted
         if not self.seen.any():
-            raise WorkbenchError(f"{trace.name} has none of the columns that the model scores.")
+            raise WorkbenchError(
+                f"{trace.name} observes nothing that the model scores ({', '.join(scored or ())})."
+                f" The scene has: {', '.join(scene.columns)}."
+            )
         ranges = np.ptp(np.nan_to_num(self.observed), axis=0)
         self.noise = np.where(scene.noise > 0, scene.noise, _EXACT * np.where(ranges, ranges, 1))
 
@@ -62,6 +67,9 @@ class Comparison:
 
     def residuals(self, predicted: Floats) -> list[Residual]:
         """Return the columns whose errors noise cannot explain, the earliest first."""
+        if len(failed := np.flatnonzero(np.isnan(predicted).any(axis=1))):
+            step = int(failed[0])
+            return [Residual(self.trace.name, "", step, self.trace.skill_at(step), np.inf)]
         errors, found = self.errors(predicted), []
         for k, column in enumerate(self.trace.scene.columns):
             sums = np.convolve(errors[:, k], np.ones(_WINDOW))[: len(errors)]

@@ -25,6 +25,7 @@ _STARTS_A_PARAMETER, _DESCENTS, _ROUNDS, _ITERATIONS = 8, 4, 4, 12
 _NUDGE, _PROBES, _STRAIGHT = 1e-3, (0.004, 0.015, 0.05, 0.15, 0.4), 0.25
 _LEAPS = (-0.8, -0.4, -0.15, 0.15, 0.4, 0.8)
 _START_DRAWS = 16
+_VAGUE = 0.85
 _MISFIT_SHAPES = 10  # An error that lasts has about so many degrees of freedom.
 
 
@@ -36,6 +37,7 @@ class Fit:
     belief: ScannedBelief
     digest: str = ""
     frames: int = 0  # that it was fitted on
+    warnings: tuple[str, ...] = ()
 
     @classmethod
     def prior(cls, physics: type[Simulator]) -> "Fit":
@@ -55,6 +57,28 @@ class Fit:
         bounds = self.belief.intervals(level).tolist()
         return {name: (low, high) for name, (low, high) in zip(self.names, bounds, strict=True)}
 
+    @property
+    def undetermined(self) -> list[str]:
+        """The unknowns whose interval is still nearly the prior's."""
+        space = self.belief.space
+        low, high = space.coordinates(self.belief.intervals(0.9).T)
+        vague = high - low > _VAGUE * 2 * ndtri(0.95) * space.prior_sd
+        return [name for name, own in zip(self.names, vague, strict=True) if own]
+
+    @property
+    def at_bounds(self) -> list[str]:
+        """The unknowns that a bound other than zero has stopped."""
+        triples = zip(self.names, self.belief.best, self.belief.parameters, strict=True)
+        return [
+            name
+            for name, value, own in triples
+            if any(bound and abs(value / bound - 1) < 1e-3 for bound in (own.low, own.high))
+        ]
+
+    def __repr__(self) -> str:
+        parts = (f"{k} {low:.4g} to {high:.4g}" for k, (low, high) in self.intervals().items())
+        return f"<90% intervals: {', '.join(parts) or 'no unknowns'}>"
+
     def draw(self, rng: np.random.Generator) -> dict[str, float]:
         """Return plausible values, which keep their trade-offs."""
         return dict(zip(self.names, self.belief.draws(1, rng)[0].tolist(), strict=True))
@@ -65,6 +89,7 @@ class Fit:
         return {
             "digest": self.digest,
             "frames": self.frames,
+            "warnings": list(self.warnings),
             "values": self.values,
             "intervals": self.intervals(),
             "covariance": self.belief.covariance.tolist(),
@@ -84,7 +109,7 @@ class Fit:
                 names.index(k): Scan(*map(np.array, own)) for k, own in content["scans"].items()
             },
         )
-        return cls(names, belief, content["digest"], content["frames"])
+        return cls(names, belief, content["digest"], content["frames"], (*content["warnings"],))
 
 
 def fit_model(
@@ -140,8 +165,9 @@ class _Problem:
             for axis in np.flatnonzero(~smooth):
                 moved = Scanner(self.whole, point, smooth).scan(int(axis))[1]
                 # The others followed by a linear step, which may have overshot.
-                old, new = self.whole.costs(np.array([point, moved]))
-                point = moved if new < old + 1 else point
+                alone = np.where(smooth, point, moved)
+                costs = self.whole.costs(np.array([moved, alone, point]))
+                point = (moved, alone, point)[int(np.argmax(costs < costs.min() + 1))]
             # A rough cost has dips, from which only a leap gets out.
             leaps = np.multiply.outer(_LEAPS, np.eye(len(point))[smooth]).reshape(-1, len(point))
             points = np.vstack([point, self.space.clip(point + leaps)])

@@ -1,6 +1,7 @@
 """A residual model and its predicates, from a file or from classes. A file's code is run."""
 
 import ast
+import difflib
 import inspect
 import os
 import sys
@@ -45,7 +46,7 @@ class Model:
 def load_model(source: Source) -> Model:
     """Take a subclass of `Simulator`, or a file that defines one."""
     if isinstance(source, type) and issubclass(source, Simulator):
-        return Model(source, _described(source))
+        return Model(_spelled_right(source), _described(source))
     if not isinstance(source, str | os.PathLike):
         raise WorkbenchError(f"A model is a subclass of Simulator, or a file, not {source!r}.")
     file = Path(source)
@@ -60,7 +61,7 @@ def load_model(source: Source) -> Model:
     leaves = [own for own in classes if not any(own in other.__mro__[1:] for other in classes)]
     if len(leaves) != 1:
         raise WorkbenchError(f"{file} must define one subclass of Simulator, not {len(leaves)}.")
-    return Model(leaves[0], text, file, _predicates(members))
+    return Model(_spelled_right(leaves[0]), text, file, _predicates(members))
 
 
 def load_predicates(path: str | os.PathLike[str]) -> dict[str, Predicate]:
@@ -83,6 +84,18 @@ def blaming(file: Path | None) -> Iterator[None]:
             raise
         kind = "" if isinstance(error, WorkbenchError) else f"{type(error).__name__}: "
         raise WorkbenchError(f"{file}, line {lines[-1]}: {kind}{first_line(error)}") from error
+
+
+def _spelled_right(physics: type[Simulator]) -> type[Simulator]:
+    """Refuse a misspelt hook, which would never be called."""
+    for hook in ("setup", "mechanisms"):
+        if getattr(physics, hook) is getattr(Simulator, hook):
+            own = [
+                n for n in set(dir(physics)) - set(dir(Simulator)) if callable(getattr(physics, n))
+            ]
+            if near := difflib.get_close_matches(hook, own, cutoff=0.8):
+                raise WorkbenchError(f"{physics.__name__} has a method {near[0]}. Name it {hook}.")
+    return physics
 
 
 def _text(file: Path) -> str:

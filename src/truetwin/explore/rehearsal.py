@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from truetwin.arrays import Floats
+from truetwin.errors import WorkbenchError
+from truetwin.lab.engine import DIVERGES
 from truetwin.lab.simulator import Simulator
 from truetwin.lab.skills import Skill, SkillError
 from truetwin.lab.task import Judge, Status, Task
@@ -37,6 +39,13 @@ class Rehearsal:
     outcomes: tuple[Outcome, ...]
     stale: bool = False  # The model was edited after its last fit, so the draws are the prior's.
 
+    def __repr__(self) -> str:
+        reasons = "".join(f"; {own}" for own in sorted({o.reason for o in self.outcomes} - {""}))
+        return (
+            f"<{', '.join(map(str, self.plan))}: of {len(self.outcomes)} draws, {self.success:.0%}"
+            f" win and {self.risk:.0%} lose{reasons}>"
+        )
+
     @property
     def success(self) -> float:
         """The share of the draws that win."""
@@ -59,8 +68,10 @@ class Rehearsal:
 
     def interval(self, column: str, level: float = 0.9) -> tuple[float, float]:
         """Return bounds that hold a column's final value with this probability."""
-        k = self.outcomes[0].final.scene.columns.index(column)
+        k = self.outcomes[0].final.scene.index(column)
         finals = [own.predicted[-1, k] for own in self.outcomes]
+        if np.isnan(finals).all():
+            raise WorkbenchError(f"The simulation diverged on every draw. {DIVERGES}")
         # These positions are unbiased for the chance that one more draw falls between them.
         low, high = np.nanquantile(finals, [(1 - level) / 2, (1 + level) / 2], method="weibull")
         return float(low), float(high)

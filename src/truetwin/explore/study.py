@@ -1,5 +1,6 @@
 """The half of the workbench that looks back: a model, its fit, and what it leaves unexplained."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -16,10 +17,13 @@ from truetwin.explore.fitting import Fit, fit_model
 from truetwin.explore.history import Event
 from truetwin.explore.models import Model, Source, blaming, load_model, load_predicates
 from truetwin.explore.replay import Replayer
+from truetwin.lab.engine import DIVERGES
 from truetwin.lab.simulator import Simulator
 from truetwin.lab.task import Predicate
 from truetwin.lab.trace import Trace
 from truetwin.twin.plain import no_log_file
+
+_LOGGER = logging.getLogger(__name__)
 
 
 class Study:
@@ -73,14 +77,26 @@ class Study:
                 {own.name: own} if isinstance(own, Predicate) else load_predicates(own)
             )
 
-    def fit(self) -> Fit:
-        """Fit the unknowns to all recordings."""
+    def fit(self, *, quiet: bool = False) -> Fit:
+        """Fit the unknowns to all recordings. Unless `quiet`, its `warnings` are logged too."""
         if not (traces := [trace for trace in self.recordings if trace.actions]):
             raise WorkbenchError("Nothing has been recorded yet, so there is nothing to fit.")
         with self._simulating() as physics:
             fit = fit_model(physics, traces, self._replayer, self._fit.values if self._fit else {})
+            found = [
+                one
+                for own in traces
+                for one in Comparison(own, physics.scored).residuals(
+                    self._replayer.predict(physics, fit.values, own)
+                )
+            ]
+        if diverged := [own for own in found if own.rms == np.inf]:
+            raise WorkbenchError(f"No values were found that work. {diverged[0]}. {DIVERGES}")
+        fit = replace(fit, warnings=tuple(_warnings(fit, found)))
         self._fit = replace(fit, digest=self._model.digest if self._model else "")
         self._log("fit", **self._fit.to_dict())
+        for warning in () if quiet else fit.warnings:
+            _LOGGER.warning(warning)
         return self._fit
 
     def predict(self, recording: Trace) -> Floats:
@@ -134,7 +150,7 @@ class Study:
         return self._fit
 
     def _compared(self, recordings: Sequence[Trace] | None) -> Iterator[tuple[Comparison, Floats]]:
-        for trace in self.recordings if recordings is None else recordings:
+        for trace in self.recordings if recordings is None else as_recordings(recordings):
             yield Comparison(trace, self._physics.scored), self.predict(trace)
 
     @contextmanager
@@ -146,3 +162,24 @@ class Study:
     def _log(self, event: str, **facts: Any) -> None:
         self.events.append({"event": event, **facts, "rollouts": self.rollouts})
         self.listener(self.events[-1])
+
+
+def as_recordings(given: Trace | Sequence[Trace]) -> Sequence[Trace]:
+    """Take one recording or several."""
+    traces = [given] if isinstance(given, Trace) else given
+    if not (isinstance(traces, Sequence) and traces and all(isinstance(t, Trace) for t in traces)):
+        raise WorkbenchError('Pass recordings, as in [read_trace("run.csv", scene)].')
+    return traces
+
+
+def _warnings(fit: Fit, residuals: Sequence[Residual]) -> Iterator[str]:
+    if residuals:
+        yield (
+            f"The model does not explain the recordings, so its values may mislead. {residuals[0]}."
+            " A mechanism may be missing. Check too the units (m and rad), period_s, the noise,"
+            " and that each recording begins at rest."
+        )
+    if fit.at_bounds:
+        yield f"At a bound, so the truth may lie beyond it: {', '.join(fit.at_bounds)}."
+    if fit.undetermined:
+        yield f"Not determined by the recordings: {', '.join(fit.undetermined)}."

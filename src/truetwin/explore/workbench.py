@@ -1,7 +1,9 @@
 """The workbench: think in a residual model, and act in the world."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from truetwin.explore.present import Present
 from truetwin.explore.probes import Probe, assess
 from truetwin.explore.refine import Refiner
 from truetwin.explore.rehearsal import Outcome, Rehearsal, play
-from truetwin.explore.study import Study
+from truetwin.explore.study import Study, as_recordings
 from truetwin.lab.simulator import Simulator
 from truetwin.lab.skills import Skill
 from truetwin.lab.task import Claim, Sketch, Status, Task
@@ -33,17 +35,19 @@ class Belief:
     values: dict[str, float]
     intervals: dict[str, tuple[float, float]]  # 90%
     stale: bool
-    estimate: Simulator
-    states: tuple[Simulator, ...]
+    estimate: Simulator = field(repr=False)
+    states: tuple[Simulator, ...] = field(repr=False)
+    _parse: Callable[[str], tuple[Claim, bool]] = field(repr=False)
 
-    def probability(self, claim: Claim) -> float:
-        """Return the share of the draws in which a claim holds."""
-        return sum(map(claim.holds, self.states)) / len(self.states)
+    def probability(self, claim: Claim | str) -> float:
+        """Return the share of the draws in which a claim holds, such as "not full(jug)"."""
+        claim, wanted = self._parse(claim) if isinstance(claim, str) else (claim, True)
+        return sum(claim.holds(own) == wanted for own in self.states) / len(self.states)
 
 
 @dataclass(frozen=True)
 class Execution:
-    """How far a plan got. `stopped` says why it went no further, unless it ended or won."""
+    """`done` skills were begun. `stopped` says why no more, unless the plan ended or won."""
 
     done: int
     status: Status
@@ -57,13 +61,9 @@ class Workbench(Study):
     """
 
     def __init__(self, source: Environment | Sequence[Trace], *, seed: int = 0) -> None:
-        self._history = None if isinstance(source, Sequence) else History(source)
-        traces = self._history.traces if self._history else source
-        if not (
-            isinstance(traces, Sequence) and traces and all(isinstance(t, Trace) for t in traces)
-        ):
-            raise WorkbenchError("A workbench needs a world's session, or a list of recordings.")
-        super().__init__(traces, seed)
+        self._history = History(source) if isinstance(source, Environment) else None
+        recordings: Any = self._history.traces if self._history else source
+        super().__init__(as_recordings(recordings), seed)
         self._kept: tuple[object, Present] | None = None
 
     @property
@@ -89,13 +89,15 @@ class Workbench(Study):
         with self._simulating():
             fit, present = self.believed, self._present()
             states = tuple(map(present.branch, _numbered(draws)))
-            return Belief(fit.values, fit.intervals(), self.stale, present.branch(None), states)
+            estimate, parse = present.branch(None), partial(self._parse, task=self.task)
+            return Belief(fit.values, fit.intervals(), self.stale, estimate, states, parse)
 
     def rehearse(
         self, plan: Iterable[Skill], draws: int = DRAWS, task: Task | None = None
     ) -> Rehearsal:
         """Simulate a plan from the present, on joint draws of the parameters and the state."""
-        return self._rehearse(_as_plan(plan), _numbered(draws), task)
+        self._checked(skills := _as_plan(plan), task or self.task)
+        return self._rehearse(skills, _numbered(draws), task)
 
     def refine(
         self,
@@ -110,7 +112,9 @@ class Workbench(Study):
         """
         task = task or self.task
         if not task.goal or not (sketches := [sketch] if sketch else task.sketches):
-            raise WorkbenchError("Refining needs a task with a goal, and a sketch.")
+            raise WorkbenchError(
+                "Refining needs a sketch, and a task with a goal: pass task=Task(...)."
+            )
         found = []
         for own in sketches:
             with self._simulating():
@@ -137,8 +141,13 @@ class Workbench(Study):
                 if isinstance(own, Sketch):
                     fillings = rng.random((_FILLINGS, len(own.choices))).tolist()
                     plans += [own.plan(estimate, shares) for shares in fillings]
+                elif isinstance(own, Skill):
+                    raise WorkbenchError("Each candidate is a plan: [[Wait(5)], [Pick('jug')]].")
                 else:
                     plans.append(_as_plan(own))
+                    self._checked(plans[-1], self.task)
+            if not plans:
+                raise WorkbenchError("There is nothing to rank. Pass some plans or sketches.")
             # From one start, the draws disagree only through their parameters.
             present, probes = self._present(one_start=True), []
             for plan in dict.fromkeys(plans):
@@ -151,14 +160,9 @@ class Workbench(Study):
 
         `why` goes in the journal.
         """
-        skills, history, scene = _as_plan(plan), self.history, self.task.scene
+        skills, history = _as_plan(plan), self.history
         self._check_allowed()
-        known = {own.predicate.name: own.predicate for own in self.task.claims.values()}
-        expected = [
-            [parse_claim(t, known | self._learned, scene) for t in s.expect] for s in skills
-        ]
-        for skill in skills:  # A slip of the pen costs no step.
-            skill.check(scene)
+        expected = self._checked(skills, self.task)  # A slip of the pen costs no step.
         self._log("plan", calls=[skill.to_dict() for skill in skills], why=why)
         for done, (skill, claims) in enumerate(zip(skills, expected, strict=True), 1):
             with no_log_file():
@@ -196,6 +200,16 @@ class Workbench(Study):
                 self.history.redo(event)
             self.events.append(event)
             self._replayer.rollouts = event["rollouts"]
+
+    def _parse(self, text: str, task: Task) -> tuple[Claim, bool]:
+        known = {own.predicate.name: own.predicate for own in task.claims.values()}
+        return parse_claim(text, known | self._learned, task.scene)
+
+    def _checked(self, plan: Sequence[Skill], task: Task) -> list[list[tuple[Claim, bool]]]:
+        """Refuse a plan that makes no sense. Return what each skill expects."""
+        for skill in plan:
+            skill.check(task.scene)
+        return [[self._parse(text, task) for text in skill.expect] for skill in plan]
 
     def _check_allowed(self) -> None:
         if not self.task.training and self._model is None:

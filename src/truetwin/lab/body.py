@@ -65,19 +65,26 @@ class Body:
 
     @property
     def velocity(self) -> Floats:
-        """Of its origin, in m/s."""
+        """In m/s: of a free thing's origin, or else of its centre of mass."""
         if place := self._engine.scene.free.get(self.name):
             return np.array(self._engine.data.qvel[place[1] : place[1] + 3])
         model, data = self._engine.model, self._engine.data
         jacobian = np.empty((3, model.nv))
         mujoco.mj_comPos(model, data)
-        mujoco.mj_jacBody(model, data, jacobian, None, self.id)
+        mujoco.mj_jacBodyCom(model, data, jacobian, None, self.id)
         return np.asarray(jacobian @ data.qvel)
 
     @property
     def speed(self) -> float:
-        """Of its origin, in m/s."""
+        """The size of its `velocity`."""
         return math.hypot(*self.velocity)
+
+    def rate(self, joint: str) -> float:
+        """Return the speed of a slide or hinge joint of its own, in m/s or rad/s."""
+        scene, column = self._engine.scene, self._prefix + joint
+        if column not in scene.joints:
+            raise WorkbenchError(f"{self.name} has no slide or hinge joint {joint!r}.")
+        return float(self._engine.data.joint(joint).qvel[0])
 
     @property
     def moved_m(self) -> float:
@@ -113,13 +120,13 @@ class Body:
     def push(self, force_n: Vector, at_m: Vector | None = None) -> None:
         """Apply a force throughout the next step, at a point or else at the centre of mass."""
         data = self._engine.data
-        data.xfrc_applied[self.id, :3] += force_n
+        data.xfrc_applied[self.id, :3] += _vector(force_n, "force")
         if at_m is not None:
             data.xfrc_applied[self.id, 3:] += np.cross(at_m - data.xipos[self.id], force_n)
 
     def twist(self, torque_nm: Vector) -> None:
         """Apply a torque throughout the next step."""
-        self._engine.data.xfrc_applied[self.id, 3:] += torque_nm
+        self._engine.data.xfrc_applied[self.id, 3:] += _vector(torque_nm, "torque")
 
     def weld_to(self, other: "Body", offset_m: Vector | None = None) -> None:
         """Join two things: as they stand, or with this one moved into the other's frame."""
@@ -150,6 +157,12 @@ class Body:
         model.geom_priority[geoms] = np.maximum(model.geom_priority[geoms], 1)
         self._engine.note("friction", self.id, sliding)
 
+    def set_joint_friction(self, threshold: float) -> None:
+        """Give each of its joints a dry friction, in N or N m."""
+        model = self._engine.model
+        model.dof_frictionloss[model.dof_bodyid == self.id] = threshold
+        self._engine.note("joint friction", self.id, threshold)
+
     def set_damping(self, coefficient: float) -> None:
         """Resist a free thing's speed, in N s/m, or else the speed of each of its joints."""
         model = self._engine.model
@@ -160,3 +173,9 @@ class Body:
     def _lacks(self, feature: str) -> WorkbenchError:
         known = ", ".join(self._engine.scene.things[self.name].features) or "none"
         return WorkbenchError(f"{self.name} has no feature {feature!r}. Its features: {known}.")
+
+
+def _vector(value: Vector, what: str) -> Vector:
+    if not hasattr(value, "__len__") or len(value) != 3:
+        raise WorkbenchError(f"A {what} is three numbers, for x, y and z, not {value!r}.")
+    return value

@@ -11,6 +11,8 @@ from truetwin.arrays import Floats
 from truetwin.errors import WorkbenchError
 from truetwin.lab.scene import Scene
 
+DIVERGES = "Look for a force that is NaN or huge, or shorten the MJCF's timestep."
+
 _STATE = int(mujoco.mjtState.mjSTATE_INTEGRATION)
 _DIVERGED = int(mujoco.mjtWarning.mjWARN_BADQACC)
 _REMEMBERED_BYTES = 128 * 2**20

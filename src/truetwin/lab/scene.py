@@ -119,10 +119,8 @@ class Scene:
     def state(self, values: Mapping[str, float], base: Floats | None = None) -> Floats:
         """Return the scene's usual state, or `base`, with these columns changed."""
         state = (self._usual if base is None else base).copy()
-        if unknown := set(values) - set(self.columns):
-            raise WorkbenchError(f"The scene has no column {min(unknown)!r}.")
         row = self.observe(state[None])[0]
-        row[[self.columns.index(column) for column in values]] = list(values.values())
+        row[list(map(self.index, values))] = list(values.values())
         state[self._direct] = row[: len(self._direct)]
         if len(self._quaternions):
             angles = row[len(self._direct) :].reshape(-1, 3)
@@ -143,6 +141,18 @@ class Scene:
         """Subtract observations, taking angles the short way round."""
         gap = these - those
         return np.asarray(np.where(self.is_angle, (gap + math.pi) % math.tau - math.pi, gap))
+
+    def index(self, column: str) -> int:
+        """Return a column's place."""
+        if column not in self.columns:
+            raise WorkbenchError(
+                f"The scene has no column {column!r}. It has: {', '.join(self.columns)}."
+            )
+        return self.columns.index(column)
+
+    def unit(self, column: str) -> str:
+        """Return a column's unit, unless it is a feature."""
+        return "rad" if self.is_angle[self.index(column)] else "" if column in self.slots else "m"
 
     def columns_of(self, thing: str) -> list[int]:
         """Return the places of one thing's columns."""
@@ -180,6 +190,7 @@ class Scene:
             if owner and joint.name and kind in group:
                 direct[f"{owner}.{joint.name}"] = joint.qposadr[0]
                 groups[f"{owner}.{joint.name}"] = group[kind]
+        self.joints = tuple(direct)[len(POSITION) * len(self.free) :]
         direct |= {column: model.nq + slot for column, slot in self.slots.items()}
         oriented = [name for name in self.free if self.things[name].oriented]
         angles = {f"{name}.{angle}": "angle" for name in oriented for angle in ANGLES}
@@ -195,11 +206,12 @@ class Scene:
 
         keys = [(c, c.rpartition(".")[2], groups.get(c, "")) for c in self.columns]
         for key, value in noise.items():
-            if not (0 <= value < math.inf and any(key in own for own in [*keys, _USUAL_NOISE])):
+            if not any(key in own for own in [*keys, _USUAL_NOISE]):
                 raise WorkbenchError(
-                    f"noise[{key!r}] must be a number from 0 up, for position, angle, a feature"
-                    " or a column."
+                    f"noise has {key!r}, which is not position, angle, a feature or a column."
                 )
+            if not 0 <= value < math.inf:
+                raise WorkbenchError(f"noise[{key!r}] must be a number from 0 up, not {value}.")
         self.noise = np.array([next((noise[k] for k in own if k in noise), 0.0) for own in keys])
         self.noise[[column in (*panda.READINGS, *self.inputs) for column in self.columns]] = 0
 

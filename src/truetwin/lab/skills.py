@@ -3,7 +3,7 @@
 import cmath
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, asdict, dataclass, fields
+from dataclasses import KW_ONLY, MISSING, asdict, dataclass, fields
 from numbers import Real
 from typing import Any
 
@@ -44,18 +44,23 @@ class Skill:
             value = getattr(self, own.name)
             if own.type is str:  # A thing may be given itself, in place of its name.
                 object.__setattr__(self, own.name, str(value))
-            elif not (isinstance(value, Real) and math.isfinite(value)):
+            elif not (isinstance(value, Real) and math.isfinite(value)) or (
+                own.type is int and value % 1
+            ):
+                kind = "whole" if own.type is int else "finite"
                 raise WorkbenchError(
-                    f"{own.name} of {type(self).__name__} must be a finite number, not {value!r}."
+                    f"{own.name} of {type(self).__name__} must be a {kind} number, not {value!r}."
                 )
             else:
-                object.__setattr__(
-                    self, own.name, round(value) if own.type is int else float(value)
-                )
+                number = float(value)
+                object.__setattr__(self, own.name, int(number) if own.type is int else number)
 
     def __str__(self) -> str:
-        values = (getattr(self, own.name) for own in fields(self)[1:])
-        shown = (f"{own:.3f}" if isinstance(own, float) else str(own) for own in values)
+        shown = []
+        for own in fields(self)[1:]:
+            if (value := getattr(self, own.name)) != own.default:
+                text = f"{value:.3f}" if isinstance(value, float) else str(value)
+                shown.append(text if own.default is MISSING else f"{own.name}={text}")
         return f"{type(self).__name__}({', '.join(shown)})"
 
     def to_dict(self) -> dict[str, Any]:
@@ -108,6 +113,13 @@ class Set(Skill):
 
     command: str
     value: float
+
+    def check(self, scene: Scene) -> None:
+        super().check(scene)
+        if self.command in scene.actuators:
+            actuator = scene.model.actuator(scene.actuators.index(self.command))
+            if actuator.ctrllimited[0]:
+                self._check("value", *actuator.ctrlrange.tolist())
 
     def actions(self, sim: Simulator) -> Actions:
         self.check(sim.scene)

@@ -64,16 +64,26 @@ class Claim:
 
 @dataclass(frozen=True)
 class Between:
-    """An open number. With whole numbers as its bounds, it is a whole number."""
+    """An open number."""
 
     low: float
     high: float
 
     def at(self, share: float) -> float:
         """Return the value that lies a share of the way from `low` to `high`."""
-        if isinstance(self.low, int) and isinstance(self.high, int):
-            return min(self.low + int(share * (self.high - self.low + 1)), self.high)
         return self.low + share * (self.high - self.low)
+
+
+@dataclass(frozen=True)
+class Count:
+    """An open whole number, from `low` up to and including `high`."""
+
+    low: int
+    high: int
+
+    def at(self, share: float) -> int:
+        """Return the number that lies a share of the way from `low` to `high`."""
+        return min(self.low + int(share * (self.high - self.low + 1)), self.high)
 
 
 @dataclass(frozen=True)
@@ -87,13 +97,19 @@ class OneOf:
         return self.options[min(int(share * len(self.options)), len(self.options) - 1)]
 
 
+Choice = Between | Count | OneOf
+
+
 class Sketch:
     """An order of skills with open choices. `build(sim, **choices)` returns the plan.
 
     `sim` is the agent's own estimate of the present, from which it can read where things are.
     """
 
-    def __init__(self, build: Callable[..., Sequence[Skill]], **choices: Between | OneOf) -> None:
+    def __init__(self, build: Callable[..., Sequence[Skill]], **choices: Choice) -> None:
+        for name, own in choices.items():
+            if not isinstance(own, Choice):
+                raise WorkbenchError(f"{name} must be a Between, a Count or a OneOf, not {own!r}.")
         self.build, self.choices, self.name = build, choices, getattr(build, "__name__", "sketch")
 
     def plan(self, sim: Simulator, shares: Sequence[float]) -> tuple[Skill, ...]:
@@ -114,6 +130,13 @@ class Task:
     hold_steps: int = 1
     sketches: Sequence[Sketch] = ()
     training: bool = True  # Only training tasks can be reset.
+
+    def __post_init__(self) -> None:
+        for part in (self.goal, self.rules):
+            if not (isinstance(part, Sequence) and all(isinstance(own, Claim) for own in part)):
+                raise WorkbenchError(
+                    'A goal or rules are a list of predicates called with names: [full("jug")].'
+                )
 
     @property
     def claims(self) -> Mapping[str, Claim]:

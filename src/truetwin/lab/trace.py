@@ -34,7 +34,7 @@ class Trace:
         return np.array(self.observations)
 
     def __getitem__(self, column: str) -> Floats:
-        return self.observed[:, self.scene.columns.index(column)]
+        return self.observed[:, self.scene.index(column)]
 
     def skill_at(self, step: int) -> str:
         """Name the skill that led to an observation, if any did."""
@@ -72,13 +72,12 @@ def read_trace(path: str | os.PathLike[str], scene: Scene) -> Trace:
         raise LogError(f"{path} has no column {missing[0]!r}, which a replay needs.")
     rows = len(cells.line_numbers)
     values = {name: _numbers(cells, k) for k, name in enumerate(names) if name}
-    if rows < 2 or not set(values) & set(scene.columns) - set(scene.inputs):
-        raise LogError(f"{path} needs at least two rows, and one observed column.")
+    if not set(values) & set(scene.columns) - set(scene.inputs):
+        raise LogError(f"{path} has none of the scene's columns: {', '.join(scene.columns)}.")
+    if rows < 2:
+        raise LogError(f"{path} needs at least two rows.")
     if _TIME in values:
-        late = np.abs((values[_TIME] - values[_TIME][0]) / scene.period_s - np.arange(rows))
-        if len(off := np.flatnonzero(~(late < _JITTER))):
-            problem = f"is not in seconds, with one row every {scene.period_s:g} s"
-            raise cells.error(int(off[0]), names.index(_TIME), problem)
+        _check_times(cells, names.index(_TIME), values[_TIME], scene.period_s)
     actions = np.empty((rows - 1, len(scene.commands)))
     for k, name in enumerate(scene.commands):
         first = name in scene.inputs  # An input is seen at the end of the step that sets it.
@@ -87,6 +86,19 @@ def read_trace(path: str | os.PathLike[str], scene: Scene) -> Trace:
             raise cells.error(int(gaps[0]) + first, names.index(name), "is missing")
     observed = np.column_stack([values.get(c, np.full(rows, np.nan)) for c in scene.columns])
     return Trace(Path(path).stem, scene, list(observed), actions.tolist())
+
+
+def _check_times(cells: Cells, column: int, times: Floats, period_s: float) -> None:
+    late = np.abs((times - times[0]) / period_s - np.arange(len(times)))
+    if not len(off := np.flatnonzero(~(late < _JITTER))):
+        return
+    usual = float(np.median(np.diff(times)))
+    if abs(usual / period_s - 1) > 1e-3 and usual > 0:
+        raise LogError(
+            f"{cells.path} has a row every {usual:g}, and the scene a step every {period_s:g} s."
+            " Give the times in seconds, and the same period_s to the Scene."
+        )
+    raise cells.error(int(off[0]), column, f"is not {period_s:g} s after the row before it")
 
 
 def _numbers(cells: Cells, column: int) -> Floats:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from truetwin.arrays import Floats
 from truetwin.lab.simulator import Simulator
@@ -28,6 +28,7 @@ class World:
     budget: int = 10_000
 
 
+@runtime_checkable
 class Environment(Protocol):
     """All that an agent can reach of a world."""
 

@@ -49,7 +49,11 @@ def task_rows(summary: Summary) -> list[list[str]]:
 def unknown_rows(summary: Summary) -> list[list[str]]:
     """Return a table of what is believed at the end."""
     return [["unknown", "value", "90% interval"]] + [
-        [name, f"{own['value']:.4g}", f"{own['low']:.4g} to {own['high']:.4g}"]
+        [
+            f"{name}, {own['unit']}" if own["unit"] else name,
+            f"{own['value']:.4g}" if own["determined"] else "not determined",
+            f"{own['low']:.4g} to {own['high']:.4g}",
+        ]
         for name, own in summary["unknowns"].items()
     ]
 
@@ -78,6 +82,7 @@ def render_run(
         goal=bench.task.description,
         tables=[task_rows(summary), unknown_rows(summary)],
         curves=curves,
+        unfitted=_unfitted(bench),
         residuals=residuals[:_MOST_RESIDUALS],
         more_residuals=len(residuals[_MOST_RESIDUALS:]),
         beliefs=_beliefs(bench, constants),
@@ -92,7 +97,8 @@ def _curves(trace: Trace, predicted: Floats, plain: Floats) -> list[dict[str, An
     """Return the columns that change most, or that either model predicts worst."""
     scene, comparison = trace.scene, Comparison(trace, None)
     observed = comparison.observed
-    guesses = predicted, plain, predicted[:1]  # The last is that nothing changes.
+    # The last guess is that nothing changes. A switch that flips as both models say is no news.
+    guesses = predicted, plain, np.where(scene.noise > 0, predicted[:1], predicted)
     worst = np.max([(comparison.errors(own) ** 2).mean(axis=0) for own in guesses], axis=0)
     # An exact flag has no noise to be measured in, and would crowd out all else.
     order = np.argsort(-np.where(scene.noise > 0, worst, np.minimum(worst, 2 * _NOTABLE)))
@@ -100,7 +106,7 @@ def _curves(trace: Trace, predicted: Floats, plain: Floats) -> list[dict[str, An
     chosen = [k for k in scored if worst[k] > _NOTABLE] or scored[:1]
     return [
         {
-            "name": scene.columns[k],
+            "name": ", ".join(filter(None, (scene.columns[k], scene.unit(scene.columns[k])))),
             "observed": packed(observed[:, k]),
             # An angle is drawn on the same turn as its observation.
             "predicted": packed((observed + scene.difference(predicted, observed))[:, k]),
@@ -108,6 +114,13 @@ def _curves(trace: Trace, predicted: Floats, plain: Floats) -> list[dict[str, An
         }
         for k in sorted(chosen)
     ]
+
+
+def _unfitted(bench: Workbench) -> list[str]:
+    """Name the recordings that went on after the last fit."""
+    ends = np.cumsum([len(own.observations) for own in bench.recordings if own.actions])
+    acted, fit = [own.name for own in bench.recordings if own.actions], bench.believed
+    return [name for name, end in zip(acted, ends, strict=True) if fit.names and end > fit.frames]
 
 
 def _beliefs(bench: Workbench, constants: Mapping[str, float]) -> list[dict[str, Any]]:

@@ -43,7 +43,7 @@ class SolveResult:
     budget: int
     rollouts: int
     tasks: tuple[TaskResult, ...]
-    unknowns: dict[str, dict[str, float]]
+    unknowns: dict[str, dict[str, Any]]
     report: Path | None
 
     def to_dict(self) -> dict[str, Any]:
@@ -155,9 +155,17 @@ def _tasks(bench: Workbench, world: World) -> tuple[TaskResult, ...]:
     return tuple(results)
 
 
-def _unknowns(bench: Workbench) -> dict[str, dict[str, float]]:
+def _unknowns(bench: Workbench) -> dict[str, dict[str, Any]]:
     fit = bench.believed
     return {
-        name: {"value": fit.values[name], "low": low, "high": high}
-        for name, (low, high) in fit.intervals().items()
+        name: {
+            "value": fit.values[name],
+            "low": low,
+            "high": high,
+            "unit": declared.unit,
+            "determined": name not in fit.undetermined,
+        }
+        for (name, (low, high)), declared in zip(
+            fit.intervals().items(), fit.belief.parameters, strict=True
+        )
     }

@@ -9,7 +9,7 @@ from truetwin.lab.body import Body
 from truetwin.lab.scene import Scene, Thing
 from truetwin.lab.simulator import Simulator, unknown
 from truetwin.lab.skills import Push, Skill, Wait
-from truetwin.lab.task import Between, OneOf, Sketch, Task, predicate
+from truetwin.lab.task import Count, OneOf, Sketch, Task, predicate
 from truetwin.lab.world import Stage, World
 from truetwin.worlds.tabletops import parts
 
@@ -144,7 +144,7 @@ def _stage(
         " A balloon that reaches the ceiling bursts, which loses the task.",
         [intact(name) for name in things if name.startswith("balloon")],
         hold_steps=25,
-        sketches=[Sketch(release, clips=OneOf(orders), pause=Between(0, 60))],
+        sketches=[Sketch(release, clips=OneOf(orders), pause=Count(0, 60))],
         training=training,
     )
     return Stage(task, start)

@@ -6,7 +6,7 @@ from truetwin.lab.body import Body
 from truetwin.lab.scene import Grip, Scene, Thing
 from truetwin.lab.simulator import Simulator, unknown
 from truetwin.lab.skills import Pick, Place, Push, Skill, Wait
-from truetwin.lab.task import Between, Sketch, Task, predicate
+from truetwin.lab.task import Count, Sketch, Task, predicate
 from truetwin.lab.world import Stage, World
 from truetwin.worlds.tabletops import parts
 
@@ -119,7 +119,7 @@ def _stage(count: int, rng: np.random.Generator) -> Stage:
         [*map(full, jugs), *map(boiled, jugs), off("burner")],
         f"Fill every jug to {_FULL} or more, and boil it. Spill nothing, and leave the burner off.",
         [dry("faucet")],
-        sketches=[Sketch(brew, at_faucet=Between(0, 200), at_burner=Between(0, 200))],
+        sketches=[Sketch(brew, at_faucet=Count(0, 200), at_burner=Count(0, 200))],
         training=count == 1,
     )
     return Stage(task, start)

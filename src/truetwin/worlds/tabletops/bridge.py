@@ -8,7 +8,7 @@ from truetwin.lab.body import Body
 from truetwin.lab.scene import Grip, Scene, Thing
 from truetwin.lab.simulator import Simulator, unknown
 from truetwin.lab.skills import MoveTo, Pick, Place, Skill, Wait
-from truetwin.lab.task import Between, Sketch, Task, predicate
+from truetwin.lab.task import Between, Count, Sketch, Task, predicate
 from truetwin.lab.world import Stage, World
 from truetwin.worlds.tabletops import parts
 
@@ -147,9 +147,9 @@ def _stage(count: int, rng: np.random.Generator) -> Stage:
         span,
         beyond_m=Between(0.016, 0.04),
         height_m=Between(0.005, 0.06),
-        linger=Between(0, 24),
+        linger=Count(0, 24),
         gap_m=Between(0.001, 0.008),
-        rest=Between(0, 120),
+        rest=Count(0, 120),
     )
     task = Task(
         f"span of {count}",

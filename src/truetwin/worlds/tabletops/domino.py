@@ -9,7 +9,7 @@ from truetwin.lab.body import Body
 from truetwin.lab.scene import Grip, Scene, Thing
 from truetwin.lab.simulator import Simulator, unknown
 from truetwin.lab.skills import Pick, Place, Push, Skill, Wait
-from truetwin.lab.task import Between, Sketch, Task, predicate
+from truetwin.lab.task import Between, Count, Sketch, Task, predicate
 from truetwin.lab.world import Stage, World
 from truetwin.worlds.tabletops import parts
 
@@ -88,7 +88,7 @@ def make(rng: np.random.Generator) -> World:
     )
     sketch = Sketch(
         chain,
-        count=Between(1, 4),
+        count=Count(1, 4),
         bulge=Between(0.1, 0.6),
         first=Between(0.7, 1.4),
         last=Between(0.7, 1.4),

@@ -8,7 +8,7 @@ from truetwin.lab.body import Body
 from truetwin.lab.scene import Scene, Thing
 from truetwin.lab.simulator import Simulator, unknown
 from truetwin.lab.skills import Push, Skill, Wait
-from truetwin.lab.task import Between, Sketch, Task, predicate
+from truetwin.lab.task import Count, Sketch, Task, predicate
 from truetwin.lab.world import Stage, World
 from truetwin.worlds.tabletops import parts
 
@@ -118,7 +118,7 @@ def _stage(training: bool, rng: np.random.Generator) -> Stage:
         things |= {f"{name}_fan": Thing("fan", {"on": 0})}
         things |= parts.switch(f"{name}_switch", f"{name}_fan")
     noise = {"position": 0.005, "angle": 0.02}
-    burst, pause = Between(-4, 50), Between(0, 90)  # A burst of under 0 steps is left out.
+    burst, pause = Count(-4, 50), Count(0, 90)  # A burst of under 0 steps is left out.
     task = Task(
         "tray" if training else "open route",
         Scene(
