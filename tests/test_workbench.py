@@ -119,6 +119,19 @@ def test_intervals_hold_a_rate_and_a_threshold_about_as_often_as_they_claim(mode
     assert np.median(widths) < 1.25
 
 
+def test_two_thresholds_of_which_only_the_sum_shows_stay_uncertain_together(model):
+    text = MODEL.replace("    delay =", "    more = unknown(1, 40)\n    delay =")
+    text = text.replace("unknown(0.002, 0.2)", "0.05")
+    model.write_text(text.replace(">= self.delay", ">= self.delay + self.more"))
+    bench = opened(model, truth={"delay": 3.0, "more": 11.5})
+    bench.execute([Wait(10), *pour(None, 30)])
+    bench.load(model)
+    bounds = bench.fit().intervals()
+    assert bounds["delay"][0] < 3.5 < 10 < bounds["delay"][1]
+    sums = [own.delay + own.more for own in bench.belief(50).states]
+    assert np.median(np.abs(np.array(sums) - 14.5)) < 1
+
+
 def test_editing_the_model_makes_the_fit_stale_and_undoing_the_edit_brings_it_back(fitted, model):
     values = fitted.belief().values
     model.write_text(MODEL.replace("+= self.rate", "+= 2 * self.rate"))

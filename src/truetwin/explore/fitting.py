@@ -1,5 +1,6 @@
 """Fit a residual model's unknowns to recordings, with the optimiser and beliefs of `inference`."""
 
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import lru_cache
@@ -25,7 +26,7 @@ _STARTS_A_PARAMETER, _DESCENTS, _ROUNDS, _ITERATIONS = 8, 4, 4, 12
 _NUDGE, _PROBES, _STRAIGHT = 1e-3, (0.004, 0.015, 0.05, 0.15, 0.4), 0.25
 _LEAPS = (-0.8, -0.4, -0.15, 0.15, 0.4, 0.8)
 _START_DRAWS = 16
-_VAGUE = 0.85
+_VAGUE, _ALIKE = 0.85, 0.5
 _MISFIT_SHAPES = 10  # An error that lasts has about so many degrees of freedom.
 
 
@@ -190,10 +191,29 @@ class _Problem:
         covariance, scans = np.zeros((len(point), len(point))), {}
         if smooth.any():
             covariance[np.ix_(smooth, smooth)] = self._covariance(point, smooth, temperature)
-        for axis in map(int, np.flatnonzero(~smooth)):
-            scans[axis] = Scanner(self.whole, point, smooth, temperature).scan(axis)[0]
-            covariance[axis, axis] = scans[axis].sd ** 2
+        if not smooth.all():
+            scanner = Scanner(self.whole, point, smooth, temperature)
+            scans = {int(k): scanner.scan(int(k))[0] for k in np.flatnonzero(~smooth)}
+            for axis, follower in self._rivals(point, scans):
+                scans[axis] = scanner.scan(axis, follower)[0]
+        for axis, scan in scans.items():
+            covariance[axis, axis] = scan.sd**2
         return ScannedBelief(self._parameters, self.space.values(point), covariance, scans=scans)
+
+    def _rivals(self, point: Floats, scans: Mapping[int, Scan]) -> list[tuple[int, int]]:
+        """Pair the thresholds that change the same observations, such as a reach and a wait."""
+        here, changes, pairs = self._errors_at(point), {}, list[tuple[int, int]]()
+        for axis, scan in scans.items():
+            low, high = scan.quantile(np.array([0.01, 0.99]))
+            beyond = np.tile(point, (2, 1))
+            beyond[:, axis] = low - (high - low) / 2, high + (high - low) / 2
+            sides = [np.abs(self._errors_at(own) - here) for own in self.space.clip(beyond)]
+            changes[axis] = [own / size for own in sides if (size := np.linalg.norm(own)) > 1]
+        for pair in itertools.combinations(scans, 2):
+            alike = any(a @ b > _ALIKE for a in changes[pair[0]] for b in changes[pair[1]])
+            if alike and not set(pair) & {axis for own in pairs for axis in own}:
+                pairs.append(pair)
+        return pairs
 
     def _covariance(self, point: Floats, smooth: Bools, temperature: float) -> Floats:
         part, at = self._objective(point, smooth), point[smooth]

@@ -15,7 +15,7 @@ from truetwin.inference.belief import Belief
 from truetwin.inference.loss import block_losses, influence
 from truetwin.inference.objective import Objective
 
-_FIRST_POINTS, _MOST_POINTS, _FINE = 7, 26, 8
+_FIRST_POINTS, _MOST_POINTS, _MOST_NESTED_POINTS, _FINE = 7, 26, 14, 8
 _SETTLED = 0.02  # of the posterior's mass, which the coarsest interval may leave in doubt
 _PROBE, _LONGEST_SHIFT = 0.01, 0.7  # in coordinates
 _INTERVAL_DRAWS = 4000
@@ -66,34 +66,45 @@ class Scanner:
             precision += self._pulls[-1] @ slope
         self._inverse = np.linalg.inv(precision)
 
-    def scan(self, axis: int) -> tuple[Scan, Floats]:
-        """Return the posterior along one axis, and a central point of it."""
+    def scan(self, axis: int, follower: int | None = None) -> tuple[Scan, Floats]:
+        """Return the posterior along one axis, and a central point of it.
+
+        A `follower` is another axis without a slope. It is scanned anew at each coordinate.
+        """
+        return self._scan(self._point, axis, follower)[:2]
+
+    def _scan(self, base: Floats, axis: int, follower: int | None) -> tuple[Scan, Floats, float]:
+        """Return also the loss with this axis summed out."""
         space, tried = self._objective.space, dict[float, tuple[float, Floats]]()
 
         def loss_at(coordinate: float) -> float:
             if coordinate not in tried:
-                tried[coordinate] = self._followed(axis, coordinate)
+                point = np.where(np.arange(len(base)) == axis, coordinate, base)
+                if follower is None:
+                    tried[coordinate] = self._followed(point)
+                else:
+                    _, central, loss = self._scan(point, follower, None)
+                    tried[coordinate] = loss, central - point
             return tried[coordinate][0]
 
         first = np.linspace(space.low[axis], space.high[axis], _FIRST_POINTS)
-        grid, loss = _bisected(loss_at, np.unique([*first, self._point[axis]]))
+        most = _MOST_POINTS if follower is None else _MOST_NESTED_POINTS
+        grid, loss = _bisected(loss_at, np.unique([*first, base[axis]]), most)
         fine = np.interp(np.arange((len(grid) - 1) * _FINE + 1) / _FINE, np.arange(len(grid)), grid)
         density = np.interp(fine, grid, np.exp(loss.min() - loss))
         density *= np.exp(-0.5 * (fine / space.prior_sd[axis]) ** 2)
         mass = np.cumsum(np.append(0, np.diff(fine) * (density[1:] + density[:-1] + 1e-12)))
-        below = mass / mass[-1]
-        scan = Scan(grid, below[::_FINE], np.array([tried[own][1] for own in grid]))
+        scan = Scan(grid, mass[::_FINE] / mass[-1], np.array([tried[own][1] for own in grid]))
         # The median may lie between two points that were tried, where nothing is known to fit.
         median = float(scan.quantile(0.5))
-        central = median if loss_at(median) < loss.min() + 1 else float(grid[loss.argmin()])
-        point = self._point + tried[central][1]
-        point[axis] = central
-        return scan, space.clip(point)
+        central_at = median if loss_at(median) < loss.min() + 1 else float(grid[loss.argmin()])
+        point = base + tried[central_at][1]
+        point[axis] = central_at
+        return scan, space.clip(point), float(loss.min() - np.log(mass[-1]))
 
-    def _followed(self, axis: int, coordinate: float) -> tuple[float, Floats]:
-        """Return the loss at one coordinate, and the shift of the others that gives it."""
-        objective, point = self._objective, self._point.copy()
-        point[axis] = coordinate
+    def _followed(self, point: Floats) -> tuple[float, Floats]:
+        """Return the loss near a point, and the shift of the smooth parameters that gives it."""
+        objective = self._objective
         predict = objective.model(objective.space.values(point[None]))
         parts = [(group, predict(group.inputs)) for group in objective.groups]
         gradient = self._prior * point
@@ -111,10 +122,10 @@ class Scanner:
         return loss / self._temperature + 0.5 * self._prior @ (point + shift) ** 2, shift
 
 
-def _bisected(loss_at: Callable[[float], float], grid: Floats) -> tuple[Floats, Floats]:
+def _bisected(loss_at: Callable[[float], float], grid: Floats, most: int) -> tuple[Floats, Floats]:
     """Halve the interval that leaves most mass in doubt, again and again."""
     loss = np.array(list(map(loss_at, grid)))
-    while len(grid) < _MOST_POINTS:
+    while len(grid) < most:
         density, widths = np.exp(loss.min() - loss), np.diff(grid)
         doubt = widths * np.abs(np.diff(density))
         if doubt.max() <= _SETTLED * widths @ (density[1:] + density[:-1]):
@@ -139,8 +150,9 @@ class ScannedBelief(Belief):
 
     def _values(self, offsets: Floats) -> Floats:
         moved, centre = offsets.copy(), self.space.coordinates(self.best)
+        moved[..., list(self.scans)] = 0
         for axis, scan in self.scans.items():
             coordinate = scan.quantile(ndtr(offsets[..., axis] / max(self.sd[axis], 1e-12)))
             moved += scan.shift(coordinate) - scan.shift(centre[axis])
-            moved[..., axis] = coordinate - centre[axis]
+            moved[..., axis] += coordinate - centre[axis]
         return super()._values(moved)
