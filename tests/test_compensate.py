@@ -79,8 +79,9 @@ def test_what_cannot_be_followed_is_named_and_the_commands_stay_within_limits(tw
     path[:, 0] = 2.2 * np.sin(TIME_S / 3)
     path[90:, 4] += 1.5
     result = truetwin.compensate(twin, write_path(tmp_path, np.degrees(path)))
+    # The path starts at full speed, which may or may not be a shortfall of one frame.
     jump, beyond = (
-        next(s for s in result.cannot_follow if s.joint == j)
+        max((s for s in result.cannot_follow if s.joint == j), key=lambda s: s.to_s - s.from_s)
         for j in ("wrist_roll", "shoulder_pan")
     )
     assert (jump.cause, beyond.cause) == ("dynamics", "range")
