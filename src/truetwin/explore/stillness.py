@@ -80,7 +80,7 @@ def start_state(scene: Scene, estimate: Estimate, rng: np.random.Generator | Non
         sim.step(sim.action)
         sim.put(sim.state(), still=list(scene.free))
     for name, (address, _) in scene.free.items():
-        k, rested_m = scene.columns.index(f"{name}.{POSITION[2]}"), sim[name]["z"]
+        k, rested_m = scene.index(f"{name}.{POSITION[2]}"), sim[name]["z"]
         # What falls further than noise explains is held up by something, and is left there.
         if abs(rested_m - estimate.mean[k]) <= (PLAUSIBLE + 1) * estimate.sd[k]:
             state[address + 2] = rested_m

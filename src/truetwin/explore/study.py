@@ -92,10 +92,9 @@ class Study:
             ]
         if diverged := [own for own in found if own.rms == np.inf]:
             raise WorkbenchError(f"No values were found that work. {diverged[0]}. {DIVERGES}")
-        fit = replace(fit, warnings=tuple(_warnings(fit, found)))
-        self._fit = replace(fit, digest=self._model.digest if self._model else "")
+        self._fit = replace(fit, digest=self._digest, warnings=tuple(_warnings(fit, found)))
         self._log("fit", **self._fit.to_dict())
-        for warning in () if quiet else fit.warnings:
+        for warning in () if quiet else self._fit.warnings:
             _LOGGER.warning(warning)
         return self._fit
 
@@ -136,11 +135,15 @@ class Study:
         return model.physics if (model := self.model) else Simulator
 
     @property
+    def _digest(self) -> str:
+        return self._model.digest if self._model else ""
+
+    @property
     def _learned(self) -> dict[str, Predicate]:
         return {**(self._model.predicates if self._model else {}), **self._predicates}
 
     def _current_fit(self) -> Fit | None:
-        physics, digest = self._physics, self._model.digest if self._model else ""
+        physics, digest = self._physics, self._digest
         if self._fit is None or self._fit.digest != digest:
             # This version may have been fitted earlier, in this run or before it was resumed.
             fits = [own for own in self.events if own["event"] == "fit" and own["digest"] == digest]
@@ -179,7 +182,7 @@ def _warnings(fit: Fit, residuals: Sequence[Residual]) -> Iterator[str]:
             " A mechanism may be missing. Check too the units (m and rad), period_s, the noise,"
             " and that each recording begins at rest."
         )
-    if fit.at_bounds:
-        yield f"At a bound, so the truth may lie beyond it: {', '.join(fit.at_bounds)}."
-    if fit.undetermined:
-        yield f"Not determined by the recordings: {', '.join(fit.undetermined)}."
+    if at_bounds := fit.at_bounds:
+        yield f"At a bound, so the truth may lie beyond it: {', '.join(at_bounds)}."
+    if undetermined := fit.undetermined:
+        yield f"Not determined by the recordings: {', '.join(undetermined)}."

@@ -157,13 +157,14 @@ def _tasks(bench: Workbench, world: World) -> tuple[TaskResult, ...]:
 
 def _unknowns(bench: Workbench) -> dict[str, dict[str, Any]]:
     fit = bench.believed
+    values, undetermined = fit.values, fit.undetermined
     return {
         name: {
-            "value": fit.values[name],
+            "value": values[name],
             "low": low,
             "high": high,
             "unit": declared.unit,
-            "determined": name not in fit.undetermined,
+            "determined": name not in undetermined,
         }
         for (name, (low, high)), declared in zip(
             fit.intervals().items(), fit.belief.parameters, strict=True
