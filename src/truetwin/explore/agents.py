@@ -22,7 +22,7 @@ def follow_sketches(bench: Workbench, progress: Progress) -> str:
         progress(bench.task.name, done / (done + 1 + world.tasks_left))
         if world.steps >= world.budget:
             return "the budget of steps is used up"
-        if rest := _unfinished(bench):
+        if rest := unfinished(bench):
             bench.execute(rest)
         elif world.status == "lost" or _has_tried_enough(bench):
             if not bench.task.training or history.tasks.count(bench.task) >= _EPISODES_A_TASK:
@@ -63,7 +63,7 @@ def _has_tried_enough(bench: Workbench) -> bool:
     return len(reasons) >= _PLANS_AN_EPISODE or reasons.count(_GUESS) >= _GUESSES_AN_EPISODE
 
 
-def _unfinished(bench: Workbench) -> list[Skill]:
+def unfinished(bench: Workbench) -> list[Skill]:
     """Return the rest of a plan that an interruption cut short."""
     calls = []
     for event in bench.events:

@@ -114,9 +114,13 @@ class Fit:
 
 
 def fit_model(
-    physics: type[Simulator], traces: Sequence[Trace], replayer: Replayer, hint: Mapping[str, float]
+    physics: type[Simulator],
+    traces: Sequence[Trace],
+    replayer: Replayer,
+    hint: Mapping[str, float],
+    trusted: bool = False,
 ) -> Fit:
-    """Pool all recordings under the prior. `hint` has values to start from, among others."""
+    """Pool all recordings under the prior. Start from `hint`, and elsewhere unless `trusted`."""
     prior, frames = Fit.prior(physics), sum(len(own.observations) for own in traces)
     if not prior.names:
         return replace(prior, frames=frames)
@@ -124,6 +128,9 @@ def fit_model(
     space, lowest = problem.space, np.inf
     best: Floats = np.zeros(len(space))
     hinted = space.coordinates(np.array([hint.get(k, v) for k, v in prior.values.items()]))
+    if trusted:
+        near = problem.descend(space.clip(hinted), leaps=())
+        return Fit(prior.names, problem.belief_at(near), frames=frames)
     shares = qmc.Halton(len(space), seed=0).random(_STARTS_A_PARAMETER * (len(space) + 1))
     starts = space.clip(np.vstack([hinted, 1.3 * space.prior_sd * ndtri(shares)]))
     for start in starts[np.argsort(problem.whole.costs(starts), kind="stable")[:_DESCENTS]]:
@@ -152,10 +159,10 @@ class _Problem:
             self._groups.append(Group(k, 0 * ones, _OUTLIER * ones, _OUTLIER**2 * ones, edges, k))
         self.whole = self._objective(np.zeros(len(declared)), np.ones(len(declared), bool))
 
-    def descend(self, point: Floats) -> Floats:
+    def descend(self, point: Floats, leaps: Sequence[float] = _LEAPS) -> Floats:
         """Take turns: least squares for the parameters that have a slope, scans for the others."""
         point = point.copy()
-        for _ in range(_ROUNDS):
+        for _ in range(_ROUNDS if leaps else 1):
             smooth = self._is_smooth(point)
             if smooth.any():
                 # The cost is mostly noise, so a gain is judged in nats and not as a share.
@@ -170,8 +177,8 @@ class _Problem:
                 costs = self.whole.costs(np.array([moved, alone, point]))
                 point = (moved, alone, point)[int(np.argmax(costs < costs.min() + 1))]
             # A rough cost has dips, from which only a leap gets out.
-            leaps = np.multiply.outer(_LEAPS, np.eye(len(point))[smooth]).reshape(-1, len(point))
-            points = np.vstack([point, self.space.clip(point + leaps)])
+            moves = np.multiply.outer(leaps, np.eye(len(point))[smooth]).reshape(-1, len(point))
+            points = np.vstack([point, self.space.clip(point + moves)])
             point = points[(costs := self.whole.costs(points)).argmin()]
             if costs.min() > before - 1:
                 break

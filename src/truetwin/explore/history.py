@@ -20,6 +20,7 @@ class History:
         self.traces: list[Trace] = []
         self.tasks: list[Task] = []  # of each trace
         self.verdicts: list[str] = []  # likewise
+        self.reasons: list[str] = []  # why each was lost, if it was
         self._begin()
 
     def invoke(self, skill: Skill) -> Event:
@@ -74,7 +75,7 @@ class History:
 
     def _after(self, event: Event) -> Event:
         environment = self.environment
-        self.verdicts[-1] = environment.status
+        self.verdicts[-1], self.reasons[-1] = environment.status, environment.reason
         facts = {"task": environment.task.name, "steps": environment.steps}
         event = {**event, **facts, "status": environment.status, "reason": environment.reason}
         if environment.status == "won" and environment.tasks_left:
@@ -88,3 +89,4 @@ class History:
         self.traces.append(Trace(name, task.scene, [self.environment.observe()]))
         self.tasks.append(task)
         self.verdicts.append("running")
+        self.reasons.append("")

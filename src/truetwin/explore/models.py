@@ -43,14 +43,16 @@ class Model:
         return self.file is not None and _text(self.file) != self.text
 
 
-def load_model(source: Source) -> Model:
+def load_model(source: Source | Model) -> Model:
     """Take a subclass of `Simulator`, or a file that defines one."""
+    if isinstance(source, Model):
+        return source
     if isinstance(source, type) and issubclass(source, Simulator):
         return Model(_spelled_right(source), _described(source))
     if not isinstance(source, str | os.PathLike):
         raise WorkbenchError(f"A model is a subclass of Simulator, or a file, not {source!r}.")
     file = Path(source)
-    text, members = _run(file)
+    text, members = run_file(file)
     classes = [
         own
         for own in members.values()
@@ -66,7 +68,7 @@ def load_model(source: Source) -> Model:
 
 def load_predicates(path: str | os.PathLike[str]) -> dict[str, Predicate]:
     """Run a file, and return the predicates that it defines."""
-    if not (found := _predicates(_run(Path(path))[1])):
+    if not (found := _predicates(run_file(Path(path))[1])):
         raise WorkbenchError(f"{path} defines no function with @predicate(...).")
     return found
 
@@ -102,7 +104,8 @@ def _text(file: Path) -> str:
     return decode(storage.read_bytes(file, storage.MIB, WorkbenchError)).replace("\r\n", "\n")
 
 
-def _run(file: Path) -> tuple[str, dict[str, Any]]:
+def run_file(file: Path) -> tuple[str, dict[str, Any]]:
+    """Run a Python file. Return its text, and what it defines."""
     text = _text(file)
     if "\0" in text:
         raise WorkbenchError(f"{file} is not Python: it has NUL bytes in it.")

@@ -39,9 +39,16 @@ class Refiner:
         self._results: dict[tuple[Plan, int | None], tuple[int, float]] = {}  # harm and cost
         self._taught: list[int | None] = [None]
 
-    def best(self, draws: Sequence[int], budget: int) -> Plan:
-        """Search with about `budget` rollouts, and return the plan that does best on the draws."""
-        for shares in self._rng.random((_FIRST_TRIES, len(self._sketch.choices))):
+    def shares(self, plan: Plan) -> Floats:
+        """Return the numbers that filled the sketch for a plan that was tried."""
+        return self._shares[plan]
+
+    def best(self, draws: Sequence[int], budget: int, hints: Sequence[Floats] = ()) -> Plan:
+        """Search with about `budget` rollouts, and return the plan that does best on the draws.
+
+        `hints` are shares to try first.
+        """
+        for shares in (*hints, *self._rng.random((_FIRST_TRIES, len(self._sketch.choices)))):
             self._add(shares)
         champions: list[Plan] = []
         for _ in range(_ROUNDS):

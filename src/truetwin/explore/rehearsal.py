@@ -29,6 +29,7 @@ class Outcome:
     reached: tuple[frozenset[str], ...]  # the parts of the goal that hold after each skill
     predicted: Floats  # (steps + 1, columns)
     final: Simulator
+    ends: tuple[int, ...]  # the step at which each skill that was finished ended
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,7 @@ class Rehearsal:
 def play(sim: Simulator, plan: Sequence[Skill], task: Task) -> Outcome:
     """Run a plan to its end, even past a win, which shows how much room there was."""
     judge, states, reached, failure = Judge(task), [sim.state()], [], ""
-    steps = 0
+    steps, ends = 0, []
     for skill in plan:
         try:
             for action in skill.actions(sim):
@@ -113,6 +114,7 @@ def play(sim: Simulator, plan: Sequence[Skill], task: Task) -> Outcome:
         if failure or judge.status == "lost":
             break
         reached.append(frozenset(str(claim) for claim in task.goal if claim.holds(sim)))
+        ends.append(len(states) - 1)
     margins = [claim.margin(sim) for claim in task.goal] + [judge.closest]
     cost = sum(math.log1p(max(_ENOUGH - own, 0)) for own in margins) + _STEP_COST * len(states)
     if judge.status != "won":  # A plan that ends early must not gain by what it never did.
@@ -121,4 +123,4 @@ def play(sim: Simulator, plan: Sequence[Skill], task: Task) -> Outcome:
         )
     predicted = sim.scene.observe(np.array(states))
     reason = judge.reason or (failure if judge.status != "won" else "")
-    return Outcome(judge.status, reason, steps, cost, tuple(reached), predicted, sim)
+    return Outcome(judge.status, reason, steps, cost, tuple(reached), predicted, sim, tuple(ends))

@@ -42,11 +42,12 @@ class Replayer:
         values: Mapping[str, float],
         trace: Trace,
         draw: int | None = None,
+        frames: int | None = None,
     ) -> Floats:
-        """Return (frames, columns), free-running from the first frame."""
+        """Return (frames, columns), free-running from the first frame, for all or some."""
         sim = self.start(physics, values, trace, draw)
         states = [sim.state()]
-        for action in trace.actions:
+        for action in trace.actions[: None if frames is None else frames - 1]:
             sim.step(action)
             states.append(sim.state())
         return trace.scene.observe(np.array(states))

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -32,7 +32,7 @@ class Study:
     def __init__(self, recordings: Sequence[Trace], seed: int) -> None:
         self.recordings, self.events = recordings, list[Event]()
         self.listener: Callable[[Event], None] = lambda event: None
-        self._replayer = Replayer(seed)
+        self.replayer = Replayer(seed)
         self._model: Model | None = None
         self._fit: Fit | None = None
         self._predicates: dict[str, Predicate] = {}
@@ -40,7 +40,7 @@ class Study:
     @property
     def rollouts(self) -> int:
         """How many replays and rehearsals have been simulated."""
-        return self._replayer.rollouts
+        return self.replayer.rollouts
 
     @property
     def model(self) -> Model | None:
@@ -59,7 +59,7 @@ class Study:
         """Whether the model has unknowns, and has not been fitted as it now stands."""
         return bool(self._physics.parameters()) and self._current_fit() is None
 
-    def load(self, model: Source) -> None:
+    def load(self, model: Source | Model) -> None:
         """Take a subclass of `Simulator`, or a file with one, which is reloaded when edited."""
         loaded = load_model(model)
         with blaming(loaded.file), no_log_file():  # A fault shows now, and not in a fit.
@@ -68,7 +68,7 @@ class Study:
         versions = [event["digest"] for event in self.events if event["event"] == "model"]
         self._model = loaded
         if versions[-1:] != [loaded.digest]:
-            self._log("model", digest=loaded.digest, text=loaded.text)
+            self.log("model", digest=loaded.digest, text=loaded.text)
 
     def learn(self, *predicates: Predicate | str | os.PathLike[str]) -> None:
         """Add predicates, or files of them. Those in the model's own file are there already."""
@@ -77,23 +77,27 @@ class Study:
                 {own.name: own} if isinstance(own, Predicate) else load_predicates(own)
             )
 
-    def fit(self, *, quiet: bool = False) -> Fit:
-        """Fit the unknowns to all recordings. Unless `quiet`, its `warnings` are logged too."""
+    def fit(self, *, quiet: bool = False, near: Mapping[str, float] | None = None) -> Fit:
+        """Fit the unknowns to all recordings. Unless `quiet`, its `warnings` are logged too.
+
+        With `near`, it looks only around those values, which is several times faster.
+        """
         if not (traces := [trace for trace in self.recordings if trace.actions]):
             raise WorkbenchError("Nothing has been recorded yet, so there is nothing to fit.")
         with self._simulating() as physics:
-            fit = fit_model(physics, traces, self._replayer, self._fit.values if self._fit else {})
+            hint = near or (self._fit.values if self._fit else {})
+            fit = fit_model(physics, traces, self.replayer, hint, trusted=near is not None)
             found = [
                 one
                 for own in traces
                 for one in Comparison(own, physics.scored).residuals(
-                    self._replayer.predict(physics, fit.values, own)
+                    self.replayer.predict(physics, fit.values, own)
                 )
             ]
         if diverged := [own for own in found if own.rms == np.inf]:
             raise WorkbenchError(f"No values were found that work. {diverged[0]}. {DIVERGES}")
         self._fit = replace(fit, digest=self._digest, warnings=tuple(_warnings(fit, found)))
-        self._log("fit", **self._fit.to_dict())
+        self.log("fit", **self._fit.to_dict())
         for warning in () if quiet else self._fit.warnings:
             _LOGGER.warning(warning)
         return self._fit
@@ -101,7 +105,7 @@ class Study:
     def predict(self, recording: Trace) -> Floats:
         """Replay a recording's actions with the best values. Return (frames, columns)."""
         with self._simulating() as physics:
-            return self._replayer.predict(physics, self.believed.values, recording)
+            return self.replayer.predict(physics, self.believed.values, recording)
 
     def validate(self, recordings: Sequence[Trace] | None = None) -> dict[str, dict[str, float]]:
         """Return each recording's RMS error by column, in units of the noise.
@@ -119,7 +123,7 @@ class Study:
         found = []
         with self._simulating() as physics:
             for trace in self.recordings:
-                sim = self._replayer.start(physics, self.believed.values, trace, None)
+                sim = self.replayer.start(physics, self.believed.values, trace, None)
                 claims = groundings(self._learned.values(), trace.scene)
                 truths = [[claim.holds(sim) for claim in claims]]
                 for action in trace.actions:
@@ -162,7 +166,8 @@ class Study:
         with blaming(self._model.file if self._model else None), no_log_file():
             yield physics
 
-    def _log(self, event: str, **facts: Any) -> None:
+    def log(self, event: str, **facts: Any) -> None:
+        """Add an event to the journal."""
         self.events.append({"event": event, **facts, "rollouts": self.rollouts})
         self.listener(self.events[-1])
 

@@ -155,15 +155,18 @@ class Workbench(Study):
                 probes.append(assess(Rehearsal(plan, tuple(runs))))
         return sorted(probes, key=lambda own: -own.nats)
 
-    def execute(self, plan: Iterable[Skill], why: str = "") -> Execution:
+    def execute(
+        self, plan: Iterable[Skill], why: str = "", watch: Callable[[], str] | None = None
+    ) -> Execution:
         """Run a plan in the world, until a skill or an expectation fails or the task is decided.
 
-        `why` goes in the journal.
+        `why` goes in the journal. `watch` is called after each skill, and may return a reason to
+        stop.
         """
         skills, history = _as_plan(plan), self.history
         self._check_allowed()
         expected = self._checked(skills, self.task)  # A slip of the pen costs no step.
-        self._log("plan", calls=[skill.to_dict() for skill in skills], why=why)
+        self.log("plan", calls=[skill.to_dict() for skill in skills], why=why)
         for done, (skill, claims) in enumerate(zip(skills, expected, strict=True), 1):
             with no_log_file():
                 event = dict(history.invoke(skill))
@@ -172,7 +175,9 @@ class Workbench(Study):
             )
             if event["status"] == "running" and claims and not stopped:
                 stopped = self._disappointment(skill, claims)
-            self._log(**event, stopped=stopped)
+            if event["status"] == "running" and watch and not stopped:
+                stopped = watch()
+            self.log(**event, stopped=stopped)
             if stopped or event["status"] != "running":
                 return Execution(done, event["status"], stopped)
         return Execution(len(skills), history.environment.status)
@@ -181,17 +186,17 @@ class Workbench(Study):
         """Apply one action in the world: a value for each of the scene's `commands`."""
         self._check_allowed()
         with no_log_file():
-            self._log(**(event := self.history.step(action)))
+            self.log(**(event := self.history.step(action)))
         status: Status = event["status"]
         return status
 
     def reset(self) -> None:
         """Start a training task again, at the cost of one step."""
-        self._log(**self.history.reset())
+        self.log(**self.history.reset())
 
     def note(self, text: str) -> None:
         """Write a line in the journal."""
-        self._log("note", text=text)
+        self.log("note", text=text)
 
     def restore(self, events: Iterable[Event]) -> None:
         """Bring a new workbench to where an earlier one's events end. Then load its model."""
@@ -199,7 +204,7 @@ class Workbench(Study):
             with no_log_file():
                 self.history.redo(event)
             self.events.append(event)
-            self._replayer.rollouts = event["rollouts"]
+            self.replayer.rollouts = event["rollouts"]
 
     def _parse(self, text: str, task: Task) -> tuple[Claim, bool]:
         known = {own.predicate.name: own.predicate for own in task.claims.values()}
@@ -228,7 +233,7 @@ class Workbench(Study):
         key = physics, fit, trace, len(trace.actions), one_start
         if self._kept is None or self._kept[0] != key:
             believed = fit or Fit.prior(physics)
-            self._kept = key, Present(physics, believed, trace, self._replayer, one_start)
+            self._kept = key, Present(physics, believed, trace, self.replayer, one_start)
         return self._kept[1]
 
     def _rehearse(self, plan: tuple[Skill, ...], draws: range, task: Task | None) -> Rehearsal:
@@ -238,13 +243,13 @@ class Workbench(Study):
         return Rehearsal(plan, outcomes, self.stale)
 
     def _play(self, sim: Simulator, plan: tuple[Skill, ...], task: Task) -> Outcome:
-        self._replayer.rollouts += 1
+        self.replayer.rollouts += 1
         return play(sim, plan, task)
 
     def _rng(self) -> np.random.Generator:
         """Depend on nothing but where the run stands, so that a resumed run chooses the same."""
         moment = len(self.recordings), len(self.recordings[-1].actions)
-        return np.random.default_rng([self._replayer.seed, *moment])
+        return np.random.default_rng([self.replayer.seed, *moment])
 
 
 def _as_plan(plan: Iterable[Skill]) -> tuple[Skill, ...]:

@@ -99,10 +99,10 @@ class Body:
 
     def site_m(self, name: str) -> Floats:
         """Return where a site is. In the MJCF, it is called "thing.name" or just "name"."""
-        for full in (self._prefix + name, name):
-            if (site := mujoco.mj_name2id(self._engine.model, mujoco.mjtObj.mjOBJ_SITE, full)) >= 0:
-                return np.array(self._engine.data.site_xpos[site])
-        raise WorkbenchError(f"{self.name} has no site {name!r}.")
+        sites = self._engine.scene.sites
+        if (site := sites.get(self._prefix + name, sites.get(name))) is None:
+            raise WorkbenchError(f"{self.name} has no site {name!r}.")
+        return np.array(self._engine.data.site_xpos[site])
 
     def distance_m(self, other: "Body | Vector", *, level: bool = False) -> float:
         """Return how far its origin is from another's, or from a point. `level` ignores height."""
@@ -116,6 +116,10 @@ class Body:
     def is_welded_to(self, other: "Body") -> bool:
         """Tell whether one weld joins two things."""
         return self._engine.is_welded(self.id, other.id)
+
+    def is_joined_to(self, other: "Body") -> bool:
+        """Tell whether welds join two things, perhaps through others."""
+        return self._engine.is_joined(self.id, other.id)
 
     def push(self, force_n: Vector, at_m: Vector | None = None) -> None:
         """Apply a force throughout the next step, at a point or else at the centre of mass."""

@@ -98,6 +98,14 @@ class Engine:
         """Tell whether one weld joins two bodies."""
         return frozenset((body, other)) in self._welds
 
+    def is_joined(self, body: int, other: int) -> bool:
+        """Tell whether welds join two bodies, perhaps through others or through the ground."""
+        roots = self.model.body_weldid  # Bodies without joints share the world's.
+        reached, links = {roots[body]}, [{roots[own] for own in pair} for pair in self._welds]
+        for _ in links:
+            reached = reached.union(*(own for own in links if own & reached))
+        return roots[other] in reached
+
     def weld(self, body: int, other: int, position_m: Floats, quaternion: Floats) -> None:
         """Hold `body` to `other` from now on, as if it stood at this pose in the world."""
         if self.is_welded(body, other):

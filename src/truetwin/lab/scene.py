@@ -91,6 +91,7 @@ class Scene:
             )
         self.things = {n: (things or {}).get(n, Thing(re.sub(r"_?\d+$", "", n))) for n in names}
         self.bodies = {name: self.model.body(name).id for name in names}
+        self.sites = {self.model.site(k).name: k for k in range(self.model.nsite)}
         self.free = {  # where each free thing's joint begins in qpos and qvel
             name: (int(self.model.jnt_qposadr[joint]), int(self.model.jnt_dofadr[joint]))
             for name, body in self.bodies.items()
@@ -118,14 +119,20 @@ class Scene:
 
     def state(self, values: Mapping[str, float], base: Floats | None = None) -> Floats:
         """Return the scene's usual state, or `base`, with these columns changed."""
-        state = (self._usual if base is None else base).copy()
+        state = self._usual if base is None else base
         row = self.observe(state[None])[0]
         row[list(map(self.index, values))] = list(values.values())
-        state[self._direct] = row[: len(self._direct)]
+        return np.asarray(self.states(row[None], state)[0])
+
+    def states(self, observed: Floats, base: Floats | None = None) -> Floats:
+        """Reverse `observe`. What no column tells is as usual, or as in `base`."""
+        states = np.tile(self._usual if base is None else base, (len(observed), 1))
+        states[:, self._direct] = observed[:, : len(self._direct)]
         if len(self._quaternions):
-            angles = row[len(self._direct) :].reshape(-1, 3)
-            state[self._quaternions] = Rotation.from_euler("xyz", angles).as_quat(scalar_first=True)
-        return state
+            turns = Rotation.from_euler("xyz", observed[:, len(self._direct) :].reshape(-1, 3))
+            quaternions = turns.as_quat(scalar_first=True)
+            states[:, self._quaternions] = quaternions.reshape(len(observed), -1, 4)
+        return states
 
     def observe(self, states: Floats) -> Floats:
         """Return (samples, columns) for (samples, state), free of noise."""

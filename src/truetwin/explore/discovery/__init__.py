@@ -1,0 +1,1 @@
+"""An agent that finds a world's missing physics by experiment, and writes it down as a model."""

@@ -1,0 +1,220 @@
+"""Search for the laws that change one feature."""
+
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from truetwin.explore.discovery.changes import Change, changes, roundest
+from truetwin.explore.discovery.evidence import as_blocks, excess, loss_of, window_means
+from truetwin.explore.discovery.laws import Flag, Law, Near, Rate, Theory
+from truetwin.explore.discovery.series import Series
+from truetwin.explore.discovery.suspects import Incident, Suspect
+from truetwin.explore.discovery.vocabulary import Vocabulary, split, traits_of
+from truetwin.inference.validation import HeldOut
+
+UNEXPLAINED = 12.0  # nats, which is also the price of a law
+
+_WINDOW, _LAST_FRAME = 3, 4  # A change that ends an episode is seen once, and counts as often.
+_PRICES = {"": 0.0, "in a row": 4.0, "in all": 5.0}
+_BEAM, _DEPTH, _POLISHED, _SEEDS = 10, 4, 8, 2
+_SCALES = (0.5, 0.7, 0.85, 0.94, 0.98, 1.02, 1.06, 1.18, 1.4, 2.0)
+_LEAST_REACH_M = 0.008  # Less would turn on the errors of the footage.
+_REACH_NATS = 3.0  # A reach that gains less has only found a gap in the noise.
+_REACHES = (1.0, 1.5, 2.5, 5.0)
+
+
+@dataclass(frozen=True)
+class _Guess:
+    law: Law
+    change: Change
+    other: str  # the thing that it blames for that change
+    price: float
+    loss: float = 0.0
+
+    @property
+    def cost(self) -> float:
+        return self.loss + self.price + _PRICES[self.law.timing]
+
+
+class FeatureLaws:
+    """The `Structures` of `inference.search`, with a law as a part."""
+
+    def __init__(self, series: Series, kinds: Vocabulary, exact: bool) -> None:
+        self._series, self._kinds, self._exact = series, kinds, exact
+
+    def misfit(self, theory: Theory) -> float:
+        """Return the nats that a theory leaves unexplained, in its worst episode."""
+        blocks = self.held_out(theory)
+        return float(np.bincount(blocks.episodes, blocks.without_block).max())
+
+    def parts(self, model: Theory) -> Sequence[Law]:
+        return model
+
+    def leads(self, model: Theory, barred: Collection[Law]) -> Sequence[Law]:
+        """Return the best law for each effect that is still unexplained."""
+        if self.misfit(model) < UNEXPLAINED:
+            return []
+        seeds: dict[object, list[Change]] = {}
+        for change in changes(self._series, model, self._exact):
+            seeds.setdefault(change.effect, []).append(change)
+        found = []
+        for own in seeds.values():
+            chosen = sorted(own, key=lambda change: -abs(change.size))[:_SEEDS]
+            guesses = [guess for change in chosen for guess in self._explanations(model, change)]
+            fresh = [guess for guess in guesses if guess.law not in (*model, *barred)]
+            found += sorted(fresh, key=lambda guess: guess.cost)[:1]
+        return [guess.law for guess in sorted(found, key=lambda guess: guess.cost)]
+
+    def add(self, model: Theory, part: Law) -> Theory:
+        return (*model, part)
+
+    def drop(self, model: Theory, part: Law) -> Theory:
+        return self.settle(tuple(law for law in model if law != part))
+
+    def settle(self, model: Theory) -> Theory:
+        for k, law in enumerate(model):
+            before, after = model[:k], model[k + 1 :]
+            model = (*before, self._polished((*before, *after), law), *after)
+        return model
+
+    def held_out(self, model: Theory) -> HeldOut:
+        errors, episodes = self._series.errors(model), []
+        for row in self._series.rows.values():
+            ending = np.repeat(errors[row][-1], _WINDOW * _LAST_FRAME * self._exact)
+            episodes.append(excess(window_means(np.append(errors[row], ending), _WINDOW)))
+        return as_blocks(episodes)
+
+    def least_gain(self, part: Law, losses: HeldOut, joining: bool) -> float:
+        return UNEXPLAINED / (1 if joining else 2)
+
+    def _explanations(self, model: Theory, change: Change) -> list[_Guess]:
+        """Grow conjunctions of what held at a change, keeping the few that do best everywhere."""
+        footage, kind = self._series.footage[change.episode], self._series.feature[0]
+        incident = Incident(footage, self._kinds, change.name, change.first, change.last)
+        suspects = {
+            other: list(filter(self._is_admissible, incident.suspects(other)))
+            for other in ("", *incident.partners())
+        }
+        plain = Law(kind, change.effect)
+        if isinstance(change.effect, Rate):
+            plain = plain.having({"amount": abs(change.size) / (change.last - change.first + 1)})
+        beam = [
+            _Guess(replace(plain, other=other and footage.scene.things[other].kind), change, other, 0)
+            for other in suspects
+        ]
+        tried = {("", frozenset[object]()): self._timed(model, beam[0])}
+        for _ in range(_DEPTH):
+            grown = []
+            for guess in beam:
+                for own in suspects[guess.other]:
+                    key = guess.other, frozenset((*guess.law.when, own.condition))
+                    needs_other = guess.law.when or not guess.other or own.is_about_other
+                    if own.fits(guess.law) and needs_other and key not in tried:
+                        richer = replace(guess, law=own.added_to(guess.law))
+                        tried[key] = self._timed(model, replace(richer, price=guess.price + own.price))
+                        grown.append(tried[key])
+            beam = sorted(grown, key=lambda guess: guess.cost)[:_BEAM]
+        best = sorted(tried.values(), key=lambda guess: guess.cost)[:_POLISHED]
+        return [self._finished(model, own) for guess in best for own in self._rivals(model, guess)]
+
+    def _is_admissible(self, suspect: Suspect) -> bool:
+        """A feature's own value is no cause of its change."""
+        own = suspect.condition
+        word = own.feature if isinstance(own, Flag) else getattr(own, "reading", "")
+        return word != self._series.feature[1] or getattr(own, "who", "") == "other"
+
+    def _timed(self, model: Theory, guess: _Guess, timings: Sequence[str] = ("", "in a row")) -> _Guess:
+        """Choose a reach, a delay and a limit with which the law acts just as the change did."""
+        change, law, options = guess.change, guess.law.lacking("steps"), []
+        where = change.episode, change.name, guess.other
+        for reach_m, timing in itertools.product(self._reaches(guess), timings):
+            own = replace(law.having({"reach": reach_m} if reach_m else {}), timing=timing)  # type: ignore[arg-type]
+            if timing:
+                if (steps := self._series.lasted(own, *where, change.first)) < 2:
+                    continue
+                own = own.having({"steps": steps - 0.5})
+            if isinstance(own.effect, Rate):
+                acts = self._series.acts(own)[self._series.part(own.other, *where)]
+                stalled = acts[change.last : change.last + _LAST_FRAME].sum() == _LAST_FRAME
+                own = replace(own, known={"limit": change.level} if stalled else {})
+            own = self._resized(model, own)
+            options.append(replace(guess, law=own, loss=self._loss(model, own)))
+        return min(options, key=lambda own: own.cost, default=replace(guess, loss=np.inf))
+
+    def _resized(self, model: Theory, law: Law) -> Law:
+        """Take one Newton step on a rate, which a noisy change gives only roughly."""
+        if not isinstance(law.effect, Rate):
+            return law
+        amount = law.values["amount"]
+        here, there = (self._series.errors((*model, law.having({"amount": amount * own}))) for own in (1, 1.02))
+        slope = (here - there) / 0.02
+        step = slope @ here.clip(-5, 5) / (slope @ slope + 1)
+        return law.having({"amount": amount * (1 + float(np.clip(step, -0.3, 0.3)))})
+
+    def _reaches(self, guess: _Guess) -> list[float]:
+        near = next((own for own in guess.law.when if isinstance(own, Near)), None)
+        if near is None:
+            return [0.0]
+        series, change = self._series, guess.change
+        part = series.part(guess.law.other, change.episode, change.name, guess.other)
+        distances_m = series.measured(near, guess.law.other)[part]
+        least_m = max(1.3 * np.quantile(distances_m[change.first : change.last + 1], 0.8), 0.012)
+        before_m, now_m = distances_m[change.first - 1 : change.first + 1].tolist()
+        crossing_m = [max((before_m + now_m) / 2, _LEAST_REACH_M)] * (before_m > now_m + 0.003)
+        return [*(float(least_m * own) for own in _REACHES), *crossing_m]
+
+    def _rivals(self, model: Theory, guess: _Guess) -> Iterator[_Guess]:
+        """The first guess at a noisy change may be a few frames off, so other timings get a turn."""
+        for timing in _PRICES:
+            if (own := self._timed(model, guess, [timing])).loss < np.inf:
+                yield own
+
+    def _finished(self, model: Theory, guess: _Guess) -> _Guess:
+        law, price = self._polished(model, guess.law), guess.price
+        if isinstance(law.effect, Rate):
+            for per in traits_of(law, self._kinds):
+                richer = self._polished(model, split(law, per, self._kinds))
+                if self._loss(model, richer) < self._loss(model, law) - UNEXPLAINED:
+                    law, price = richer, guess.price + UNEXPLAINED / 2
+        return replace(guess, law=law, price=price, loss=self._loss(model, law))
+
+    def _polished(self, model: Theory, law: Law) -> Law:
+        loss = self._loss(model, law)
+        for _ in range(12):
+            before = loss
+            for own in self._neighbours(law):
+                sound = own.values.get("reach", 1) >= _LEAST_REACH_M
+                least = 1e-3 if own.values.get("reach") == law.values.get("reach") else _REACH_NATS
+                if sound and (new := self._loss(model, own)) < loss - least:
+                    law, loss = own, new
+            if loss > before - 0.05:
+                break
+        return self._rounded(model, law, loss)
+
+    def _neighbours(self, law: Law) -> Iterator[Law]:
+        values = law.values
+        for slot in (own for own in values if own != "steps"):
+            yield from (law.having({slot: values[slot] * own}) for own in _SCALES)
+        if "limit" in law.known:
+            shifts = self._series.noise * np.array([-1, -0.3, -0.1, 0.1, 0.3, 1])
+            yield from (replace(law, known={"limit": law.known["limit"] + own}) for own in shifts)
+        # A later start trades off with a faster rate, and a longer wait with a longer reach.
+        partners = [*law.amounts, *({"reach"} & set(values))]
+        for shift in (-4, -2, -1, 1, 2, 4) if law.timing else ():
+            if values["steps"] + shift > 1:
+                yield (later := law.having({"steps": values["steps"] + shift}))
+                for slot, scale in itertools.product(partners, (1.05, 1.15, 1.4)):
+                    yield later.having({slot: values[slot] * scale ** np.sign(shift)})
+
+    def _rounded(self, model: Theory, law: Law, loss: float) -> Law:
+        """Prefer a round limit. A goal may lie just under one, where noise would hide it."""
+        for doubt in self._series.noise * np.array([1, 0.3, 0.1, 0.03]) if law.known else ():
+            own = replace(law, known={"limit": roundest(float(law.known["limit"]), doubt)})
+            if self._loss(model, own) < loss + 4:
+                return own
+        return law
+
+    def _loss(self, model: Theory, law: Law) -> float:
+        return float(loss_of(self._series.errors((*model, law))).sum())

@@ -1,0 +1,41 @@
+"""Watch a plan run, and say when the world does what no draw from the belief would."""
+
+from collections import deque
+
+import numpy as np
+
+from truetwin.explore.workbench import Workbench
+from truetwin.lab.arm import READINGS
+
+_DRAWS, _FRAMES, _SURPRISING = 6, 6, 5.0  # The last is in standard errors.
+_EXACT = 0.01  # by which a feature without noise may be off
+
+
+class Monitor:
+    """Draws follow the plan's actions, and are never corrected."""
+
+    def __init__(self, bench: Workbench, doubtful: bool) -> None:
+        self._trace, belief = bench.recordings[-1], bench.belief(_DRAWS)
+        self._sims = [belief.estimate, *belief.states * doubtful]
+        self._recent = [deque([own.state()], _FRAMES) for own in self._sims]
+        self._followed = len(self._trace.actions)
+
+    def __call__(self) -> str:
+        """Return what is surprising, or nothing."""
+        scene, actions = self._trace.scene, self._trace.actions[self._followed :]
+        self._followed += len(actions)
+        for sim, recent in zip(self._sims, self._recent, strict=True):
+            for action in actions:
+                sim.step(action)
+                recent.append(sim.state())
+        predicted = np.nan_to_num([scene.observe(np.array(own)) for own in self._recent])
+        observed = np.array(self._trace.observations[-predicted.shape[1] :])
+        gaps = scene.difference(predicted, observed)
+        low, high = gaps.mean(axis=1).min(axis=0), gaps.mean(axis=1).max(axis=0)
+        allowed = _SURPRISING * scene.noise / np.sqrt(len(observed)) + (high - low) / 2
+        # A flag may flip a step or two from when it was due.
+        exact = np.abs(gaps[:, -3:]).min(axis=(0, 1)) > _EXACT + (high - low)
+        wrong = np.where(scene.noise > 0, np.maximum(low, -high) > allowed, exact)
+        columns = [own for own, bad in zip(scene.columns, wrong, strict=True) if bad]
+        first = next((own for own in columns if own not in READINGS), "")
+        return first and f"{first} is not as the model predicted"

@@ -1,0 +1,210 @@
+"""Search for the laws that move things: welds, forces and the engine's parameters."""
+
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from truetwin.explore.discovery import forces, settings, welds
+from truetwin.explore.discovery.evidence import as_blocks
+from truetwin.explore.discovery.footage import Footage
+from truetwin.explore.discovery.laws import STEPWISE, Force, Law, Theory, Weld, moves_things, with_law
+from truetwin.explore.discovery.onsets import Onset, first_surprise, onsets
+from truetwin.explore.discovery.trial import WINDOW, Trial, scaled
+from truetwin.inference.search import search
+from truetwin.inference.validation import HeldOut
+
+_PRICE = 20.0  # nats, for a law or a detail
+_HORIZON, _STAGES = 42, 8  # frames beyond an onset; and searches in one revision
+_MOST_STEPS = 500_000  # simulated in one revision, after which no new law is tried
+_PLAINLY, _PARTLY = 0.6, 0.15  # shares of what is unexplained
+_LEAPS, _SHIFTS = (-1.2, -0.6, 0.6, 1.2), (-0.7, -0.3, -0.1, 0.1, 0.3, 0.7)  # logarithms
+_ITERATIONS, _SURELY_NEEDED, _FITTED = 12, 40, 4
+
+
+@dataclass(frozen=True)
+class _Detail:
+    """A part of a force that can go while the force stays."""
+
+    key: Hashable
+    slot: str  # fade or decay
+
+
+Part = Law | _Detail
+
+
+def revised_motion(trial: Trial, theory: Theory, since: tuple[int, int]) -> Theory:
+    """Explain what came after an episode's frame, in order of time, and one surprise at a time.
+
+    A short stretch is cheap to replay, and seldom holds two new things at once.
+    """
+    theory = settings.with_presumptions(theory, trial.kinds)
+    for stage in range(_STAGES):
+        trial.doubt(theory)
+        if not (found := _next_surprise(trial, theory, since)):
+            break
+        episode, frame = found
+        longer = _HORIZON * 2 ** max(stage - _STAGES // 2, 0)
+        since = episode, frame + longer if stage < _STAGES - 1 else trial.frames[episode]
+        theory = search(_MotionLaws(trial.until(*since)), theory).model
+    return theory
+
+
+def _next_surprise(trial: Trial, theory: Theory, since: tuple[int, int]) -> tuple[int, int] | None:
+    for episode in range(since[0], len(trial.traces)):
+        start = -(-since[1] // WINDOW) if episode == since[0] else 0
+        window = first_surprise(trial.errors(theory, episode)[start:])
+        if window is not None and trial.unexplained(theory)[episode][start:].sum() > _PRICE:
+            return episode, (start + window) * WINDOW
+    return None
+
+
+class _MotionLaws:
+    """The `Structures` of `inference.search`."""
+
+    def __init__(self, trial: Trial) -> None:
+        self._trial, self._kinds, self._added = trial, trial.kinds, dict[Hashable, Theory]()
+
+    def parts(self, model: Theory) -> Sequence[Part]:
+        laws = [law for law in model if moves_things(law)]
+        forced = [law for law in laws if isinstance(law.effect, Force)]
+        details = [_Detail(law.key, s) for law in forced for s in ("fade", "decay") if s in law.values]
+        return [*details, *(own for own in laws if not settings.is_presumed(own, model, self._kinds))]
+
+    def leads(self, model: Theory, barred: Collection[Part]) -> Sequence[Part]:
+        """Try what is plainest first: a weld or a parameter that explains most needs no force."""
+        trial = self._trial
+        left = [own.sum() for own in trial.unexplained(model)]
+        if max(left) < _PRICE or trial.effort.steps > _MOST_STEPS:
+            return []
+        found = onsets(trial, model, int(np.argmax(left)))
+        found = list({own.kind: own for own in reversed(found)}.values())[::-1]
+        # What is welded to a heavier thing only goes along with it.
+        riders = {
+            min((law.subject, law.other), key=lambda kind: self._kinds[kind].mass_kg)
+            for law in model
+            if isinstance(law.effect, Weld) and law.subject != law.other
+        }
+        movers = [own for own in found if own.kind not in riders] or found
+
+        def ranked(laws: Iterable[Law], refit: bool) -> list[tuple[float, Law]]:
+            fresh = [law for law in laws if law not in (*barred, *model)]
+            return [(gain / sum(left), law) for gain, law in self._screened(model, fresh, refit)]
+
+        joins = ranked((law for own in found for law in self._welds(model, own)), False)
+        if joins and joins[0][0] > _PARTLY:
+            return [joins[0][1]]
+        plain = (law for own in movers for law in settings.new_settings(model, self._kinds, own.kind))
+        small = ranked(plain, True)[:2]
+        if not small or small[0][0] < _PLAINLY:
+            small += ranked((law for own in movers for law in self._details(model, own)), True)[:3]
+        small = sorted((own for own in small if own[0] > _PARTLY), key=lambda own: -own[0])
+        likely = [law for _, law in small]
+        if small and small[0][0] > _PLAINLY:
+            return likely[:3]
+        pushes = [law for own in movers[:2] for law in self._forces(model, own, barred)]
+        return [*pushes, *likely[:2]]
+
+    def add(self, model: Theory, part: Part) -> Theory:
+        assert isinstance(part, Law)
+        key = model, part, *(tuple(law.numbers.items()) for law in (*model, part))
+        if key not in self._added:
+            self._added[key] = self._with(model, part)
+        return self._added[key]
+
+    def _with(self, model: Theory, part: Law) -> Theory:
+        richer = with_law(model, part)
+        if isinstance(part.effect, Force) and len(richer) > len(model):
+            richer = settings.with_damping(richer, self._kinds, part.subject)
+        richer = settings.with_presumptions(richer, self._kinds)
+        richer = self._trial.fitted(richer, _ITERATIONS)
+        scanned = self._scanned(richer, part)
+        return richer if scanned is richer else self._trial.fitted(scanned, _ITERATIONS)
+
+    def drop(self, model: Theory, part: Part) -> Theory:
+        if isinstance(part, Law):
+            simpler = tuple(law for law in model if law.key != part.key)
+        else:
+            simpler = tuple(
+                replace(law.lacking(part.slot), effect=replace(law.effect, **{part.slot: ""}))  # type: ignore[arg-type]
+                if law.key == part.key
+                else law
+                for law in model
+            )
+        harm = self._trial.loss(simpler) - self._trial.loss(model)
+        return self._trial.fitted(simpler, 4) if _PRICE / 2 < harm < _SURELY_NEEDED * _PRICE else simpler
+
+    def settle(self, model: Theory) -> Theory:
+        trial = self._trial
+        if any(getattr(law.effect, "snaps", False) for law in model):
+            shown = [(own, k) for k, own in enumerate(trial.traces) if trial.frames[k]]
+            raw = [Footage(own.scene, own.observed) for own, _ in shown]
+            footage = [Footage.of(own, trial.predicted(model, k)) for own, k in shown]
+            model = tuple(
+                welds.measured(law, raw, footage) if getattr(law.effect, "snaps", False) else law
+                for law in model
+            )
+        model = trial.fitted(self._scanned(model), _ITERATIONS)
+        trial.doubt(model)
+        return model
+
+    def held_out(self, model: Theory) -> HeldOut:
+        return as_blocks(self._trial.unexplained(model))
+
+    def least_gain(self, part: Part, losses: HeldOut, joining: bool) -> float:
+        return _PRICE / (1 if joining else 2)
+
+    def _welds(self, model: Theory, onset: Onset) -> Iterable[Law]:
+        yield from welds.new_welds(model, self._kinds, onset)
+        for law in model:
+            if isinstance(law.effect, Weld) and law.when:
+                yield replace(law, effect=replace(law.effect, lets_go=True))
+
+    def _details(self, model: Theory, onset: Onset) -> Iterable[Law]:
+        yield from settings.uneven_settings(model, self._kinds, onset)
+        for law in model:
+            yield from forces.detailed(law, self._kinds, onset) if law.subject == onset.kind else ()
+
+    def _forces(self, model: Theory, onset: Onset, barred: Collection[Part]) -> list[Law]:
+        """Many forces match the first frames. A few are fitted to what follows, with fades too."""
+        found = [
+            (price, law)
+            for price, law in forces.new_forces(self._trial, model, onset)
+            if law not in (*barred, *model)
+        ][:_FITTED]
+        for price, law in found[:2]:
+            if "fade" not in law.values and (act := forces.first_act(law, onset.footage)):
+                found.append((price + 3, forces.faded(law, forces.fades(law)[0], onset.footage, *act)))
+        costs = {law: self._trial.loss(self.add(model, law)) + 2 * price for price, law in found}
+        return sorted(costs, key=costs.__getitem__)[:1]
+
+    def _screened(self, model: Theory, laws: Sequence[Law], refit: bool) -> list[tuple[float, Law]]:
+        """Return what each form of law gains, with one replay each, and the best first.
+
+        With `refit`, the other values follow by one linear step.
+        """
+        trial, gains = self._trial, dict[Law, tuple[float, Law]]()
+        slopes = trial.slopes(model) * refit if laws else np.zeros((0, 0))
+        inverse = np.linalg.inv(slopes.T @ slopes + 10 * np.eye(slopes.shape[1]))
+
+        def loss(theory: Theory) -> float:
+            pull = slopes.T @ (residuals := trial.residuals(theory))
+            return float(residuals @ residuals - pull @ inverse @ pull) / 2
+
+        for k, law in enumerate(laws):
+            # Of two that do about as well, the earlier and the shorter is the likelier.
+            price = 3 * len(law.values) * refit + (k if not refit else 0)
+            gain = loss(model) - loss(with_law(model, law)) - price
+            if law not in gains or gain > gains[law][0]:
+                gains[law] = gain, law
+        return sorted(gains.values(), key=lambda own: -own[0])
+
+    def _scanned(self, model: Theory, only: Law | None = None) -> Theory:
+        """Try leaps where there may be no slope: a threshold, or a force too weak to move a thing."""
+        for k, law in enumerate(model):
+            for slot in law.values if moves_things(law) and only in (None, law) else ():
+                logs = _SHIFTS if slot in STEPWISE else _LEAPS if ":" in slot else ()
+                options = [model, *(scaled(model, [(k, slot)], [own]) for own in logs)]
+                losses = [self._trial.loss(own) + 3 * bool(j) for j, own in enumerate(options)]
+                model = options[int(np.argmin(losses))]
+        return model

@@ -1,0 +1,98 @@
+"""Find the plan that wins on most draws from the belief, with room to spare."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from truetwin.arrays import Floats
+from truetwin.explore.present import Present
+from truetwin.explore.refine import Plan, Refiner
+from truetwin.explore.rehearsal import Outcome, Rehearsal, play
+from truetwin.explore.workbench import Workbench
+from truetwin.lab.task import OneOf, Sketch
+
+_ROOM, _ROOM_DRAWS = (0.1, 0.03), 4  # shares of a choice's range; draws
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """A filled sketch, rehearsed on draws that had no say in choosing it."""
+
+    sketch: Sketch
+    shares: Floats
+    rehearsal: Rehearsal
+
+
+class Planner:
+    """Rehearses from one moment. Unless `doubtful`, every draw is the best estimate."""
+
+    def __init__(self, bench: Workbench, doubtful: bool) -> None:
+        assert bench.model
+        self.bench, self.doubtful, trace = bench, doubtful, bench.recordings[-1]
+        self._present, self._one_start = (
+            Present(bench.model.physics, bench.believed, trace, bench.replayer, own)
+            for own in (False, True)
+        )
+        self.estimate = self._present.branch(None)
+        moment = len(bench.recordings), len(trace.actions)
+        self.rng = np.random.default_rng([bench.replayer.seed, *moment])
+
+    def play(self, plan: Plan, draw: int | None, one_start: bool = False) -> Outcome:
+        """With `one_start`, draws differ in their unknowns alone."""
+        present = self._one_start if one_start else self._present
+        self.bench.replayer.rollouts += 1
+        return play(present.branch(draw if self.doubtful else None), plan, self.bench.task)
+
+    def search(
+        self,
+        sketch: Sketch,
+        attempt: Callable[[Plan, int | None], Outcome],
+        draws: int,
+        budget: int,
+        hints: Sequence[Floats] = (),
+    ) -> Floats:
+        """Return the shares of the plan that does best by `attempt`."""
+        refiner = Refiner(sketch, self.estimate, attempt, self.rng)
+        return refiner.shares(refiner.best(range(draws if self.doubtful else 1), budget, hints))
+
+    def best(
+        self, sketch: Sketch, draws: int, budget: int, hints: Sequence[Floats], roomy: bool
+    ) -> Choice:
+        """Fill a sketch. If `roomy`, keep clear of where the winning choices end."""
+        shares = self.search(sketch, self.play, draws, budget, hints)
+        if self.play(plan := self.plan(sketch, shares), None).status != "won":
+            draws = min(draws, _ROOM_DRAWS)
+        elif roomy and self.doubtful:
+            plan = self.plan(sketch, shares := self._with_room(sketch, shares, draws))
+        fresh = range(1000, 1000 + (draws if self.doubtful else 1))
+        return Choice(sketch, shares, Rehearsal(plan, tuple(self.play(plan, k) for k in fresh)))
+
+    def plan(self, sketch: Sketch, shares: Floats) -> Plan:
+        """Fill a sketch, for things as they are thought to stand."""
+        plan = sketch.plan(self.estimate, shares.tolist())
+        for skill in plan:
+            skill.check(self.bench.task.scene)
+        return plan
+
+    def _with_room(self, sketch: Sketch, shares: Floats, draws: int) -> Floats:
+        """Step away from a cliff that lies to one side only: the laws may be slightly wrong."""
+
+        def failures(own: Floats, count: int) -> int:
+            plan = self.plan(sketch, own)
+            return sum(self.play(plan, k).status != "won" for k in range(count))
+
+        least = failures(shares, draws)
+        for axis, choice in enumerate(sketch.choices.values()):
+            for room in () if isinstance(choice, OneOf) else _ROOM:
+                step = room * np.eye(len(shares))[axis]
+                sides = [(shares + sign * step).clip(0, 1) for sign in (-1, 1)]
+                below, above = (failures(own, _ROOM_DRAWS) for own in sides)
+                if below == above == 0:
+                    break
+                if below != above and min(below, above) == 0:
+                    moved = (shares + sides[below > above]) / 2
+                    if (failed := failures(moved, draws)) <= least:
+                        shares, least = moved, failed
+                        break
+        return shares
