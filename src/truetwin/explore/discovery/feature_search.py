@@ -18,6 +18,7 @@ UNEXPLAINED = 12.0  # nats, which is also the price of a law
 
 _WINDOW, _LAST_FRAME = 3, 4  # A change that ends an episode is seen once, and counts as often.
 _PRICES = {"": 0.0, "in a row": 4.0, "in all": 5.0}
+_OTHER_PRICE = 1.5
 _BEAM, _DEPTH, _POLISHED, _SEEDS = 10, 4, 8, 2
 _SCALES = (0.5, 0.7, 0.85, 0.94, 0.98, 1.02, 1.06, 1.18, 1.4, 2.0)
 _LEAST_REACH_M = 0.008  # Less would turn on the errors of the footage.
@@ -101,7 +102,7 @@ class FeatureLaws:
         if isinstance(change.effect, Rate):
             plain = plain.having({"amount": abs(change.size) / (change.last - change.first + 1)})
         beam = [
-            _Guess(replace(plain, other=other and footage.scene.things[other].kind), change, other, 0)
+            _Guess(replace(plain, other=other and footage.scene.things[other].kind), change, other, _OTHER_PRICE * bool(other))
             for other in suspects
         ]
         tried = {("", frozenset[object]()): self._timed(model, beam[0])}

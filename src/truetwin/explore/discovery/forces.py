@@ -36,7 +36,8 @@ class Gate:
 
 def new_forces(trial: Trial, theory: Theory, onset: Onset) -> list[tuple[float, Law]]:
     """Return forces that are sized to match an onset, with their prices, the likeliest first."""
-    frames, found, footage = onset.plain + WINDOW // 2, [], onset.footage
+    frames, footage = onset.plain + WINDOW // 2, onset.footage
+    found: dict[float, tuple[float, Law]] = {}
     early, alone = (trial.until(onset.episode, frames, own) for own in (False, True))
     options = [
         (gate.price + cost + 6 * (1 - cosine), gate, force)
@@ -47,9 +48,10 @@ def new_forces(trial: Trial, theory: Theory, onset: Onset) -> list[tuple[float, 
     ]
     for price, gate, force in sorted(options, key=lambda own: own[0])[:_SIZED]:
         law = _sized(alone, theory, replace(gate.law, effect=force), gate, onset)
-        found.append((early.loss(with_law(theory, law)) + 3 * price, price, law))
-    ranked = [(price, law) for _, price, law in sorted(found, key=lambda own: own[0])]
-    return list({law: (price, law) for price, law in ranked[::-1]}.values())[::-1]
+        # Of those that do just the same, the cheapest speaks for all.
+        found.setdefault(round(early.loss(with_law(theory, law)), 3), (price, law))
+    ranked = [found[loss] for loss in sorted(found, key=lambda loss: loss + 5 * found[loss][0])]
+    return [own for k, own in enumerate(ranked) if own[1] not in (law for _, law in ranked[:k])]
 
 
 def gates(kinds: Vocabulary, onset: Onset) -> list[Gate]:

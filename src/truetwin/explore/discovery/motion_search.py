@@ -1,5 +1,6 @@
 """Search for the laws that move things: welds, forces and the engine's parameters."""
 
+import itertools
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
@@ -8,18 +9,21 @@ import numpy as np
 from truetwin.explore.discovery import forces, settings, welds
 from truetwin.explore.discovery.evidence import as_blocks
 from truetwin.explore.discovery.footage import Footage
-from truetwin.explore.discovery.laws import STEPWISE, Force, Law, Theory, Weld, moves_things, with_law
+from truetwin.explore.discovery.laws import STEPWISE, Flag, Force, Law, Setting, Theory, Weld, moves_things, with_law
 from truetwin.explore.discovery.onsets import Onset, first_surprise, onsets
 from truetwin.explore.discovery.trial import WINDOW, Trial, scaled
 from truetwin.inference.search import search
 from truetwin.inference.validation import HeldOut
+from truetwin.lab.scene import HELD
 
-_PRICE = 20.0  # nats, for a law or a detail
+_PRICE, _BADLY = 20.0, 200.0  # nats: for a law or a detail; and left by a theory that is wrong
 _HORIZON, _STAGES = 42, 8  # frames beyond an onset; and searches in one revision
-_MOST_STEPS = 500_000  # simulated in one revision, after which no new law is tried
-_PLAINLY, _PARTLY = 0.6, 0.15  # shares of what is unexplained
+_MOST_STEPS = 250_000  # simulated in one revision, after which no new law is tried
+_PRICE_FACTOR = 1.12
+_DRAGS_PER_S, _BOOSTS = (0.1, 0.5, 2.0, 6.0), (1.0, 1.3, 1.8, 2.6)
+_MOSTLY, _PLAINLY, _PARTLY = 0.75, 0.55, 0.15  # shares of what is unexplained
 _LEAPS, _SHIFTS = (-1.2, -0.6, 0.6, 1.2), (-0.7, -0.3, -0.1, 0.1, 0.3, 0.7)  # logarithms
-_ITERATIONS, _SURELY_NEEDED, _FITTED = 12, 40, 4
+_ITERATIONS, _SURELY_NEEDED, _FITTED = 12, 40, 3
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,22 @@ def revised_motion(trial: Trial, theory: Theory, since: tuple[int, int]) -> Theo
 
     A short stretch is cheap to replay, and seldom holds two new things at once.
     """
-    theory = settings.with_presumptions(theory, trial.kinds)
+    revised = _explained(trial, settings.with_presumptions(theory, trial.kinds), since)
+    before, left = [own for own in theory if moves_things(own)], _left(trial, revised)
+    if before and left > _BADLY and trial.effort.steps < _MOST_STEPS:
+        # Patches on a wrong first law seldom add up. The newest episodes may show a better one.
+        backwards = Trial(trial.traces[::-1], trial.kinds, trial.replayer)
+        fresh = _explained(backwards, tuple(own for own in theory if own not in before), (0, 0))
+        if _left(trial, fresh) + _PRICE * (len(fresh) - len(revised)) < left:
+            return fresh
+    return revised
+
+
+def _left(trial: Trial, theory: Theory) -> float:
+    return float(sum(own.sum() for own in trial.unexplained(theory)))
+
+
+def _explained(trial: Trial, theory: Theory, since: tuple[int, int]) -> Theory:
     for stage in range(_STAGES):
         trial.doubt(theory)
         if not (found := _next_surprise(trial, theory, since)):
@@ -92,18 +111,21 @@ class _MotionLaws:
             return [(gain / sum(left), law) for gain, law in self._screened(model, fresh, refit)]
 
         joins = ranked((law for own in found for law in self._welds(model, own)), False)
-        if joins and joins[0][0] > _PARTLY:
+        # What snaps may be pushed from the same moment on, so less is asked of it.
+        if joins and joins[0][0] > (_PARTLY if getattr(joins[0][1].effect, 'snaps', 0) else _PLAINLY):
             return [joins[0][1]]
         plain = (law for own in movers for law in settings.new_settings(model, self._kinds, own.kind))
-        small = ranked(plain, True)[:2]
-        if not small or small[0][0] < _PLAINLY:
-            small += ranked((law for own in movers for law in self._details(model, own)), True)[:3]
-        small = sorted((own for own in small if own[0] > _PARTLY), key=lambda own: -own[0])
-        likely = [law for _, law in small]
-        if small and small[0][0] > _PLAINLY:
-            return likely[:3]
+        details = (law for own in movers for law in self._details(model, own))
+        small = [own for own in ranked(plain, True)[:2] if own[0] > _PARTLY]
+        unforced = not any(isinstance(law.effect, Force) for law in model)
+        if not (small and (unforced or small[0][0] > _PLAINLY)):
+            small += [own for own in ranked(details, True)[:3] if own[0] > _PARTLY]
+        likely = [law for _, law in sorted(small, key=lambda own: -own[0])]
+        if small and (unforced or max(share for share, _ in small) > _PLAINLY):
+            if helpful := [law for law in likely[:3] if self._helps(model, law)]:
+                return helpful
         pushes = [law for own in movers[:2] for law in self._forces(model, own, barred)]
-        return [*pushes, *likely[:2]]
+        return [*pushes, *(law for law in likely[:2] if self._helps(model, law))]
 
     def add(self, model: Theory, part: Part) -> Theory:
         assert isinstance(part, Law)
@@ -113,13 +135,21 @@ class _MotionLaws:
         return self._added[key]
 
     def _with(self, model: Theory, part: Law) -> Theory:
-        richer = with_law(model, part)
-        if isinstance(part.effect, Force) and len(richer) > len(model):
-            richer = settings.with_damping(richer, self._kinds, part.subject)
-        richer = settings.with_presumptions(richer, self._kinds)
+        richer = settings.with_presumptions(with_law(model, part), self._kinds)
+        if isinstance(part.effect, Force):
+            richer = min((richer, *self._with_drags(richer, part)), key=self._trial.loss)
         richer = self._trial.fitted(richer, _ITERATIONS)
         scanned = self._scanned(richer, part)
         return richer if scanned is richer else self._trial.fitted(scanned, _ITERATIONS)
+
+    def _with_drags(self, model: Theory, force: Law) -> Iterable[Theory]:
+        """A stronger force against more drag begins alike, and a descent cannot tell which it is."""
+        laws = {law.key: law for law in model}
+        force, drag = laws[force.key], laws[Setting("damping"), force.subject]
+        for rate, boost in itertools.product(_DRAGS_PER_S, _BOOSTS):
+            damping = dict.fromkeys(drag.amounts, rate * self._kinds[force.subject].mass_kg)
+            amounts = {slot: boost * force.values[slot] for slot in force.amounts}
+            yield with_law(with_law(model, drag.having(damping)), force.having(amounts))
 
     def drop(self, model: Theory, part: Part) -> Theory:
         if isinstance(part, Law):
@@ -144,7 +174,7 @@ class _MotionLaws:
                 welds.measured(law, raw, footage) if getattr(law.effect, "snaps", False) else law
                 for law in model
             )
-        model = trial.fitted(self._scanned(model), _ITERATIONS)
+        model = self._rescaled(trial.fitted(self._scanned(model), _ITERATIONS))
         trial.doubt(model)
         return model
 
@@ -172,11 +202,25 @@ class _MotionLaws:
             for price, law in forces.new_forces(self._trial, model, onset)
             if law not in (*barred, *model)
         ][:_FITTED]
-        for price, law in found[:2]:
+        known = [(0.0, own) for own in model if isinstance(own.effect, Force) and own.subject == onset.kind]
+        for price, law in (*found, *known):
             if "fade" not in law.values and (act := forces.first_act(law, onset.footage)):
                 found.append((price + 3, forces.faded(law, forces.fades(law)[0], onset.footage, *act)))
-        costs = {law: self._trial.loss(self.add(model, law)) + 2 * price for price, law in found}
+        # Where none fits exactly, a small lead is luck, and the plainer law is the better bet.
+        costs = {
+            law: (_left(self._trial, self.add(model, law)) + _PRICE) * _PRICE_FACTOR**price
+            for price, law in found
+            if self._helps(model, law)
+        }
         return sorted(costs, key=costs.__getitem__)[:1]
+
+    def _helps(self, model: Theory, law: Law) -> bool:
+        """After a collision, almost any law that needs no switch can be made to help a little."""
+        share = 1 - _left(self._trial, self.add(model, law)) / _left(self._trial, model)
+        switched = any(isinstance(own, Flag) and own.feature != HELD for own in law.when)
+        plain = isinstance(law.effect, Setting) and not (law.when or law.per)
+        amends = isinstance(law.effect, Force) and any(own.key == law.key for own in model)
+        return share > (_PARTLY if switched or plain or amends else _MOSTLY)
 
     def _screened(self, model: Theory, laws: Sequence[Law], refit: bool) -> list[tuple[float, Law]]:
         """Return what each form of law gains, with one replay each, and the best first.
@@ -199,11 +243,32 @@ class _MotionLaws:
                 gains[law] = gain, law
         return sorted(gains.values(), key=lambda own: -own[0])
 
+    def _rescaled(self, model: Theory) -> Theory:
+        """Scale a kind's mass, drag and forces together: a valley too long and flat to descend."""
+        for mass in [own for own in model if own.effect == Setting("mass")]:
+            slots = [
+                (k, slot)
+                for k, law in enumerate(model)
+                for slot in law.amounts
+                if law.subject == mass.subject
+                and (isinstance(law.effect, Force) or law.effect in map(Setting, ("mass", "damping")))
+            ]
+            away = np.log([mass.values[own] / self._kinds[mass.subject].mass_kg for own in mass.amounts])
+            options = {
+                own: self._trial.fitted(scaled(model, slots, [own - away.mean()] * len(slots)), 8)
+                for own in (0.0, -0.7)
+                if abs(own - away.mean()) > 0.35
+            }
+            options[float(away.mean())] = model
+            model = options[min(options, key=lambda own: self._trial.loss(options[own]) + 2 * own**2)]
+        return model
+
     def _scanned(self, model: Theory, only: Law | None = None) -> Theory:
         """Try leaps where there may be no slope: a threshold, or a force too weak to move a thing."""
         for k, law in enumerate(model):
             for slot in law.values if moves_things(law) and only in (None, law) else ():
-                logs = _SHIFTS if slot in STEPWISE else _LEAPS if ":" in slot else ()
+                rough = slot in STEPWISE or law.effect == Setting("friction")
+                logs = _SHIFTS if rough else _LEAPS if ":" in slot else ()
                 options = [model, *(scaled(model, [(k, slot)], [own]) for own in logs)]
                 losses = [self._trial.loss(own) + 3 * bool(j) for j, own in enumerate(options)]
                 model = options[int(np.argmin(losses))]

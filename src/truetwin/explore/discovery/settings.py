@@ -49,19 +49,15 @@ def uneven_settings(theory: Theory, kinds: Vocabulary, onset: Onset) -> Iterator
                 yield replace(gate.having(values), effect=law.effect)
 
 
-def with_damping(theory: Theory, kinds: Vocabulary, kind: str) -> Theory:
-    """Give a kind some damping. Without it, no steady force on a free thing would seem to fit."""
-    law = Law(kind, Setting("damping"), values={"amount": kinds[kind].mass_kg})
-    return theory if any(own.key == law.key for own in theory) else (*theory, law)
-
-
 def with_presumptions(theory: Theory, kinds: Vocabulary) -> Theory:
-    """Presume that things which look different push, and weigh, differently.
+    """Presume that what is pushed has some drag, and that unlike things push and weigh unlike.
 
-    No data can show that until both kinds have been tried, and the first try may be irreversible.
+    Short recordings cannot show these. Left out, they would be taken for certainly absent.
     """
     for law in theory:
         if isinstance(law.effect, Force):
+            drag = Law(law.subject, Setting("damping"), values={"amount": kinds[law.subject].mass_kg / 2})
+            theory += () if any(own.key == drag.key for own in theory) else (drag,)
             sources = [own for own in traits_of(law, kinds) if own[0] == "other"]
             if sources and not law.per:
                 theory = with_law(theory, split(law, sources[0], kinds))
@@ -74,7 +70,8 @@ def with_presumptions(theory: Theory, kinds: Vocabulary) -> Theory:
 
 
 def is_presumed(law: Law, theory: Theory, kinds: Vocabulary) -> bool:
-    """Tell whether a law is the mass of a pushed kind that has traits, or carries other things."""
+    """Tell whether a law is a pushed kind's drag; or its mass, if it has traits or carries others."""
     pushed = any(isinstance(own.effect, Force) and own.subject == law.subject for own in theory)
     carries = any(isinstance(own.effect, Weld) and own.other == law.subject for own in theory)
-    return law.effect == Setting("mass") and pushed and bool(carries or kinds[law.subject].traits)
+    weighed = law.effect == Setting("mass") and bool(carries or kinds[law.subject].traits)
+    return pushed and (weighed or law.effect == Setting("damping"))

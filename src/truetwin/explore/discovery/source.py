@@ -107,7 +107,9 @@ class _Writer:
 
     def declarations(self) -> Iterator[str]:
         for slot in self.law.values:
-            low, high = bounds(slot, self.law.values[slot])
+            value, mass_kg = self.law.values[slot], self._kinds[self.law.subject].mass_kg
+            like_the_scene = self.law.effect == Setting("mass") and 0.2 < value / mass_kg < 5
+            low, high = bounds(slot, mass_kg if like_the_scene else value)
             unit = f', "{self._unit(slot)}"' if self._unit(slot) else ""
             yield f"{self.names[slot]} = unknown({low:g}, {high:g}{unit})"
         for slot, value in self.law.known.items():

@@ -17,7 +17,7 @@ from truetwin.explore.discovery.laws import Above, Condition, Flag, Law, Near, T
 from truetwin.explore.discovery.vocabulary import HEIGHT, TILT, Vocabulary
 from truetwin.lab.scene import HELD
 
-_SWITCHED_ON, _FLAG, _NAMED, _TOUCH, _CROSSING, _THRESHOLD = -0.5, 2.0, 3.0, 1.0, 2.5, 3.5
+_SWITCHED_ON, _FLAG, _NAMED, _TOUCH, _CROSSING, _THRESHOLD = -0.5, 2.0, 3.0, 1.0, 2.5, 4.5
 _CLOSE_M, _CLOSEST_M, _CARRIED_M = 0.15, 0.012, 0.02
 _MEASURES = {"space": 0.0, "level": 0.5, "beam": 1.5}
 _NEAREST = 3
@@ -86,11 +86,11 @@ class Incident:
 
     def _flags(self, who: Who, name: str) -> Iterator[Suspect]:
         kind = self._kinds[self._footage.scene.things[name].kind]
-        for flag in kind.flags:
+        for flag in () if self._is_button(name) else kind.flags:
             series = self._footage.reading(name, flag)
             wanted = bool(series[self._middle])
-            switched = wanted and flag in kind.driven and flag != HELD and not self._is_button(name)
-            price = _SWITCHED_ON if switched else _FLAG + self._is_button(name)
+            switched = wanted and flag in kind.driven and flag != HELD
+            price = _SWITCHED_ON if switched else _FLAG
             yield Suspect(Flag(who, flag, wanted), price, self._age(series == wanted))
 
     def _switches(self, other: str) -> Iterator[Suspect]:
@@ -99,10 +99,11 @@ class Incident:
         for column in dict.fromkeys((*switched, *scene.inputs)):
             name, _, feature = column.rpartition(".")
             series = self._footage.reading(name, feature)
-            if name not in (self._name, other) and np.ptp(series) and set(series) <= {0, 1}:
+            third = name not in (self._name, other) and not self._is_button(name)
+            if third and np.ptp(series) and set(series) <= {0, 1}:
                 wanted = bool(series[self._middle])
                 flag = Flag("subject", feature, wanted, name)
-                yield Suspect(flag, _NAMED + self._is_button(name), self._age(series == wanted))
+                yield Suspect(flag, _NAMED, self._age(series == wanted))
 
     def _readings(self, who: Who, name: str) -> Iterator[Suspect]:
         scene = self._footage.scene

@@ -11,7 +11,7 @@ from scipy.optimize import least_squares
 
 from truetwin.arrays import Floats
 from truetwin.explore.discovery.evidence import excess, loss_of, window_means
-from truetwin.explore.discovery.laws import STEPWISE, Theory, moves_things
+from truetwin.explore.discovery.laws import STEPWISE, Setting, Theory, moves_things
 from truetwin.explore.discovery.source import Source
 from truetwin.explore.discovery.vocabulary import Vocabulary
 from truetwin.explore.replay import Replayer
@@ -40,7 +40,7 @@ class Trial:
     def __init__(self, traces: Sequence[Trace], kinds: Vocabulary, replayer: Replayer) -> None:
         self.traces, self.kinds, self.effort = traces, kinds, Effort()
         self.frames = [len(own.observations) for own in traces]
-        self._replayer, self._observed = replayer, [own.observed for own in traces]
+        self.replayer, self._observed = replayer, [own.observed for own in traces]
         self._columns = [
             [k for k, name in enumerate(own.scene.columns) if name not in own.scene.slots]
             for own in traces
@@ -110,17 +110,20 @@ class Trial:
         """Descend on the values that have a slope. A weak tether holds those that do not matter."""
         if not (slots := smooth_slots(theory)):
             return theory
-        tether = np.eye(len(slots)) / _TETHER
+        # Forces and masses can often grow together unseen, so a mass is tied to the scene's.
+        masses = np.array([theory[k].effect == Setting("mass") for k, _ in slots])
+        sizes = [theory[k].values[own] / self.kinds[theory[k].subject].mass_kg for k, own in slots]
+        tether, away = np.diag(1 / np.where(masses, _TETHER / 2, _TETHER)), masses * np.log(sizes)
 
         def residuals(logs: Floats) -> Floats:
-            return np.append(self.residuals(scaled(theory, slots, logs)), tether @ logs)
+            return np.append(self.residuals(scaled(theory, slots, logs)), tether @ (logs + away))
 
         def stop_once_idle(intermediate_result: object) -> None:
             costs.append(intermediate_result.cost)  # type: ignore[attr-defined]
             if costs[-2] - costs[-1] < 0.5:
                 raise StopIteration
 
-        costs = [self.loss(theory)]
+        costs = [(residuals(np.zeros(len(slots))) ** 2).sum() / 2]
         found = least_squares(
             residuals,
             np.zeros(len(slots)),
@@ -144,7 +147,7 @@ class Trial:
         draw: int | None,
     ) -> Floats:
         self.effort.steps += frames
-        return self._replayer.predict(physics, dict(values), self.traces[episode], draw, frames)
+        return self.replayer.predict(physics, dict(values), self.traces[episode], draw, frames)
 
 
 def smooth_slots(theory: Theory) -> list[Slot]:

@@ -13,31 +13,38 @@ from truetwin.explore.discovery.suspects import Incident
 from truetwin.explore.discovery.vocabulary import Vocabulary
 from truetwin.lab.scene import HELD
 
-_WATCHED, _FURTHEST_M = 12, 0.4  # frames
+_WATCHED, _PARTNERS, _FAR_M = 12, 3, 0.3  # frames, things, and a distance that counts against one
 _STEADY, _JUMP = 3.0, 6.0  # times the noise
 _LEAST_NOISE_M, _LEAST_WAIT = 0.001, 8
 
 
 def new_welds(theory: Theory, kinds: Vocabulary, onset: Onset) -> Iterator[Law]:
     """Yield candidates, the likeliest first."""
-    raw, name = onset.raw, onset.name
-    frames = slice(onset.first + 1, min(onset.first + _WATCHED, len(onset.footage)))
+    raw, name, snapped = onset.raw, onset.name, False
+    frames = slice(onset.first + 1, min(onset.first + _WATCHED, len(raw)))
     noise_m = _noise_m(raw, name)
-    for other, thing in raw.scene.things.items():
+
+    def oddness(other: str) -> float:
+        offsets_m, fixed = raw.offset_m(name, other)[frames], not kinds[things[other].kind].movable
+        return float(offsets_m.std(axis=0).max() / noise_m + np.linalg.norm(offsets_m[0]) / _FAR_M + fixed)
+
+    things = raw.scene.things
+    others = [own for own in things if own != name] if frames.stop > frames.start + 1 else []
+    for other in sorted(others, key=oddness)[:_PARTNERS]:
         offsets_m = raw.offset_m(name, other)[frames]
-        if other == name or len(offsets_m) < 2 or np.linalg.norm(offsets_m[0]) > _FURTHEST_M:
-            continue
         place_m = offsets_m.mean(axis=0)
         expected_m = onset.expected.offset_m(name, other)[frames]
         steady = offsets_m.std(axis=0).max() < _STEADY * noise_m
         if not steady or np.abs(expected_m - place_m).max() < _STEADY * noise_m:
             continue
-        bare = Law(onset.kind, Weld(), thing.kind)
+        bare = Law(onset.kind, Weld(), things[other].kind)
         around_m = raw.offset_m(name, other)[max(onset.first - 3, 0) : onset.first + 2]
         leap_m = np.linalg.norm(np.diff(around_m, axis=0), axis=1).max()
         moved_m = np.linalg.norm(around_m[0] - place_m)
         if leap_m > max(_JUMP * noise_m, moved_m / 2) and name in raw.scene.free:
-            yield from _snaps(replace(bare, effect=Weld(snaps=True)), kinds, onset, other)
+            if not snapped:  # A jump looks the same from whatever stands still.
+                yield from _snaps(replace(bare, effect=Weld(snaps=True)), kinds, onset, other)
+            snapped = True
         elif moved_m < np.linalg.norm(expected_m[-1] - place_m) / 2:
             yield from _with_latches(theory, bare)
             yield from _bonds(bare, kinds, onset, other)
