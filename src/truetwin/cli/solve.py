@@ -12,16 +12,22 @@ from truetwin.cli.terminal import print_json, print_table, progress_bar, say
 def solve(
     world: Annotated[
         str,
-        typer.Argument(metavar="WORLD", help="domino, bridge, balloons, boil, fan or gust."),
+        typer.Argument(
+            metavar="WORLD",
+            help="domino, bridge, balloons, boil, fan or gust; or a Python file with your own. It"
+            " is run.",
+        ),
     ],
     agent: Annotated[
         str,
         typer.Option(
             metavar="NAME|FILE",
-            help="What it is given: oracle (the true dynamics), true-form (those without their"
-            " constants), base (rigid bodies only), or a Python file with your model. It is run.",
+            help="discover finds the physics by experiment; no-fitting, no-uncertainty and"
+            " random-experiments each lack one part of it. The others are given a model: oracle"
+            " (the true dynamics), true-form (those without their constants), base (rigid bodies"
+            " only), or a Python file with yours. It is run.",
         ),
-    ],
+    ] = "discover",
     out: Annotated[
         str | None,
         typer.Option(metavar="DIR", help="A folder for the run. The same command resumes it."),
@@ -32,7 +38,7 @@ def solve(
     force: flags.Force = False,
     json: flags.Json = False,
 ) -> None:
-    """Win a simulated tabletop's tasks by rehearsing in a model. Exit 1 if they are not all won."""
+    """Find a simulated world's unknown physics, and win its tasks. Exit 1 if they are not all won."""
     from truetwin.report.solve import task_rows, unknown_rows, verdict
     from truetwin.workflows.solve import solve
 
@@ -51,6 +57,12 @@ def solve(
         for rows in filter(lambda own: own[1:], (task_rows(summary), unknown_rows(summary))):
             print_table(rows)
             say()
+        for law in result.laws:
+            say(f"- {law}")
+        if result.laws:
+            say()
+        if result.model:
+            say(f"Model: {result.model}")
         say(f"Report: {result.report}" if result.report else "Pass --out for a report.")
     if not result.solved:
         raise typer.Exit(1)

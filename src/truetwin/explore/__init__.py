@@ -7,6 +7,7 @@ from truetwin.lab.simulator import Simulator, unknown
 from truetwin.lab.skills import MoveTo, Pick, Place, Push, Set, Wait
 from truetwin.lab.task import Between, Count, OneOf, Sketch, Task, predicate
 from truetwin.lab.trace import Trace, read_trace
+from truetwin.lab.world import Stage, World
 
 __all__ = [
     "Between",
@@ -22,11 +23,13 @@ __all__ = [
     "Set",
     "Simulator",
     "Sketch",
+    "Stage",
     "Task",
     "Thing",
     "Trace",
     "Wait",
     "Workbench",
+    "World",
     "predicate",
     "read_trace",
     "unknown",

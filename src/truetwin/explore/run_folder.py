@@ -43,12 +43,17 @@ class RunFolder:
         self._versions = sum(own["event"] == "model" for own in self.events)
         self._frames: dict[int, int] = {}
 
+    @property
+    def last_model(self) -> str:
+        """The file of the model's newest version, within the folder."""
+        return f"models/model_{self._versions}.py"
+
     def append(self, event: Event) -> None:
         """Confirm an event. A model's text goes in a file of its own."""
         facts = dict(event)
         if event["event"] == "model":
             self._versions += 1
-            facts["file"] = f"models/model_{self._versions}.py"
+            facts["file"] = self.last_model
             disk.write(self.path / facts["file"], facts.pop("text").encode())
         line = _Line(number=self._count, **facts).sealed()
         disk.write_from(self.path / JOURNAL, self._size, line)

@@ -1,7 +1,7 @@
 """Predicates, tasks, sketches of plans, and the judge."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -115,7 +115,11 @@ class Sketch:
     def plan(self, sim: Simulator, shares: Sequence[float]) -> tuple[Skill, ...]:
         """Fill each choice, from a number between 0 and 1."""
         pairs = zip(self.choices.items(), shares, strict=True)
-        return tuple(self.build(sim, **{name: own.at(share) for (name, own), share in pairs}))
+        plan = self.build(sim, **{name: own.at(share) for (name, own), share in pairs})
+        skills = tuple(plan) if isinstance(plan, Iterable) else (plan,)
+        if not all(isinstance(own, Skill) for own in skills):
+            raise WorkbenchError(f"The sketch {self.name} must return a list of skills.")
+        return skills
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
 from truetwin.arrays import Floats
+from truetwin.errors import WorkbenchError
 from truetwin.lab.simulator import Simulator
 from truetwin.lab.skills import Skill
 from truetwin.lab.task import Status, Task
@@ -26,6 +27,25 @@ class World:
     constants: Mapping[str, float]  # the true value of each of its unknowns
     stages: Sequence[Stage]
     budget: int = 10_000
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.physics, type) and issubclass(self.physics, Simulator)):
+            raise WorkbenchError(
+                f"A world's physics is a subclass of Simulator, not {self.physics!r}."
+            )
+        stages = self.stages
+        if not (
+            isinstance(stages, Sequence) and stages and all(isinstance(s, Stage) for s in stages)
+        ):
+            raise WorkbenchError("A world's stages are a list, such as [Stage(task)].")
+        if len({id(own.task) for own in stages}) < len(stages):
+            raise WorkbenchError("Each stage needs a Task of its own.")
+        unknowns = self.physics.parameters()
+        if odd := set(self.constants) ^ set(unknowns):
+            raise WorkbenchError(
+                f"A world needs one constant for each unknown of its physics"
+                f" ({', '.join(unknowns) or 'none'}), and {min(odd)!r} has no partner."
+            )
 
 
 @runtime_checkable

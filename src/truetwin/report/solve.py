@@ -7,6 +7,7 @@ import numpy as np
 
 from truetwin.arrays import Floats
 from truetwin.explore.comparison import Comparison
+from truetwin.explore.discovery.sketches import merged
 from truetwin.explore.fitting import Fit
 from truetwin.explore.workbench import Workbench
 from truetwin.lab.skills import Skill
@@ -81,6 +82,7 @@ def render_run(
         verdict=verdict(summary),
         goal=bench.task.description,
         tables=[task_rows(summary), unknown_rows(summary)],
+        laws=summary["laws"],
         curves=curves,
         unfitted=_unfitted(bench),
         residuals=residuals[:_MOST_RESIDUALS],
@@ -157,6 +159,10 @@ def _journal(bench: Workbench) -> list[dict[str, Any]]:
             "model": f"Loaded version {versions} of the model.",
             "fit": f"Fitted the unknowns to {event.get('frames', 0):,} frames.",
             "reset": "Started the task again.",
+            "laws": " ".join(
+                [f"Found: {own}" for own in event.get("found", ())]
+                + [f"Dropped: {own}" for own in event.get("dropped", ())]
+            ),
             "note": event.get("text"),
             "plan": event.get("why") or "Ran",
         }.get(kind)
@@ -165,6 +171,8 @@ def _journal(bench: Workbench) -> list[dict[str, Any]]:
         elif event.get("stopped") or event.get("status") == "lost":
             text = f"Stopped: {event.get('stopped') or event['reason']}."
         if text:
-            calls = ", ".join(str(Skill.from_dict(own)) for own in event.get("calls", ()))
+            calls = ", ".join(
+                str(own) for own in merged(map(Skill.from_dict, event.get("calls", ())))
+            )
             entries.append({"step": steps, "text": text, "calls": calls})
     return entries

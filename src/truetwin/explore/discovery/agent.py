@@ -56,7 +56,7 @@ class _Agent:
         while world.status != "won":
             aims = [own["aim"] for own in self._episode() if own["event"] == "choice"]
             if world.steps >= world.budget:
-                return self._finish("the budget of steps is used up")
+                return "the budget of steps is used up"
             if rest := unfinished(bench):
                 bench.execute(rest, watch=self._monitor() if aims[-1:] == ["win"] else None)
             elif not bench.recordings[-1].actions:
@@ -68,12 +68,9 @@ class _Agent:
                 or not self._act(aims)
             ):
                 if not bench.task.training or self._attempts() >= _EPISODES_A_TASK:
-                    return self._finish(world.reason or "no plan reached the goal")
+                    return world.reason or "no plan reached the goal"
                 bench.reset()
-        return self._finish("")
-
-    def _finish(self, reason: str) -> str:
-        return reason
+        return ""
 
     def _act(self, aims: Sequence[str]) -> bool:
         """Choose a plan and run it. Return False if nothing is worth trying in this episode."""
@@ -115,7 +112,10 @@ class _Agent:
                 found.append(planner.best(sketch, draws, budget, [*earlier, *hints], final))
                 if found[-1].rehearsal.success > _SURE:
                     return found[-1]
-        return max(found, key=lambda own: (own.rehearsal.success - own.rehearsal.risk / 2, -own.rehearsal.cost))
+        return max(
+            found,
+            key=lambda own: (own.rehearsal.success - own.rehearsal.risk / 2, -own.rehearsal.cost),
+        )
 
     def _experiment(
         self, planner: Planner, sketches: Sequence[Sketch], best: Choice, aims: Sequence[str]
@@ -135,13 +135,17 @@ class _Agent:
         # If design has failed twice, the theory that guides it may be wrong.
         if not self._faculties.design or (self._attempts() > 3 and self._attempts() % 2 == 0):
             return experiments.at_random(planner, sketches)
-        options = [experiments.for_unknowns(planner, sketches, best, then_best=False)] if success else []
+        options = (
+            [experiments.for_unknowns(planner, sketches, best, then_best=False)] if success else []
+        )
         options.append(experiments.for_new_laws(planner, sketches))
         if not success:
             options.append(experiments.for_unknowns(planner, sketches, best, then_best=False))
         return max(filter(None, options), key=lambda own: own.rate)
 
-    def _harmless(self, planner: Planner, sketches: Sequence[Sketch], best: Choice) -> Experiment | None:
+    def _harmless(
+        self, planner: Planner, sketches: Sequence[Sketch], best: Choice
+    ) -> Experiment | None:
         """Only the best plan's own beginning is known to leave the goal within reach."""
         found = experiments.for_unknowns(planner, [], best, then_best=False, safe=True)
         return found if found and found.rate > _WORTHWHILE else None
@@ -168,7 +172,11 @@ class _Agent:
     def _hints(self, sketch: Sketch) -> list[Floats]:
         """What was chosen before is a good place to search from."""
         chosen = [own for own in self._bench.events if own.get("sketch") == sketch.name]
-        return [np.array(own["shares"]) for own in chosen[-3:] if len(own["shares"]) == len(sketch.choices)]
+        return [
+            np.array(own["shares"])
+            for own in chosen[-3:]
+            if len(own["shares"]) == len(sketch.choices)
+        ]
 
     def _record(self, aim: str, sketch: Sketch, shares: Floats) -> None:
         self._say("experimenting" if aim == "learn" else "acting")
@@ -176,7 +184,11 @@ class _Agent:
 
     def _episode(self) -> list[Event]:
         events = self._bench.events
-        ends = [k for k, own in enumerate(events) if own["event"] == "reset" or own.get("status") == "won"]
+        ends = [
+            k
+            for k, own in enumerate(events)
+            if own["event"] == "reset" or own.get("status") == "won"
+        ]
         return events[ends[-1] + 1 :] if ends else events
 
     def _attempts(self) -> int:
@@ -187,4 +199,6 @@ class _Agent:
 
     def _say(self, doing: str) -> None:
         done = len(set(self._bench.history.tasks)) - 1
-        self._progress(f"{self._bench.task.name}: {doing}", done / (done + 1 + self._world.tasks_left))
+        self._progress(
+            f"{self._bench.task.name}: {doing}", done / (done + 1 + self._world.tasks_left)
+        )

@@ -42,7 +42,9 @@ def changes(series: Series, theory: Theory, exact: bool) -> Iterator[Change]:
         if ramp := _first_ramp(series.errors(theory, forgiving=False)[row]):
             first, last, size = *ramp[:2], ramp[2] * series.noise
             after = seen[last : last + 2 * _WINDOW]
-            level = roundest(float(after.mean()), 3 * series.noise * (not exact) / len(after) ** 0.5)
+            level = roundest(
+                float(after.mean()), 3 * series.noise * (not exact) / len(after) ** 0.5
+            )
             yield Change(episode, name, first, last, size, level, Rate(feature, int(np.sign(size))))
             if last - first < _SUDDEN and not exact:
                 yield Change(episode, name, first, first, size, level, Latch(feature, level))

@@ -42,7 +42,10 @@ def revised_features(
     order = sorted(filter(began.__getitem__, seen), key=began.__getitem__) + list(inferred)
     laws: list[Law] = []
     for k, feature in enumerate(order):
-        values, exact = inferred.get(feature, seen[feature]), feature in inferred or not noise[feature]
+        values, exact = (
+            inferred.get(feature, seen[feature]),
+            feature in inferred or not noise[feature],
+        )
         series = Series(footage, feature, values, noise[feature], order[k:])
         if exact:
             series.smooth, stepwise = series.observed, len(np.unique(series.observed)) <= 2
@@ -54,7 +57,11 @@ def revised_features(
         )
         found = _searched(FeatureLaws(series, kinds, exact), old)
         # A fit could not see what only a verdict showed, and would forget it.
-        laws += [replace(own, values={}, known=own.numbers) for own in found] if feature in inferred else found
+        laws += (
+            [replace(own, values={}, known=own.numbers) for own in found]
+            if feature in inferred
+            else found
+        )
     return tuple(laws)
 
 

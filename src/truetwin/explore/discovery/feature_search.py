@@ -102,7 +102,12 @@ class FeatureLaws:
         if isinstance(change.effect, Rate):
             plain = plain.having({"amount": abs(change.size) / (change.last - change.first + 1)})
         beam = [
-            _Guess(replace(plain, other=other and footage.scene.things[other].kind), change, other, _OTHER_PRICE * bool(other))
+            _Guess(
+                replace(plain, other=other and footage.scene.things[other].kind),
+                change,
+                other,
+                _OTHER_PRICE * bool(other),
+            )
             for other in suspects
         ]
         tried = {("", frozenset[object]()): self._timed(model, beam[0])}
@@ -114,7 +119,9 @@ class FeatureLaws:
                     needs_other = guess.law.when or not guess.other or own.is_about_other
                     if own.fits(guess.law) and needs_other and key not in tried:
                         richer = replace(guess, law=own.added_to(guess.law))
-                        tried[key] = self._timed(model, replace(richer, price=guess.price + own.price))
+                        tried[key] = self._timed(
+                            model, replace(richer, price=guess.price + own.price)
+                        )
                         grown.append(tried[key])
             beam = sorted(grown, key=lambda guess: guess.cost)[:_BEAM]
         best = sorted(tried.values(), key=lambda guess: guess.cost)[:_POLISHED]
@@ -126,7 +133,9 @@ class FeatureLaws:
         word = own.feature if isinstance(own, Flag) else getattr(own, "reading", "")
         return word != self._series.feature[1] or getattr(own, "who", "") == "other"
 
-    def _timed(self, model: Theory, guess: _Guess, timings: Sequence[str] = ("", "in a row")) -> _Guess:
+    def _timed(
+        self, model: Theory, guess: _Guess, timings: Sequence[str] = ("", "in a row")
+    ) -> _Guess:
         """Choose a reach, a delay and a limit with which the law acts just as the change did."""
         change, law, options = guess.change, guess.law.lacking("steps"), []
         where = change.episode, change.name, guess.other
@@ -149,7 +158,9 @@ class FeatureLaws:
         if not isinstance(law.effect, Rate):
             return law
         amount = law.values["amount"]
-        here, there = (self._series.errors((*model, law.having({"amount": amount * own}))) for own in (1, 1.02))
+        here, there = (
+            self._series.errors((*model, law.having({"amount": amount * own}))) for own in (1, 1.02)
+        )
         slope = (here - there) / 0.02
         step = slope @ here.clip(-5, 5) / (slope @ slope + 1)
         return law.having({"amount": amount * (1 + float(np.clip(step, -0.3, 0.3)))})

@@ -58,7 +58,9 @@ class Footage:
     def pairs(self, subject: str, other: str) -> Iterator[tuple[str, str]]:
         """Yield the things that a law about two kinds is applied to. The other may be ""."""
         for name in self.names(subject):
-            yield from ((name, own) for own in (self.names(other) if other else [""]) if own != name)
+            yield from (
+                (name, own) for own in (self.names(other) if other else [""]) if own != name
+            )
 
     def point_m(self, name: str, site: str = "") -> Floats:
         """Return (frames, 3) for a thing's site, or its origin."""
@@ -83,7 +85,9 @@ class Footage:
     def measure(self, condition: Condition, name: str, other: str) -> Floats:
         """Return what a condition looks at: a flag, a reading, a distance or a contact."""
         if isinstance(condition, Flag | Above):
-            thing = getattr(condition, "name", "") or {"subject": name, "other": other}[condition.who]
+            thing = (
+                getattr(condition, "name", "") or {"subject": name, "other": other}[condition.who]
+            )
             if thing not in self.scene.things:
                 return np.full(len(self), np.nan)
             return self.reading(

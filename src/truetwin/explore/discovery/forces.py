@@ -95,11 +95,17 @@ def faded(law: Law, fade: str, footage: Footage, name: str, other: str, frame: i
     now_m = float(lengths_m[frame])
     if fade in ("exponential", "square"):
         fade_m = max(now_m, 0.02)
-        share = math.exp(-now_m / fade_m) if fade == "exponential" else 1 / (1 + (now_m / fade_m) ** 2)
+        share = (
+            math.exp(-now_m / fade_m) if fade == "exponential" else 1 / (1 + (now_m / fade_m) ** 2)
+        )
     else:
         fade_m = max(2 * float(lengths_m[frame:].max()), 0.05)
         share = 1 - now_m / fade_m
-    amounts = {} if getattr(law.effect, "fade", "") else {own: law.values[own] / share for own in law.amounts}
+    amounts = (
+        {}
+        if getattr(law.effect, "fade", "")
+        else {own: law.values[own] / share for own in law.amounts}
+    )
     return replace(law.having({"fade": fade_m, **amounts}), effect=replace(law.effect, fade=fade))  # type: ignore[arg-type, call-arg]
 
 
@@ -138,7 +144,9 @@ def detailed(law: Law, kinds: Vocabulary, onset: Onset) -> Iterator[Law]:
     yield from (split(law, per, kinds) for per in traits_of(law, kinds))
     yield replace(law.lacking("steps"), timing="")
     for own in law.when:
-        yield replace(law.lacking(SLOT_OF.get(type(own), "")), when=tuple(c for c in law.when if c != own))
+        yield replace(
+            law.lacking(SLOT_OF.get(type(own), "")), when=tuple(c for c in law.when if c != own)
+        )
     for steps in (3, 8) * (not law.timing):
         yield replace(law.having({"steps": steps - 0.5}), timing="in a row")
     for own in Incident(footage, kinds, name, frame, frame).suspects(other):
@@ -155,7 +163,9 @@ def narrowed(law: Law, suspect: Suspect) -> Iterator[Law]:
 def _directions(law: Law, footage: Footage) -> Iterator[tuple[float, Force]]:
     """Yield each with its price. Things face along y, and up and down are special."""
     things = footage.scene.things
-    turned = [all(things[own].oriented for own in footage.names(k)) for k in (law.subject, law.other)]
+    turned = [
+        all(things[own].oriented for own in footage.names(k)) for k in (law.subject, law.other)
+    ]
     for sign in (1, -1):
         yield from ((0.0 if k == 2 else 2.0, Force("world", k, sign)) for k in range(3))
         for k in range(3 * turned[0]):
@@ -198,7 +208,8 @@ def _sized(trial: Trial, theory: Theory, law: Law, gate: Gate, onset: Onset) -> 
         middle = (low + high) / 2
         predicted = trial.predicted(with_law(theory, of_size(middle)), onset.episode)[frames]
         short = np.isfinite(predicted).all() and (
-            (Footage(footage.scene, predicted).centres_m[onset.name] @ onset.direction).mean() < went_m
+            (Footage(footage.scene, predicted).centres_m[onset.name] @ onset.direction).mean()
+            < went_m
         )
         low, high = (middle, high) if short else (low, middle)
     return of_size(high)

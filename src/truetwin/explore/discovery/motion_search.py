@@ -9,7 +9,17 @@ import numpy as np
 from truetwin.explore.discovery import forces, settings, welds
 from truetwin.explore.discovery.evidence import as_blocks
 from truetwin.explore.discovery.footage import Footage
-from truetwin.explore.discovery.laws import STEPWISE, Flag, Force, Law, Setting, Theory, Weld, moves_things, with_law
+from truetwin.explore.discovery.laws import (
+    STEPWISE,
+    Flag,
+    Force,
+    Law,
+    Setting,
+    Theory,
+    Weld,
+    moves_things,
+    with_law,
+)
 from truetwin.explore.discovery.onsets import Onset, first_surprise, onsets
 from truetwin.explore.discovery.trial import WINDOW, Trial, scaled
 from truetwin.inference.search import search
@@ -87,8 +97,13 @@ class _MotionLaws:
     def parts(self, model: Theory) -> Sequence[Part]:
         laws = [law for law in model if moves_things(law)]
         forced = [law for law in laws if isinstance(law.effect, Force)]
-        details = [_Detail(law.key, s) for law in forced for s in ("fade", "decay") if s in law.values]
-        return [*details, *(own for own in laws if not settings.is_presumed(own, model, self._kinds))]
+        details = [
+            _Detail(law.key, s) for law in forced for s in ("fade", "decay") if s in law.values
+        ]
+        return [
+            *details,
+            *(own for own in laws if not settings.is_presumed(own, model, self._kinds)),
+        ]
 
     def leads(self, model: Theory, barred: Collection[Part]) -> Sequence[Part]:
         """Try what is plainest first: a weld or a parameter that explains most needs no force."""
@@ -112,9 +127,13 @@ class _MotionLaws:
 
         joins = ranked((law for own in found for law in self._welds(model, own)), False)
         # What snaps may be pushed from the same moment on, so less is asked of it.
-        if joins and joins[0][0] > (_PARTLY if getattr(joins[0][1].effect, 'snaps', 0) else _PLAINLY):
+        if joins and joins[0][0] > (
+            _PARTLY if getattr(joins[0][1].effect, "snaps", 0) else _PLAINLY
+        ):
             return [joins[0][1]]
-        plain = (law for own in movers for law in settings.new_settings(model, self._kinds, own.kind))
+        plain = (
+            law for own in movers for law in settings.new_settings(model, self._kinds, own.kind)
+        )
         details = (law for own in movers for law in self._details(model, own))
         small = [own for own in ranked(plain, True)[:2] if own[0] > _PARTLY]
         unforced = not any(isinstance(law.effect, Force) for law in model)
@@ -162,7 +181,11 @@ class _MotionLaws:
                 for law in model
             )
         harm = self._trial.loss(simpler) - self._trial.loss(model)
-        return self._trial.fitted(simpler, 4) if _PRICE / 2 < harm < _SURELY_NEEDED * _PRICE else simpler
+        return (
+            self._trial.fitted(simpler, 4)
+            if _PRICE / 2 < harm < _SURELY_NEEDED * _PRICE
+            else simpler
+        )
 
     def settle(self, model: Theory) -> Theory:
         trial = self._trial
@@ -202,10 +225,16 @@ class _MotionLaws:
             for price, law in forces.new_forces(self._trial, model, onset)
             if law not in (*barred, *model)
         ][:_FITTED]
-        known = [(0.0, own) for own in model if isinstance(own.effect, Force) and own.subject == onset.kind]
+        known = [
+            (0.0, own)
+            for own in model
+            if isinstance(own.effect, Force) and own.subject == onset.kind
+        ]
         for price, law in (*found, *known):
             if "fade" not in law.values and (act := forces.first_act(law, onset.footage)):
-                found.append((price + 3, forces.faded(law, forces.fades(law)[0], onset.footage, *act)))
+                found.append(
+                    (price + 3, forces.faded(law, forces.fades(law)[0], onset.footage, *act))
+                )
         # Where none fits exactly, a small lead is luck, and the plainer law is the better bet.
         costs = {
             law: (_left(self._trial, self.add(model, law)) + _PRICE) * _PRICE_FACTOR**price
@@ -251,16 +280,22 @@ class _MotionLaws:
                 for k, law in enumerate(model)
                 for slot in law.amounts
                 if law.subject == mass.subject
-                and (isinstance(law.effect, Force) or law.effect in map(Setting, ("mass", "damping")))
+                and (
+                    isinstance(law.effect, Force) or law.effect in map(Setting, ("mass", "damping"))
+                )
             ]
-            away = np.log([mass.values[own] / self._kinds[mass.subject].mass_kg for own in mass.amounts])
+            away = np.log(
+                [mass.values[own] / self._kinds[mass.subject].mass_kg for own in mass.amounts]
+            )
             options = {
                 own: self._trial.fitted(scaled(model, slots, [own - away.mean()] * len(slots)), 8)
                 for own in (0.0, -0.7)
                 if abs(own - away.mean()) > 0.35
             }
             options[float(away.mean())] = model
-            model = options[min(options, key=lambda own: self._trial.loss(options[own]) + 2 * own**2)]
+            model = options[
+                min(options, key=lambda own: self._trial.loss(options[own]) + 2 * own**2)
+            ]
         return model
 
     def _scanned(self, model: Theory, only: Law | None = None) -> Theory:

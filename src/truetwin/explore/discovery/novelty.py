@@ -63,7 +63,11 @@ class Novelty:
             for own, gate in states[name].items():
                 if own in kind.driven:
                     yield (thing.kind, looks, own), _SWITCH_NATS, gate
-                    yield (thing.kind, own, "after"), _AFTER_NATS, np.maximum.accumulate(gate) & ~gate
+                    yield (
+                        (thing.kind, own, "after"),
+                        _AFTER_NATS,
+                        np.maximum.accumulate(gate) & ~gate,
+                    )
         carried = {n for n in things if np.ptp(footage.point_m(n), axis=0).max() > _CARRIED_M}
         for name, other in itertools.permutations(things, 2):
             kinds = things[name].kind, things[other].kind

@@ -56,7 +56,9 @@ def with_presumptions(theory: Theory, kinds: Vocabulary) -> Theory:
     """
     for law in theory:
         if isinstance(law.effect, Force):
-            drag = Law(law.subject, Setting("damping"), values={"amount": kinds[law.subject].mass_kg / 2})
+            drag = Law(
+                law.subject, Setting("damping"), values={"amount": kinds[law.subject].mass_kg / 2}
+            )
             theory += () if any(own.key == drag.key for own in theory) else (drag,)
             sources = [own for own in traits_of(law, kinds) if own[0] == "other"]
             if sources and not law.per:

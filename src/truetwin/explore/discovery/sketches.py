@@ -49,7 +49,11 @@ def merged(plan: Iterable[Skill]) -> tuple[Skill, ...]:
     skills: list[Skill] = []
     for own in plan:
         last = skills[-1] if skills else None
-        if isinstance(own, Wait) and isinstance(last, Wait) and own.steps + last.steps <= LONGEST_WAIT:
+        if (
+            isinstance(own, Wait)
+            and isinstance(last, Wait)
+            and own.steps + last.steps <= LONGEST_WAIT
+        ):
             skills[-1] = Wait(own.steps + last.steps)
         else:
             skills.append(replace(own, expect=()))
@@ -72,7 +76,9 @@ def _from_any_hold(sketch: Sketch) -> Sketch:
 def _plain(scene: Scene) -> Sketch:
     """Perhaps carry one thing to a landmark. Then switch up to two things on and off in turn."""
     loose = [name for name, thing in scene.things.items() if thing.grip and scene.has_arm]
-    fixed = [name for name, own in scene.things.items() if name not in scene.free and not own.switches]
+    fixed = [
+        name for name, own in scene.things.items() if name not in scene.free and not own.switches
+    ]
     spots = [(name, site) for name in fixed for site in (*sites_of(scene, name), "")]
     switches = [((), ()), *_switches(scene)]
 
@@ -90,7 +96,11 @@ def _plain(scene: Scene) -> Sketch:
 
     choices: dict[str, Any] = {"carry": OneOf([None, *itertools.product(loose, spots)])}
     for k in range(_MOST_SWITCHINGS):
-        choices |= {f"switch_{k}": OneOf(switches), f"on_{k}": Count(0, 150), f"off_{k}": Count(0, 60)}
+        choices |= {
+            f"switch_{k}": OneOf(switches),
+            f"on_{k}": Count(0, 150),
+            f"off_{k}": Count(0, 60),
+        }
     return Sketch(improvised, **choices)
 
 
@@ -101,7 +111,10 @@ def _switches(scene: Scene) -> Iterator[tuple[tuple[Skill, ...], tuple[Skill, ..
             yield from (((Push(name),), (Push(name),)), ((Push(name),), ()))
     for name in (*scene.inputs, *scene.actuators):
         ends: list[float] = [1.0]
-        if name in scene.actuators and (own := scene.model.actuator(scene.actuators.index(name))).ctrllimited[0]:
+        if (
+            name in scene.actuators
+            and (own := scene.model.actuator(scene.actuators.index(name))).ctrllimited[0]
+        ):
             ends = [float(end) for end in own.ctrlrange if end]
         for value in ends:
             rest = 0.0 if len(ends) == 1 or ends[0] < 0 < ends[1] else ends[0]

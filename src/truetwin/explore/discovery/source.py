@@ -150,7 +150,9 @@ class _Writer:
         if "limit" not in law.known:
             return lines + _guarded(active, [*steps, f"{feature} {sign}= {amount}"])
         steps.append(f"value = {feature} {sign} {amount}")
-        return lines + _guarded(active, [*steps, f"{feature} = {nearer}(value, {self._self['limit']})"])
+        return lines + _guarded(
+            active, [*steps, f"{feature} = {nearer}(value, {self._self['limit']})"]
+        )
 
     def _gate(self) -> tuple[list[str], str]:
         """Return some statements, and then the expression that says whether the law acts."""
@@ -230,7 +232,9 @@ class _Writer:
             push = f"{amount} * {self._who[force.frame]}.axes[{force.axis}]"
         else:
             line = f"{subject}.position_m - {other}.position_m"
-            lines.append(f"line = ({line}) * (1, 1, 0)" if "level" in force.frame else f"line = {line}")
+            lines.append(
+                f"line = ({line}) * (1, 1, 0)" if "level" in force.frame else f"line = {line}"
+            )
             push = f"{amount} * line / max(np.linalg.norm(line), 0.001)"
         # What is fixed to a thing pulls on it where it is fixed.
         pair = "weld", frozenset((self.law.subject, self.law.other))
@@ -246,7 +250,9 @@ class _Writer:
         place, lines = [], []
         for axis in "xyz":
             terms = [self._self.get(axis, "")]
-            terms += [f"earlier * {self._self[slot]}" for slot in self._self if slot == f"next_{axis}"]
+            terms += [
+                f"earlier * {self._self[slot]}" for slot in self._self if slot == f"next_{axis}"
+            ]
             place.append(" + ".join(filter(None, terms)) or "0")
         if any("earlier" in own for own in place):
             peers = f"self.things({_quoted(self.law.subject)})"
@@ -262,7 +268,11 @@ class _Writer:
         key = f'"{self.stem}", {subject}.name'
         return [
             *lines,
-            *(["holds = any(", *_indented(holds), ")"] if self.law.other else [f"holds = {holds[0]}"]),
+            *(
+                ["holds = any(", *_indented(holds), ")"]
+                if self.law.other
+                else [f"holds = {holds[0]}"]
+            ),
             f"value = {amount} if holds else {self._self['usual']}",
             f"if self.memory[{key}] != value:",
             f"    self.memory[{key}] = value",
@@ -284,7 +294,9 @@ class _Writer:
         if word == "amount":
             trait = self.law.per[1] if self.law.per else ""
             word = f"{trait}_{float(case):g}" if trait else case
-        suffix = _SUFFIXES.get(self._unit(slot), "" if word else _BARE.get(self.law.effect.form, "_coefficient"))
+        suffix = _SUFFIXES.get(
+            self._unit(slot), "" if word else _BARE.get(self.law.effect.form, "_coefficient")
+        )
         return _identifier(f"{self.stem}{'_' * bool(word)}{word}{suffix}")
 
 

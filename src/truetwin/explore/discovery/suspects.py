@@ -51,7 +51,9 @@ class Suspect:
 class Incident:
     """One thing, while something happens to it from frame `first` to frame `last`."""
 
-    def __init__(self, footage: Footage, kinds: Vocabulary, name: str, first: int, last: int) -> None:
+    def __init__(
+        self, footage: Footage, kinds: Vocabulary, name: str, first: int, last: int
+    ) -> None:
         self._footage, self._kinds, self._name = footage, kinds, name
         self._first, self._last, self._middle = first, last, (first + last) // 2
 
@@ -133,7 +135,9 @@ class Incident:
             reach_m = max(1.3 * far_m, _CLOSEST_M)
             brought = series[0] > 2 * far_m + _CARRIED_M
             price = 0.7 * math.log(max(far_m, _CLOSEST_M) / _CLOSE_M) + _MEASURES[measure]
-            price += 0.1 * sum(not end and len(own) > 1 for end, own in zip(ends, sites, strict=True))
+            price += 0.1 * sum(
+                not end and len(own) > 1 for end, own in zip(ends, sites, strict=True)
+            )
             if not brought or before_m > far_m + _CLOSEST_M / 4:
                 price += _CROSSING
             yield Suspect(near, price, self._age(series < reach_m), {"reach": reach_m})

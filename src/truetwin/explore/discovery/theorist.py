@@ -29,7 +29,9 @@ class Theorist:
         try:
             theory = _STORED.validate_python(last.get("laws", ()))
         except ValidationError as error:
-            raise WorkbenchError("The journal's laws are damaged. Pass --force to start over.") from error
+            raise WorkbenchError(
+                "The journal's laws are damaged. Pass --force to start over."
+            ) from error
         traces = bench.recordings[: self._seen[0] + 1]
         self._source = Source(theory, vocabulary_of(traces))
         self._adopt(unfitted=bool(last) and bench.events[-1]["event"] in ("laws", "model"))
@@ -44,7 +46,8 @@ class Theorist:
         theory, trial = adapted(theory, kinds), Trial(bench.recordings, kinds, bench.replayer)
         for _ in range(2):  # Better motion shows better what was near what.
             footage = [
-                Footage.of(trace, trial.predicted(theory, k)) for k, trace in enumerate(trial.traces)
+                Footage.of(trace, trial.predicted(theory, k))
+                for k, trace in enumerate(trial.traces)
             ]
             motion = tuple(filter(moves_things, theory))
             features = revised_features(theory, footage, bench.history, kinds)
@@ -58,6 +61,7 @@ class Theorist:
             "laws",
             laws=_STORED.dump_python(_plain(theory), mode="json"),
             seen=list(self._seen),
+            sentences=sentences,
             found=[own for own in sentences if own not in before],
             dropped=[own for own in before if own not in sentences],
         )

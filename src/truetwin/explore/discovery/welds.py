@@ -26,7 +26,9 @@ def new_welds(theory: Theory, kinds: Vocabulary, onset: Onset) -> Iterator[Law]:
 
     def oddness(other: str) -> float:
         offsets_m, fixed = raw.offset_m(name, other)[frames], not kinds[things[other].kind].movable
-        return float(offsets_m.std(axis=0).max() / noise_m + np.linalg.norm(offsets_m[0]) / _FAR_M + fixed)
+        return float(
+            offsets_m.std(axis=0).max() / noise_m + np.linalg.norm(offsets_m[0]) / _FAR_M + fixed
+        )
 
     things = raw.scene.things
     others = [own for own in things if own != name] if frames.stop > frames.start + 1 else []

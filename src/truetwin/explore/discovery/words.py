@@ -64,7 +64,9 @@ def sentence(law: Law, plain: Callable[[str], str]) -> str:
     if law.per:
         after += f" The amount depends on {who[law.per[0]]}'s {plain(law.per[1] or 'name')}."
     lasting = {"": "", "in a row": " for a time", "in all": " for a time in all"}[law.timing]
-    text = f"when {clauses or 'the episode has run'}{lasting}, {does}" if clauses or lasting else does
+    text = (
+        f"when {clauses or 'the episode has run'}{lasting}, {does}" if clauses or lasting else does
+    )
     return f"{text[0].upper()}{text[1:]}.{after}"
 
 

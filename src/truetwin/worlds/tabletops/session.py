@@ -15,8 +15,6 @@ class Session:
     """An `Environment`. `truths` has each episode's true states, for a report only."""
 
     def __init__(self, world: World, seed: int = 0) -> None:
-        if not world.stages or set(world.constants) != set(world.physics.parameters()):
-            raise WorkbenchError("A world needs a stage, and a constant for each of its unknowns.")
         self._world, self._seed, self._stage = world, seed, 0
         self.steps, self.budget = 0, world.budget
         self.truths: list[list[Floats]] = []
