@@ -38,7 +38,7 @@ def solve(
     force: flags.Force = False,
     json: flags.Json = False,
 ) -> None:
-    """Find a simulated world's unknown physics, and win its tasks. Exit 1 if they are not all won."""
+    """Find a simulated world's unknown physics, and win its tasks. Exit 1 unless all are won."""
     from truetwin.report.solve import task_rows, unknown_rows, verdict
     from truetwin.workflows.solve import solve
 

@@ -11,7 +11,7 @@ from truetwin.explore.discovery import experiments
 from truetwin.explore.discovery.experiments import Experiment
 from truetwin.explore.discovery.monitor import Monitor
 from truetwin.explore.discovery.planner import Choice, Planner
-from truetwin.explore.discovery.sketches import chopped, retimed, sketches_for
+from truetwin.explore.discovery.sketches import chopped, merged, retimed, sketches_for
 from truetwin.explore.discovery.theorist import Theorist
 from truetwin.explore.history import Event
 from truetwin.explore.workbench import Workbench
@@ -135,13 +135,13 @@ class _Agent:
         # If design has failed twice, the theory that guides it may be wrong.
         if not self._faculties.design or (self._attempts() > 3 and self._attempts() % 2 == 0):
             return experiments.at_random(planner, sketches)
-        options = (
-            [experiments.for_unknowns(planner, sketches, best, then_best=False)] if success else []
-        )
-        options.append(experiments.for_new_laws(planner, sketches))
-        if not success:
-            options.append(experiments.for_unknowns(planner, sketches, best, then_best=False))
-        return max(filter(None, options), key=lambda own: own.rate)
+        options = [experiments.for_unknowns(planner, sketches, best, then_best=False)]
+        if planner.play(best.rehearsal.plan, None).status != "won":
+            options.append(experiments.for_new_laws(planner, sketches))
+        found = max(filter(None, options), key=lambda own: own.rate, default=None)
+        # The best plan as a whole is better run as an attempt, which is watched and mended.
+        whole = found and merged(found.plan) == merged(best.rehearsal.plan)
+        return None if whole and success else found
 
     def _harmless(
         self, planner: Planner, sketches: Sequence[Sketch], best: Choice
@@ -159,7 +159,7 @@ class _Agent:
 
     def _abandoned(self) -> list[Skill] | None:
         """Return what was left of this episode's last plan, if it had one."""
-        calls = None
+        calls: list[Event] | None = None
         for event in self._episode():
             if event["event"] == "choice":
                 calls = []

@@ -11,12 +11,13 @@ from truetwin.explore.discovery.laws import Latch, Rate, Theory
 from truetwin.explore.discovery.series import Series
 
 _WINDOW, _SURPRISING = 6, 5.0  # frames, and standard errors
+_MOST_RAMPS = 4
 _LOOK_BACK, _FITS, _SUDDEN = 80, 1.35, 2  # frames; times the noise; frames
 
 
 @dataclass(frozen=True)
 class Change:
-    """A thing's feature moves by `size`, from frame `first` to frame `last`, and ends at `level`."""
+    """A thing's feature moves by `size` to `level`, from frame `first` to frame `last`."""
 
     episode: int
     name: str
@@ -28,7 +29,7 @@ class Change:
 
 
 def changes(series: Series, theory: Theory, exact: bool) -> Iterator[Change]:
-    """Yield the first unexplained change of each thing in each episode, or each flip of a flag."""
+    """Yield each thing's first few unexplained changes in each episode, or each flip of a flag."""
     feature, errors = series.feature[1], series.errors(theory, forgiving=exact)
     for (episode, name), row in series.rows.items():
         seen, missed = series.observed[row], errors[row]
@@ -39,12 +40,10 @@ def changes(series: Series, theory: Theory, exact: bool) -> Iterator[Change]:
             yield Change(episode, name, k, k, jumps[k], seen[k], Latch(feature, float(seen[k])))
         if flips or series.is_flag:
             continue
-        if ramp := _first_ramp(series.errors(theory, forgiving=False)[row]):
-            first, last, size = *ramp[:2], ramp[2] * series.noise
-            after = seen[last : last + 2 * _WINDOW]
-            level = roundest(
-                float(after.mean()), 3 * series.noise * (not exact) / len(after) ** 0.5
-            )
+        for first, last, height in _ramps(series.errors(theory, forgiving=False)[row]):
+            after, size = seen[last : last + 2 * _WINDOW], height * series.noise
+            doubt = 3 * series.noise * (not exact) / len(after) ** 0.5
+            level = roundest(float(after.mean()), doubt)
             yield Change(episode, name, first, last, size, level, Rate(feature, int(np.sign(size))))
             if last - first < _SUDDEN and not exact:
                 yield Change(episode, name, first, first, size, level, Latch(feature, level))
@@ -59,16 +58,26 @@ def roundest(value: float, doubt: float) -> float:
     return next((own for own in options if abs(own - value) <= doubt), value)
 
 
+def _ramps(errors: Floats) -> Iterator[tuple[int, int, float]]:
+    start = 0
+    for _ in range(_MOST_RAMPS):
+        level = errors[start : start + _WINDOW].mean() if start else 0.0
+        if not (ramp := _first_ramp(errors[start:] - level)):
+            return
+        yield start + ramp[0], start + ramp[1], ramp[2]
+        start += ramp[1]
+
+
 def _first_ramp(errors: Floats) -> tuple[int, int, float] | None:
     """Fit "flat, straight, flat" to as many frames as it explains. Return its ends and height."""
     sums = np.convolve(errors, np.ones(_WINDOW))[: len(errors)] / math.sqrt(_WINDOW)
-    if not len(late := np.flatnonzero(np.abs(sums) > _SURPRISING)):
+    if len(errors) < 2 or not len(late := np.flatnonzero(np.abs(sums) > _SURPRISING)):
         return None
     noticed, found, more = int(late[0]), None, _WINDOW
     while True:
         part, best = errors[: noticed + more], (-1.0, 0, 0, 0.0)
         frames = np.arange(len(part))
-        for first in range(max(noticed - _LOOK_BACK, 1), noticed + 1):
+        for first in range(max(noticed - _LOOK_BACK, 1), max(noticed, 1) + 1):
             lasts = np.arange(first, len(part))[:, None]
             shapes = ((frames - first + 1) / (lasts - first + 1)).clip(0, 1)
             along, norms = shapes @ part, (shapes**2).sum(axis=1)

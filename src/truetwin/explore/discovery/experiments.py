@@ -14,10 +14,11 @@ from truetwin.explore.discovery.vocabulary import vocabulary_of
 from truetwin.explore.refine import Plan
 from truetwin.explore.rehearsal import Outcome
 from truetwin.inference.information import disagreement, information
+from truetwin.lab.skills import Wait
 from truetwin.lab.task import Sketch
 
 _DRAWS, _FILLINGS, _SEARCH = 8, 12, 130  # The last is in rollouts.
-_PIECE, _OVERHEAD = 15, 30  # steps: where a wait can be cut; and of starting again
+_PIECE, _OVERHEAD = 15, 70  # steps: where a wait can be cut; and of starting again
 _EXACT = 0.3  # stands in for the noise of a feature that has none
 _KNOWN = 0.08  # a spread, in logarithms, below which no more is worth learning
 _LEAST_NATS_A_STEP, _PROGRESS_NATS, _WIN_NATS = 0.005, 3.0, 12.0
@@ -41,7 +42,7 @@ class Experiment:
 
 def at_random(planner: Planner, sketches: Sequence[Sketch]) -> Experiment:
     """Fill any sketch anyhow."""
-    sketch = sketches[planner.rng.integers(len(sketches))]
+    sketch = sketches[int(planner.rng.integers(len(sketches)))]
     shares = planner.rng.random(len(sketch.choices))
     return Experiment(planner.plan(sketch, shares), 0.0, 0, sketch, shares)
 
@@ -91,6 +92,10 @@ def for_unknowns(
             over = [own.status for own in runs if own.status != "running" and own.steps <= end]
             if safe and "lost" in over:
                 break
+            if cut < len(plan) - 1 and plan[cut] != Wait(
+                _PIECE
+            ):  # It must stay to see the outcome.
+                continue
             nats = min(float(information(whole + summaries[end])) - taught, most)
             nats += _WIN_NATS * over.count("won") / len(runs) * (not then_best)
             found.append(Experiment(merged(plan[: cut + 1]), nats, end, sketch, shares))

@@ -36,7 +36,7 @@ class _Guess:
 
     @property
     def cost(self) -> float:
-        return self.loss + self.price + _PRICES[self.law.timing]
+        return self.loss + self.price + _PRICES[self.law.timing] * (1 + (not self.law.when))
 
 
 class FeatureLaws:
@@ -148,7 +148,11 @@ class FeatureLaws:
             if isinstance(own.effect, Rate):
                 acts = self._series.acts(own)[self._series.part(own.other, *where)]
                 stalled = acts[change.last : change.last + _LAST_FRAME].sum() == _LAST_FRAME
-                own = replace(own, known={"limit": change.level} if stalled else {})
+                floored = (
+                    own.effect.sign < 0 and self._series.smooth.min() > -3 * self._series.noise
+                )
+                known = {"limit": change.level} if stalled else {"limit": 0.0} if floored else {}
+                own = replace(own, known=known)
             own = self._resized(model, own)
             options.append(replace(guess, law=own, loss=self._loss(model, own)))
         return min(options, key=lambda own: own.cost, default=replace(guess, loss=np.inf))
@@ -172,13 +176,15 @@ class FeatureLaws:
         series, change = self._series, guess.change
         part = series.part(guess.law.other, change.episode, change.name, guess.other)
         distances_m = series.measured(near, guess.law.other)[part]
-        least_m = max(1.3 * np.quantile(distances_m[change.first : change.last + 1], 0.8), 0.012)
+        least_m = max(
+            1.3 * float(np.quantile(distances_m[change.first : change.last + 1], 0.8)), 0.012
+        )
         before_m, now_m = distances_m[change.first - 1 : change.first + 1].tolist()
         crossing_m = [max((before_m + now_m) / 2, _LEAST_REACH_M)] * (before_m > now_m + 0.003)
         return [*(float(least_m * own) for own in _REACHES), *crossing_m]
 
     def _rivals(self, model: Theory, guess: _Guess) -> Iterator[_Guess]:
-        """The first guess at a noisy change may be a few frames off, so other timings get a turn."""
+        """The first guess at a noisy change may be a few frames off, so try each timing."""
         for timing in _PRICES:
             if (own := self._timed(model, guess, [timing])).loss < np.inf:
                 yield own

@@ -49,7 +49,7 @@ def new_forces(trial: Trial, theory: Theory, onset: Onset) -> list[tuple[float, 
     for price, gate, force in sorted(options, key=lambda own: own[0])[:_SIZED]:
         law = _sized(alone, theory, replace(gate.law, effect=force), gate, onset)
         # Of those that do just the same, the cheapest speaks for all.
-        found.setdefault(round(early.loss(with_law(theory, law)), 3), (price, law))
+        found.setdefault(round(early.loss(with_law(theory, law)), 1), (float(price), law))
     ranked = [found[loss] for loss in sorted(found, key=lambda loss: loss + 5 * found[loss][0])]
     return [own for k, own in enumerate(ranked) if own[1] not in (law for _, law in ranked[:k])]
 
@@ -106,7 +106,7 @@ def faded(law: Law, fade: str, footage: Footage, name: str, other: str, frame: i
         if getattr(law.effect, "fade", "")
         else {own: law.values[own] / share for own in law.amounts}
     )
-    return replace(law.having({"fade": fade_m, **amounts}), effect=replace(law.effect, fade=fade))  # type: ignore[arg-type, call-arg]
+    return replace(law.having({"fade": fade_m, **amounts}), effect=replace(law.effect, fade=fade))  # type: ignore[arg-type]
 
 
 def fades(law: Law) -> list[str]:
@@ -143,14 +143,15 @@ def detailed(law: Law, kinds: Vocabulary, onset: Onset) -> Iterator[Law]:
             yield replace(law, effect=replace(own, fade=force.fade, decay=force.decay))
     yield from (split(law, per, kinds) for per in traits_of(law, kinds))
     yield replace(law.lacking("steps"), timing="")
-    for own in law.when:
+    for condition in law.when:
         yield replace(
-            law.lacking(SLOT_OF.get(type(own), "")), when=tuple(c for c in law.when if c != own)
+            law.lacking(SLOT_OF.get(type(condition), "")),
+            when=tuple(c for c in law.when if c != condition),
         )
     for steps in (3, 8) * (not law.timing):
         yield replace(law.having({"steps": steps - 0.5}), timing="in a row")
-    for own in Incident(footage, kinds, name, frame, frame).suspects(other):
-        yield from narrowed(law, own) if own.fits(law) else ()
+    for suspect in Incident(footage, kinds, name, frame, frame).suspects(other):
+        yield from narrowed(law, suspect) if suspect.fits(law) else ()
 
 
 def narrowed(law: Law, suspect: Suspect) -> Iterator[Law]:

@@ -29,10 +29,13 @@ from truetwin.lab.scene import HELD
 _PRICE, _BADLY = 20.0, 200.0  # nats: for a law or a detail; and left by a theory that is wrong
 _HORIZON, _STAGES = 42, 8  # frames beyond an onset; and searches in one revision
 _MOST_STEPS = 250_000  # simulated in one revision, after which no new law is tried
-_PRICE_FACTOR = 1.12
+_PRICE_FACTOR, _SIZE_FACTOR = 1.12, 1.3  # on what a law leaves: for a nat of price, and a part
 _DRAGS_PER_S, _BOOSTS = (0.1, 0.5, 2.0, 6.0), (1.0, 1.3, 1.8, 2.6)
 _MOSTLY, _PLAINLY, _PARTLY = 0.75, 0.55, 0.15  # shares of what is unexplained
-_LEAPS, _SHIFTS = (-1.2, -0.6, 0.6, 1.2), (-0.7, -0.3, -0.1, 0.1, 0.3, 0.7)  # logarithms
+_LEAPS, _SHIFTS = (
+    (-1.2, -0.6, 0.6, 1.2),
+    (-0.7, -0.3, -0.12, -0.04, 0.04, 0.12, 0.3, 0.7),
+)  # logarithms
 _ITERATIONS, _SURELY_NEEDED, _FITTED = 12, 40, 3
 
 
@@ -63,6 +66,10 @@ def revised_motion(trial: Trial, theory: Theory, since: tuple[int, int]) -> Theo
     return revised
 
 
+def _snaps(law: Law) -> bool:
+    return isinstance(law.effect, Weld) and law.effect.snaps
+
+
 def _left(trial: Trial, theory: Theory) -> float:
     return float(sum(own.sum() for own in trial.unexplained(theory)))
 
@@ -75,7 +82,7 @@ def _explained(trial: Trial, theory: Theory, since: tuple[int, int]) -> Theory:
         episode, frame = found
         longer = _HORIZON * 2 ** max(stage - _STAGES // 2, 0)
         since = episode, frame + longer if stage < _STAGES - 1 else trial.frames[episode]
-        theory = search(_MotionLaws(trial.until(*since)), theory).model
+        theory = search(_MotionLaws(trial.until(*since), theory), theory).model
     return theory
 
 
@@ -89,9 +96,10 @@ def _next_surprise(trial: Trial, theory: Theory, since: tuple[int, int]) -> tupl
 
 
 class _MotionLaws:
-    """The `Structures` of `inference.search`."""
+    """The `Structures` of `inference.search`. `surprised` is the theory as it met the surprise."""
 
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: Trial, surprised: Theory) -> None:
+        self._surprised = surprised
         self._trial, self._kinds, self._added = trial, trial.kinds, dict[Hashable, Theory]()
 
     def parts(self, model: Theory) -> Sequence[Part]:
@@ -111,7 +119,10 @@ class _MotionLaws:
         left = [own.sum() for own in trial.unexplained(model)]
         if max(left) < _PRICE or trial.effort.steps > _MOST_STEPS:
             return []
-        found = onsets(trial, model, int(np.argmax(left)))
+        # A refit smears a surprise over all that came before it, and so hides where it began.
+        base = self._surprised if model == self._surprised else model
+        left = [own.sum() for own in trial.unexplained(base)]
+        found = onsets(trial, base, int(np.argmax(left)))
         found = list({own.kind: own for own in reversed(found)}.values())[::-1]
         # What is welded to a heavier thing only goes along with it.
         riders = {
@@ -123,28 +134,32 @@ class _MotionLaws:
 
         def ranked(laws: Iterable[Law], refit: bool) -> list[tuple[float, Law]]:
             fresh = [law for law in laws if law not in (*barred, *model)]
-            return [(gain / sum(left), law) for gain, law in self._screened(model, fresh, refit)]
+            return [(gain / sum(left), law) for gain, law in self._screened(base, fresh, refit)]
 
         joins = ranked((law for own in found for law in self._welds(model, own)), False)
         # What snaps may be pushed from the same moment on, so less is asked of it.
-        if joins and joins[0][0] > (
-            _PARTLY if getattr(joins[0][1].effect, "snaps", 0) else _PLAINLY
-        ):
-            return [joins[0][1]]
+        welded = [law for share, law in joins[:1] if share > (_PARTLY if _snaps(law) else _PLAINLY)]
+        if welded and (_snaps(welded[0]) or self._kinds[welded[0].other].movable):
+            return welded  # A thing that merely stops has other explanations to beat.
         plain = (
             law for own in movers for law in settings.new_settings(model, self._kinds, own.kind)
         )
-        details = (law for own in movers for law in self._details(model, own))
         small = [own for own in ranked(plain, True)[:2] if own[0] > _PARTLY]
         unforced = not any(isinstance(law.effect, Force) for law in model)
-        if not (small and (unforced or small[0][0] > _PLAINLY)):
-            small += [own for own in ranked(details, True)[:3] if own[0] > _PARTLY]
-        likely = [law for _, law in sorted(small, key=lambda own: -own[0])]
-        if small and (unforced or max(share for share, _ in small) > _PLAINLY):
-            if helpful := [law for law in likely[:3] if self._helps(model, law)]:
-                return helpful
-        pushes = [law for own in movers[:2] for law in self._forces(model, own, barred)]
-        return [*pushes, *(law for law in likely[:2] if self._helps(model, law))]
+        if unforced and (helpful := [law for _, law in small if self._helps(model, law)]):
+            return helpful
+        details = (law for own in movers for law in self._details(base, own))
+        small += [own for own in ranked(details, True)[:3] if own[0] > _PARTLY]
+        likely = [law for _, law in sorted(small, key=lambda own: -own[0])][:3]
+        pushes = [law for own in movers[:2] for law in self._forces(model, base, own, barred)]
+        rivals = [law for law in (*pushes, *likely, *welded) if self._helps(model, law)]
+
+        def cost(law: Law) -> float:
+            richer = self.add(model, law)
+            size = sum(len(own.values) + len(own.when) for own in richer)
+            return (_left(trial, richer) + _PRICE) * _SIZE_FACTOR**size
+
+        return sorted(rivals, key=cost)[:1]
 
     def add(self, model: Theory, part: Part) -> Theory:
         assert isinstance(part, Law)
@@ -154,7 +169,9 @@ class _MotionLaws:
         return self._added[key]
 
     def _with(self, model: Theory, part: Law) -> Theory:
-        richer = settings.with_presumptions(with_law(model, part), self._kinds)
+        bases = (model, self._surprised) if model == self._surprised else (model,)
+        starts = (settings.with_presumptions(with_law(own, part), self._kinds) for own in bases)
+        richer = min(starts, key=self._trial.loss)
         if isinstance(part.effect, Force):
             richer = min((richer, *self._with_drags(richer, part)), key=self._trial.loss)
         richer = self._trial.fitted(richer, _ITERATIONS)
@@ -162,7 +179,7 @@ class _MotionLaws:
         return richer if scanned is richer else self._trial.fitted(scanned, _ITERATIONS)
 
     def _with_drags(self, model: Theory, force: Law) -> Iterable[Theory]:
-        """A stronger force against more drag begins alike, and a descent cannot tell which it is."""
+        """A stronger force against more drag begins alike, and a descent cannot tell which."""
         laws = {law.key: law for law in model}
         force, drag = laws[force.key], laws[Setting("damping"), force.subject]
         for rate, boost in itertools.product(_DRAGS_PER_S, _BOOSTS):
@@ -189,14 +206,16 @@ class _MotionLaws:
 
     def settle(self, model: Theory) -> Theory:
         trial = self._trial
-        if any(getattr(law.effect, "snaps", False) for law in model):
+        if any(map(_snaps, model)):
             shown = [(own, k) for k, own in enumerate(trial.traces) if trial.frames[k]]
             raw = [Footage(own.scene, own.observed) for own, _ in shown]
             footage = [Footage.of(own, trial.predicted(model, k)) for own, k in shown]
             model = tuple(
-                welds.measured(law, raw, footage) if getattr(law.effect, "snaps", False) else law
-                for law in model
+                welds.measured(law, raw, footage) if _snaps(law) else law for law in model
             )
+        if model == self._surprised:  # Its welds have just been measured anew.
+            pairs = zip(self._surprised, model, strict=True)
+            self._surprised = tuple(replace(old, known=new.known) for old, new in pairs)
         model = self._rescaled(trial.fitted(self._scanned(model), _ITERATIONS))
         trial.doubt(model)
         return model
@@ -218,11 +237,13 @@ class _MotionLaws:
         for law in model:
             yield from forces.detailed(law, self._kinds, onset) if law.subject == onset.kind else ()
 
-    def _forces(self, model: Theory, onset: Onset, barred: Collection[Part]) -> list[Law]:
+    def _forces(
+        self, model: Theory, base: Theory, onset: Onset, barred: Collection[Part]
+    ) -> list[Law]:
         """Many forces match the first frames. A few are fitted to what follows, with fades too."""
         found = [
             (price, law)
-            for price, law in forces.new_forces(self._trial, model, onset)
+            for price, law in forces.new_forces(self._trial, base, onset)
             if law not in (*barred, *model)
         ][:_FITTED]
         known = [
@@ -281,7 +302,8 @@ class _MotionLaws:
                 for slot in law.amounts
                 if law.subject == mass.subject
                 and (
-                    isinstance(law.effect, Force) or law.effect in map(Setting, ("mass", "damping"))
+                    isinstance(law.effect, Force)
+                    or law.effect in (Setting("mass"), Setting("damping"))
                 )
             ]
             away = np.log(
@@ -299,7 +321,7 @@ class _MotionLaws:
         return model
 
     def _scanned(self, model: Theory, only: Law | None = None) -> Theory:
-        """Try leaps where there may be no slope: a threshold, or a force too weak to move a thing."""
+        """Leap where there may be no slope: at a threshold, or a force too weak to show."""
         for k, law in enumerate(model):
             for slot in law.values if moves_things(law) and only in (None, law) else ():
                 rough = slot in STEPWISE or law.effect == Setting("friction")

@@ -14,7 +14,7 @@ _SURPRISING, _LOOK_BACK, _TOGETHER = 4.5, 40, 2  # standard errors, frames and w
 
 @dataclass(frozen=True, eq=False)
 class Onset:
-    """A thing strays along `direction` from frame `first`. By frame `plain`, that is beyond doubt."""
+    """A thing strays along `direction` from frame `first`. By frame `plain`, that is sure."""
 
     episode: int
     name: str

@@ -65,7 +65,7 @@ class Series:
         """Return where a law acts, for each pair of things in turn."""
         frames, gate, numbers = self._layout(law.other)[1], self._gate(law), law.numbers
         if law.timing == "in all":
-            sums = np.cumsum(gate)
+            sums = np.cumsum(gate.astype(int))
             sums -= np.maximum.accumulate(np.where(self._first[frames], sums, 0))
             return np.asarray(gate & (sums >= numbers["steps"]))
         return np.asarray(run_lengths(gate) >= numbers["steps"]) if law.timing else gate
@@ -78,7 +78,7 @@ class Series:
     def measured(self, condition: Condition, other: str) -> Floats:
         """Return what a condition looks at, for each pair of things in turn."""
         if (other, condition) not in self._measured:
-            parts = [np.empty(0)]
+            parts: list[Floats] = [np.empty(0)]
             for k, name, partner in self._layout(other)[0]:
                 own = self.footage[k].measure(condition, name, partner)
                 late = self._is_late(condition, self.footage[k], other)

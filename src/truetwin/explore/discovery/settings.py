@@ -8,7 +8,7 @@ from truetwin.explore.discovery.laws import Force, Law, Setting, Theory, Weld, w
 from truetwin.explore.discovery.onsets import Onset
 from truetwin.explore.discovery.vocabulary import Vocabulary, split, traits_of
 
-_GATES = 5
+_GATES = 7
 _DAMPING_PER_S, _JOINT_FRICTION_WEIGHTS = (0.03, 0.15, 0.7, 3.0, 12.0), (0.002, 0.01, 0.05, 0.25)
 _FRICTIONS, _MASSES = (0.02, 0.06, 0.15, 0.3, 0.5, 0.8, 1.4), (0.2, 0.45, 2.2, 5.0)
 
@@ -35,7 +35,7 @@ def uneven_settings(theory: Theory, kinds: Vocabulary, onset: Onset) -> Iterator
     for name, usual in usuals.items():
         plain = Law(onset.kind, Setting(name), values={"amount": usual})  # type: ignore[arg-type]
         law = next((own for own in theory if own.key == plain.key), plain)
-        factors = (30, 300, 3000) if law is plain and name == "damping" else (0.1, 0.4, 2.5)
+        factors = (30, 300, 3000) if law is plain and name == "damping" else (0.1, 0.4, 2.5, 6)
         by_name = [("subject", "")] * (len(kind.names) > 1)
         for per in (*traits_of(law, kinds), *by_name) if not law.when else ():
             richer = split(law, per, kinds)  # type: ignore[arg-type]
@@ -72,7 +72,7 @@ def with_presumptions(theory: Theory, kinds: Vocabulary) -> Theory:
 
 
 def is_presumed(law: Law, theory: Theory, kinds: Vocabulary) -> bool:
-    """Tell whether a law is a pushed kind's drag; or its mass, if it has traits or carries others."""
+    """Tell whether a law is a pushed kind's drag; or its mass, if it has traits or a load."""
     pushed = any(isinstance(own.effect, Force) and own.subject == law.subject for own in theory)
     carries = any(isinstance(own.effect, Weld) and own.other == law.subject for own in theory)
     weighed = law.effect == Setting("mass") and bool(carries or kinds[law.subject].traits)

@@ -67,7 +67,8 @@ def _from_any_hold(sketch: Sketch) -> Sketch:
             return plan
         if plan and isinstance(plan[0], Pick) and plan[0].thing == held.name:
             return plan[1:]
-        return [Place(*held.start_m, held.yaw), *plan]  # type: ignore[call-arg]
+        x, y, z = held.start_m
+        return [Place(x, y, z, held.yaw), *plan]
 
     build.__name__ = sketch.name
     return Sketch(build, **sketch.choices)

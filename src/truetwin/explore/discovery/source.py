@@ -162,6 +162,7 @@ class _Writer:
         lines, holds = [], " and ".join(tests) or "True"
         if len(holds) > 60 or (law.timing and tests):
             spread = [f"    {'and ' * bool(k)}{own}" for k, own in enumerate(tests)]
+            spread = [part for own in spread for part in _folded(own)]
             lines = ["holds = (", *spread, ")"] if len(holds) > 60 else [f"holds = {holds}"]
             holds = "holds"
         if law.timing or getattr(effect, "decay", ""):
@@ -330,6 +331,12 @@ def _quoted(text: str) -> str:
 
 def _indented(lines: list[str]) -> list[str]:
     return [f"    {own}" for own in lines]
+
+
+def _folded(test: str) -> list[str]:
+    """Break a long comparison before its right side."""
+    left, _, right = test.rpartition(" < self.")
+    return [left, f"    < self.{right}"] if left and len(test) > _WIDTH - 16 else [test]
 
 
 def _guarded(test: str, lines: list[str]) -> list[str]:

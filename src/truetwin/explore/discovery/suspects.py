@@ -11,13 +11,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.arrays import Bools
 from truetwin.explore.discovery.footage import Footage, run_lengths
 from truetwin.explore.discovery.laws import Above, Condition, Flag, Law, Near, Touching, Who
 from truetwin.explore.discovery.vocabulary import HEIGHT, TILT, Vocabulary
 from truetwin.lab.scene import HELD
 
-_SWITCHED_ON, _FLAG, _NAMED, _TOUCH, _CROSSING, _THRESHOLD = -0.5, 2.0, 3.0, 1.0, 2.5, 4.5
+_SWITCHED_ON, _FLAG, _NAMED, _TOUCH, _CROSSING, _THRESHOLD = -0.5, 2.0, 3.0, 1.0, 2.5, 2.5
 _CLOSE_M, _CLOSEST_M, _CARRIED_M = 0.15, 0.012, 0.02
 _MEASURES = {"space": 0.0, "level": 0.5, "beam": 1.5}
 _NEAREST = 3
@@ -120,13 +120,15 @@ class Incident:
                 threshold = (now + before) / 2 if moving else now - (now - series[0]) / 5
                 age = self._age((series > threshold) == wanted)
                 values = {"threshold": float(threshold)}
-                yield Suspect(Above(who, reading, wanted), _THRESHOLD, age, values)
+                yield Suspect(
+                    Above(who, reading, wanted), _THRESHOLD + 2 * (reading in _STIRS), age, values
+                )
 
     def _nearness(self, other: str) -> Iterator[Suspect]:
         things = self._footage.scene.things
         sites = [(*self._kinds[things[own].kind].sites, "") for own in (self._name, other)]
         for *ends, measure in itertools.product(*sites, _MEASURES):
-            near = Near(*ends, measure)  # type: ignore[arg-type, misc]
+            near = Near(ends[0], ends[1], measure)  # type: ignore[arg-type]
             series = self._footage.measure(near, self._name, other)
             far_m = float(np.quantile(series[self._first : self._last + 1], 0.8))
             before_m = float(series[max(self._first - 1, 0)])
@@ -138,8 +140,10 @@ class Incident:
             price += 0.1 * sum(
                 not end and len(own) > 1 for end, own in zip(ends, sites, strict=True)
             )
-            if not brought or before_m > far_m + _CLOSEST_M / 4:
-                price += _CROSSING
+            now_m = float(series[self._first])
+            if crossing := before_m > now_m + _CLOSEST_M / 4:
+                reach_m = max((before_m + now_m) / 2, _CLOSEST_M)
+            price += _CROSSING * (crossing or not brought)
             yield Suspect(near, price, self._age(series < reach_m), {"reach": reach_m})
 
     def _is_button(self, name: str) -> bool:
@@ -147,5 +151,5 @@ class Incident:
         switched = self._footage.scene.things[name].switches
         return any(column.rpartition(".")[0] != name for column in switched)
 
-    def _age(self, gate: Floats) -> int:
-        return int(run_lengths(gate[: self._middle + 1].astype(bool))[-1])
+    def _age(self, gate: Bools) -> int:
+        return int(run_lengths(gate[: self._middle + 1])[-1])

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -24,7 +24,7 @@ Slot = tuple[int, str]  # a law's place in a theory, and one of its values
 
 _DOUBT_DRAWS, _SLACK = 4, 0.01  # The slack is a share of how far a thing has gone.
 _FAILED, _LEAST_NOISE = 1e3, 1e-4
-_NUDGE, _TETHER, _FURTHEST = 0.02, 1.5, 4.0  # in logarithms
+_NUDGE, _TETHER, _FURTHEST = 0.006, 1.5, 4.0  # in logarithms
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Trial:
         ]
         self._doubts = [np.zeros_like(own) for own in self._observed]
         self._compiled = lru_cache(maxsize=64)(self._compile)
-        self._replayed = lru_cache(maxsize=600)(self._replay)
+        self._replayed: Callable[..., Floats] = lru_cache(maxsize=600)(self._replay)
 
     def until(self, episode: int, frames: int, alone: bool = False) -> "Trial":
         """Return the trial with one episode cut short, and without the later ones or all others."""
@@ -118,19 +118,22 @@ class Trial:
         def residuals(logs: Floats) -> Floats:
             return np.append(self.residuals(scaled(theory, slots, logs)), tether @ (logs + away))
 
+        def slopes(logs: Floats) -> Floats:
+            return np.vstack([self.slopes(scaled(theory, slots, logs)), tether])
+
         def stop_once_idle(intermediate_result: object) -> None:
             costs.append(intermediate_result.cost)  # type: ignore[attr-defined]
-            if costs[-2] - costs[-1] < 0.5:
+            if len(costs) > 2 and costs[-3] - costs[-1] < 0.7:
                 raise StopIteration
 
         costs = [(residuals(np.zeros(len(slots))) ** 2).sum() / 2]
         found = least_squares(
             residuals,
             np.zeros(len(slots)),
-            lambda logs: np.vstack([self.slopes(scaled(theory, slots, logs)), tether]),
+            slopes,
             x_scale=1.0,
             xtol=1e-3,
-            max_nfev=iterations + 1,
+            max_nfev=2 * iterations,
             callback=stop_once_idle,
         )
         return scaled(theory, slots, found.x)

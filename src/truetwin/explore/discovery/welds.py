@@ -105,15 +105,15 @@ def _snaps(bare: Law, kinds: Vocabulary, onset: Onset, other: str) -> Iterator[L
 
 
 def _bonds(bare: Law, kinds: Vocabulary, onset: Onset, other: str) -> Iterator[Law]:
-    """When it bonded is not seen. So assume that all that had happened was needed, and then less."""
+    """When it bonded is not seen. So assume that all that had happened was needed, then less."""
     frame = max(onset.first - 3, 1)
     suspects = Incident(onset.footage, kinds, onset.name, frame, frame).suspects(other)
     flags = [
         own
         for own in suspects
-        if isinstance(flag := own.condition, Flag)
-        and flag.feature != HELD
-        and flag.wanted
+        if isinstance(own.condition, Flag)
+        and own.condition.feature != HELD
+        and own.condition.wanted
         and own.age <= frame
     ]
     close = [own for own in suspects if isinstance(own.condition, Near | Touching)]
