@@ -1,4 +1,4 @@
-"""The reference agents, and whether beliefs hold the truth. Pass a folder to resume.
+"""Each agent, and whether beliefs hold the truth. Pass a folder to resume.
 
 python -m benchmarks.tabletops [FOLDER] [--only oracle coverage ...] [--first-seed N]
 """
@@ -24,7 +24,8 @@ from truetwin.worlds.tabletops.session import Session
 
 WORLDS = ("domino", "bridge", "balloons", "boil", "fan")
 FIRST_SEED = 9000
-SOLVED_BARS = {"oracle": (">=", 25), "base": ("<=", 10)}
+SOLVED_BARS = {"oracle": (">=", 25), "base": ("<=", 10), "discover": (">=", 22)}
+ABLATIONS = ("no-fitting", "no-uncertainty", "random-experiments")
 LOOK = [Wait(24)]
 
 
@@ -93,7 +94,7 @@ def kept(job: Callable[..., dict], name: str, folder: Path, case: tuple[str, int
     return json.loads(file.read_text())
 
 
-def report_agent(agent: str, runs: list[dict]) -> None:
+def report_agent(folder: Path, agent: str, runs: list[dict]) -> None:
     solved = sum(own["solved"] for own in runs)
     sign, count = SOLVED_BARS.get(agent, ("", 0))
     bar = (f"{sign} {count}", solved >= count if sign == ">=" else solved <= count) if sign else ()
@@ -102,9 +103,19 @@ def report_agent(agent: str, runs: list[dict]) -> None:
         own = [run for run in runs if run["world"] == world]
         steps = np.mean([run["steps"] for run in own])
         row(f"  {world}", f"{sum(run['solved'] for run in own)} of {len(own)}, {steps:.0f} steps")
+    if agent == "discover":
+        least = min(
+            sum(own["solved"] for own in runs if own["world"] == at)
+            for at in {r["world"] for r in runs}
+        )
+        row("  solved in its worst world", f"{least}", ">= 3", least >= 3)
+        cases = [(own["world"], own["seed"]) for own in runs]
+        oracle = [kept(partial(played, "oracle"), "oracle", folder, case) for case in cases]
+        ratio = sum(own["steps"] for own in runs) / sum(own["steps"] for own in oracle)
+        row("  steps, over the oracle's", f"{ratio:.2f}", "<= 2", ratio <= 2)
 
 
-def report_coverage(name: str, runs: list[dict]) -> None:
+def report_coverage(folder: Path, name: str, runs: list[dict]) -> None:
     constants = [(run["world"], own) for run in runs for own in run["constants"].values()]
     share = np.mean([own["inside"] for _, own in constants])
     figure = f"{share:.1%} of {len(constants)}"
@@ -115,7 +126,7 @@ def report_coverage(name: str, runs: list[dict]) -> None:
         row(f"  {label}", f"{sum(one['inside'] for one in own)} of {len(own)}")
 
 
-def report_gust(name: str, runs: list[dict]) -> None:
+def report_gust(folder: Path, name: str, runs: list[dict]) -> None:
     inside = np.mean([own["low"] <= own["slide"] <= own["high"] for own in runs])
     width = np.median([(own["high"] - own["low"]) / 2 / abs(own["slide"]) for own in runs])
     row("gust: slides in the 90% interval", f"{inside:.0%} of {len(runs)}", ">= 80%", inside >= 0.8)
@@ -124,7 +135,7 @@ def report_gust(name: str, runs: list[dict]) -> None:
 
 
 def main() -> None:
-    jobs = {name: (partial(played, name), report_agent) for name in SOLVED_BARS}
+    jobs = {name: (partial(played, name), report_agent) for name in (*SOLVED_BARS, *ABLATIONS)}
     jobs |= {"coverage": (covered, report_coverage), "gust": (slid, report_gust)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path)
@@ -141,7 +152,7 @@ def main() -> None:
             job, report = jobs[name]
             with ProcessPoolExecutor(options.workers) as pool:
                 runs = list(pool.map(partial(kept, job, name, folder), cases))
-            report(name, runs)
+            report(folder, name, runs)
             row("  CPU", f"{sum(own['cpu_s'] for own in runs) / 60:.0f} minutes")
 
 

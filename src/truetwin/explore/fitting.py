@@ -25,7 +25,7 @@ _OUTLIER = 5.0  # in units of the noise. Well within it, the loss is the normal 
 _STARTS_A_PARAMETER, _DESCENTS, _ROUNDS, _ITERATIONS = 8, 4, 4, 12
 _NUDGE, _PROBES, _STRAIGHT = 1e-3, (0.004, 0.015, 0.05, 0.15, 0.4), 0.25
 _LEAPS = (-0.8, -0.4, -0.15, 0.15, 0.4, 0.8)
-_START_DRAWS = 16
+_START_DRAWS, _SLIGHT, _CHAOS, _ENDING = 16, 0.015, 8.0, 3.0
 _VAGUE, _ALIKE = 0.85, 0.5
 _MISFIT_SHAPES = 10  # An error that lasts has about so many degrees of freedom.
 
@@ -129,6 +129,8 @@ def fit_model(
     best: Floats = np.zeros(len(space))
     hinted = space.coordinates(np.array([hint.get(k, v) for k, v in prior.values.items()]))
     if trusted:
+        problem.discount_chaos(space.clip(hinted))
+        problem.weigh_endings()
         near = problem.descend(space.clip(hinted), leaps=())
         return Fit(prior.names, problem.belief_at(near), frames=frames)
     shares = qmc.Halton(len(space), seed=0).random(_STARTS_A_PARAMETER * (len(space) + 1))
@@ -183,6 +185,29 @@ class _Problem:
             if costs.min() > before - 1:
                 break
         return point
+
+    def discount_chaos(self, point: Floats) -> None:
+        """Trust a position less from where it stops being smooth in the parameters, as at a bounce.
+
+        Otherwise one such recording would widen the belief for all. It needs a point that fits.
+        """
+        points = [
+            point,
+            *(point + sign * _SLIGHT * own for own in np.eye(len(point)) for sign in (1, -1)),
+        ]
+        for k, own in enumerate(self._comparisons):
+            runs = [
+                own.errors(self._predict(tuple(self.space.values(p).tolist()), k)) for p in points
+            ]
+            bends = np.abs((np.array(runs[1::2]) + runs[2::2]) / 2 - runs[0]).max(axis=0)
+            moving = [column not in own.trace.scene.slots for column in own.trace.scene.columns]
+            own.noise = own.noise * np.hypot(1, _CHAOS * np.maximum.accumulate(bends) * moving)
+
+    def weigh_endings(self) -> None:
+        """A flag that flips as a task is lost shows for one frame. Missing it must cost more."""
+        for own in self._comparisons:
+            own.noise = own.noise * np.ones_like(own.observed)
+            own.noise[-1, own.trace.scene.noise == 0] /= _ENDING
 
     def temperature(self, point: Floats) -> float:
         """Return how much wider the belief must be, for errors that are not noise."""

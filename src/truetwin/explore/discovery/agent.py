@@ -21,7 +21,7 @@ from truetwin.progress import Progress
 from truetwin.twin.plain import no_log_file
 
 _TRAINING_LOOK, _TEST_LOOK, _PIECE = 16, 24, 30  # steps
-_EPISODES_A_TASK, _PLANS_AN_EPISODE, _OPTIONAL_EXPERIMENTS = 12, 8, 2
+_EPISODES_A_TASK, _PLANS_AN_EPISODE, _OPTIONAL_EXPERIMENTS, _GUESSES = 12, 8, 2, 2
 _LIKELY, _SURE = 0.5, 0.9  # to win: for a plan that can be taken back, and for one that cannot
 _WORTHWHILE = 0.05  # nats a step, for an experiment that the task at hand does not need
 # Draws and rollouts for each search, until one finds a plan that is sure.
@@ -58,7 +58,7 @@ class _Agent:
             if world.steps >= world.budget:
                 return "the budget of steps is used up"
             if rest := unfinished(bench):
-                bench.execute(rest, watch=self._monitor() if aims[-1:] == ["win"] else None)
+                bench.execute(rest, watch=None if aims[-1:] in ([], ["learn"]) else self._monitor())
             elif not bench.recordings[-1].actions:
                 bench.execute([Wait(_TRAINING_LOOK if bench.task.training else _TEST_LOOK)])
             elif (
@@ -89,7 +89,7 @@ class _Agent:
             why = f"An experiment, expected to teach {experiment.nats:.1f} nats."
             bench.execute(experiment.plan, why if experiment.nats else "An experiment at random.")
             return True
-        if not success and aims.count("guess") >= 2:
+        if not success and aims.count("guess") >= _GUESSES:
             return False
         self._record("win" if success else "guess", best.sketch, best.shares)
         why = f"It wins on {success:.0%} of {len(best.rehearsal.outcomes)} fresh draws."
@@ -135,13 +135,13 @@ class _Agent:
         # If design has failed twice, the theory that guides it may be wrong.
         if not self._faculties.design or (self._attempts() > 3 and self._attempts() % 2 == 0):
             return experiments.at_random(planner, sketches)
-        options = [experiments.for_unknowns(planner, sketches, best, then_best=False)]
+        found = experiments.for_unknowns(planner, sketches, best, then_best=False)
         if planner.play(best.rehearsal.plan, None).status != "won":
-            options.append(experiments.for_new_laws(planner, sketches))
-        found = max(filter(None, options), key=lambda own: own.rate, default=None)
-        # The best plan as a whole is better run as an attempt, which is watched and mended.
-        whole = found and merged(found.plan) == merged(best.rehearsal.plan)
-        return None if whole and success else found
+            options = filter(None, (found, experiments.for_new_laws(planner, sketches)))
+            return max(options, key=lambda own: own.rate)
+        # An attempt teaches too, and it is watched and mended as it goes.
+        better = found and found.rate > _WORTHWHILE and found.plan != merged(best.rehearsal.plan)
+        return found if better else None
 
     def _harmless(
         self, planner: Planner, sketches: Sequence[Sketch], best: Choice

@@ -33,11 +33,12 @@ class Experiment:
     steps: int
     sketch: Sketch
     shares: Floats
+    bonus: float = 0.0  # for its chance to win, in nats
 
     @property
     def rate(self) -> float:
         """Nats a step."""
-        return self.nats / (self.steps + _OVERHEAD)
+        return (self.nats + self.bonus) / (self.steps + _OVERHEAD)
 
 
 def at_random(planner: Planner, sketches: Sequence[Sketch]) -> Experiment:
@@ -97,8 +98,8 @@ def for_unknowns(
             ):  # It must stay to see the outcome.
                 continue
             nats = min(float(information(whole + summaries[end])) - taught, most)
-            nats += _WIN_NATS * over.count("won") / len(runs) * (not then_best)
-            found.append(Experiment(merged(plan[: cut + 1]), nats, end, sketch, shares))
+            bonus = _WIN_NATS * over.count("won") / len(runs) * (not then_best)
+            found.append(Experiment(merged(plan[: cut + 1]), nats, end, sketch, shares, bonus))
     return max(found, key=lambda own: own.rate, default=None)
 
 

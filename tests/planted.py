@@ -1,0 +1,95 @@
+"""Small worlds without an arm, each with one planted law that no tabletop has."""
+
+import math
+
+import numpy as np
+
+from truetwin.explore import (
+    Count,
+    Scene,
+    Set,
+    Simulator,
+    Sketch,
+    Stage,
+    Task,
+    Thing,
+    Wait,
+    World,
+    predicate,
+)
+
+MJCF = """
+<mujoco>
+  <option timestep="0.01" cone="elliptic" impratio="10"/>
+  <worldbody>
+    <geom type="plane" size="3 3 0.1" friction="0.05"/>
+    <body name="coil" pos="0.6 0.3 0.02"><geom size="0.02" contype="0" conaffinity="0"/></body>
+    <body name="mat" pos="0 0.6 0"><geom size="0.01" contype="0" conaffinity="0"/></body>
+    <body name="puck" pos="0 0 0.02">
+      <freejoint/><geom type="box" size="0.04 0.04 0.02" mass="0.2" friction="0.05"/>
+    </body>
+  </worldbody>
+</mujoco>"""
+
+
+def scene():
+    things = {
+        "coil": Thing("coil", {"live": 0}),
+        "puck": Thing("puck", {"charge": 0, "lit": 0}, oriented=False),
+    }
+    return Scene(MJCF, things, noise={"position": 0.002, "charge": 0.02}, inputs=["coil.live"])
+
+
+class Attraction(Simulator):
+    def setup(self):
+        self["puck"].set_damping(1.0)
+
+    def mechanisms(self):
+        line = self["coil"].position_m - self["puck"].position_m
+        if self["coil"]["live"]:
+            length_m = np.linalg.norm(line)
+            self["puck"].push(0.6 * math.exp(-length_m / 0.5) * line / max(length_m, 0.001))
+
+
+class Puff(Simulator):
+    def mechanisms(self):
+        self.memory["air"] = 1 if self["coil"]["live"] else self.memory["air"] * math.exp(-1 / 18)
+        self["puck"].push(0.13 * self.memory["air"] * self["coil"].axes[1])
+
+
+class StickyMat(Simulator):
+    def mechanisms(self):
+        if self["coil"]["live"]:
+            self["puck"].push((0, 0.13, 0))
+        self["puck"].set_friction(0.1 if self["puck"].distance_m(self["mat"]) < 0.2 else 0.05)
+
+
+class Battery(Simulator):
+    """It charges once the coil is warm, leaks while the coil is dead, and lights when full."""
+
+    def mechanisms(self):
+        puck = self["puck"]
+        if self.lasted("warm", self["coil"]["live"]) >= 15:
+            puck["charge"] = min(puck["charge"] + 0.02, 1)
+        if not self["coil"]["live"]:
+            puck["charge"] = max(puck["charge"] - 0.005, 0)
+        if puck["charge"] > 0.7:
+            puck["lit"] = 1
+
+
+@predicate("puck")
+def parked(sim, puck):
+    return min(1 - abs(puck["y"] - 0.45) / 0.04, 1 - puck.speed / 0.01)
+
+
+def pulse(sim, on, off=60):
+    return [Set("coil.live", 1), Wait(on), Set("coil.live", 0), Wait(off)]
+
+
+def world(physics, sketched=True):
+    def stage(name, y):
+        sketches = [Sketch(pulse, on=Count(0, 80))] * sketched
+        task = Task(name, scene(), [parked("puck")], sketches=sketches, training=name == "near")
+        return Stage(task, {"puck.y": y})
+
+    return World(physics, {}, [stage("near", 0.0), stage("far", -0.4)], budget=3000)

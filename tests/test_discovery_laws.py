@@ -1,0 +1,133 @@
+"""The search finds planted laws, and writes them as a model that predicts what it never saw."""
+
+from dataclasses import replace
+
+import numpy as np
+import planted
+import pytest
+
+from truetwin.explore import Scene, Simulator, Thing, Wait, Workbench
+from truetwin.explore.discovery.footage import Footage
+from truetwin.explore.discovery.laws import (
+    Above,
+    Flag,
+    Force,
+    Latch,
+    Law,
+    Near,
+    Rate,
+    Setting,
+    Weld,
+)
+from truetwin.explore.discovery.series import Series
+from truetwin.explore.discovery.source import Source
+from truetwin.explore.discovery.theorist import Theorist
+from truetwin.explore.discovery.vocabulary import vocabulary_of
+from truetwin.lab.trace import Trace
+from truetwin.twin.plain import no_log_file
+from truetwin.worlds.tabletops.session import Session
+
+
+def recorded(physics, *pulses):
+    world = planted.world(physics)
+    stage = replace(world.stages[0], task=replace(world.stages[0].task, goal=()))
+    bench = Workbench(Session(replace(world, stages=[stage]), 1))
+    for k, pulse in enumerate(pulses):
+        if k:
+            bench.reset()
+        bench.execute([Wait(16), *planted.pulse(None, *pulse)])
+    return bench
+
+
+def explained(physics, *pulses):
+    bench = recorded(physics, *pulses)
+    with no_log_file():
+        Theorist(bench, fitting=True).revise()
+    return bench, " ".join(next(e for e in bench.events if e["event"] == "laws")["sentences"])
+
+
+@pytest.mark.parametrize(
+    ("physics", "words", "truth"),
+    [
+        (planted.Attraction, "towards the coil, less with distance", {}),
+        (planted.Puff, "Then the push dies away", {"puck_force_decay_s": 1.5}),
+        (planted.StickyMat, "the mat, the puck's friction", {"puck_friction_reach_m": 0.2}),
+        (
+            planted.Battery,
+            "charge is above a threshold",
+            {"charge_rise_per_step": 0.02, "charge_fall_per_step": 0.005, "lit_set_threshold": 0.7},
+        ),
+    ],
+)
+def test_a_planted_law_is_found_and_predicts_another_experiment(physics, words, truth):
+    bench, sentences = explained(physics, (22, 50), (70, 60))
+    assert words in sentences
+    assert {k: bench.believed.values[k] for k in truth} == pytest.approx(truth, rel=0.15)
+    (unseen,) = recorded(physics, (56, 70)).recordings
+    worst = max(bench.validate([unseen])[unseen.name].values())
+    assert worst < 3 < max(Workbench([unseen]).validate()[unseen.name].values()) / 3
+
+
+def test_noise_alone_gives_no_law():
+    assert explained(Simulator, (40, 150), (200, 10))[1] == ""
+
+
+def test_the_written_model_can_be_edited_loaded_and_fitted_from_scratch(tmp_path):
+    bench, _ = explained(planted.Battery, (70, 60))
+    (file := tmp_path / "model.py").write_text(bench.model.text)
+    again = Workbench(bench.recordings)
+    again.load(file)
+    assert again.fit().values["charge_rise_per_step"] == pytest.approx(0.02, rel=0.05)
+    assert again.residuals() == []
+    file.write_text(bench.model.text.replace('puck["lit"] = 1', "pass"))
+    again.fit(quiet=True)
+    assert [own.column for own in again.residuals()] == ["puck.lit"]
+    assert max(map(len, bench.model.text.splitlines())) <= 100
+
+
+@pytest.mark.parametrize("timing", ["", "in a row", "in all"])
+def test_the_fast_replay_of_a_feature_equals_the_written_model(timing):
+    bench = recorded(planted.Attraction, (9, 5))
+    bench.execute(planted.pulse(None, 60, 30))
+    (trace,), steps = bench.recordings, {"steps": 12.5} if timing else {}
+    live, dead = Flag("other", "live"), Flag("subject", "live", False, "coil")
+    theory = (
+        Law("puck", Rate("charge", 1), "coil", (live, Near(measure="level")), timing),
+        Law("puck", Rate("charge", -1), "", (dead, Above("subject", "z", False))),
+    )
+    theory = (
+        replace(theory[0], values={"amount": 0.03, "reach": 0.66, **steps}, known={"limit": 0.9}),
+        replace(theory[1], values={"amount": 0.01, "threshold": 0.5}),
+    )
+    source = Source(theory, vocabulary_of([trace]))
+    pushed = type("Both", (source.model().physics, planted.Attraction), {})
+    pushed.mechanisms = lambda sim: [own.mechanisms(sim) for own in pushed.__bases__]
+    bench.load(pushed.given(source.values()))
+    predicted = bench.predict(trace)
+    charge = predicted[:, trace.scene.index("puck.charge")]
+    series = Series(
+        [Footage(trace.scene, predicted)], ("puck", "charge"), {(0, "puck"): charge}, 1, ()
+    )
+    assert charge.max() == 0.9 > charge[-1]
+    assert np.abs(series.errors(theory, forgiving=False)).max() < 1e-12
+
+
+def test_names_from_a_scene_stay_names_in_the_written_model():
+    odd, feature = 'class"""\nraise SystemExit #\\', "2 é'\")"
+    mjcf = """<mujoco><worldbody>
+      <body name="a b"><freejoint/><geom size="0.1"/></body>
+      <body name="self" pos="1 0 0"><freejoint/><geom size="0.1"/></body>
+    </worldbody></mujoco>"""
+    scene = Scene(mjcf, {"a b": Thing(odd, {feature: 0}), "self": Thing("self", {"min": 1})})
+    theory = (
+        Law(odd, Latch(feature, 1.0), "self", (Flag("other", "min"),)),
+        Law(odd, Force("line", 0, -1, "square", "while"), "self", (Flag("subject", feature),)),
+        Law("self", Weld(), odd, (Flag("subject", feature, name="a b"),)),
+        Law(odd, Setting("mass"), per=("subject", ""), values={"amount:a b": 2.0}),
+    )
+    theory = (theory[0], theory[1].having({"amount": 1, "fade": 1, "decay": 1}), *theory[2:])
+    trace = Trace("t", scene, list(scene.observe(scene.state({})[None])))
+    sim = Source(theory, vocabulary_of([trace])).model().physics(scene)
+    sim.step(sim.action)
+    assert sim["a b"][feature] == 1
+    assert sim["self"].is_welded_to(sim["a b"])
