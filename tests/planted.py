@@ -35,7 +35,7 @@ MJCF = """
 def scene():
     things = {
         "coil": Thing("coil", {"live": 0}),
-        "puck": Thing("puck", {"charge": 0, "lit": 0}, oriented=False),
+        "puck": Thing("puck", {"charge": 0, "lit": 0, "size": 0}, oriented=False),
     }
     return Scene(MJCF, things, noise={"position": 0.002, "charge": 0.02}, inputs=["coil.live"])
 
@@ -77,19 +77,30 @@ class Battery(Simulator):
             puck["lit"] = 1
 
 
-@predicate("puck")
-def parked(sim, puck):
-    return min(1 - abs(puck["y"] - 0.45) / 0.04, 1 - puck.speed / 0.01)
+class Charger(Simulator):
+    def mechanisms(self):
+        self["puck"]["charge"] += self["coil"]["live"] * 0.02 / (1 + self["puck"]["size"])
 
 
-def pulse(sim, on, off=60):
+@predicate("puck", "coil")
+def charged(sim, puck, coil):
+    return min(1 - abs(puck["charge"] - 1) / 0.1, 1 - 2 * coil["live"])
+
+
+def pulse(sim, on, off=5):
     return [Set("coil.live", 1), Wait(on), Set("coil.live", 0), Wait(off)]
 
 
-def world(physics, sketched=True):
-    def stage(name, y):
-        sketches = [Sketch(pulse, on=Count(0, 80))] * sketched
-        task = Task(name, scene(), [parked("puck")], sketches=sketches, training=name == "near")
-        return Stage(task, {"puck.y": y})
+def idle(physics):
+    return World(physics, {}, [Stage(Task("idle", scene(), []))])
 
-    return World(physics, {}, [stage("near", 0.0), stage("far", -0.4)], budget=3000)
+
+def charging(sketched=True):
+    """The test's puck is larger than any in training, and charges half as fast."""
+
+    def stage(name):
+        sketches, goal = [Sketch(pulse, on=Count(0, 150))] * sketched, [charged("puck", "coil")]
+        task = Task(name, scene(), goal, sketches=sketches, training=name == "small")
+        return Stage(task, {"puck.size": name == "large"})
+
+    return World(Charger, {}, [stage("small"), stage("large")], budget=3000)

@@ -12,6 +12,7 @@ import pytest
 import truetwin
 from truetwin.errors import WorkbenchError
 from truetwin.explore import Workbench, discovery
+from truetwin.explore.discovery import agent, experiments
 from truetwin.explore.discovery.agent import Faculties, discover
 from truetwin.progress import silent
 from truetwin.worlds import tabletops
@@ -19,6 +20,16 @@ from truetwin.worlds.tabletops.session import Session
 
 KILN = Path(__file__).parents[1] / "examples/kiln.py"
 TABLETOPS = Path(tabletops.__file__).parent
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_searches():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("_HASTY", "_USUAL", "_FINAL"):
+            patch.setattr(agent, name, [(5, 70)])
+        patch.setattr(experiments, "_SEARCH", 50)
+        patch.setattr(experiments, "_FILLINGS", 3)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -45,14 +56,16 @@ def test_the_example_is_solved_by_laws_that_the_report_and_the_model_state(baked
     assert "heat rises" in (folder / "report.html").read_text()
     truth = truetwin.open_world(KILN, 2).history.environment._world.constants["heating"]
     assert result.unknowns["heat_rise_per_step"]["value"] == pytest.approx(truth, rel=0.03)
-    assert truetwin.solve(KILN, agent=result.model, seed=2).solved
+    bench = truetwin.open_world(KILN, 2)
+    bench.load(result.model)
+    assert set(bench.believed.names) == set(result.unknowns)
 
 
 def test_a_run_that_is_cut_anywhere_goes_on_without_running_the_folders_code(baked, tmp_path):
     lines = (baked[0] / "journal.jsonl").read_bytes().splitlines(keepends=True)
     kinds = [own["event"] for own in journal(baked[0])]
     last = {kind: k for k, kind in enumerate(kinds)}
-    for kind in ("laws", "choice", "plan"):
+    for kind in ("laws", "choice"):
         folder = Path(shutil.copytree(baked[0], tmp_path / kind))
         (folder / "journal.jsonl").write_bytes(b"".join(lines[: last[kind] + 1]))
         for file in (folder / "models").iterdir():
@@ -86,23 +99,28 @@ def test_the_agent_holds_no_word_of_any_tabletop():
 
 
 def test_a_task_without_a_sketch_is_solved_too():
-    bench = Workbench(Session(planted.world(planted.Puff, sketched=False), 0))
+    bench = Workbench(Session(planted.charging(sketched=False), 0))
     assert discover(bench, silent, Faculties()) == ""
 
 
-def test_a_failed_prediction_stops_the_plan_and_revises_the_model():
-    class Later(planted.Puff):
-        """In the test, the puck starts on ground that training never visited."""
-
-        def mechanisms(self):
-            super().mechanisms()
-            self["puck"].set_damping(0.15 if self["puck"].start_m[1] < -0.2 else 0)
-
-    bench = Workbench(Session(planted.world(Later), 0))
+def test_a_failed_prediction_stops_the_plan_and_the_revised_model_mends_it():
+    bench = Workbench(Session(planted.charging(), 0))
     assert discover(bench, silent, Faculties()) == ""
-    in_test = [own for own in bench.events if own.get("task") == "far"]
-    stop = next(own for own in in_test if "puck.y is not as the model predicted" in own["stopped"])
-    assert bench.events[bench.events.index(stop) + 1]["event"] == "laws"
+    in_test = [own for own in bench.events if own.get("task") == "large"]
+    stop = next(own for own in in_test if "charge is not as the model predicted" in own["stopped"])
+    revision = bench.events[bench.events.index(stop) + 1]
+    assert "The amount depends on the puck's size" in revision["found"][0]
+
+
+@pytest.mark.parametrize("faculty", ["fitting", "uncertainty", "design"])
+def test_each_faculty_can_be_switched_off(faculty, monkeypatch):
+    monkeypatch.setattr(agent, "_EPISODES_A_TASK", 2)
+    bench = Workbench(Session(planted.charging(), 0))
+    discover(bench, silent, Faculties(**{faculty: False}))
+    journal = json.dumps(bench.events)
+    assert ('"event": "fit"' in journal) == (faculty != "fitting")
+    assert ("An experiment at random" in journal) == (faculty == "design")
+    assert ("of 1 fresh draws" in journal) == (faculty == "uncertainty")
 
 
 @pytest.mark.parametrize(

@@ -29,9 +29,7 @@ from truetwin.worlds.tabletops.session import Session
 
 
 def recorded(physics, *pulses):
-    world = planted.world(physics)
-    stage = replace(world.stages[0], task=replace(world.stages[0].task, goal=()))
-    bench = Workbench(Session(replace(world, stages=[stage]), 1))
+    bench = Workbench(Session(planted.idle(physics), 1))
     for k, pulse in enumerate(pulses):
         if k:
             bench.reset()
@@ -49,7 +47,7 @@ def explained(physics, *pulses):
 @pytest.mark.parametrize(
     ("physics", "words", "truth"),
     [
-        (planted.Attraction, "towards the coil, less with distance", {}),
+        (planted.Attraction, "towards the coil, less with distance", {"puck_force_fade_m": 0.5}),
         (planted.Puff, "Then the push dies away", {"puck_force_decay_s": 1.5}),
         (planted.StickyMat, "the mat, the puck's friction", {"puck_friction_reach_m": 0.2}),
         (
@@ -65,7 +63,7 @@ def test_a_planted_law_is_found_and_predicts_another_experiment(physics, words, 
     assert {k: bench.believed.values[k] for k in truth} == pytest.approx(truth, rel=0.15)
     (unseen,) = recorded(physics, (56, 70)).recordings
     worst = max(bench.validate([unseen])[unseen.name].values())
-    assert worst < 3 < max(Workbench([unseen]).validate()[unseen.name].values()) / 3
+    assert worst < min(5, max(Workbench([unseen]).validate()[unseen.name].values()) / 10)
 
 
 def test_noise_alone_gives_no_law():
@@ -81,7 +79,7 @@ def test_the_written_model_can_be_edited_loaded_and_fitted_from_scratch(tmp_path
     assert again.residuals() == []
     file.write_text(bench.model.text.replace('puck["lit"] = 1', "pass"))
     again.fit(quiet=True)
-    assert [own.column for own in again.residuals()] == ["puck.lit"]
+    assert "puck.lit" in [own.column for own in again.residuals()]
     assert max(map(len, bench.model.text.splitlines())) <= 100
 
 

@@ -52,7 +52,9 @@ class Comparison:
                 f" The scene has: {', '.join(scene.columns)}."
             )
         ranges = np.ptp(np.nan_to_num(self.observed), axis=0)
-        self.noise: Floats = np.where(scene.noise > 0, scene.noise, _EXACT * np.where(ranges, ranges, 1))
+        self.noise: Floats = np.where(
+            scene.noise > 0, scene.noise, _EXACT * np.where(ranges, ranges, 1)
+        )
 
     def errors(self, predicted: Floats) -> Floats:
         """Return (frames, columns), which is 0 where nothing is scored."""

@@ -25,7 +25,7 @@ _OUTLIER = 5.0  # in units of the noise. Well within it, the loss is the normal 
 _STARTS_A_PARAMETER, _DESCENTS, _ROUNDS, _ITERATIONS = 8, 4, 4, 12
 _NUDGE, _PROBES, _STRAIGHT = 1e-3, (0.004, 0.015, 0.05, 0.15, 0.4), 0.25
 _LEAPS = (-0.8, -0.4, -0.15, 0.15, 0.4, 0.8)
-_START_DRAWS, _SLIGHT, _CHAOS, _ENDING = 16, 0.015, 8.0, 3.0
+_START_DRAWS, _SLIGHT, _CHAOS, _ENDING = 16, 0.015, 4.0, 3.0
 _VAGUE, _ALIKE = 0.85, 0.5
 _MISFIT_SHAPES = 10  # An error that lasts has about so many degrees of freedom.
 
@@ -201,7 +201,9 @@ class _Problem:
             ]
             bends = np.abs((np.array(runs[1::2]) + runs[2::2]) / 2 - runs[0]).max(axis=0)
             moving = [column not in own.trace.scene.slots for column in own.trace.scene.columns]
-            own.noise = own.noise * np.hypot(1, _CHAOS * np.maximum.accumulate(bends) * moving)
+            own.noise = own.noise * np.hypot(
+                1, (_CHAOS * np.maximum.accumulate(bends) * moving) ** 2
+            )
 
     def weigh_endings(self) -> None:
         """A flag that flips as a task is lost shows for one frame. Missing it must cost more."""

@@ -152,7 +152,7 @@ class _Agent:
 
     def _has_news(self) -> bool:
         """Tell whether anything but a look at a known task has happened since the last revision."""
-        for event in reversed(self._bench.events):
+        for event in reversed(self._events()):
             if event["event"] in ("laws", "choice"):
                 return bool(event["event"] == "choice")
         return True
@@ -170,12 +170,22 @@ class _Agent:
         return None if calls is None else [Skill.from_dict(own) for own in calls]
 
     def _hints(self, sketch: Sketch) -> list[Floats]:
-        """What was chosen before is a good place to search from."""
-        chosen = [own for own in self._bench.events if own.get("sketch") == sketch.name]
+        """What has won before is a good place to search from."""
+        chosen, found = None, []
+        for event in self._events():
+            if event["event"] == "choice" and event["sketch"] == sketch.name:
+                chosen = event["shares"]
+            elif event.get("status") == "won" and chosen and len(chosen) == len(sketch.choices):
+                found.append(np.array(chosen))
+        return found
+
+    def _events(self) -> list[Event]:
+        """Leave out a choice that an interruption parted from its plan."""
+        events = self._bench.events
         return [
-            np.array(own["shares"])
-            for own in chosen[-3:]
-            if len(own["shares"]) == len(sketch.choices)
+            own
+            for own, following in zip(events, [*events[1:], {}], strict=True)
+            if own["event"] != "choice" or following.get("event") == "plan"
         ]
 
     def _record(self, aim: str, sketch: Sketch, shares: Floats) -> None:
@@ -183,7 +193,7 @@ class _Agent:
         self._bench.log("choice", aim=aim, sketch=sketch.name, shares=shares.tolist())
 
     def _episode(self) -> list[Event]:
-        events = self._bench.events
+        events = self._events()
         ends = [
             k
             for k, own in enumerate(events)

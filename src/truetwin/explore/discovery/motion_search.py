@@ -66,6 +66,10 @@ def revised_motion(trial: Trial, theory: Theory, since: tuple[int, int]) -> Theo
     return revised
 
 
+def _switched(law: Law) -> bool:
+    return any(isinstance(own, Flag) and own.feature != HELD for own in law.when)
+
+
 def _snaps(law: Law) -> bool:
     return isinstance(law.effect, Weld) and law.effect.snaps
 
@@ -156,7 +160,11 @@ class _MotionLaws:
 
         def cost(law: Law) -> float:
             richer = self.add(model, law)
-            size = sum(len(own.values) + len(own.when) for own in richer)
+            size = sum(len(own.values.keys() - {"usual"}) + len(own.when) for own in richer)
+            # What only slows a thing is likelier to be friction than a push that needs no switch.
+            size += (
+                len(richer) > len(model) and isinstance(law.effect, Force) and not _switched(law)
+            )
             return (_left(trial, richer) + _PRICE) * _SIZE_FACTOR**size
 
         return sorted(rivals, key=cost)[:1]
@@ -267,10 +275,9 @@ class _MotionLaws:
     def _helps(self, model: Theory, law: Law) -> bool:
         """After a collision, almost any law that needs no switch can be made to help a little."""
         share = 1 - _left(self._trial, self.add(model, law)) / _left(self._trial, model)
-        switched = any(isinstance(own, Flag) and own.feature != HELD for own in law.when)
         plain = isinstance(law.effect, Setting) and not (law.when or law.per)
         amends = isinstance(law.effect, Force) and any(own.key == law.key for own in model)
-        return share > (_PARTLY if switched or plain or amends else _MOSTLY)
+        return share > (_PARTLY if _switched(law) or plain or amends else _MOSTLY)
 
     def _screened(self, model: Theory, laws: Sequence[Law], refit: bool) -> list[tuple[float, Law]]:
         """Return what each form of law gains, with one replay each, and the best first.
