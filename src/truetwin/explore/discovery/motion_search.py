@@ -153,8 +153,9 @@ class _MotionLaws:
         if unforced and (helpful := [law for _, law in small if self._helps(model, law)]):
             return helpful
         details = (law for own in movers for law in self._details(base, own))
-        small += [own for own in ranked(details, True)[:3] if own[0] > _PARTLY]
-        likely = [law for _, law in sorted(small, key=lambda own: -own[0])][:3]
+        unlike = {(own[1].effect, own[1].per): own for own in ranked(details, True)[::-1]}
+        small += [own for own in unlike.values() if own[0] > _PARTLY]
+        likely = [law for _, law in sorted(small, key=lambda own: -own[0])][: _FITTED + 1]
         pushes = [law for own in movers[:2] for law in self._forces(model, base, own, barred)]
         rivals = [law for law in (*pushes, *likely, *welded) if self._helps(model, law)]
 
@@ -294,7 +295,7 @@ class _MotionLaws:
 
         for k, law in enumerate(laws):
             # Of two that do about as well, the earlier and the shorter is the likelier.
-            price = 3 * len(law.values) * refit + (k if not refit else 0)
+            price = 3 * (len(law.values) + len(law.when)) * refit + (k if not refit else 0)
             gain = loss(model) - loss(with_law(model, law)) - price
             if law not in gains or gain > gains[law][0]:
                 gains[law] = gain, law
