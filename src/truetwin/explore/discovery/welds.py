@@ -47,7 +47,7 @@ def new_welds(theory: Theory, kinds: Vocabulary, onset: Onset) -> Iterator[Law]:
             if not snapped:  # A jump looks the same from whatever stands still.
                 yield from _snaps(replace(bare, effect=Weld(snaps=True)), kinds, onset, other)
             snapped = True
-        elif moved_m < np.linalg.norm(expected_m[-1] - place_m) / 2:
+        if moved_m < np.linalg.norm(expected_m[-1] - place_m) / 2:  # Noise can pass for a leap.
             yield from _with_latches(theory, bare)
             yield from _bonds(bare, kinds, onset, other)
 
