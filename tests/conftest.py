@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -19,10 +20,19 @@ def _kernel_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shared():
     if not (SHARED / "data").is_dir():
-        reason = f"the real recordings are not in {SHARED}; see CONTRIBUTING.md"
-        # A CI run must not pass by skipping them.
-        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+        _absent(f"the real recordings are not in {SHARED}; see CONTRIBUTING.md")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def bubblewrap():
+    if shutil.which("bwrap") is None:
+        _absent("bubblewrap is not installed")
+
+
+def _absent(reason):
+    """A CI run must not pass by skipping."""
+    pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
 
 
 @pytest.fixture

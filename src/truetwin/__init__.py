@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from truetwin.errors import TruetwinError
 
 if TYPE_CHECKING:
+    from truetwin.assistant.options import Containment, LanguageModel
     from truetwin.forecast import Forecaster, Trajectory, read_trajectories
     from truetwin.imitation.policy import Policy, load_policy
     from truetwin.logs.recording import Episode, Recording
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from truetwin.twin.store import load_twin
     from truetwin.twin.twin import Twin
     from truetwin.workflows.annotate import annotate
+    from truetwin.workflows.assist import serve_mcp
     from truetwin.workflows.compare import compare
     from truetwin.workflows.compensate import compensate
     from truetwin.workflows.courier import demonstrate_courier, imitate_courier
@@ -39,9 +41,11 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Compensator",
+    "Containment",
     "CourierEnv",
     "Episode",
     "Forecaster",
+    "LanguageModel",
     "LogOptions",
     "PickupEnv",
     "Policy",
@@ -72,6 +76,7 @@ __all__ = [
     "read_trajectories",
     "replay",
     "score",
+    "serve_mcp",
     "solve",
     "verify",
 ]
@@ -93,6 +98,9 @@ _HOMES = {
     "imitate_courier": "workflows.courier",
     "demonstrate_pick_place": "workflows.pickplace",
     "open_world": "workflows.solve",
+    "serve_mcp": "workflows.assist",
+    "Containment": "assistant.options",
+    "LanguageModel": "assistant.options",
     "Policy": "imitation.policy",
     "load_policy": "imitation.policy",
     "Forecaster": "forecast",

@@ -45,6 +45,10 @@ class WorkbenchError(TruetwinError):
     """A scene, a residual model, a plan or a run that cannot be used."""
 
 
+class AssistantError(TruetwinError):
+    """A language model, its sandbox or its workspace cannot be used as asked."""
+
+
 class WorkerError(TruetwinError):
     """Workers or a cluster cannot be used as asked."""
 

@@ -20,6 +20,7 @@ from truetwin.cli import (
     grade,
     imitate,
     inspect,
+    mcp,
     probe,
     replay,
     score,
@@ -53,6 +54,7 @@ for _command in (
     expand.expand,
     verify.verify,
     solve.solve,
+    mcp.mcp,
 ):
     app.command()(_command)
 app.add_typer(demonstrate.group, name="demonstrate")

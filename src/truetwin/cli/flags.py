@@ -28,6 +28,19 @@ Mechanisms = Annotated[
     ),
 ]
 Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Makes the run repeatable.")]
+WorldSeed = Annotated[
+    int, typer.Option(min=0, metavar="N", help="Draws the hidden constants and the layouts.")
+]
+TimeLimit = Annotated[
+    float, typer.Option(metavar="S", help="For each call of a language model's code.")
+]
+MemoryLimit = Annotated[float, typer.Option(metavar="GB", help="For that code's process.")]
+NoSandbox = Annotated[
+    bool,
+    typer.Option(
+        "--no-sandbox", help="Run that code without bubblewrap: it can do all that you can."
+    ),
+]
 Workers = Annotated[
     int | None,
     typer.Option(min=1, max=1024, metavar="N", help="How many at once. By default, one a core."),

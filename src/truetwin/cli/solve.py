@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+from truetwin.assistant.options import Containment, LanguageModel
 from truetwin.cli import flags
 from truetwin.cli.terminal import print_json, print_table, progress_bar, say
+from truetwin.errors import AssistantError
 
 
 def solve(
@@ -30,21 +32,56 @@ def solve(
     ] = "discover",
     out: Annotated[
         str | None,
-        typer.Option(metavar="DIR", help="A folder for the run. The same command resumes it."),
+        typer.Option(metavar="FOLDER", help="A folder for the run. The same command resumes it."),
     ] = None,
-    seed: Annotated[
-        int, typer.Option(min=0, metavar="N", help="Draws the hidden constants and the layouts.")
-    ] = 0,
+    seed: flags.WorldSeed = 0,
     force: flags.Force = False,
     json: flags.Json = False,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="PROVIDER:NAME", help="A language model plays, in place of --agent."),
+    ] = None,
+    base_url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="An OpenAI-compatible server, for openai:NAME."),
+    ] = None,
+    max_turns: Annotated[
+        int, typer.Option(metavar="N", help="Its answers, over the whole run.")
+    ] = LanguageModel.max_turns,
+    max_tokens: Annotated[
+        int, typer.Option(metavar="N", help="Sent and received, over the whole run.")
+    ] = LanguageModel.max_tokens,
+    retries: Annotated[
+        int, typer.Option(metavar="N", help="Of a request that fails.")
+    ] = LanguageModel.retries,
+    no_images: Annotated[
+        bool, typer.Option("--no-images", help="For a language model that reads only text.")
+    ] = False,
+    time_limit: flags.TimeLimit = Containment.time_limit_s,
+    memory_limit: flags.MemoryLimit = Containment.memory_limit_gb,
+    no_sandbox: flags.NoSandbox = False,
 ) -> None:
     """Find a simulated world's unknown physics, and win its tasks. Exit 1 unless all are won."""
     from truetwin.report.solve import task_rows, unknown_rows, verdict
     from truetwin.workflows.solve import solve
 
+    if base_url is not None and model is None:
+        raise AssistantError("--base-url needs --model openai:NAME.")
+    limits = max_turns, max_tokens, retries
+    player = None if model is None else LanguageModel(model, base_url, *limits, not no_images)
+    containment = Containment(time_limit, memory_limit, not no_sandbox)
     try:
         with progress_bar() as progress:
-            result = solve(world, out, agent=agent, seed=seed, force=force, progress=progress)
+            result = solve(
+                world,
+                out,
+                agent=agent,
+                model=player,
+                containment=containment,
+                seed=seed,
+                force=force,
+                progress=progress,
+            )
     except KeyboardInterrupt:
         if out:
             print("Stopped. The same command, without --force, resumes.", file=sys.stderr)
@@ -61,6 +98,8 @@ def solve(
             say(f"- {law}")
         if result.laws:
             say()
+        if result.unexplained:
+            say(f"The model does not explain all that was seen. First, in {result.unexplained[0]}.")
         if result.model:
             say(f"Model: {result.model}")
         say(f"Report: {result.report}" if result.report else "Pass --out for a report.")

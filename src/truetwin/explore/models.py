@@ -6,7 +6,6 @@ import inspect
 import os
 import sys
 import textwrap
-import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,7 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from truetwin import storage
+from truetwin import storage, user_code
 from truetwin.errors import WorkbenchError, first_line
 from truetwin.formats.text import decode
 from truetwin.lab.simulator import Simulator
@@ -79,13 +78,11 @@ def blaming(file: Path | None) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [own.lineno for own in frames if own.filename == str(file)]
-        lines += [error.lineno] if isinstance(error, SyntaxError) and not lines else []
-        if file is None or not lines or str(error).startswith(f"{file}, line"):
+        line = file and user_code.line_in(file, error)
+        if not line or str(error).startswith(f"{file}, line"):
             raise
         kind = "" if isinstance(error, WorkbenchError) else f"{type(error).__name__}: "
-        raise WorkbenchError(f"{file}, line {lines[-1]}: {kind}{first_line(error)}") from error
+        raise WorkbenchError(f"{file}, line {line}: {kind}{first_line(error)}") from error
 
 
 def _spelled_right(physics: type[Simulator]) -> type[Simulator]:
@@ -109,11 +106,8 @@ def run_file(file: Path) -> tuple[str, dict[str, Any]]:
     text = _text(file)
     if "\0" in text:
         raise WorkbenchError(f"{file} is not Python: it has NUL bytes in it.")
-    module = ModuleType(f"truetwin_model_{storage.digest(text.encode())[:16]}")
-    module.__file__, sys.modules[module.__name__] = str(file), module
     with blaming(file):
-        exec(compile(text, file, "exec"), vars(module))
-    return text, vars(module)
+        return text, vars(user_code.run_as_module(text, file))
 
 
 def _predicates(members: Mapping[str, Any]) -> dict[str, Predicate]:

@@ -1,5 +1,6 @@
 """A run's folder. Its journal is the record; the recordings and the report follow from it."""
 
+import itertools
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,6 +18,7 @@ from truetwin.lab.trace import Trace
 from truetwin.recorder import disk
 
 MANIFEST, JOURNAL, REPORT = "run.json", "journal.jsonl", "report.html"
+TRANSCRIPT, WORKSPACE = "transcript.jsonl", "workspace"  # of a language model
 
 _FORMAT, _VERSION, _LOCK = "truetwin.run", 1, ".lock"
 _NUMBERED = re.compile(r"(recordings/episode_\d+\.csv|models/model_\d+\.py)(\.part)?")
@@ -32,7 +34,7 @@ class _Line(disk.Record):
 
 
 class RunFolder:
-    """`events` are those of the journal when it was opened. No code in the folder is ever run."""
+    """`events` are those of the journal when it was opened."""
 
     def __init__(self, path: Path, identity: Mapping[str, Any]) -> None:
         self.path, self._identity = path, identity
@@ -44,9 +46,16 @@ class RunFolder:
         self._frames: dict[int, int] = {}
 
     @property
-    def last_model(self) -> str:
+    def last_model(self) -> str | None:
         """The file of the model's newest version, within the folder."""
-        return f"models/model_{self._versions}.py"
+        return f"models/model_{self._versions}.py" if self._versions else None
+
+    def last_model_text(self) -> str | None:
+        """Read that file."""
+        if self.last_model is None:
+            return None
+        data = storage.read_bytes(self.path / self.last_model, 4 * storage.MIB, WorkbenchError)
+        return data.decode(errors="replace")
 
     def append(self, event: Event) -> None:
         """Confirm an event. A model's text goes in a file of its own."""
@@ -87,11 +96,7 @@ class RunFolder:
 
     def _read_journal(self) -> None:
         data = storage.read_bytes(self.path / JOURNAL, _MOST_BYTES, WorkbenchError)
-        lines = data.splitlines(keepends=True)
-        # A kill leaves a last line without its end; a power cut may leave zeros in it too.
-        if lines and (not lines[-1].endswith(b"\n") or b"\0" in lines[-1]):
-            lines.pop()
-        for number, line in enumerate(lines):
+        for number, line in enumerate(disk.whole_lines(data)):
             entry = disk.unseal(_Line, line.rstrip(b"\r\n") + b"\n")
             if entry is None or entry.number != number:
                 raise WorkbenchError(
@@ -115,6 +120,7 @@ def open_run(path: Path, identity: Mapping[str, Any], force: bool) -> Iterator[R
                 disk.write(path / MANIFEST, _manifest(identity, None))
                 for name in set(_ours(path)) - {JOURNAL, MANIFEST}:
                     (path / name).unlink(missing_ok=True)
+                _set_aside(path / WORKSPACE)
             yield RunFolder(path, identity)
     except Timeout:
         raise OutputError(
@@ -124,11 +130,18 @@ def open_run(path: Path, identity: Mapping[str, Any], force: bool) -> Iterator[R
         raise OutputError(f"Cannot write {path}: {cause.strerror or cause}.") from cause
 
 
+def _set_aside(folder: Path) -> None:
+    """A new run must not find an earlier one's notes, and they are not ours to delete."""
+    if folder.is_dir():
+        names = (folder.with_name(f"{folder.name}-{k}") for k in itertools.count(1))
+        folder.rename(next(own for own in names if not own.exists()))
+
+
 def _ours(folder: Path) -> list[str]:
     if not storage.marked_by(_FORMAT.encode())(folder / MANIFEST):
         return []
     names = (own.relative_to(folder).as_posix() for own in folder.glob("*/*"))
-    return [MANIFEST, JOURNAL, REPORT, *filter(_NUMBERED.fullmatch, names)]
+    return [MANIFEST, JOURNAL, REPORT, TRANSCRIPT, *filter(_NUMBERED.fullmatch, names)]
 
 
 def _manifest(identity: Mapping[str, Any], result: Mapping[str, Any] | None) -> bytes:

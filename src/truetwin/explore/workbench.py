@@ -96,7 +96,7 @@ class Workbench(Study):
         self, plan: Iterable[Skill], draws: int = DRAWS, task: Task | None = None
     ) -> Rehearsal:
         """Simulate a plan from the present, on joint draws of the parameters and the state."""
-        self._checked(skills := _as_plan(plan), task or self.task)
+        self.check(skills := _as_plan(plan), task)
         return self._rehearse(skills, _numbered(draws), task)
 
     def refine(
@@ -145,7 +145,7 @@ class Workbench(Study):
                     raise WorkbenchError("Each candidate is a plan: [[Wait(5)], [Pick('jug')]].")
                 else:
                     plans.append(_as_plan(own))
-                    self._checked(plans[-1], self.task)
+                    self.check(plans[-1])
             if not plans:
                 raise WorkbenchError("There is nothing to rank. Pass some plans or sketches.")
             # From one start, the draws disagree only through their parameters.
@@ -165,16 +165,16 @@ class Workbench(Study):
         """
         skills, history = _as_plan(plan), self.history
         self._check_allowed()
-        expected = self._checked(skills, self.task)  # A slip of the pen costs no step.
+        self.check(skills)  # A slip of the pen costs no step.
         self.log("plan", calls=[skill.to_dict() for skill in skills], why=why)
-        for done, (skill, claims) in enumerate(zip(skills, expected, strict=True), 1):
+        for done, skill in enumerate(skills, 1):
             with no_log_file():
                 event = dict(history.invoke(skill))
             stopped = event["reason"] or (
                 event["failure"] and f"{skill} failed: {event['failure']}"
             )
-            if event["status"] == "running" and claims and not stopped:
-                stopped = self._disappointment(skill, claims)
+            if event["status"] == "running" and skill.expect and not stopped:
+                stopped = self.disappointment(skill)
             if event["status"] == "running" and watch and not stopped:
                 stopped = watch()
             self.log(**event, stopped=stopped)
@@ -206,27 +206,28 @@ class Workbench(Study):
             self.events.append(event)
             self.replayer.rollouts = event["rollouts"]
 
+    def check(self, plan: Sequence[Skill], task: Task | None = None) -> None:
+        """Refuse a plan whose skills or expectations make no sense."""
+        task = task or self.task
+        for skill in plan:
+            skill.check(task.scene)
+            for text in skill.expect:
+                self._parse(text, task)
+
+    def disappointment(self, skill: Skill) -> str:
+        """Name an expectation of a skill that now holds on under half of the draws, if any."""
+        belief = self.belief(_MONITORING_DRAWS)
+        with self._simulating():
+            unmet = next((text for text in skill.expect if belief.probability(text) < 0.5), "")
+        return unmet and f"after {skill}, {unmet} was expected and does not hold"
+
     def _parse(self, text: str, task: Task) -> tuple[Claim, bool]:
         known = {own.predicate.name: own.predicate for own in task.claims.values()}
         return parse_claim(text, known | self._learned, task.scene)
 
-    def _checked(self, plan: Sequence[Skill], task: Task) -> list[list[tuple[Claim, bool]]]:
-        """Refuse a plan that makes no sense. Return what each skill expects."""
-        for skill in plan:
-            skill.check(task.scene)
-        return [[self._parse(text, task) for text in skill.expect] for skill in plan]
-
     def _check_allowed(self) -> None:
         if not self.task.training and self._model is None:
             raise WorkbenchError("This is a test task, which is refused until a model is loaded.")
-
-    def _disappointment(self, skill: Skill, claims: Sequence[tuple[Claim, bool]]) -> str:
-        belief = self.belief(_MONITORING_DRAWS)
-        with self._simulating():
-            for text, (claim, wanted) in zip(skill.expect, claims, strict=True):
-                if (belief.probability(claim) >= 0.5) != wanted:
-                    return f"after {skill}, {text} was expected and does not hold"
-        return ""
 
     def _present(self, one_start: bool = False) -> Present:
         physics, fit, trace = self._physics, self._current_fit(), self.recordings[-1]

@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from truetwin import storage
 from truetwin.errors import LogError, first_line
+from truetwin.extras import needing
 from truetwin.formats.lerobot import read_lerobot
 from truetwin.formats.options import ReadOptions
 from truetwin.logs.raw import Finding, RawLog
@@ -62,14 +63,9 @@ def fetch(address: str) -> tuple[Path, list[Finding]]:
 
 
 def _fetch(address: str, repo: str, revision: str | None) -> tuple[Path, list[Finding]]:
-    try:
+    with needing("hub", f"Reading {address}", LogError):
         from huggingface_hub import snapshot_download
         from huggingface_hub.utils.tqdm import tqdm
-    except ImportError as error:
-        raise LogError(
-            f"Reading {address} needs the package huggingface-hub. In a clone of truetwin, run:"
-            ' pip install ".[hub]"'
-        ) from error
 
     class Bar(tqdm):
         """Drawn on stderr, and only on a terminal."""

@@ -12,6 +12,7 @@ import numpy as np
 
 from truetwin import storage
 from truetwin.errors import DatasetError
+from truetwin.extras import how_to_install
 from truetwin.formats.arrow_columns import MAX_VALUES, as_matrix, read_columns
 from truetwin.formats.lerobot_listing import (
     FileProblemError,
@@ -63,7 +64,7 @@ def check_format(folder: Path) -> FormatCheck:
     result.episodes, result.frames = len(episodes), sum(episode.length for episode in episodes)
     has_av = importlib.util.find_spec("av") is not None
     if not has_av and episodes and episodes[0].clips:
-        result.notes.append('The videos were not opened. For that, run: pip install ".[video]"')
+        result.notes.append(f"The videos were not opened. {how_to_install('video')}")
     for name, check in _checks(folder, info, episodes, tasks, has_av):
         try:
             with examining(folder, name) as file:

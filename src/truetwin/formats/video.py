@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from truetwin.errors import DatasetError, first_line
+from truetwin.extras import needing
 from truetwin.formats.lerobot_schema import CameraFeature
 from truetwin.formats.lerobot_stats import Statistics, image_statistics
 
@@ -58,12 +59,8 @@ class Stream:
 
 def require_av() -> Any:
     """Import PyAV, or say how to install it."""
-    try:
+    with needing("video", "Video", DatasetError):
         import av
-    except ImportError as error:
-        raise DatasetError(
-            'Video needs the package av. In a clone of truetwin, run: pip install ".[video]"'
-        ) from error
     return av
 
 

@@ -13,18 +13,14 @@ from typing import Any
 import numpy as np
 
 from truetwin.errors import PolicyError
+from truetwin.extras import needing
 from truetwin.imitation.network import Network
 from truetwin.progress import Progress, silent
 
-try:
+with needing("imitate", "Training", PolicyError):
     import jax
     import jax.numpy as jnp
     import optax
-except ImportError as error:
-    raise PolicyError(
-        "Training needs the packages jax and optax. In a clone of truetwin, run:"
-        ' pip install ".[imitate]"'
-    ) from error
 
 __all__ = ["Layers", "jax", "jnp", "train"]
 

@@ -70,8 +70,7 @@ class Skill:
     @staticmethod
     def from_dict(content: Mapping[str, Any]) -> "Skill":
         """Reverse `to_dict`."""
-        kinds = {kind.__name__: kind for kind in (Pick, Place, Push, MoveTo, Wait, Set)}
-        return kinds[content["skill"]](**{k: v for k, v in content.items() if k != "skill"})
+        return SKILLS[content["skill"]](**{k: v for k, v in content.items() if k != "skill"})
 
     def check(self, scene: Scene) -> None:
         """Refuse a call that makes no sense in a scene."""
@@ -230,6 +229,9 @@ class Push(Skill):
             beyond = along(_FOLLOW_THROUGH_M)
             yield from _glide(sim, lambda: beyond, speed=_PUSHING_SPEED)
         yield from _rise(sim)
+
+
+SKILLS: dict[str, type[Skill]] = {k.__name__: k for k in (Pick, Place, Push, MoveTo, Wait, Set)}
 
 
 def _facing(body: Body) -> float:

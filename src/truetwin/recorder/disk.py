@@ -53,6 +53,12 @@ def unseal(kind: type[R], data: bytes) -> R | None:
         return None
 
 
+def whole_lines(data: bytes) -> list[bytes]:
+    """Split an appended file. A kill leaves a last line unended, and a power cut zeros in it."""
+    lines = data.splitlines(keepends=True)
+    return lines[:-1] if lines and (not lines[-1].endswith(b"\n") or b"\0" in lines[-1]) else lines
+
+
 def file_digest(path: Path) -> str:
     """Return a file's SHA-256, in hex, without holding the file in memory."""
     with path.open("rb") as file:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from truetwin.arrays import Floats
+from truetwin.explore.account import Account
 from truetwin.explore.comparison import Comparison
 from truetwin.explore.discovery.sketches import merged
-from truetwin.explore.fitting import Fit
 from truetwin.explore.workbench import Workbench
 from truetwin.lab.skills import Skill
 from truetwin.lab.trace import Trace
@@ -25,9 +25,9 @@ def verdict(summary: Summary) -> str:
     """Say how the run ended, and what it cost."""
     who = f"The agent {summary['agent']}"
     where = f"{summary['world']}, seed {summary['seed']}"
-    cost = (
-        f"{summary['steps']:,} of {summary['budget']:,} steps, and {summary['rollouts']:,} rollouts"
-    )
+    costs = [f"{summary['steps']:,} of {summary['budget']:,} steps"]
+    costs += [f"{summary[key]:,} {key}" for key in ("turns", "tokens") if summary[key] is not None]
+    cost = f"{', '.join(costs)}, and {summary['rollouts']:,} rollouts"
     if summary["solved"]:
         return f"{who} solved {where}. It used {cost}."
     return f"{who} did not solve {where}: {summary['reason']}. It used {cost}."
@@ -62,19 +62,22 @@ def unknown_rows(summary: Summary) -> list[list[str]]:
 def render_run(
     summary: Summary,
     bench: Workbench,
+    account: Account,
     truths: Sequence[Sequence[Floats]],
     constants: Mapping[str, float],
 ) -> str:
     """Return the page. `truths` are each episode's true states; `constants` are drawn if known."""
     plain, history = Workbench(bench.recordings), bench.history
     curves, episodes = [], []
-    for trace, states, status in zip(bench.recordings, truths, history.verdicts, strict=True):
+    for trace, predicted, states, status in zip(
+        bench.recordings, account.predictions, truths, history.verdicts, strict=True
+    ):
         title = f"{trace.name}: {status.replace('running', 'not won')}"
-        curves.append(_curves(trace, bench.predict(trace), plain.predict(trace)))
+        curves.append(_curves(trace, np.array(predicted), plain.predict(trace)))
         every = -(-len(states) // _MOST_FRAMES)
         qpos = np.nan_to_num([*states[:-1:every], states[-1]])[:, : trace.scene.model.nq]
         episodes.append(whole_scene(trace.scene.model, title, qpos, every * trace.scene.period_s))
-    residuals = list(map(str, bench.residuals()))
+    residuals = account.residuals
     return render(
         "solve.html",
         title=f"{summary['world'].capitalize()}, seed {summary['seed']}",
@@ -84,10 +87,11 @@ def render_run(
         tables=[task_rows(summary), unknown_rows(summary)],
         laws=summary["laws"],
         curves=curves,
-        unfitted=_unfitted(bench),
+        unfitted=_unfitted(bench, account),
+        fault=account.fault,
         residuals=residuals[:_MOST_RESIDUALS],
         more_residuals=len(residuals[_MOST_RESIDUALS:]),
-        beliefs=_beliefs(bench, constants),
+        beliefs=_beliefs(bench, account, constants),
         journal=_journal(bench),
         model=bench.model.text if bench.model else "",
         shapes=[],
@@ -118,34 +122,35 @@ def _curves(trace: Trace, predicted: Floats, plain: Floats) -> list[dict[str, An
     ]
 
 
-def _unfitted(bench: Workbench) -> list[str]:
+def _unfitted(bench: Workbench, account: Account) -> list[str]:
     """Name the recordings that went on after the last fit."""
     ends = np.cumsum([len(own.observations) for own in bench.recordings if own.actions])
-    acted, fit = [own.name for own in bench.recordings if own.actions], bench.believed
-    return [name for name, end in zip(acted, ends, strict=True) if fit.names and end > fit.frames]
+    acted = [own.name for own in bench.recordings if own.actions]
+    late = [name for name, end in zip(acted, ends, strict=True) if end > account.fitted_frames]
+    return late if account.unknowns else []
 
 
-def _beliefs(bench: Workbench, constants: Mapping[str, float]) -> list[dict[str, Any]]:
+def _beliefs(
+    bench: Workbench, account: Account, constants: Mapping[str, float]
+) -> list[dict[str, Any]]:
     """Return each unknown's interval: before any data, and after each fit that had it."""
-    if bench.model is None:
-        return []
-    prior, steps = Fit.prior(bench.model.physics), 0
-    fits = [(0, prior.to_dict())]
+    fits, steps = [], 0
     for event in bench.events:
         steps = event.get("steps", steps)
-        fits += [(steps, dict(event))] * (event["event"] == "fit")
+        fits += [(steps, event)] * (event["event"] == "fit")
     return [
         {
-            "name": f"{name}, {declared.unit}" if declared.unit else name,
-            "logarithmic": declared.is_scale,
+            "name": f"{name}, {unknown.unit}" if unknown.unit else name,
+            "logarithmic": unknown.logarithmic,
             "truth": constants.get(name),
-            "points": [
+            "points": [[0, *unknown.prior]]
+            + [
                 [steps, own["values"][name], *own["intervals"][name]]
                 for steps, own in fits
-                if name in own["values"]
+                if name in own["values"] and name in own["intervals"]
             ],
         }
-        for name, declared in bench.model.physics.parameters().items()
+        for name, unknown in account.unknowns.items()
     ]
 
 
@@ -163,6 +168,7 @@ def _journal(bench: Workbench) -> list[dict[str, Any]]:
                 [f"Found: {own}" for own in event.get("found", ())]
                 + [f"Dropped: {own}" for own in event.get("dropped", ())]
             ),
+            "gave up": f"Gave up: {event.get('reason')}",
             "note": event.get("text"),
             "plan": event.get("why") or "Ran",
         }.get(kind)

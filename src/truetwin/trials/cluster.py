@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from truetwin.errors import WorkerError, first_line
+from truetwin.extras import needing
 from truetwin.trials.address import check_address, is_client, is_loopback
 from truetwin.trials.host import GRACE_S
 from truetwin.trials.remote import Died, Remote
@@ -42,12 +43,8 @@ class Cluster:
 @contextlib.contextmanager
 def connect(address: str) -> Iterator[Cluster]:
     """Join a cluster; never start one. A connection that the caller has made is used, and kept."""
-    try:
+    with needing("cluster", "--cluster", WorkerError):
         import ray
-    except ImportError as error:
-        raise WorkerError(
-            '--cluster needs the package ray. In a clone of truetwin, run: pip install ".[cluster]"'
-        ) from error
     with contextlib.ExitStack() as stack:
         if not ray.is_initialized():
             resolved = check_address(address)

@@ -4,14 +4,13 @@ import importlib
 import random
 import sys
 import time
-import traceback
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from truetwin import user_code
 from truetwin.errors import first_line
 
 
@@ -28,10 +27,8 @@ class Source:
         if self.content is None:
             module = importlib.import_module(self.name)
         else:
-            module = sys.modules["user_controller"] = ModuleType("user_controller")
-            module.__file__ = self.name
             sys.path.insert(0, str(Path(self.name).parent))  # It may import its neighbours.
-            exec(compile(self.content, self.name, "exec"), vars(module))
+            module = user_code.run_as_module(self.content, self.name)
         if not callable(getattr(getattr(module, self.class_name, None), "step", None)):
             raise TypeError(f"it defines no class {self.class_name} with a method step(self, obs)")
         return getattr(module, self.class_name)
@@ -64,8 +61,7 @@ class Hosted:
 
 def describe(error: BaseException, source: str) -> str:
     """Name an exception, and the last line of `source` that it passed."""
-    lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == source]
-    place = f" at line {lines[-1]}" if lines else ""
+    place = f" at line {line}" if (line := user_code.line_in(source, error)) else ""
     return f"{type(error).__name__}{place}: {first_line(error)}"
 
 

@@ -20,10 +20,10 @@ _WATCH_S = 0.1
 
 def main() -> None:
     """Serve one job, and close it however that ends."""
-    requests, replies = _private_pipes()
+    requests, replies = private_pipes()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent gets Ctrl-C, and ends us.
     signal.signal(signal.SIGTERM, _leave)
-    threading.Thread(target=_end_with_parent, args=(os.getppid(),), daemon=True).start()
+    end_with_parent()
     for module in sys.argv[1:]:  # A spare worker gets ahead with what its job will need.
         importlib.import_module(module)
     server = Server()
@@ -37,7 +37,7 @@ def main() -> None:
         server.close()
 
 
-def _private_pipes() -> tuple[BinaryIO, BinaryIO]:
+def private_pipes() -> tuple[BinaryIO, BinaryIO]:
     """Move the pipes aside, so that the job's print goes to stderr and input gets nothing."""
     pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -51,7 +51,12 @@ def _leave(number: int, frame: object) -> None:
     sys.exit(128 + number)
 
 
-def _end_with_parent(parent: int) -> None:
+def end_with_parent() -> None:
+    """Have this process stop when its parent does, however that happens."""
+    threading.Thread(target=_outlive, args=(os.getppid(),), daemon=True).start()
+
+
+def _outlive(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(_WATCH_S)
     os.kill(os.getpid(), signal.SIGTERM)

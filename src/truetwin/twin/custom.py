@@ -1,16 +1,13 @@
-"""Load a user's own mechanisms. This is the only place where truetwin runs a user's code."""
+"""Load a user's own mechanisms."""
 
 import os
-import sys
-import traceback
 from collections.abc import Sequence
 from pathlib import Path
-from types import ModuleType
 
 import cloudpickle
 import numpy as np
 
-from truetwin import storage
+from truetwin import storage, user_code
 from truetwin.errors import TwinError, first_line
 from truetwin.twin.drive import Chain, Drive, Switched
 from truetwin.twin.mechanism import AnyMechanism, Arm, ArmMechanism, Joint
@@ -27,11 +24,9 @@ def load_mechanisms(files: MechanismFiles) -> list[AnyMechanism]:
     found: dict[str, AnyMechanism] = {}
     for file in map(Path, [files] if isinstance(files, str | os.PathLike) else files):
         source = storage.read_bytes(file, storage.MIB, TwinError)
-        module = ModuleType(f"truetwin_mechanism_{storage.digest(source)[:16]}")
-        sys.modules[module.__name__] = module
-        cloudpickle.register_pickle_by_value(module)  # Workers cannot import it.
         try:
-            exec(compile(source, file, "exec"), vars(module))
+            module = user_code.run_as_module(source, file)
+            cloudpickle.register_pickle_by_value(module)  # Workers cannot import it.
             mechanisms = declared_in(module)
             for mechanism in mechanisms:
                 _check(mechanism, taken={*library(), *found})
@@ -44,9 +39,7 @@ def load_mechanisms(files: MechanismFiles) -> list[AnyMechanism]:
 
 
 def _describe(file: Path, error: BaseException) -> str:
-    frames = traceback.extract_tb(error.__traceback__)
-    lines = [frame.lineno for frame in frames if frame.filename == str(file)]
-    place = f"{file}, line {lines[-1]}" if lines else str(file)
+    place = f"{file}, line {line}" if (line := user_code.line_in(file, error)) else str(file)
     if isinstance(error, TwinError):
         return f"{place}: {error}"
     hint = f" {_HINT}" if "Symbol" in str(error) else ""

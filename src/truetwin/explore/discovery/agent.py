@@ -24,6 +24,7 @@ _TRAINING_LOOK, _TEST_LOOK, _PIECE = 16, 24, 30  # steps
 _EPISODES_A_TASK, _PLANS_AN_EPISODE, _OPTIONAL_EXPERIMENTS, _GUESSES = 12, 8, 2, 2
 _LIKELY, _SURE = 0.5, 0.9  # to win: for a plan that can be taken back, and for one that cannot
 _WORTHWHILE = 0.05  # nats a step, for an experiment that the task at hand does not need
+_LITTLE = 1.5  # nats, from an experiment that has nothing new in it
 # Draws and rollouts for each search, until one finds a plan that is sure.
 _HASTY, _USUAL, _FINAL = [(12, 64)], [(12, 300)], [(24, 300), (32, 1200)]
 
@@ -87,7 +88,9 @@ class _Agent:
         if experiment := self._experiment(planner, sketches, best, aims):
             self._record("learn", experiment.sketch, experiment.shares)
             why = f"An experiment, expected to teach {experiment.nats:.1f} nats."
-            bench.execute(experiment.plan, why if experiment.nats else "An experiment at random.")
+            bench.execute(
+                experiment.plan, why if experiment.nats else "An experiment, with no expectation."
+            )
             return True
         if not success and aims.count("guess") >= _GUESSES:
             return False
@@ -109,7 +112,7 @@ class _Agent:
         for draws, budget in efforts:
             for sketch, hints in options:
                 earlier = [own.shares for own in found if own.sketch is sketch]
-                found.append(planner.best(sketch, draws, budget, [*earlier, *hints], final))
+                found.append(planner.best(sketch, draws, budget, [*earlier, *hints], final, hints))
                 if found[-1].rehearsal.success > _SURE:
                     return found[-1]
         return max(
@@ -132,13 +135,17 @@ class _Agent:
             if not found or found.rate < _WORTHWHILE:
                 return None
             return found if self._faculties.design else experiments.at_random(planner, sketches)
-        # If design has failed twice, the theory that guides it may be wrong.
-        if not self._faculties.design or (self._attempts() > 3 and self._attempts() % 2 == 0):
+        if not self._faculties.design:
             return experiments.at_random(planner, sketches)
+        # If design has failed twice, the theory that guides it may be wrong.
+        if self._attempts() > 3 and self._attempts() % 2 == 0:
+            return experiments.unlike_before(planner, sketches, self._tried)
         found = experiments.for_unknowns(planner, sketches, best, then_best=False)
         if planner.play(best.rehearsal.plan, None).status != "won":
             options = filter(None, (found, experiments.for_new_laws(planner, sketches)))
-            return max(options, key=lambda own: own.rate)
+            chosen = max(options, key=lambda own: own.rate)
+            idle = chosen.nats + chosen.bonus < _LITTLE
+            return experiments.unlike_before(planner, sketches, self._tried) if idle else chosen
         # An attempt teaches too, and it is watched and mended as it goes.
         better = found and found.rate > _WORTHWHILE and found.plan != merged(best.rehearsal.plan)
         return found if better else None
@@ -148,7 +155,8 @@ class _Agent:
     ) -> Experiment | None:
         """Only the best plan's own beginning is known to leave the goal within reach."""
         found = experiments.for_unknowns(planner, [], best, then_best=False, safe=True)
-        return found if found and found.rate > _WORTHWHILE else None
+        whole = found and found.plan == merged(best.rehearsal.plan)  # Then it is better watched.
+        return found if found and found.rate > _WORTHWHILE and not whole else None
 
     def _has_news(self) -> bool:
         """Tell whether anything but a look at a known task has happened since the last revision."""
@@ -178,6 +186,10 @@ class _Agent:
             elif event.get("status") == "won" and chosen and len(chosen) == len(sketch.choices):
                 found.append(np.array(chosen))
         return found
+
+    def _tried(self, sketch: Sketch) -> list[Floats]:
+        choices = (own for own in self._events() if own["event"] == "choice")
+        return [np.array(own["shares"]) for own in choices if own["sketch"] == sketch.name]
 
     def _events(self) -> list[Event]:
         """Leave out a choice that an interruption parted from its plan."""

@@ -1,6 +1,6 @@
 """Choose the experiment that is expected to teach most for its steps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,6 +22,7 @@ _PIECE, _OVERHEAD = 15, 70  # steps: where a wait can be cut; and of starting ag
 _EXACT = 0.3  # stands in for the noise of a feature that has none
 _KNOWN = 0.08  # a spread, in logarithms, below which no more is worth learning
 _LEAST_NATS_A_STEP, _PROGRESS_NATS, _WIN_NATS = 0.005, 3.0, 12.0
+_ENDING_NATS = 0.4  # A bond or a change of friction shows only in what the plan does next.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,22 @@ def at_random(planner: Planner, sketches: Sequence[Sketch]) -> Experiment:
     return Experiment(planner.plan(sketch, shares), 0.0, 0, sketch, shares)
 
 
+def unlike_before(
+    planner: Planner, sketches: Sequence[Sketch], tried: Callable[[Sketch], list[Floats]]
+) -> Experiment:
+    """Fill a sketch in the widest gap between the fillings that have been tried."""
+
+    def gap(own: Experiment) -> float:
+        size = len(own.shares)
+        others = [other for other in tried(own.sketch) if len(other) == size]
+        distances = [np.linalg.norm(own.shares - other) for other in others]
+        # Half of the room around an extreme lies outside the choices.
+        edge = 2 * np.minimum(own.shares, 1 - own.shares).mean() * size**0.5 if size else 0
+        return float(min([*distances, edge]))
+
+    return max((at_random(planner, sketches) for _ in range(_FILLINGS)), key=gap)
+
+
 def for_new_laws(planner: Planner, sketches: Sequence[Sketch]) -> Experiment:
     """Bring about conditions that have never held, on the way to the goal if that can be."""
     bench = planner.bench
@@ -56,7 +73,7 @@ def for_new_laws(planner: Planner, sketches: Sequence[Sketch]) -> Experiment:
 
     def worth(outcome: Outcome) -> Floats:
         nats = novelty.nats(Footage(bench.task.scene, np.nan_to_num(outcome.predicted)))
-        nats[-1] += _PROGRESS_NATS * (idle - outcome.cost)
+        nats[-1] += _ENDING_NATS + _PROGRESS_NATS * (idle - outcome.cost)
         return nats - _LEAST_NATS_A_STEP * np.arange(len(nats))
 
     def attempt(plan: Plan, _: int | None) -> Outcome:

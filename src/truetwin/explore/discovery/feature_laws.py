@@ -55,7 +55,9 @@ def revised_features(
             for law in theory
             if not moves_things(law) and (law.subject, law.effect.feature) == feature  # type: ignore[union-attr]
         )
-        found = _searched(FeatureLaws(series, kinds, exact), old)
+        found = _searched(structures := FeatureLaws(series, kinds, exact), old)
+        if not exact and structures.misfit(found) < UNEXPLAINED:
+            series.tell_footage(found)
         # A fit could not see what only a verdict showed, and would forget it.
         laws += (
             [replace(own, values={}, known=own.numbers) for own in found]

@@ -93,6 +93,8 @@ class Footage:
             return self.reading(
                 thing, condition.feature if isinstance(condition, Flag) else condition.reading
             )
+        if (name := condition.name or name) not in self.scene.things:
+            return np.full(len(self), np.nan)
         if not isinstance(condition, Near):
             pair = frozenset((self.scene.bodies[name], self.scene.bodies[other]))
             return np.array([pair in own for own in self._contacts], float)

@@ -11,7 +11,7 @@ from truetwin.arrays import Floats
 from truetwin.explore.discovery.footage import Footage
 from truetwin.explore.discovery.laws import SLOT_OF, Flag, Force, Law, Near, Theory, with_law
 from truetwin.explore.discovery.onsets import Onset
-from truetwin.explore.discovery.suspects import Incident, Suspect
+from truetwin.explore.discovery.suspects import Incident
 from truetwin.explore.discovery.trial import WINDOW, Trial
 from truetwin.explore.discovery.vocabulary import Vocabulary, split, traits_of
 
@@ -109,6 +109,11 @@ def faded(law: Law, fade: str, footage: Footage, name: str, other: str, frame: i
     return replace(law.having({"fade": fade_m, **amounts}), effect=replace(law.effect, fade=fade))  # type: ignore[arg-type]
 
 
+def decaying(law: Law, decay: str, seconds: float) -> Law:
+    """Return a force that decays while it is on, or after."""
+    return replace(law.having({"decay": seconds}), effect=replace(law.effect, decay=decay))  # type: ignore[arg-type]
+
+
 def fades(law: Law) -> list[str]:
     """Return the ways in which a force may fade, the likeliest first."""
     heights = ["height", "other height"][: 1 + bool(law.other)]
@@ -133,10 +138,9 @@ def detailed(law: Law, kinds: Vocabulary, onset: Onset) -> Iterator[Law]:
     force, footage = law.effect, onset.footage
     if not isinstance(force, Force) or not (act := first_act(law, footage)):
         return
-    name, other, frame = act
     yield from (faded(law, own, footage, *act) for own in fades(law) if own != force.fade)
     for decay, seconds in (("after", 0.4), ("after", 2.0), ("while", 1.0), ("while", 5.0)):
-        yield replace(law.having({"decay": seconds}), effect=replace(force, decay=decay))  # type: ignore[arg-type]
+        yield decaying(law, decay, seconds)
     present = _along(force, footage, *act)
     for _, own in _directions(law, footage):
         if _along(own, footage, *act) @ present > _ALIKE:
@@ -150,15 +154,35 @@ def detailed(law: Law, kinds: Vocabulary, onset: Onset) -> Iterator[Law]:
         )
     for steps in (3, 8) * (not law.timing):
         yield replace(law.having({"steps": steps - 0.5}), timing="in a row")
-    for suspect in Incident(footage, kinds, name, frame, frame).suspects(other):
-        yield from narrowed(law, suspect) if suspect.fits(law) else ()
 
 
-def narrowed(law: Law, suspect: Suspect) -> Iterator[Law]:
-    """Yield a law with one more condition, at each likely reach."""
-    yield (richer := suspect.added_to(law))
-    least_m = suspect.values.get("reach", math.inf)
-    yield from (richer.having({"reach": own}) for own in _REACHES_M if own > least_m)
+def narrower(law: Law, kinds: Vocabulary, footage: Footage) -> Iterator[Law]:
+    """Yield a law with one more condition that held when it first acted, at each likely reach."""
+    if not (act := first_act(law, footage)):
+        return
+    name, other, frame = act
+    incident = Incident(footage, kinds, name, frame, frame)
+    for partner in [other] if other else ("", *incident.partners()):
+        paired = replace(law, other=partner and footage.scene.things[partner].kind)
+        for suspect in incident.suspects(partner):
+            if suspect.fits(law) and (partner == other or suspect.is_about_other):
+                yield (richer := suspect.added_to(paired))
+                least_m = suspect.values.get("reach", math.inf)
+                yield from (richer.having({"reach": own}) for own in _REACHES_M if own > least_m)
+
+
+def latched(law: Law, kinds: Vocabulary, footage: Footage) -> Iterator[Flag]:
+    """Yield the flags that the world itself had changed by the time that a law first acted."""
+    if not (act := first_act(law, footage)):
+        return
+    name, other, frame = act
+    for own in Incident(footage, kinds, name, frame, frame).flags(other):
+        flag = own.condition
+        assert isinstance(flag, Flag)
+        thing = flag.name or {"subject": name, "other": other}[flag.who]
+        driven = flag.feature in kinds[footage.scene.things[thing].kind].driven
+        if 1 < own.age <= frame and not driven and flag not in law.when:
+            yield flag
 
 
 def _directions(law: Law, footage: Footage) -> Iterator[tuple[float, Force]]:
@@ -172,8 +196,9 @@ def _directions(law: Law, footage: Footage) -> Iterator[tuple[float, Force]]:
         for k in range(3 * turned[0]):
             yield 2.5 if k == 1 else 3.5, Force("subject", k, sign)
         if law.other:
+            loose = any(own in footage.scene.free for own in footage.names(law.other))
             for k in range(3 * turned[1]):
-                yield 0.1 if k == 1 else 1.5, Force("other", k, sign)
+                yield (0.1 if k == 1 else 1.5) + 2.2 * loose, Force("other", k, sign)
             yield from ((0.7, Force("line", 0, sign)), (1.2, Force("level line", 0, sign)))
 
 

@@ -36,19 +36,22 @@ class Above:
 class Near:
     """Two sites, or else origins, are within the law's `reach`.
 
-    "level" ignores height, and "beam" measures from the line along which the other faces.
+    "level" ignores height, and "beam" measures from the line along which the other faces. With a
+    `name`, that one thing takes the subject's place.
     """
 
     own_site: str = ""
     other_site: str = ""
     measure: Literal["space", "level", "beam"] = "space"
+    name: str = ""
     form: Literal["near"] = "near"
 
 
 @dataclass(frozen=True)
 class Touching:
-    """The two things are in contact."""
+    """The two things are in contact. With a `name`, that one thing takes the subject's place."""
 
+    name: str = ""
     form: Literal["touching"] = "touching"
 
 

@@ -22,6 +22,7 @@ from truetwin.explore.discovery.laws import (
 )
 from truetwin.explore.discovery.onsets import Onset, first_surprise, onsets
 from truetwin.explore.discovery.trial import WINDOW, Trial, scaled
+from truetwin.explore.discovery.vocabulary import is_presumed
 from truetwin.inference.search import search
 from truetwin.inference.validation import HeldOut
 from truetwin.lab.scene import HELD
@@ -70,6 +71,22 @@ def _switched(law: Law) -> bool:
     return any(isinstance(own, Flag) and own.feature != HELD for own in law.when)
 
 
+def _sort_of(law: Law) -> Hashable:
+    return law.effect, law.per, _switched(law)
+
+
+def _resists(law: Law) -> bool:
+    return law.effect in (Setting("friction"), Setting("joint_friction")) and not (
+        law.when or law.per
+    )
+
+
+def _is_pushed(theory: Theory, kind: str) -> bool:
+    """Tell whether a force acts on a kind, other than straight up or down."""
+    forced = (own.effect for own in theory if own.subject == kind)
+    return any(isinstance(own, Force) and (own.frame, own.axis) != ("world", 2) for own in forced)
+
+
 def _snaps(law: Law) -> bool:
     return isinstance(law.effect, Weld) and law.effect.snaps
 
@@ -86,7 +103,9 @@ def _explained(trial: Trial, theory: Theory, since: tuple[int, int]) -> Theory:
         episode, frame = found
         longer = _HORIZON * 2 ** max(stage - _STAGES // 2, 0)
         since = episode, frame + longer if stage < _STAGES - 1 else trial.frames[episode]
-        theory = search(_MotionLaws(trial.until(*since), theory), theory).model
+        # While a new law is missing, an old one that it overrides would seem to do harm.
+        structures = _MotionLaws(trial.until(*since), theory)
+        theory = structures.with_latches(search(structures, theory, usual=theory).model)
     return theory
 
 
@@ -114,7 +133,7 @@ class _MotionLaws:
         ]
         return [
             *details,
-            *(own for own in laws if not settings.is_presumed(own, model, self._kinds)),
+            *(own for own in laws if not is_presumed(own, model, self._kinds)),
         ]
 
     def leads(self, model: Theory, barred: Collection[Part]) -> Sequence[Part]:
@@ -138,6 +157,7 @@ class _MotionLaws:
 
         def ranked(laws: Iterable[Law], refit: bool) -> list[tuple[float, Law]]:
             fresh = [law for law in laws if law not in (*barred, *model)]
+            fresh = list({(law, *law.values.items()): law for law in fresh}.values())
             return [(gain / sum(left), law) for gain, law in self._screened(base, fresh, refit)]
 
         joins = ranked((law for own in found for law in self._welds(model, own)), False)
@@ -153,11 +173,22 @@ class _MotionLaws:
         if unforced and (helpful := [law for _, law in small if self._helps(model, law)]):
             return helpful
         details = (law for own in movers for law in self._details(base, own))
-        unlike = {(own[1].effect, own[1].per): own for own in ranked(details, True)[::-1]}
+        unlike = {_sort_of(own[1]): own for own in ranked(details, True)[::-1]}
         small += [own for own in unlike.values() if own[0] > _PARTLY]
         likely = [law for _, law in sorted(small, key=lambda own: -own[0])][: _FITTED + 1]
         pushes = [law for own in movers[:2] for law in self._forces(model, base, own, barred)]
-        rivals = [law for law in (*pushes, *likely, *welded) if self._helps(model, law)]
+        # A screening cannot see what a friction is worth until the forces have changed with it.
+        frictions = [
+            Law(
+                own.kind,
+                Setting("joint_friction" if self._kinds[own.kind].joints else "friction"),
+                values={"amount": self._kinds[own.kind].friction},
+            )
+            for own in movers[:1]
+            if _is_pushed(model, own.kind)
+        ]
+        frictions = [own for own in frictions if own not in (*barred, *model, *likely)]
+        rivals = [law for law in (*pushes, *likely, *frictions, *welded) if self._helps(model, law)]
 
         def cost(law: Law) -> float:
             richer = self.add(model, law)
@@ -183,6 +214,10 @@ class _MotionLaws:
         richer = min(starts, key=self._trial.loss)
         if isinstance(part.effect, Force):
             richer = min((richer, *self._with_drags(richer, part)), key=self._trial.loss)
+        if _resists(part) and _is_pushed(model, part.subject):
+            options = settings.against_friction(model, self._kinds, part)
+            fits = [self._trial.fitted(own, 3) for own in options]
+            richer = min((richer, *fits), key=self._trial.loss)
         richer = self._trial.fitted(richer, _ITERATIONS)
         scanned = self._scanned(richer, part)
         return richer if scanned is richer else self._trial.fitted(scanned, _ITERATIONS)
@@ -216,9 +251,8 @@ class _MotionLaws:
     def settle(self, model: Theory) -> Theory:
         trial = self._trial
         if any(map(_snaps, model)):
-            shown = [(own, k) for k, own in enumerate(trial.traces) if trial.frames[k]]
-            raw = [Footage(own.scene, own.observed) for own, _ in shown]
-            footage = [Footage.of(own, trial.predicted(model, k)) for own, k in shown]
+            shown = (own for own, frames in zip(trial.traces, trial.frames, strict=True) if frames)
+            raw, footage = [Footage(own.scene, own.observed) for own in shown], self._footage(model)
             model = tuple(
                 welds.measured(law, raw, footage) if _snaps(law) else law for law in model
             )
@@ -227,6 +261,17 @@ class _MotionLaws:
             self._surprised = tuple(replace(old, known=new.known) for old, new in pairs)
         model = self._rescaled(trial.fitted(self._scanned(model), _ITERATIONS))
         trial.doubt(model)
+        return model
+
+    def with_latches(self, model: Theory) -> Theory:
+        """Presume that a new force needs what had latched before it, unless the data disagree."""
+        for law in model:
+            if isinstance(law.effect, Force) and law not in self._surprised:
+                found = (forces.latched(law, self._kinds, own) for own in self._footage(model))
+                for flag in dict.fromkeys(itertools.chain(*found)):
+                    richer = replace(law, when=(flag, *law.when))
+                    if self._trial.loss(with_law(model, richer)) < self._trial.loss(model) + 1:
+                        model = with_law(model, law := richer)
         return model
 
     def held_out(self, model: Theory) -> HeldOut:
@@ -244,7 +289,15 @@ class _MotionLaws:
     def _details(self, model: Theory, onset: Onset) -> Iterable[Law]:
         yield from settings.uneven_settings(model, self._kinds, onset)
         for law in model:
-            yield from forces.detailed(law, self._kinds, onset) if law.subject == onset.kind else ()
+            if isinstance(law.effect, Force) and law.subject == onset.kind:
+                yield from forces.detailed(law, self._kinds, onset)
+                # What it lacks here may have held wherever it did act.
+                for footage in self._footage(model):
+                    yield from forces.narrower(law, self._kinds, footage)
+
+    def _footage(self, model: Theory) -> list[Footage]:
+        shown = [k for k, frames in enumerate(self._trial.frames) if frames]
+        return [Footage.of(self._trial.traces[k], self._trial.predicted(model, k)) for k in shown]
 
     def _forces(
         self, model: Theory, base: Theory, onset: Onset, barred: Collection[Part]
@@ -265,6 +318,9 @@ class _MotionLaws:
                 found.append(
                     (price + 3, forces.faded(law, forces.fades(law)[0], onset.footage, *act))
                 )
+        for _, law in known:
+            if "decay" not in law.values:
+                found.append((3.0, forces.decaying(law, "while", 10.0)))
         # Where none fits exactly, a small lead is luck, and the plainer law is the better bet.
         costs = {
             law: (_left(self._trial, self.add(model, law)) + _PRICE) * _PRICE_FACTOR**price

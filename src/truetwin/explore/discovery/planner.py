@@ -1,6 +1,6 @@
 """Find the plan that wins on most draws from the belief, with room to spare."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ from truetwin.explore.workbench import Workbench
 from truetwin.lab.task import OneOf, Sketch
 
 _ROOM, _ROOM_DRAWS = (0.1, 0.03), 4  # shares of a choice's range; draws
+_LITTLE = 0.1  # of a rollout's cost, in which a failure counts 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,13 +58,20 @@ class Planner:
         return refiner.shares(refiner.best(range(draws if self.doubtful else 1), budget, hints))
 
     def best(
-        self, sketch: Sketch, draws: int, budget: int, hints: Sequence[Floats], roomy: bool
+        self,
+        sketch: Sketch,
+        draws: int,
+        budget: int,
+        hints: Sequence[Floats],
+        roomy: bool,
+        known: Sequence[Floats],
     ) -> Choice:
-        """Fill a sketch. If `roomy`, keep clear of where the winning choices end."""
+        """Fill a sketch. If `roomy`, keep to `known` shares, and clear of where winning ends."""
         shares = self.search(sketch, self.play, draws, budget, hints)
         if self.play(plan := self.plan(sketch, shares), None).status != "won":
             draws = min(draws, _ROOM_DRAWS)
         elif roomy and self.doubtful:
+            shares = self._familiar(sketch, shares, known[-1], draws) if known else shares
             plan = self.plan(sketch, shares := self._with_room(sketch, shares, draws))
         fresh = range(1000, 1000 + (draws if self.doubtful else 1))
         return Choice(sketch, shares, Rehearsal(plan, tuple(self.play(plan, k) for k in fresh)))
@@ -74,6 +82,24 @@ class Planner:
         for skill in plan:
             skill.check(self.bench.task.scene)
         return plan
+
+    def _familiar(self, sketch: Sketch, shares: Floats, known: Floats, draws: int) -> Floats:
+        """Undo each departure from known shares that gains little: unseen laws may lie there."""
+
+        def costs(own: Floats, count: int) -> Iterator[float]:
+            return (self.play(self.plan(sketch, own), k).cost for k in range(count))
+
+        usual, nearer = list(costs(shares, draws)), shares
+        for axis in np.flatnonzero(shares != known):
+            trial = np.where(np.arange(len(shares)) == axis, known, nearer)
+            if all(
+                new < old + _LITTLE
+                for new, old in zip(costs(trial, _ROOM_DRAWS), usual, strict=False)
+            ):
+                nearer = trial
+        if nearer is shares or sum(costs(nearer, draws)) > sum(usual) + _LITTLE * draws / 2:
+            return shares
+        return nearer
 
     def _with_room(self, sketch: Sketch, shares: Floats, draws: int) -> Floats:
         """Step away from a cliff that lies to one side only: the laws may be slightly wrong."""

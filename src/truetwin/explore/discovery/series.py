@@ -61,6 +61,13 @@ class Series:
         predicted = _run(steps, table, self._first, self.smooth, lost)
         return np.asarray((self.observed - predicted) / self.noise)
 
+    def tell_footage(self, theory: Theory) -> None:
+        """Put a prediction in the noisy feature's place, so that a threshold on it is sharp."""
+        predicted = self.observed - self.noise * self.errors(theory)
+        for (k, name), row in self.rows.items():
+            footage = self.footage[k]
+            footage.values[:, footage.scene.index(f"{name}.{self.feature[1]}")] = predicted[row]
+
     def acts(self, law: Law) -> Bools:
         """Return where a law acts, for each pair of things in turn."""
         frames, gate, numbers = self._layout(law.other)[1], self._gate(law), law.numbers

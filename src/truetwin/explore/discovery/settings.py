@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from truetwin.explore.discovery.forces import GRAVITY, gates
-from truetwin.explore.discovery.laws import Force, Law, Setting, Theory, Weld, with_law
+from truetwin.explore.discovery.laws import Force, Law, Setting, Theory, with_law
 from truetwin.explore.discovery.onsets import Onset
-from truetwin.explore.discovery.vocabulary import Vocabulary, split, traits_of
+from truetwin.explore.discovery.vocabulary import Vocabulary, is_presumed, split, traits_of
 
 _GATES = 7
 _DAMPING_PER_S, _JOINT_FRICTION_WEIGHTS = (0.03, 0.15, 0.7, 3.0, 12.0), (0.002, 0.01, 0.05, 0.25)
@@ -31,11 +33,19 @@ def new_settings(theory: Theory, kinds: Vocabulary, kind: str) -> Iterator[Law]:
 def uneven_settings(theory: Theory, kinds: Vocabulary, onset: Onset) -> Iterator[Law]:
     """Yield parameters that differ from thing to thing, or that change at an onset."""
     kind, conditions = kinds[onset.kind], [own.law for own in gates(kinds, onset) if own.law.when]
-    usuals = {"friction": kind.friction, "damping": kind.mass_kg * 1e-3, "mass": kind.mass_kg}
+    usuals = {
+        "friction": kind.friction,
+        "damping": kind.damping or kind.mass_kg * 1e-3,
+        "mass": kind.mass_kg,
+    }
     for name, usual in usuals.items():
         plain = Law(onset.kind, Setting(name), values={"amount": usual})  # type: ignore[arg-type]
         law = next((own for own in theory if own.key == plain.key), plain)
-        factors = (30, 300, 3000) if law is plain and name == "damping" else (0.1, 0.4, 2.5, 6)
+        factors = (
+            (30, 300, 3000)
+            if law is plain and name == "damping" and not kind.damping
+            else (0.1, 0.4, 2.5, 6)
+        )
         by_name = [("subject", "")] * (len(kind.names) > 1)
         for per in (*traits_of(law, kinds), *by_name) if not law.when else ():
             richer = split(law, per, kinds)  # type: ignore[arg-type]
@@ -49,6 +59,27 @@ def uneven_settings(theory: Theory, kinds: Vocabulary, onset: Onset) -> Iterator
                 yield replace(gate.having(values), effect=law.effect)
 
 
+def against_friction(theory: Theory, kinds: Vocabulary, friction: Law) -> Iterator[Theory]:
+    """Yield a theory at other frictions, with its forces changed so that the net push stays.
+
+    A strong push against much friction begins like a weak one against little.
+    """
+    kind, sliding = kinds[friction.subject], friction.effect == Setting("friction")
+    mass = next((own for own in theory if own.key == (Setting("mass"), friction.subject)), None)
+    weight_n = GRAVITY * (mass.values[mass.amounts[0]] if mass else kind.mass_kg)
+    known = next((own for own in theory if own.key == friction.key), None)
+    now = known.values[known.amounts[0]] if known else kind.friction * sliding
+    for value in _FRICTIONS if sliding else np.multiply(weight_n, _JOINT_FRICTION_WEIGHTS).tolist():
+        more_n, changed = (value - now) * (weight_n if sliding else 1), theory
+        for law in theory:
+            if isinstance(law.effect, Force) and law.subject == friction.subject:
+                amounts = {
+                    own: max(law.values[own] + more_n, law.values[own] / 200) for own in law.amounts
+                }
+                changed = with_law(changed, law.having(amounts))
+        yield with_law(changed, friction.having({"amount": value}))
+
+
 def with_presumptions(theory: Theory, kinds: Vocabulary) -> Theory:
     """Presume that what is pushed has some drag, and that unlike things push and weigh unlike.
 
@@ -56,9 +87,8 @@ def with_presumptions(theory: Theory, kinds: Vocabulary) -> Theory:
     """
     for law in theory:
         if isinstance(law.effect, Force):
-            drag = Law(
-                law.subject, Setting("damping"), values={"amount": kinds[law.subject].mass_kg / 2}
-            )
+            usual = kinds[law.subject].damping or kinds[law.subject].mass_kg / 2
+            drag = Law(law.subject, Setting("damping"), values={"amount": usual})
             theory += () if any(own.key == drag.key for own in theory) else (drag,)
             sources = [own for own in traits_of(law, kinds) if own[0] == "other"]
             if sources and not law.per:
@@ -69,11 +99,3 @@ def with_presumptions(theory: Theory, kinds: Vocabulary) -> Theory:
                 per = mass.per or next(iter(traits_of(mass, kinds)), None)
                 theory = with_law(theory, mass if per == mass.per else split(mass, per, kinds))
     return theory
-
-
-def is_presumed(law: Law, theory: Theory, kinds: Vocabulary) -> bool:
-    """Tell whether a law is a pushed kind's drag; or its mass, if it has traits or a load."""
-    pushed = any(isinstance(own.effect, Force) and own.subject == law.subject for own in theory)
-    carries = any(isinstance(own.effect, Weld) and own.other == law.subject for own in theory)
-    weighed = law.effect == Setting("mass") and bool(carries or kinds[law.subject].traits)
-    return pushed and (weighed or law.effect == Setting("damping"))

@@ -19,10 +19,11 @@ from truetwin.explore.discovery.laws import (
     Rate,
     Setting,
     Theory,
+    Touching,
     Weld,
     bounds,
 )
-from truetwin.explore.discovery.vocabulary import TILT, Vocabulary
+from truetwin.explore.discovery.vocabulary import TILT, Vocabulary, is_presumed
 from truetwin.explore.discovery.words import sentence
 from truetwin.explore.models import Model
 from truetwin.lab.scene import HELD
@@ -98,7 +99,7 @@ class _Writer:
         self.law, self._theory, self._kinds, effect = law, theory, kinds, law.effect
         self.is_setup = isinstance(effect, Setting) and not law.when
         self.rides_on_a_latch = isinstance(effect, Weld) and effect.latch is not None
-        self.sentence = sentence(law, _identifier)
+        self.sentence = sentence(law, _identifier, is_presumed(law, theory, kinds))
         subject, other = (_variable(own) for own in (law.subject, law.other))
         self._who = {"subject": subject, "other": "other" if other == subject else other}
         self.stem = _fresh(_stem(law), taken)
@@ -185,6 +186,13 @@ class _Writer:
             thing, reading = self._who[condition.who], condition.reading
             value = f"{thing}.tilt" if reading == TILT else f"{thing}[{_quoted(reading)}]"
             return f"{value} {'>' if condition.wanted else '<='} {self._self['threshold']}"
+        if condition.name:
+            name = _quoted(condition.name)
+            test = self._closeness(condition, f"self[{name}]", other)
+            return f"{name} in self.scene.things and {test}"
+        return self._closeness(condition, subject, other)
+
+    def _closeness(self, condition: Near | Touching, subject: str, other: str) -> str:
         if not isinstance(condition, Near):
             return f"{subject}.touches({other})"
         here, there = (

@@ -18,9 +18,10 @@ from truetwin.explore.discovery.vocabulary import HEIGHT, TILT, Vocabulary
 from truetwin.lab.scene import HELD
 
 _SWITCHED_ON, _FLAG, _NAMED, _TOUCH, _CROSSING, _THRESHOLD = -0.5, 2.0, 3.0, 1.0, 2.5, 2.5
+_THIRD = 3.5  # for a meeting of two things that acts on neither
 _CLOSE_M, _CLOSEST_M, _CARRIED_M = 0.15, 0.012, 0.02
 _MEASURES = {"space": 0.0, "level": 0.5, "beam": 1.5}
-_NEAREST = 3
+_NEAREST, _STEADILY = 3, 6  # The last is in frames.
 _STIRS = {HEIGHT: 0.03, TILT: 0.2}  # the least change that is not noise
 
 
@@ -75,10 +76,15 @@ class Incident:
         found = [*self.flags(other), *self._readings("subject", self._name)]
         if other:
             found += self._readings("other", other)
-            found += sorted(self._nearness(other), key=lambda own: own.price)[:_NEAREST]
-            touching = self._footage.measure(Touching(), self._name, other) > 0
-            if touching[self._middle]:
-                found.append(Suspect(Touching(), _TOUCH, self._age(touching)))
+            found += self._closeness("", other)
+            thirds = [
+                own for name in self._lone_things(other) for own in self._closeness(name, other)
+            ]
+            recent = [own for own in thirds if own.age <= self._middle]
+            found += [
+                replace(own, price=max(own.price, -1) + _THIRD)
+                for own in sorted(recent, key=lambda own: own.price)[:_NEAREST]
+            ]
         return found
 
     def flags(self, other: str) -> list[Suspect]:
@@ -96,9 +102,16 @@ class Incident:
             yield Suspect(Flag(who, flag, wanted), price, self._age(series == wanted))
 
     def _switches(self, other: str) -> Iterator[Suspect]:
+        """Yield the flags of third things: switches, and those of a thing that has no like."""
         scene = self._footage.scene
         switched = (column for thing in scene.things.values() for column in thing.switches)
-        for column in dict.fromkeys((*switched, *scene.inputs)):
+        own_flags = (
+            f"{name}.{own}"
+            for name in self._lone_things(other)
+            for own in self._kinds[scene.things[name].kind].flags
+            if own != HELD
+        )
+        for column in dict.fromkeys((*switched, *scene.inputs, *own_flags)):
             name, _, feature = column.rpartition(".")
             series = self._footage.reading(name, feature)
             third = name not in (self._name, other) and not self._is_button(name)
@@ -116,6 +129,8 @@ class Incident:
             if abs(now - series[0]) > least:
                 wanted = bool(now > series[0])
                 moving = abs(now - series[max(self._first - _NEAREST, 0)]) > least / 4
+                slopes = np.diff(series[max(self._first - _STEADILY, 0) : self._first + 1])
+                moving |= bool((slopes * (1 if wanted else -1) > least / 200).all())
                 # If it came to rest beyond the threshold, that lies anywhere on its way.
                 threshold = (now + before) / 2 if moving else now - (now - series[0]) / 5
                 age = self._age((series > threshold) == wanted)
@@ -124,11 +139,25 @@ class Incident:
                     Above(who, reading, wanted), _THRESHOLD + 2 * (reading in _STIRS), age, values
                 )
 
-    def _nearness(self, other: str) -> Iterator[Suspect]:
+    def _lone_things(self, other: str) -> list[str]:
+        """Return the third things that have no like, so that a law can name them."""
+        names = (own.names[0] for own in self._kinds.values() if len(own.names) == 1)
+        return [
+            n for n in names if n in self._footage.scene.things and n not in (self._name, other)
+        ]
+
+    def _closeness(self, third: str, other: str) -> list[Suspect]:
+        found = sorted(self._nearness(third, other), key=lambda own: own.price)[:_NEAREST]
+        touching = self._footage.measure(Touching(third), self._name, other) > 0
+        return found + [Suspect(Touching(third), _TOUCH, self._age(touching))] * int(
+            touching[self._middle]
+        )
+
+    def _nearness(self, third: str, other: str) -> Iterator[Suspect]:
         things = self._footage.scene.things
-        sites = [(*self._kinds[things[own].kind].sites, "") for own in (self._name, other)]
+        sites = [(*self._kinds[things[own].kind].sites, "") for own in (third or self._name, other)]
         for *ends, measure in itertools.product(*sites, _MEASURES):
-            near = Near(ends[0], ends[1], measure)  # type: ignore[arg-type]
+            near = Near(ends[0], ends[1], measure, third)  # type: ignore[arg-type]
             series = self._footage.measure(near, self._name, other)
             far_m = float(np.quantile(series[self._first : self._last + 1], 0.8))
             before_m = float(series[max(self._first - 1, 0)])

@@ -6,7 +6,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from truetwin.explore.discovery.laws import Above, Flag, Law, Near, Theory, Weld, Who
+from truetwin.explore.discovery.laws import (
+    Above,
+    Flag,
+    Force,
+    Law,
+    Near,
+    Setting,
+    Theory,
+    Weld,
+    Who,
+)
 from truetwin.lab.scene import HELD, Scene
 from truetwin.lab.trace import Trace
 
@@ -29,6 +39,7 @@ class Kind:
     movable: bool
     mass_kg: float
     friction: float
+    damping: float
 
     @property
     def readings(self) -> tuple[str, ...]:
@@ -68,6 +79,14 @@ def adapted(theory: Theory, kinds: Vocabulary) -> Theory:
     )
 
 
+def is_presumed(law: Law, theory: Theory, kinds: Vocabulary) -> bool:
+    """Tell whether a law is a pushed kind's drag; or its mass, if it has traits or a load."""
+    pushed = any(isinstance(own.effect, Force) and own.subject == law.subject for own in theory)
+    carries = any(isinstance(own.effect, Weld) and own.other == law.subject for own in theory)
+    weighed = law.effect == Setting("mass") and bool(carries or kinds[law.subject].traits)
+    return pushed and (weighed or law.effect == Setting("damping"))
+
+
 def traits_of(law: Law, kinds: Vocabulary) -> list[tuple[Who, str]]:
     """Return what a law's amount may depend on."""
     roles: tuple[Who, ...] = ("other", "subject") if law.other else ("subject",)
@@ -97,13 +116,14 @@ def _is_sayable(law: Law, kinds: Vocabulary) -> bool:
         return False
     needs = [(law.subject, getattr(law.effect, "feature", ""))]
     for own in law.when:
+        name = getattr(own, "name", "")
+        named = next((key for key, kind in kinds.items() if name in kind.names), "")
         if isinstance(own, Near):
-            needs += [(law.subject, own.own_site), (law.other, own.other_site)]
+            needs += [(named if name else law.subject, own.own_site), (law.other, own.other_site)]
         elif isinstance(own, Above):
             needs.append((law.kind_of(own.who), own.reading))
         elif isinstance(own, Flag):
-            owners = (name for name, kind in kinds.items() if own.name in kind.names)
-            needs.append((next(owners, "") if own.name else law.kind_of(own.who), own.feature))
+            needs.append((named if name else law.kind_of(own.who), own.feature))
     return all(
         kind in kinds and word in (*kinds[kind].features, *kinds[kind].readings, *kinds[kind].sites)
         for kind, word in needs
@@ -144,6 +164,7 @@ def _kind(members: Sequence[tuple[Trace, str]]) -> Kind:
         bool((model.body_rootid[model.dof_bodyid] == body).any()),
         float(model.body_subtreemass[body]),
         float(model.geom_friction[model.geom_bodyid == body, 0].max(initial=0.01)),
+        float(model.dof_damping[model.dof_bodyid == body].max(initial=0.0)),
     )
 
 

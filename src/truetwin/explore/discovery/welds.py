@@ -16,6 +16,7 @@ from truetwin.lab.scene import HELD
 _WATCHED, _PARTNERS, _FAR_M = 12, 3, 0.3  # frames, things, and a distance that counts against one
 _STEADY, _JUMP = 3.0, 6.0  # times the noise
 _LEAST_NOISE_M, _LEAST_WAIT = 0.001, 8
+_WAITS = (0.5, 0.85)  # of the time for which a bond's conditions had held
 
 
 def new_welds(theory: Theory, kinds: Vocabulary, onset: Onset) -> Iterator[Law]:
@@ -121,8 +122,8 @@ def _bonds(bare: Law, kinds: Vocabulary, onset: Onset, other: str) -> Iterator[L
         for flag in (*sorted(flags, key=lambda own: own.price)[:2], None):
             law = near.added_to(flag.added_to(bare) if flag else bare)
             lasted: Floats = run_lengths(onset.footage.acts(law, onset.name, other)).astype(float)
-            if lasted[frame] > _LEAST_WAIT:
-                yield replace(law.having({"steps": lasted[frame] / 2}), timing="in a row")
+            for share in _WAITS if lasted[frame] > _LEAST_WAIT else ():
+                yield replace(law.having({"steps": lasted[frame] * share}), timing="in a row")
             yield law
 
 

@@ -20,29 +20,30 @@ _FADES = {"": "", "height": "as it rises", "other height": "as {other} rises"}
 _DECAYS = {"": "", "while": " The push decays meanwhile.", "after": " Then the push dies away."}
 
 
-def sentence(law: Law, plain: Callable[[str], str]) -> str:
-    """`plain` makes a name from the scene safe to quote."""
+def sentence(law: Law, plain: Callable[[str], str], presumed: bool) -> str:
+    """`plain` makes a name from the scene safe to quote. A `presumed` law needed no evidence."""
     subject = f"the {plain(law.subject)}"
     other = f"the {'other ' * (law.other == law.subject)}{plain(law.other)}"
     who, effect = {"subject": subject, "other": other}, law.effect
 
     def clause(own: Condition) -> str:
         if isinstance(own, Flag):
-            thing = plain(own.name) if own.name else who[own.who]
+            thing = f"the {plain(own.name)}" if own.name else who[own.who]
             if own.feature == HELD:
                 return f"{thing} is {'not ' * (not own.wanted)}held"
             return f"{thing} has {plain(own.feature)} = {int(own.wanted)}"
         if isinstance(own, Above):
             reading = "height" if own.reading == HEIGHT else plain(own.reading)
             return f"{who[own.who]}'s {reading} is {'above' if own.wanted else 'below'} a threshold"
+        first = f"the {plain(own.name)}" if own.name else subject
         if not isinstance(own, Near):
-            return f"{subject} touches {other}"
+            return f"{first} touches {other}"
         here, there = (
             f"{thing}'s {plain(site)}" if site else thing
-            for thing, site in ((subject, own.own_site), (other, own.other_site))
+            for thing, site in ((first, own.own_site), (other, own.other_site))
         )
-        way = {"space": "near", "level": "over or under", "beam": "in front of"}[own.measure]
-        return f"{here} is {way} {there}"
+        way = "in front of" if own.measure == "beam" else "near"
+        return f"{here} is {way} {there}{' as seen from above' * (own.measure == 'level')}"
 
     clauses, after = " and ".join(map(clause, law.when)), ""
     if isinstance(effect, Rate):
@@ -60,7 +61,8 @@ def sentence(law: Law, plain: Callable[[str], str]) -> str:
         if effect.latch:
             clauses = f"{subject}'s {plain(effect.latch.feature)} becomes {effect.latch.value:g}"
     else:
-        does = f"{subject}'s {effect.name.replace('_', ' ')} is not the scene's"
+        verb = "changes" if law.when else f"{'may not be' if presumed else 'is not'} the scene's"
+        does = f"{subject}'s {effect.name.replace('_', ' ')} {verb}"
     if law.per:
         after += f" The amount depends on {who[law.per[0]]}'s {plain(law.per[1] or 'name')}."
     lasting = {"": "", "in a row": " for a time", "in all": " for a time in all"}[law.timing]

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from truetwin.errors import LogError
+from truetwin.extras import needing
 from truetwin.formats.options import ReadOptions
 from truetwin.formats.ros.bag import Topic, open_bag
 from truetwin.formats.ros.clocks import TimeBase
@@ -23,13 +24,8 @@ _LONGEST_WAIT_S = 0.1
 
 def read_bag(path: Path, options: ReadOptions) -> RawLog:
     """Read a ROS 1 bag, a ROS 2 bag's folder, or a lone MCAP or SQLite file of one."""
-    try:
+    with needing("ros", f"{path} is a ROS bag. Reading it", LogError):
         import rosbags.rosbag2  # noqa: F401
-    except ImportError as error:
-        raise LogError(
-            f"{path} is a ROS bag, and reading one needs the package rosbags. In a clone of"
-            ' truetwin, run: pip install ".[ros]"'
-        ) from error
     with open_bag(path) as parts:
         present = {topic for part in parts for topic, count in part.counts.items() if count}
         choice = choose(path, present, options, lambda topics: read_topics(path, parts, topics))

@@ -1,0 +1,31 @@
+"""`truetwin mcp`."""
+
+from typing import Annotated
+
+import typer
+
+from truetwin.assistant.options import Containment
+from truetwin.cli import flags
+
+
+def mcp(
+    workspace: Annotated[
+        str, typer.Option(metavar="FOLDER", help="The only folder that it reads and writes.")
+    ],
+    world: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME|FILE",
+            help="Open this world, as in solve. By default the assistant picks.",
+        ),
+    ] = None,
+    seed: flags.WorldSeed = 0,
+    time_limit: flags.TimeLimit = Containment.time_limit_s,
+    memory_limit: flags.MemoryLimit = Containment.memory_limit_gb,
+    no_sandbox: flags.NoSandbox = False,
+) -> None:
+    """Serve the workbench and the arm tools to your own assistant, over stdio."""
+    from truetwin.workflows.assist import serve_mcp
+
+    containment = Containment(time_limit, memory_limit, not no_sandbox)
+    serve_mcp(workspace, world=world, seed=seed, containment=containment)
