@@ -7,14 +7,18 @@ import os
 import secrets
 import shutil
 import zipfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from truetwin.errors import OutputError, TruetwinError, first_line
 
 MIB = 2**20
+
+Record = TypeVar("Record", bound=BaseModel)
 
 Ownership = Callable[[Path], Collection[str]]
 """Names what truetwin wrote: a folder's entries, or a file itself. Empty if it wrote nothing."""
@@ -79,6 +83,43 @@ def array_from_npy(data: bytes) -> Any:
     )
     values = np.frombuffer(data, dtype, offset=stream.tell())
     return values.reshape(shape, order="F" if fortran else "C").copy()
+
+
+def zipped(entries: Mapping[str, bytes], *, compress: bool = False, mode: int = 0o644) -> bytes:
+    """Return a ZIP archive in which no clock or system shows, so that it is the same each time."""
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        for name, data in entries.items():
+            entry = zipfile.ZipInfo(name)
+            entry.create_system, entry.external_attr = 3, mode << 16
+            archive.writestr(entry, data, zipfile.ZIP_DEFLATED if compress else None)
+    return buffer.getvalue()
+
+
+def read_manifest(
+    file: Path,
+    limit_bytes: int,
+    error: type[TruetwinError],
+    record: type[Record],
+    name: str,
+    version: int,
+) -> Record:
+    """Read a JSON file whose "format" is truetwin.`name`, and check it against its `record`."""
+    content, kind = read_json(file, limit_bytes, error), f"truetwin.{name}"
+    if not isinstance(content, dict) or content.get("format") != kind:
+        raise error(f'{file} is not a {name}: its "format" is not "{kind}".')
+    if content.get("version") != version:
+        raise error(
+            f"{file} has format version {str(content.get('version'))[:20]}, and this truetwin reads"
+            f" version {version}. Upgrade truetwin."
+        )
+    try:
+        return record.model_validate(content)
+    except ValidationError as cause:
+        first = cause.errors()[0]
+        place = ".".join(map(str, first["loc"]))
+        raise error(
+            f"{file} is damaged at {place}: {first['msg'].lower()}. Restore it, or make it again."
+        ) from cause
 
 
 def digest(data: bytes) -> str:
@@ -146,7 +187,7 @@ def publish_file(path: Path, force: bool, owned: Ownership) -> Iterator[Path]:
     """Yield a draft to write, and move it into place if the block succeeds."""
     with _draft(path, force, owned, folder=False) as (draft, final):
         yield draft
-        _sync(draft)
+        sync(draft)
         check_output(path, force, owned)
         draft.replace(final)
 
@@ -161,7 +202,7 @@ def publish_folder(path: Path, force: bool, owned: Ownership) -> Iterator[Path]:
         draft.mkdir()
         yield draft
         for file in filter(Path.is_file, draft.rglob("*")):
-            _sync(file)
+            sync(file)
         check_output(path, force, owned, folder=True)
         if final.exists():
             _carry_over(final, draft, owned(final))
@@ -216,6 +257,12 @@ def _writing(path: Path) -> Iterator[None]:
         raise OutputError(f"Cannot write {path}: {cause.strerror or cause}.") from cause
 
 
-def _sync(path: Path) -> None:
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
+    if os.name == "nt" and path.is_dir():  # Windows has no call for that.
+        return
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import typer
 
@@ -27,11 +27,25 @@ from truetwin.cli import (
     solve,
     verify,
 )
+from truetwin.cli.help import Command, Group
 from truetwin.cli.interrupts import handle_interrupts
 from truetwin.errors import TruetwinError
 
+
+class _Root(Group):
+    headings: ClassVar[dict[str, list[str]]] = {
+        "Make a twin from logs": ["demo", "inspect", "fit", "probe", "compare"],
+        "Predict what the arm will do": ["replay", "export", "forecast", "score"],
+        "Control it": ["compensate", "grade"],
+        "Make data and train a policy": ["annotate", "expand", "verify", "imitate", "demonstrate"],
+        "Discover unknown physics": ["solve", "mcp"],
+    }
+
+
 app = typer.Typer(
+    cls=_Root,
     help="Make a MuJoCo twin that moves like your robot arm, from the logs you already have.",
+    epilog="Start with: truetwin demo. Each command has its own --help.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -42,10 +56,10 @@ for _command in (
     demo.demo,
     inspect.inspect,
     fit.fit,
-    replay.replay,
-    export.export,
     probe.probe,
     compare.compare,
+    replay.replay,
+    export.export,
     forecast.forecast,
     score.score,
     compensate.compensate,
@@ -56,7 +70,7 @@ for _command in (
     solve.solve,
     mcp.mcp,
 ):
-    app.command()(_command)
+    app.command(cls=Command)(_command)
 app.add_typer(demonstrate.group, name="demonstrate")
 app.add_typer(imitate.group, name="imitate")
 

@@ -20,7 +20,7 @@ def annotate(
     table_height: Annotated[
         float | None,
         typer.Option(
-            metavar="M", help="Measured, from the model's base. By default it is inferred."
+            metavar="METRES", help="Measured, from the model's base. By default, it is inferred."
         ),
     ] = None,
     instruction: Annotated[

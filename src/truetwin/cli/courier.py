@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def demonstrate(
-    out: Annotated[str, typer.Option(metavar="DIR", help="A folder for the demonstrations.")],
+    out: Annotated[str, typer.Option(metavar="FOLDER", help="Where the demonstrations go.")],
     normal: Annotated[int, typer.Option(metavar="N", help="Episodes from a nominal start.")] = 400,
     recovery: Annotated[int, typer.Option(metavar="N", help="Episodes that follow a push.")] = 40,
     seed: flags.Seed = 0,
@@ -33,8 +33,8 @@ def demonstrate(
 
 
 def imitate(
-    demos: Annotated[str, typer.Argument(metavar="DEMOS_DIR", help="Holds the train_*.npy files.")],
-    out: Annotated[str, typer.Option(metavar="FILE", help="The submission, a .zip file.")],
+    demos: Annotated[str, typer.Argument(metavar="DEMOS", help="Holds the train_*.npy files.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="Where the submission goes, as a .zip.")],
     own_maps: Annotated[
         bool, typer.Option("--own-maps", help="Also train on maps that the learner makes.")
     ] = False,
@@ -42,7 +42,7 @@ def imitate(
         bool, typer.Option("--clone", help="Only copy the demonstrated actions: the baseline.")
     ] = False,
     steps: Annotated[
-        int | None, typer.Option(metavar="N", help="How long to train. The default takes minutes.")
+        int | None, typer.Option(metavar="N", help="How long to train. By default, some minutes.")
     ] = None,
     seed: flags.Seed = 0,
     force: flags.Force = False,

@@ -12,22 +12,28 @@ def expand(
     task: Annotated[str, typer.Argument(metavar="TASK", help="The file that `annotate` wrote.")],
     count: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Accepted episodes. By default 200, or all listed layouts."),
+        typer.Option(
+            metavar="N", help="Accepted episodes. By default, 200, or all listed layouts."
+        ),
     ] = None,
     out: Annotated[
-        str, typer.Option(metavar="FOLDER", help="The dataset. An unfinished one is resumed.")
+        str,
+        typer.Option(
+            metavar="FOLDER", help="Where the dataset goes. An unfinished one is resumed."
+        ),
     ] = "dataset",
     twin: Annotated[
         str | None, typer.Option(metavar="FOLDER", help="Another twin than the task's.")
     ] = None,
     xy_range: Annotated[
-        float | None, typer.Option(metavar="M", help="How far object and target move, either way.")
+        float | None,
+        typer.Option(metavar="METRES", help="How far object and target move, either way."),
     ] = None,
     yaw_range: Annotated[
         float | None, typer.Option(metavar="DEG", help="How far they turn, either way.")
     ] = None,
     recovery: Annotated[
-        float, typer.Option(metavar="F", help="The share of attempts with a push or a stall.")
+        float, typer.Option(metavar="SHARE", help="The share of attempts with a push or a stall.")
     ] = 0.0,
     cameras: Annotated[
         str, typer.Option(metavar="NAMES", help="Film with these of the task's, as in front,wrist.")

@@ -10,7 +10,7 @@ from truetwin.cli.terminal import print_json, print_table, say
 
 def export(
     twin: flags.TwinPath,
-    out: Annotated[str, typer.Option(metavar="FILE", help="The file to write.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="Where the export goes.")],
     to: Annotated[
         str | None,
         typer.Option(

@@ -20,7 +20,7 @@ def fit(
     out: Annotated[str, typer.Option(metavar="FOLDER", help="Where the twin goes.")] = "twin",
     robot: flags.Robot = None,
     search: Annotated[
-        bool, typer.Option(help="Search for mechanisms, or fit a fixed set, which is faster.")
+        bool, typer.Option(help="Search for mechanisms (the default), or fit a fixed set, faster.")
     ] = True,
     mechanism: flags.Mechanisms = None,
     seed: flags.Seed = 0,

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+LANGUAGE_MODEL = "For a language model"
+
 Logs = Annotated[
     list[str],
     typer.Argument(
@@ -18,7 +20,7 @@ Robot = Annotated[
     str | None,
     typer.Option(
         metavar="NAME|FILE",
-        help="so101, panda, an MJCF or URDF file, or none. By default it is recognised.",
+        help="so101, panda, an MJCF or URDF file, or none. By default, it is recognised.",
     ),
 ]
 Mechanisms = Annotated[
@@ -32,13 +34,19 @@ WorldSeed = Annotated[
     int, typer.Option(min=0, metavar="N", help="Draws the hidden constants and the layouts.")
 ]
 TimeLimit = Annotated[
-    float, typer.Option(metavar="S", help="For each call of a language model's code.")
+    float,
+    typer.Option(metavar="S", help="For one call of its code.", rich_help_panel=LANGUAGE_MODEL),
 ]
-MemoryLimit = Annotated[float, typer.Option(metavar="GB", help="For that code's process.")]
+MemoryLimit = Annotated[
+    float,
+    typer.Option(metavar="GB", help="For its code's process.", rich_help_panel=LANGUAGE_MODEL),
+]
 NoSandbox = Annotated[
     bool,
     typer.Option(
-        "--no-sandbox", help="Run that code without bubblewrap: it can do all that you can."
+        "--no-sandbox",
+        help="Run its code without bubblewrap: it can then do all that you can.",
+        rich_help_panel=LANGUAGE_MODEL,
     ),
 ]
 Workers = Annotated[
@@ -94,7 +102,13 @@ def reads_logs(command: Callable[..., None]) -> Callable[..., None]:
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
             annotation=Annotated[
-                kind | None, typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text)
+                kind | None,
+                typer.Option(
+                    f"--{name.replace('_', '-')}",
+                    metavar=metavar,
+                    help=text,
+                    rich_help_panel="Reading the logs",
+                ),
             ],
         )
         for name, (kind, metavar, text) in _LOG_FLAGS.items()

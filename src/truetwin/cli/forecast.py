@@ -17,7 +17,10 @@ def forecast(
     ] = None,
     out: Annotated[
         str | None,
-        typer.Option(metavar="FOLDER", help="By default `results`, or none for --validate alone."),
+        typer.Option(
+            metavar="FOLDER",
+            help="Where it goes. By default, results, or none for --validate alone.",
+        ),
     ] = None,
     method: Annotated[
         str,
@@ -30,10 +33,10 @@ def forecast(
     ] = False,
     prefix: Annotated[
         float | None,
-        typer.Option(metavar="SHARE", help="To validate with. By default the tables', or 0.3."),
+        typer.Option(metavar="SHARE", help="To validate with. By default, the tables', or 0.3."),
     ] = None,
     budget_minutes: Annotated[
-        float, typer.Option(metavar="M", help="Work is left out to end within this time.")
+        float, typer.Option(metavar="MINUTES", help="Work is left out to end within this time.")
     ] = 25.0,
     seed: flags.Seed = 0,
     workers: flags.Workers = None,

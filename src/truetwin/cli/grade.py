@@ -42,7 +42,7 @@ def grade(
         typer.Option(
             metavar="NAME",
             help="For a pickup: nominal (the default), long-delay, noisy or wrong-model."
-            " For pick-place: nominal or pushes; by default both.",
+            " For pick-place: nominal or pushes; by default, both.",
         ),
     ] = None,
     seeds: Annotated[
@@ -56,7 +56,7 @@ def grade(
         str | None, typer.Option(metavar="RUNG", help="The gate's rung. By default, settles.")
     ] = None,
     out: Annotated[
-        str | None, typer.Option(metavar="PATH", help="A folder or .html file for the report.")
+        str | None, typer.Option(metavar="PATH", help="Where the report goes: a folder or .html.")
     ] = None,
     timeout: Annotated[
         float | None,

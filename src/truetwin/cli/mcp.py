@@ -16,7 +16,7 @@ def mcp(
         str | None,
         typer.Option(
             metavar="NAME|FILE",
-            help="Open this world, as in solve. By default the assistant picks.",
+            help="Open this world, as in solve. By default, the assistant picks.",
         ),
     ] = None,
     seed: flags.WorldSeed = 0,

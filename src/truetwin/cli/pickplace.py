@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def demonstrate(
-    out: Annotated[str, typer.Option(metavar="DIR", help="A folder for the LeRobot dataset.")],
+    out: Annotated[str, typer.Option(metavar="FOLDER", help="Where the LeRobot dataset goes.")],
     count: Annotated[int, typer.Option(metavar="N", help="How many episodes.")] = 5,
     arm: Annotated[
         int, typer.Option(metavar="N", help="Which stand-in. Each has its own faults.")
@@ -38,9 +38,9 @@ def imitate(
     dataset: Annotated[
         str, typer.Argument(metavar="DATASET", help="A LeRobot dataset with object poses.")
     ],
-    out: Annotated[str, typer.Option(metavar="DIR", help="A folder for the policy.")] = "policy",
+    out: Annotated[str, typer.Option(metavar="FOLDER", help="Where the policy goes.")] = "policy",
     steps: Annotated[
-        int | None, typer.Option(metavar="N", help="How long to train. The default takes a minute.")
+        int | None, typer.Option(metavar="N", help="How long to train. By default, about a minute.")
     ] = None,
     seed: flags.Seed = 0,
     force: flags.Force = False,

@@ -32,7 +32,8 @@ def probe(
         float, typer.Option(metavar="METRES", help="The table's height above the base plane.")
     ] = 0.0,
     max_speed: Annotated[
-        float | None, typer.Option(metavar="RAD/S", help="By default 0.8, and less for a long arm.")
+        float | None,
+        typer.Option(metavar="RAD/S", help="By default, 0.8, and less for a long arm."),
     ] = None,
     max_acceleration: Annotated[
         float | None, typer.Option(metavar="RAD/S2", help="By default, full speed in 0.2 s.")
@@ -40,7 +41,7 @@ def probe(
     rate: Annotated[int, typer.Option(metavar="HZ", help="Commands a second.")] = 30,
     units: Annotated[
         str | None,
-        typer.Option(metavar="UNIT", help="rad, deg or normalized. By default the twin's."),
+        typer.Option(metavar="UNIT", help="rad, deg or normalized. By default, the twin's."),
     ] = None,
     calibration: Annotated[
         str | None, typer.Option(metavar="FILE", help="The follower's LeRobot calibration.")

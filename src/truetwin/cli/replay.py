@@ -13,7 +13,7 @@ def replay(
     twin: flags.TwinPath,
     logs: flags.Logs,
     out: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Write the predictions as CSV.")
+        str | None, typer.Option(metavar="FILE", help="Where the predictions go, as CSV.")
     ] = None,
     bands: Annotated[
         bool, typer.Option("--bands", help="Add 90% bands, and warn of motion unlike the fit's.")
@@ -26,7 +26,8 @@ def replay(
     ] = None,
     mechanism: flags.Mechanisms = None,
     engine: Annotated[
-        Literal["kernel", "mujoco"], typer.Option(help="MuJoCo is slower, and should agree.")
+        Literal["kernel", "mujoco"],
+        typer.Option(metavar="NAME", help="kernel; or mujoco, which is slower and should agree."),
     ] = "kernel",
     workers: flags.Workers = None,
     force: flags.Force = False,

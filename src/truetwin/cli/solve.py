@@ -32,30 +32,56 @@ def solve(
     ] = "discover",
     out: Annotated[
         str | None,
-        typer.Option(metavar="FOLDER", help="A folder for the run. The same command resumes it."),
+        typer.Option(metavar="FOLDER", help="Where the run goes. The same command resumes it."),
     ] = None,
     seed: flags.WorldSeed = 0,
     force: flags.Force = False,
     json: flags.Json = False,
     model: Annotated[
         str | None,
-        typer.Option(metavar="PROVIDER:NAME", help="A language model plays, in place of --agent."),
+        typer.Option(
+            metavar="PROVIDER:NAME",
+            help="A language model plays, in place of --agent.",
+            rich_help_panel=flags.LANGUAGE_MODEL,
+        ),
     ] = None,
     base_url: Annotated[
         str | None,
-        typer.Option(metavar="URL", help="An OpenAI-compatible server, for openai:NAME."),
+        typer.Option(
+            metavar="URL",
+            help="An OpenAI-compatible server, for openai:NAME.",
+            rich_help_panel=flags.LANGUAGE_MODEL,
+        ),
     ] = None,
     max_turns: Annotated[
-        int, typer.Option(metavar="N", help="Its answers, over the whole run.")
+        int,
+        typer.Option(
+            metavar="N",
+            help="Its answers, over the whole run.",
+            rich_help_panel=flags.LANGUAGE_MODEL,
+        ),
     ] = LanguageModel.max_turns,
     max_tokens: Annotated[
-        int, typer.Option(metavar="N", help="Sent and received, over the whole run.")
+        int,
+        typer.Option(
+            metavar="N",
+            help="Sent and received, over the whole run.",
+            rich_help_panel=flags.LANGUAGE_MODEL,
+        ),
     ] = LanguageModel.max_tokens,
     retries: Annotated[
-        int, typer.Option(metavar="N", help="Of a request that fails.")
+        int,
+        typer.Option(
+            metavar="N", help="Of a request that fails.", rich_help_panel=flags.LANGUAGE_MODEL
+        ),
     ] = LanguageModel.retries,
     no_images: Annotated[
-        bool, typer.Option("--no-images", help="For a language model that reads only text.")
+        bool,
+        typer.Option(
+            "--no-images",
+            help="For a language model that reads only text.",
+            rich_help_panel=flags.LANGUAGE_MODEL,
+        ),
     ] = False,
     time_limit: flags.TimeLimit = Containment.time_limit_s,
     memory_limit: flags.MemoryLimit = Containment.memory_limit_gb,

@@ -1,10 +1,12 @@
 """Rank experiments by what their observations would teach."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from truetwin.explore.rehearsal import Rehearsal
+from truetwin.arrays import Floats
+from truetwin.explore.rehearsal import Outcome, Rehearsal
 from truetwin.inference.information import disagreement, information
 from truetwin.lab.skills import Skill
 
@@ -21,11 +23,17 @@ class Probe:
     risk: float
 
 
-def assess(rehearsal: Rehearsal) -> Probe:
-    """Judge a plan by how far draws of the parameters disagree on what it will show."""
-    scene, runs = rehearsal.outcomes[0].final.scene, [own.predicted for own in rehearsal.outcomes]
+def gaps_between(outcomes: Sequence[Outcome]) -> Floats:
+    """Return (outcomes, frames, columns): how far each is from the first, in units of the noise."""
+    scene, runs = outcomes[0].final.scene, [own.predicted for own in outcomes]
     frames = max(map(len, runs))
     padded = np.array([np.pad(own, ((0, frames - len(own)), (0, 0)), "edge") for own in runs])
     scaled = scene.difference(padded, padded[0]) / np.where(scene.noise > 0, scene.noise, _EXACT)
-    nats = information(disagreement(np.nan_to_num(scaled).reshape(len(runs), -1).T))
+    return np.nan_to_num(scaled)
+
+
+def assess(rehearsal: Rehearsal) -> Probe:
+    """Judge a plan by how far draws of the parameters disagree on what it will show."""
+    gaps = gaps_between(rehearsal.outcomes)
+    nats = information(disagreement(gaps.reshape(len(gaps), -1).T))
     return Probe(rehearsal.plan, float(nats), rehearsal.steps, rehearsal.risk)

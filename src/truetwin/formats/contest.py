@@ -1,9 +1,7 @@
 """The tables of the sim-to-real forecasting contest: inputs, submissions and truths."""
 
-import csv
 import os
 import re
-import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from truetwin import storage
 from truetwin.arrays import Floats, Ints
 from truetwin.errors import LogError
 from truetwin.formats.cells import Cells, NotANumberError, read_cells, to_numbers
 from truetwin.formats.table_time import read_times
-from truetwin.formats.text import as_cell
+from truetwin.formats.text import as_cell, writing_csv
 from truetwin.formats.vectors import Vectors, parse_vectors, spell_vector
 from truetwin.logs.trajectory import Trajectory
 
@@ -92,19 +91,13 @@ def write_hidden_rows(path: Path, table: Table, columns: Mapping[str, Sequence[F
     order = np.argsort(hidden)
     keys = [map(as_cell, key.to_pylist()) for key in table.keys.take(hidden[order]).columns]
     vectors = [map(spell_vector, np.vstack(parts)[order].tolist()) for parts in columns.values()]
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow([*KEYS, *columns])
+    with writing_csv(path, [*KEYS, *columns]) as writer:
         writer.writerows(zip(*keys, *vectors, strict=True))
 
 
 def write_zip(path: Path, files: Sequence[Path]) -> None:
     """Put files at the root of an archive that is the same on every run."""
-    with zipfile.ZipFile(path, "w") as archive:
-        for file in files:
-            entry = zipfile.ZipInfo(file.name)
-            entry.external_attr = 0o644 << 16
-            archive.writestr(entry, file.read_bytes(), zipfile.ZIP_DEFLATED)
+    path.write_bytes(storage.zipped({own.name: own.read_bytes() for own in files}, compress=True))
 
 
 def _plain(name: str) -> str:

@@ -46,10 +46,10 @@ class Submission:
 def write_submission(path: Path, submission: Submission) -> None:
     """Write a file that `read_submission` accepts. The same weights give the same bytes."""
     members = {f"{name}.npy": serialise_npy(own) for name, own in submission.arrays.items()}
-    policy = _zipped(members)
+    policy = storage.zipped(members)
     _arrays(policy, "The trained policy")
     manifest = json.dumps({"format": FORMAT, "version": 1, **submission.manifest}, indent=2)
-    path.write_bytes(_zipped({_MANIFEST: manifest.encode() + b"\n", _POLICY: policy}))
+    path.write_bytes(storage.zipped({_MANIFEST: manifest.encode() + b"\n", _POLICY: policy}))
 
 
 def read_submission(path: Path) -> Submission:
@@ -88,17 +88,6 @@ def _arrays(data: bytes, place: str) -> dict[str, Floats]:
             )
         arrays[name] = values.astype(np.float32)
     return arrays
-
-
-def _zipped(entries: Mapping[str, bytes]) -> bytes:
-    """Store without dates or compression, which also leaves the manifest's mark readable."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, data in entries.items():
-            entry = zipfile.ZipInfo(name)
-            entry.external_attr = 0o644 << 16
-            archive.writestr(entry, data)
-    return buffer.getvalue()
 
 
 def _unzipped(data: bytes, names: Collection[str], place: str) -> dict[str, bytes]:

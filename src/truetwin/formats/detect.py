@@ -7,8 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from truetwin.errors import LogError
-from truetwin.formats import droid, hub, lerobot, ros, sage, table
+from truetwin.formats import droid, hub, lerobot, sage, table
 from truetwin.formats.options import ReadOptions
+from truetwin.formats.ros.files import SUFFIXES as BAG_SUFFIXES
+from truetwin.formats.ros.files import is_bag_file, is_bag_folder
+from truetwin.formats.ros.reader import read_bag
 from truetwin.formats.text import decode
 from truetwin.logs.columns import key_of, listed, take
 from truetwin.logs.raw import Finding, RawLog, skipped
@@ -48,8 +51,8 @@ def _reader_for(path: Path, named: bool) -> _Reader | None:
     if path.is_dir():
         if sage.is_motion(path):
             return lambda folder, _: sage.read_sage(folder)
-        if ros.is_bag_folder(path):
-            return ros.read_bag
+        if is_bag_folder(path):
+            return read_bag
         return lerobot.read_lerobot if lerobot.is_dataset(path) else None
     if not path.is_file():
         return None
@@ -57,8 +60,8 @@ def _reader_for(path: Path, named: bool) -> _Reader | None:
         return lambda file, _: sage.read_sage(file.parent)
     with path.open("rb") as file:
         head = file.read(4096)
-    if ros.is_bag_file(head) or path.name.lower().endswith(ros.SUFFIXES):
-        return ros.read_bag
+    if is_bag_file(head) or path.name.lower().endswith(BAG_SUFFIXES):
+        return read_bag
     if lerobot.is_arrow(head) or path.suffix in (".parquet", ".arrow"):
         return lerobot.read_lerobot
     if head.startswith(droid.HDF5_MARK) or path.suffix in (".h5", ".hdf5"):

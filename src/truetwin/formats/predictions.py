@@ -1,6 +1,5 @@
 """The CSV that `replay` writes."""
 
-import csv
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from truetwin import storage
 from truetwin.arrays import Floats
-from truetwin.formats.text import as_cell
+from truetwin.formats.text import as_cell, writing_csv
 from truetwin.logs.recording import Recording
 
 _LEADING = ("episode", "frame", "time_s")
@@ -28,9 +27,7 @@ def write_predictions(
     """
     names = [channel.name for channel in recording.channels]
     names += [f"{name}_{end}" for name in names for end in ("lo", "hi")] if bands else []
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow([*_LEADING, *map(as_cell, names)])
+    with writing_csv(path, [*_LEADING, *map(as_cell, names)]) as writer:
         for k, (episode, position) in enumerate(zip(recording.episodes, predictions, strict=True)):
             values = recording.in_log_units(position)
             if bands:

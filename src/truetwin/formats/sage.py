@@ -1,6 +1,5 @@
 """SAGE's recordings: a folder for each motion, with commands and states on their own clocks."""
 
-import csv
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import pyarrow.compute as pc
 from truetwin.arrays import Floats
 from truetwin.errors import LogError
 from truetwin.formats.cells import NotANumberError, read_cells, to_numbers
-from truetwin.formats.text import read_text
+from truetwin.formats.text import read_text, writing_csv
 from truetwin.logs.raw import RawLog, skipped
 from truetwin.logs.recording import Episode
 
@@ -46,9 +45,7 @@ def write_sage(folder: Path, joint_names: Sequence[str], episode: Episode) -> No
         (COMMANDS, "CONTROL", episode.command_time_s, episode.command),
         (STATES, "STATE_MOTOR", episode.time_s, episode.position),
     ):
-        with (folder / name).open("w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(["type", "timestamp", "positions"])
+        with writing_csv(folder / name, ["type", "timestamp", "positions"]) as writer:
             writer.writerows((kind, t * 1e6, q.tolist()) for t, q in zip(times, rows, strict=True))
 
 

@@ -1,7 +1,11 @@
 """Text files as people, Windows and spreadsheets save them."""
 
 import codecs
+import csv
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from truetwin import storage
 from truetwin.errors import LogError
@@ -32,6 +36,15 @@ def decode(data: bytes) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         return data.decode("cp1252", errors="replace")
+
+
+@contextmanager
+def writing_csv(path: Path, header: Iterable[str]) -> Iterator[Any]:
+    """Yield a CSV writer, with the same encoding and line ends on every system."""
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(header)
+        yield writer
 
 
 def as_cell(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from truetwin import storage
 from truetwin.arrays import Floats
@@ -94,19 +94,9 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
         raise PolicyError(
             f"There is no policy at {path}: {file} does not exist. `imitate arm` makes one."
         )
-    content = storage.read_json(file, storage.MIB, PolicyError)
-    if not isinstance(content, dict) or content.get("format") != _KIND:
-        raise PolicyError(f'{file} is not a policy: its "format" is not "{_KIND}".')
-    if content.get("version") != FORMAT_VERSION:
-        raise PolicyError(
-            f"{file} has format version {str(content.get('version'))[:20]}, and this truetwin reads"
-            f" version {FORMAT_VERSION}. Upgrade truetwin."
-        )
-    try:
-        about = Description.model_validate(content)
-    except ValidationError as error:
-        place = ".".join(map(str, error.errors()[0]["loc"]))
-        raise PolicyError(f"{file} is damaged at {place}. Restore it, or train again.") from error
+    about = storage.read_manifest(
+        file, storage.MIB, PolicyError, Description, "policy", FORMAT_VERSION
+    )
     weights = file.with_name(WEIGHTS)
     if (
         storage.digest(storage.read_bytes(weights, _MOST_BYTES, PolicyError))

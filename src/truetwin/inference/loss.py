@@ -31,6 +31,11 @@ def block_losses(
     return 2 * losses.astype(np.float64)
 
 
+def robust_loss(residual: Floats) -> Floats:
+    """Return the loss of each residual."""
+    return np.asarray(2 * (np.sqrt(np.sqrt(1 + residual * residual)) - 1))
+
+
 def influence(residual: Floats) -> Floats:
     """Return the loss's slope over the residual: the weight of reweighted least squares."""
     root = np.sqrt(1 + residual * residual)

@@ -27,11 +27,6 @@ class Fingers:
     open: Floats
     axes: Floats  # (3, 3) columns: across the pads, along them, and back towards the wrist
 
-    @property
-    def one_is_fixed(self) -> bool:
-        """Whether the finger at -x is part of the hand, as on an SO-101."""
-        return self.hand in self.sides[0]
-
 
 def posed(robot: Robot, gripper_position: Floats) -> mujoco.MjData:
     """Return the model with its arm as modelled, and its gripper at this position."""

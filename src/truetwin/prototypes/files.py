@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import os
-import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,12 +57,11 @@ def write_json(path: Path, content: Mapping[str, object]) -> str:
 
 def write_npz(path: Path, arrays: Mapping[str, Any]) -> str:
     """Write arrays, and return the file's digest. No clock, system or zlib version shows in it."""
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, array in sorted(arrays.items()):
-            entry = zipfile.ZipInfo(f"{name}.npy", date_time=(1980, 1, 1, 0, 0, 0))
-            entry.create_system = 3
-            np.save(stream := io.BytesIO(), array, allow_pickle=False)
-            archive.writestr(entry, stream.getbuffer())
+    entries = {}
+    for name, array in sorted(arrays.items()):
+        np.save(stream := io.BytesIO(), array, allow_pickle=False)
+        entries[f"{name}.npy"] = stream.getvalue()
+    path.write_bytes(storage.zipped(entries, mode=0o600))
     check_readable("The NPZ file", path.stat().st_size, MAX_NPZ_BYTES)
     return digest_of(path)
 

@@ -96,7 +96,7 @@ def move(source: Path, target: Path) -> None:
     """Put a file in place in one step."""
     make_folder(target.parent)
     source.replace(target)
-    sync_folder(target.parent)
+    storage.sync(target.parent)
 
 
 def make_folder(path: Path) -> None:
@@ -104,23 +104,4 @@ def make_folder(path: Path) -> None:
     if not path.is_dir():
         make_folder(path.parent)
         path.mkdir(exist_ok=True)
-        sync_folder(path.parent)
-
-
-def sync_file(path: Path) -> None:
-    """Wait for a file that something else wrote."""
-    _sync(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
-
-
-def sync_folder(path: Path) -> None:
-    """Wait for a folder's list of names. Windows has no call for that."""
-    if os.name != "nt":
-        _sync(path, os.O_RDONLY)
-
-
-def _sync(path: Path, mode: int) -> None:
-    descriptor = os.open(path, mode)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        storage.sync(path.parent)

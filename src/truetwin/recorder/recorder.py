@@ -202,7 +202,7 @@ class Recorder:
         # A damaged payload was never confirmed, so its attempt is simply made again.
         with suppress(DatasetError):
             if file.exists() and (payload := read_payload(file)).entry.number == self.attempted:
-                disk.sync_folder(file.parent)
+                storage.sync(file.parent)
                 self._confirm(payload, disk.file_digest(file))
         if self._journal.attempts > self._manifest.attempts:
             self._publish()

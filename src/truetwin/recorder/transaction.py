@@ -60,7 +60,7 @@ class Transaction:
                 raise OutputError(
                     f"{self._folder / name} is not truetwin's, and would be replaced. Move it."
                 )
-            disk.sync_file(self.draft(name))
+            storage.sync(self.draft(name))
         files = {
             name: digest for name, digest in self._manifest.files.items() if name not in remove
         }
@@ -71,7 +71,7 @@ class Transaction:
         disk.write_from(self.new(MANIFEST), 0, manifest.sealed(indent=1))
         drafts = self._folder / _DRAFTS
         for path in (drafts, *filter(Path.is_dir, drafts.rglob("*"))):
-            disk.sync_folder(path)
+            storage.sync(path)
         plan = _Plan(move=[*names, MANIFEST], remove=sorted(set(remove) - set(names)))
         disk.write(self._folder / PLAN, plan.sealed())
         complete(self._folder)
@@ -93,10 +93,10 @@ def complete(folder: Path) -> None:
             if (folder / _DRAFTS / name).exists():
                 disk.move(folder / _DRAFTS / name, folder / name)
             elif (folder / name).exists():  # moved just before a crash
-                disk.sync_folder((folder / name).parent)
+                storage.sync((folder / name).parent)
         _remove(folder, plan.remove)
         file.unlink()
-        disk.sync_folder(file.parent)
+        storage.sync(file.parent)
     if (folder / STAGING).exists():
         shutil.rmtree(folder / STAGING)
 
@@ -107,6 +107,6 @@ def _remove(folder: Path, names: Collection[str]) -> None:
     above = {folder / parent for name in names for parent in Path(name).parents}
     for path in filter(Path.is_dir, sorted(above, reverse=True)):
         if any(path.iterdir()):
-            disk.sync_folder(path)
+            storage.sync(path)
         else:
             path.rmdir()

@@ -9,7 +9,6 @@ from typing import Any
 
 import mujoco
 import numpy as np
-from pydantic import ValidationError
 
 from truetwin import storage
 from truetwin.errors import TruetwinError, TwinError
@@ -134,22 +133,9 @@ def _digest_of_values(twin: Twin) -> str:
 
 
 def _read_manifest(file: Path) -> Manifest:
-    content = storage.read_json(file, _MAX_MANIFEST_BYTES, TwinError)
-    if not isinstance(content, dict) or content.get("format") != _KIND:
-        raise TwinError(f'{file} is not a twin: its "format" is not "{_KIND}".')
-    if content.get("version") != FORMAT_VERSION:
-        raise TwinError(
-            f"{file} has format version {content.get('version')}, and this truetwin reads version"
-            f" {FORMAT_VERSION}. Upgrade truetwin."
-        )
-    try:
-        return Manifest.model_validate(content)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise TwinError(
-            f"{file} is damaged at {place}: {first['msg'].lower()}. Restore it, or fit again."
-        ) from error
+    return storage.read_manifest(
+        file, _MAX_MANIFEST_BYTES, TwinError, Manifest, "twin", FORMAT_VERSION
+    )
 
 
 def _build(manifest: Manifest, folder: Path, known: Mapping[str, AnyMechanism]) -> Twin:

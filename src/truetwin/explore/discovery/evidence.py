@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from truetwin.arrays import Floats
+from truetwin.inference.loss import robust_loss
 from truetwin.inference.validation import HeldOut
 
 _OUTLIER = 5.0
@@ -12,8 +13,8 @@ _NOISE_ALONE = 2.7  # standard errors
 
 
 def loss_of(errors: Floats) -> Floats:
-    """Return the loss of `inference`: normal for small errors, and a square root for large ones."""
-    return np.asarray(2 * _OUTLIER**2 * (np.sqrt(np.sqrt(1 + (errors / _OUTLIER) ** 2)) - 1))
+    """Return a loss that is normal for small errors, and a square root for large ones."""
+    return _OUTLIER**2 * robust_loss(errors / _OUTLIER)
 
 
 def window_means(errors: Floats, frames: int) -> Floats:

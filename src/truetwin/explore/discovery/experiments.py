@@ -11,6 +11,7 @@ from truetwin.explore.discovery.novelty import Novelty
 from truetwin.explore.discovery.planner import Choice, Planner
 from truetwin.explore.discovery.sketches import chopped, merged
 from truetwin.explore.discovery.vocabulary import vocabulary_of
+from truetwin.explore.probes import gaps_between
 from truetwin.explore.refine import Plan
 from truetwin.explore.rehearsal import Outcome
 from truetwin.inference.information import disagreement, information
@@ -19,7 +20,6 @@ from truetwin.lab.task import Sketch
 
 _DRAWS, _FILLINGS, _SEARCH = 8, 12, 130  # The last is in rollouts.
 _PIECE, _OVERHEAD = 15, 70  # steps: where a wait can be cut; and of starting again
-_EXACT = 0.3  # stands in for the noise of a feature that has none
 _KNOWN = 0.08  # a spread, in logarithms, below which no more is worth learning
 _LEAST_NATS_A_STEP, _PROGRESS_NATS, _WIN_NATS = 0.005, 3.0, 12.0
 _ENDING_NATS = 0.4  # A bond or a change of friction shows only in what the plan does next.
@@ -110,9 +110,7 @@ def for_unknowns(
             over = [own.status for own in runs if own.status != "running" and own.steps <= end]
             if safe and "lost" in over:
                 break
-            if cut < len(plan) - 1 and plan[cut] != Wait(
-                _PIECE
-            ):  # It must stay to see the outcome.
+            if cut < len(plan) - 1 and plan[cut] != Wait(_PIECE):  # It must see the outcome.
                 continue
             nats = min(float(information(whole + summaries[end])) - taught, most)
             bonus = _WIN_NATS * over.count("won") / len(runs) * (not then_best)
@@ -129,12 +127,7 @@ def left_to_learn(planner: Planner) -> float:
 def _summaries(planner: Planner, plan: Plan) -> tuple[Floats, list[Outcome]]:
     """Return how the draws disagree up to each frame, and the runs: the best estimate's first."""
     runs = [planner.play(plan, draw, one_start=True) for draw in (None, *range(_DRAWS))]
-    scene, frames = planner.bench.task.scene, max(len(own.predicted) for own in runs)
-    padded = np.array(
-        [np.pad(own.predicted, ((0, frames - len(own.predicted)), (0, 0)), "edge") for own in runs]
-    )
-    scaled = scene.difference(padded, padded[0]) / np.where(scene.noise > 0, scene.noise, _EXACT)
-    return disagreement(np.nan_to_num(scaled).transpose(1, 2, 0)).cumsum(axis=0), runs
+    return disagreement(gaps_between(runs).transpose(1, 2, 0)).cumsum(axis=0), runs
 
 
 def _fillings(planner: Planner, sketches: Sequence[Sketch]) -> Iterator[tuple[Sketch, Floats]]:

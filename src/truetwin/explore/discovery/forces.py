@@ -9,7 +9,16 @@ import numpy as np
 
 from truetwin.arrays import Floats
 from truetwin.explore.discovery.footage import Footage
-from truetwin.explore.discovery.laws import SLOT_OF, Flag, Force, Law, Near, Theory, with_law
+from truetwin.explore.discovery.laws import (
+    SLOT_OF,
+    Flag,
+    Force,
+    Law,
+    Near,
+    Theory,
+    Touching,
+    with_law,
+)
 from truetwin.explore.discovery.onsets import Onset
 from truetwin.explore.discovery.suspects import Incident
 from truetwin.explore.discovery.trial import WINDOW, Trial
@@ -72,6 +81,14 @@ def gates(kinds: Vocabulary, onset: Onset) -> list[Gate]:
             if own.age == 1
         ]
         rest = [own for own in incident.suspects(other) if not isinstance(own.condition, Flag)]
+        # Or a cause may have come only after it, as when a thing is brought to rest at another.
+        rest += [
+            replace(own, age=own.age - (onset.plain - first))
+            for own in Incident(footage, kinds, onset.name, onset.plain, onset.plain).suspects(
+                other
+            )
+            if isinstance(own.condition, Near | Touching) and 2 < own.age < onset.plain - first
+        ]
         for chosen in (*zip((*flags, *rest)), *itertools.product(flags, rest)):
             law, age = bare, min(own.age for own in chosen)
             for own in chosen:

@@ -1,98 +1,34 @@
-"""Search for the laws that move things: welds, forces and the engine's parameters."""
+"""Revise the laws of motion: in order of time, and one surprise at a time."""
 
-import itertools
-from collections.abc import Collection, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
-
-import numpy as np
-
-from truetwin.explore.discovery import forces, settings, welds
-from truetwin.explore.discovery.evidence import as_blocks
-from truetwin.explore.discovery.footage import Footage
+from truetwin.explore.discovery import settings
 from truetwin.explore.discovery.laws import (
-    STEPWISE,
-    Flag,
     Force,
-    Law,
-    Setting,
     Theory,
-    Weld,
     moves_things,
-    with_law,
 )
-from truetwin.explore.discovery.onsets import Onset, first_surprise, onsets
-from truetwin.explore.discovery.trial import WINDOW, Trial, scaled
-from truetwin.explore.discovery.vocabulary import is_presumed
+from truetwin.explore.discovery.motion_laws import MOST_STEPS, PRICE, MotionLaws, size_of
+from truetwin.explore.discovery.onsets import first_surprise
+from truetwin.explore.discovery.trial import WINDOW, Trial
 from truetwin.inference.search import search
-from truetwin.inference.validation import HeldOut
-from truetwin.lab.scene import HELD
 
-_PRICE, _BADLY = 20.0, 200.0  # nats: for a law or a detail; and left by a theory that is wrong
+_BADLY, _PART = 200.0, 3.0  # nats: left by a theory that is wrong; and for a value or a condition
 _HORIZON, _STAGES = 42, 8  # frames beyond an onset; and searches in one revision
-_MOST_STEPS = 250_000  # simulated in one revision, after which no new law is tried
-_PRICE_FACTOR, _SIZE_FACTOR = 1.12, 1.3  # on what a law leaves: for a nat of price, and a part
-_DRAGS_PER_S, _BOOSTS = (0.1, 0.5, 2.0, 6.0), (1.0, 1.3, 1.8, 2.6)
-_MOSTLY, _PLAINLY, _PARTLY = 0.75, 0.55, 0.15  # shares of what is unexplained
-_LEAPS, _SHIFTS = (
-    (-1.2, -0.6, 0.6, 1.2),
-    (-0.7, -0.3, -0.12, -0.04, 0.04, 0.12, 0.3, 0.7),
-)  # logarithms
-_ITERATIONS, _SURELY_NEEDED, _FITTED = 12, 40, 3
-
-
-@dataclass(frozen=True)
-class _Detail:
-    """A part of a force that can go while the force stays."""
-
-    key: Hashable
-    slot: str  # fade or decay
-
-
-Part = Law | _Detail
 
 
 def revised_motion(trial: Trial, theory: Theory, since: tuple[int, int]) -> Theory:
-    """Explain what came after an episode's frame, in order of time, and one surprise at a time.
+    """Explain what came after an episode's frame.
 
     A short stretch is cheap to replay, and seldom holds two new things at once.
     """
     revised = _explained(trial, settings.with_presumptions(theory, trial.kinds), since)
-    before, left = [own for own in theory if moves_things(own)], _left(trial, revised)
-    if before and left > _BADLY and trial.effort.steps < _MOST_STEPS:
+    before, left = [own for own in theory if moves_things(own)], trial.left(revised)
+    if before and left > _BADLY and trial.effort.steps < MOST_STEPS:
         # Patches on a wrong first law seldom add up. The newest episodes may show a better one.
         backwards = Trial(trial.traces[::-1], trial.kinds, trial.replayer)
         fresh = _explained(backwards, tuple(own for own in theory if own not in before), (0, 0))
-        if _left(trial, fresh) + _PRICE * (len(fresh) - len(revised)) < left:
+        if trial.left(fresh) + PRICE * (len(fresh) - len(revised)) < left:
             return fresh
     return revised
-
-
-def _switched(law: Law) -> bool:
-    return any(isinstance(own, Flag) and own.feature != HELD for own in law.when)
-
-
-def _sort_of(law: Law) -> Hashable:
-    return law.effect, law.per, _switched(law)
-
-
-def _resists(law: Law) -> bool:
-    return law.effect in (Setting("friction"), Setting("joint_friction")) and not (
-        law.when or law.per
-    )
-
-
-def _is_pushed(theory: Theory, kind: str) -> bool:
-    """Tell whether a force acts on a kind, other than straight up or down."""
-    forced = (own.effect for own in theory if own.subject == kind)
-    return any(isinstance(own, Force) and (own.frame, own.axis) != ("world", 2) for own in forced)
-
-
-def _snaps(law: Law) -> bool:
-    return isinstance(law.effect, Weld) and law.effect.snaps
-
-
-def _left(trial: Trial, theory: Theory) -> float:
-    return float(sum(own.sum() for own in trial.unexplained(theory)))
 
 
 def _explained(trial: Trial, theory: Theory, since: tuple[int, int]) -> Theory:
@@ -103,294 +39,38 @@ def _explained(trial: Trial, theory: Theory, since: tuple[int, int]) -> Theory:
         episode, frame = found
         longer = _HORIZON * 2 ** max(stage - _STAGES // 2, 0)
         since = episode, frame + longer if stage < _STAGES - 1 else trial.frames[episode]
-        # While a new law is missing, an old one that it overrides would seem to do harm.
-        structures = _MotionLaws(trial.until(*since), theory)
-        theory = structures.with_latches(search(structures, theory, usual=theory).model)
+        so_far = trial.until(*since)
+        theory = _reconsidered(so_far, theory, _searched(so_far, theory))
     return theory
+
+
+def _searched(trial: Trial, theory: Theory) -> Theory:
+    structures = MotionLaws(trial, theory)
+    # While a new law is missing, an old one that it overrides would seem to do harm.
+    return structures.with_latches(search(structures, theory, usual=theory).model)
+
+
+def _reconsidered(trial: Trial, before: Theory, patched: Theory) -> Theory:
+    """A force was chosen on its first frames. If it needs a patch, choose again on all of them."""
+
+    def cost(theory: Theory) -> float:
+        return trial.left(theory) + _PART * size_of(theory)
+
+    best = patched
+    for force in (law for law in before if isinstance(law.effect, Force)):
+        sound = trial.left(best) < PRICE and (best is not patched or set(patched) <= set(before))
+        if sound or trial.effort.steps > MOST_STEPS:
+            break
+        without = tuple(law for law in before if law != force)
+        if cost(fresh := _searched(trial, without)) < cost(best) - 1:
+            best = fresh
+    return best
 
 
 def _next_surprise(trial: Trial, theory: Theory, since: tuple[int, int]) -> tuple[int, int] | None:
     for episode in range(since[0], len(trial.traces)):
         start = -(-since[1] // WINDOW) if episode == since[0] else 0
         window = first_surprise(trial.errors(theory, episode)[start:])
-        if window is not None and trial.unexplained(theory)[episode][start:].sum() > _PRICE:
+        if window is not None and trial.unexplained(theory)[episode][start:].sum() > PRICE:
             return episode, (start + window) * WINDOW
     return None
-
-
-class _MotionLaws:
-    """The `Structures` of `inference.search`. `surprised` is the theory as it met the surprise."""
-
-    def __init__(self, trial: Trial, surprised: Theory) -> None:
-        self._surprised = surprised
-        self._trial, self._kinds, self._added = trial, trial.kinds, dict[Hashable, Theory]()
-
-    def parts(self, model: Theory) -> Sequence[Part]:
-        laws = [law for law in model if moves_things(law)]
-        forced = [law for law in laws if isinstance(law.effect, Force)]
-        details = [
-            _Detail(law.key, s) for law in forced for s in ("fade", "decay") if s in law.values
-        ]
-        return [
-            *details,
-            *(own for own in laws if not is_presumed(own, model, self._kinds)),
-        ]
-
-    def leads(self, model: Theory, barred: Collection[Part]) -> Sequence[Part]:
-        """Try what is plainest first: a weld or a parameter that explains most needs no force."""
-        trial = self._trial
-        left = [own.sum() for own in trial.unexplained(model)]
-        if max(left) < _PRICE or trial.effort.steps > _MOST_STEPS:
-            return []
-        # A refit smears a surprise over all that came before it, and so hides where it began.
-        base = self._surprised if model == self._surprised else model
-        left = [own.sum() for own in trial.unexplained(base)]
-        found = onsets(trial, base, int(np.argmax(left)))
-        found = list({own.kind: own for own in reversed(found)}.values())[::-1]
-        # What is welded to a heavier thing only goes along with it.
-        riders = {
-            min((law.subject, law.other), key=lambda kind: self._kinds[kind].mass_kg)
-            for law in model
-            if isinstance(law.effect, Weld) and law.subject != law.other
-        }
-        movers = [own for own in found if own.kind not in riders] or found
-
-        def ranked(laws: Iterable[Law], refit: bool) -> list[tuple[float, Law]]:
-            fresh = [law for law in laws if law not in (*barred, *model)]
-            fresh = list({(law, *law.values.items()): law for law in fresh}.values())
-            return [(gain / sum(left), law) for gain, law in self._screened(base, fresh, refit)]
-
-        joins = ranked((law for own in found for law in self._welds(model, own)), False)
-        # What snaps may be pushed from the same moment on, so less is asked of it.
-        welded = [law for share, law in joins[:1] if share > (_PARTLY if _snaps(law) else _PLAINLY)]
-        if welded and (_snaps(welded[0]) or self._kinds[welded[0].other].movable):
-            return welded  # A thing that merely stops has other explanations to beat.
-        plain = (
-            law for own in movers for law in settings.new_settings(model, self._kinds, own.kind)
-        )
-        small = [own for own in ranked(plain, True)[:2] if own[0] > _PARTLY]
-        unforced = not any(isinstance(law.effect, Force) for law in model)
-        if unforced and (helpful := [law for _, law in small if self._helps(model, law)]):
-            return helpful
-        details = (law for own in movers for law in self._details(base, own))
-        unlike = {_sort_of(own[1]): own for own in ranked(details, True)[::-1]}
-        small += [own for own in unlike.values() if own[0] > _PARTLY]
-        likely = [law for _, law in sorted(small, key=lambda own: -own[0])][: _FITTED + 1]
-        pushes = [law for own in movers[:2] for law in self._forces(model, base, own, barred)]
-        # A screening cannot see what a friction is worth until the forces have changed with it.
-        frictions = [
-            Law(
-                own.kind,
-                Setting("joint_friction" if self._kinds[own.kind].joints else "friction"),
-                values={"amount": self._kinds[own.kind].friction},
-            )
-            for own in movers[:1]
-            if _is_pushed(model, own.kind)
-        ]
-        frictions = [own for own in frictions if own not in (*barred, *model, *likely)]
-        rivals = [law for law in (*pushes, *likely, *frictions, *welded) if self._helps(model, law)]
-
-        def cost(law: Law) -> float:
-            richer = self.add(model, law)
-            size = sum(len(own.values.keys() - {"usual"}) + len(own.when) for own in richer)
-            # What only slows a thing is likelier to be friction than a push that needs no switch.
-            size += (
-                len(richer) > len(model) and isinstance(law.effect, Force) and not _switched(law)
-            )
-            return (_left(trial, richer) + _PRICE) * _SIZE_FACTOR**size
-
-        return sorted(rivals, key=cost)[:1]
-
-    def add(self, model: Theory, part: Part) -> Theory:
-        assert isinstance(part, Law)
-        key = model, part, *(tuple(law.numbers.items()) for law in (*model, part))
-        if key not in self._added:
-            self._added[key] = self._with(model, part)
-        return self._added[key]
-
-    def _with(self, model: Theory, part: Law) -> Theory:
-        bases = (model, self._surprised) if model == self._surprised else (model,)
-        starts = (settings.with_presumptions(with_law(own, part), self._kinds) for own in bases)
-        richer = min(starts, key=self._trial.loss)
-        if isinstance(part.effect, Force):
-            richer = min((richer, *self._with_drags(richer, part)), key=self._trial.loss)
-        if _resists(part) and _is_pushed(model, part.subject):
-            options = settings.against_friction(model, self._kinds, part)
-            fits = [self._trial.fitted(own, 3) for own in options]
-            richer = min((richer, *fits), key=self._trial.loss)
-        richer = self._trial.fitted(richer, _ITERATIONS)
-        scanned = self._scanned(richer, part)
-        return richer if scanned is richer else self._trial.fitted(scanned, _ITERATIONS)
-
-    def _with_drags(self, model: Theory, force: Law) -> Iterable[Theory]:
-        """A stronger force against more drag begins alike, and a descent cannot tell which."""
-        laws = {law.key: law for law in model}
-        force, drag = laws[force.key], laws[Setting("damping"), force.subject]
-        for rate, boost in itertools.product(_DRAGS_PER_S, _BOOSTS):
-            damping = dict.fromkeys(drag.amounts, rate * self._kinds[force.subject].mass_kg)
-            amounts = {slot: boost * force.values[slot] for slot in force.amounts}
-            yield with_law(with_law(model, drag.having(damping)), force.having(amounts))
-
-    def drop(self, model: Theory, part: Part) -> Theory:
-        if isinstance(part, Law):
-            simpler = tuple(law for law in model if law.key != part.key)
-        else:
-            simpler = tuple(
-                replace(law.lacking(part.slot), effect=replace(law.effect, **{part.slot: ""}))  # type: ignore[arg-type]
-                if law.key == part.key
-                else law
-                for law in model
-            )
-        harm = self._trial.loss(simpler) - self._trial.loss(model)
-        return (
-            self._trial.fitted(simpler, 4)
-            if _PRICE / 2 < harm < _SURELY_NEEDED * _PRICE
-            else simpler
-        )
-
-    def settle(self, model: Theory) -> Theory:
-        trial = self._trial
-        if any(map(_snaps, model)):
-            shown = (own for own, frames in zip(trial.traces, trial.frames, strict=True) if frames)
-            raw, footage = [Footage(own.scene, own.observed) for own in shown], self._footage(model)
-            model = tuple(
-                welds.measured(law, raw, footage) if _snaps(law) else law for law in model
-            )
-        if model == self._surprised:  # Its welds have just been measured anew.
-            pairs = zip(self._surprised, model, strict=True)
-            self._surprised = tuple(replace(old, known=new.known) for old, new in pairs)
-        model = self._rescaled(trial.fitted(self._scanned(model), _ITERATIONS))
-        trial.doubt(model)
-        return model
-
-    def with_latches(self, model: Theory) -> Theory:
-        """Presume that a new force needs what had latched before it, unless the data disagree."""
-        for law in model:
-            if isinstance(law.effect, Force) and law not in self._surprised:
-                found = (forces.latched(law, self._kinds, own) for own in self._footage(model))
-                for flag in dict.fromkeys(itertools.chain(*found)):
-                    richer = replace(law, when=(flag, *law.when))
-                    if self._trial.loss(with_law(model, richer)) < self._trial.loss(model) + 1:
-                        model = with_law(model, law := richer)
-        return model
-
-    def held_out(self, model: Theory) -> HeldOut:
-        return as_blocks(self._trial.unexplained(model))
-
-    def least_gain(self, part: Part, losses: HeldOut, joining: bool) -> float:
-        return _PRICE / (1 if joining else 2)
-
-    def _welds(self, model: Theory, onset: Onset) -> Iterable[Law]:
-        yield from welds.new_welds(model, self._kinds, onset)
-        for law in model:
-            if isinstance(law.effect, Weld) and law.when:
-                yield replace(law, effect=replace(law.effect, lets_go=True))
-
-    def _details(self, model: Theory, onset: Onset) -> Iterable[Law]:
-        yield from settings.uneven_settings(model, self._kinds, onset)
-        for law in model:
-            if isinstance(law.effect, Force) and law.subject == onset.kind:
-                yield from forces.detailed(law, self._kinds, onset)
-                # What it lacks here may have held wherever it did act.
-                for footage in self._footage(model):
-                    yield from forces.narrower(law, self._kinds, footage)
-
-    def _footage(self, model: Theory) -> list[Footage]:
-        shown = [k for k, frames in enumerate(self._trial.frames) if frames]
-        return [Footage.of(self._trial.traces[k], self._trial.predicted(model, k)) for k in shown]
-
-    def _forces(
-        self, model: Theory, base: Theory, onset: Onset, barred: Collection[Part]
-    ) -> list[Law]:
-        """Many forces match the first frames. A few are fitted to what follows, with fades too."""
-        found = [
-            (price, law)
-            for price, law in forces.new_forces(self._trial, base, onset)
-            if law not in (*barred, *model)
-        ][:_FITTED]
-        known = [
-            (0.0, own)
-            for own in model
-            if isinstance(own.effect, Force) and own.subject == onset.kind
-        ]
-        for price, law in (*found, *known):
-            if "fade" not in law.values and (act := forces.first_act(law, onset.footage)):
-                found.append(
-                    (price + 3, forces.faded(law, forces.fades(law)[0], onset.footage, *act))
-                )
-        for _, law in known:
-            if "decay" not in law.values:
-                found.append((3.0, forces.decaying(law, "while", 10.0)))
-        # Where none fits exactly, a small lead is luck, and the plainer law is the better bet.
-        costs = {
-            law: (_left(self._trial, self.add(model, law)) + _PRICE) * _PRICE_FACTOR**price
-            for price, law in found
-            if self._helps(model, law)
-        }
-        return sorted(costs, key=costs.__getitem__)[:1]
-
-    def _helps(self, model: Theory, law: Law) -> bool:
-        """After a collision, almost any law that needs no switch can be made to help a little."""
-        share = 1 - _left(self._trial, self.add(model, law)) / _left(self._trial, model)
-        plain = isinstance(law.effect, Setting) and not (law.when or law.per)
-        amends = isinstance(law.effect, Force) and any(own.key == law.key for own in model)
-        return share > (_PARTLY if _switched(law) or plain or amends else _MOSTLY)
-
-    def _screened(self, model: Theory, laws: Sequence[Law], refit: bool) -> list[tuple[float, Law]]:
-        """Return what each form of law gains, with one replay each, and the best first.
-
-        With `refit`, the other values follow by one linear step.
-        """
-        trial, gains = self._trial, dict[Law, tuple[float, Law]]()
-        slopes = trial.slopes(model) * refit if laws else np.zeros((0, 0))
-        inverse = np.linalg.inv(slopes.T @ slopes + 10 * np.eye(slopes.shape[1]))
-
-        def loss(theory: Theory) -> float:
-            pull = slopes.T @ (residuals := trial.residuals(theory))
-            return float(residuals @ residuals - pull @ inverse @ pull) / 2
-
-        for k, law in enumerate(laws):
-            # Of two that do about as well, the earlier and the shorter is the likelier.
-            price = 3 * (len(law.values) + len(law.when)) * refit + (k if not refit else 0)
-            gain = loss(model) - loss(with_law(model, law)) - price
-            if law not in gains or gain > gains[law][0]:
-                gains[law] = gain, law
-        return sorted(gains.values(), key=lambda own: -own[0])
-
-    def _rescaled(self, model: Theory) -> Theory:
-        """Scale a kind's mass, drag and forces together: a valley too long and flat to descend."""
-        for mass in [own for own in model if own.effect == Setting("mass")]:
-            slots = [
-                (k, slot)
-                for k, law in enumerate(model)
-                for slot in law.amounts
-                if law.subject == mass.subject
-                and (
-                    isinstance(law.effect, Force)
-                    or law.effect in (Setting("mass"), Setting("damping"))
-                )
-            ]
-            away = np.log(
-                [mass.values[own] / self._kinds[mass.subject].mass_kg for own in mass.amounts]
-            )
-            options = {
-                own: self._trial.fitted(scaled(model, slots, [own - away.mean()] * len(slots)), 8)
-                for own in (0.0, -0.7)
-                if abs(own - away.mean()) > 0.35
-            }
-            options[float(away.mean())] = model
-            model = options[
-                min(options, key=lambda own: self._trial.loss(options[own]) + 2 * own**2)
-            ]
-        return model
-
-    def _scanned(self, model: Theory, only: Law | None = None) -> Theory:
-        """Leap where there may be no slope: at a threshold, or a force too weak to show."""
-        for k, law in enumerate(model):
-            for slot in law.values if moves_things(law) and only in (None, law) else ():
-                rough = slot in STEPWISE or law.effect == Setting("friction")
-                logs = _SHIFTS if rough else _LEAPS if ":" in slot else ()
-                options = [model, *(scaled(model, [(k, slot)], [own]) for own in logs)]
-                losses = [self._trial.loss(own) + 3 * bool(j) for j, own in enumerate(options)]
-                model = options[int(np.argmin(losses))]
-        return model

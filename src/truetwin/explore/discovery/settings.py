@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from truetwin.explore.discovery.forces import GRAVITY, gates
 from truetwin.explore.discovery.laws import Force, Law, Setting, Theory, with_law
 from truetwin.explore.discovery.onsets import Onset
@@ -59,27 +57,6 @@ def uneven_settings(theory: Theory, kinds: Vocabulary, onset: Onset) -> Iterator
                 yield replace(gate.having(values), effect=law.effect)
 
 
-def against_friction(theory: Theory, kinds: Vocabulary, friction: Law) -> Iterator[Theory]:
-    """Yield a theory at other frictions, with its forces changed so that the net push stays.
-
-    A strong push against much friction begins like a weak one against little.
-    """
-    kind, sliding = kinds[friction.subject], friction.effect == Setting("friction")
-    mass = next((own for own in theory if own.key == (Setting("mass"), friction.subject)), None)
-    weight_n = GRAVITY * (mass.values[mass.amounts[0]] if mass else kind.mass_kg)
-    known = next((own for own in theory if own.key == friction.key), None)
-    now = known.values[known.amounts[0]] if known else kind.friction * sliding
-    for value in _FRICTIONS if sliding else np.multiply(weight_n, _JOINT_FRICTION_WEIGHTS).tolist():
-        more_n, changed = (value - now) * (weight_n if sliding else 1), theory
-        for law in theory:
-            if isinstance(law.effect, Force) and law.subject == friction.subject:
-                amounts = {
-                    own: max(law.values[own] + more_n, law.values[own] / 200) for own in law.amounts
-                }
-                changed = with_law(changed, law.having(amounts))
-        yield with_law(changed, friction.having({"amount": value}))
-
-
 def with_presumptions(theory: Theory, kinds: Vocabulary) -> Theory:
     """Presume that what is pushed has some drag, and that unlike things push and weigh unlike.
 
@@ -87,9 +64,11 @@ def with_presumptions(theory: Theory, kinds: Vocabulary) -> Theory:
     """
     for law in theory:
         if isinstance(law.effect, Force):
-            usual = kinds[law.subject].damping or kinds[law.subject].mass_kg / 2
-            drag = Law(law.subject, Setting("damping"), values={"amount": usual})
-            theory += () if any(own.key == drag.key for own in theory) else (drag,)
+            drag = Law(
+                law.subject, Setting("damping"), values={"amount": kinds[law.subject].mass_kg / 2}
+            )
+            if is_presumed(drag, theory, kinds) and all(own.key != drag.key for own in theory):
+                theory += (drag,)
             sources = [own for own in traits_of(law, kinds) if own[0] == "other"]
             if sources and not law.per:
                 theory = with_law(theory, split(law, sources[0], kinds))

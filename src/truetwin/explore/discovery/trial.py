@@ -91,6 +91,10 @@ class Trial:
         """Return the nats beyond noise in each window of each episode."""
         return [excess(self.errors(theory, k)).sum(axis=1) for k in range(len(self.traces))]
 
+    def left(self, theory: Theory) -> float:
+        """Return their sum."""
+        return float(sum(own.sum() for own in self.unexplained(theory)))
+
     def residuals(self, theory: Theory) -> Floats:
         """Return numbers whose halved squares add up to the loss."""
         errors = np.concatenate([self.errors(theory, k).ravel() for k in range(len(self.traces))])

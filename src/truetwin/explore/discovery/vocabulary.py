@@ -80,11 +80,12 @@ def adapted(theory: Theory, kinds: Vocabulary) -> Theory:
 
 
 def is_presumed(law: Law, theory: Theory, kinds: Vocabulary) -> bool:
-    """Tell whether a law is a pushed kind's drag; or its mass, if it has traits or a load."""
+    """Tell whether a law is a pushed kind's drag, if it has none; or its mass, if that varies."""
     pushed = any(isinstance(own.effect, Force) and own.subject == law.subject for own in theory)
     carries = any(isinstance(own.effect, Weld) and own.other == law.subject for own in theory)
     weighed = law.effect == Setting("mass") and bool(carries or kinds[law.subject].traits)
-    return pushed and (weighed or law.effect == Setting("damping"))
+    dragged = law.effect == Setting("damping") and not kinds[law.subject].damping
+    return pushed and (weighed or dragged)
 
 
 def traits_of(law: Law, kinds: Vocabulary) -> list[tuple[Who, str]]:
