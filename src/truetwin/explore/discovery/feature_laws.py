@@ -74,10 +74,13 @@ def _loosened(law: Law) -> Law:
 def _searched(structures: FeatureLaws, old: Theory) -> Theory:
     """Keep the old laws if they still fit. Else begin anew, so that no patch is built on a slip."""
     old = structures.settle(old)
-    if (misfit := structures.misfit(old)) < UNEXPLAINED:
+    if structures.misfit(old) < UNEXPLAINED:
         return old
     new: Theory = search(structures, ()).model
-    return new if structures.misfit(new) < misfit or len(new) < len(old) else old
+    options = [new, old]
+    if structures.misfit(new) >= UNEXPLAINED and old:  # One law may show only beside another.
+        options.append(search(structures, old).model)
+    return min(options, key=lambda own: structures.misfit(own) + UNEXPLAINED * len(own))
 
 
 def _noise(feature: Feature, seen: Seen, footage: Sequence[Footage]) -> float:

@@ -227,7 +227,9 @@ class FeatureLaws:
                     yield later.having({slot: values[slot] * scale ** np.sign(shift)})
 
     def _rounded(self, model: Theory, law: Law, loss: float) -> Law:
-        """Prefer a round limit. A goal may lie just under one, where noise would hide it."""
+        """Prefer no limit, or a round one. A goal may lie just under one, hidden by noise."""
+        if law.known.get("limit") and self._loss(model, free := replace(law, known={})) < loss + 4:
+            return free
         for doubt in self._series.noise * np.array([1, 0.3, 0.1, 0.03]) if law.known else ():
             own = replace(law, known={"limit": roundest(float(law.known["limit"]), doubt)})
             if self._loss(model, own) < loss + 4:

@@ -47,6 +47,7 @@ def new_forces(trial: Trial, theory: Theory, onset: Onset) -> list[tuple[float, 
     """Return forces that are sized to match an onset, with their prices, the likeliest first."""
     frames, footage = onset.plain + WINDOW // 2, onset.footage
     found: dict[float, tuple[float, Law]] = {}
+    weight_n = GRAVITY * trial.kinds[onset.kind].mass_kg
     early, alone = (trial.until(onset.episode, frames, own) for own in (False, True))
     options = [
         (gate.price + cost + 6 * (1 - cosine), gate, force)
@@ -57,6 +58,8 @@ def new_forces(trial: Trial, theory: Theory, onset: Onset) -> list[tuple[float, 
     ]
     for price, gate, force in sorted(options, key=lambda own: own[0])[:_SIZED]:
         law = _sized(alone, theory, replace(gate.law, effect=force), gate, onset)
+        if max(law.values[own] for own in law.amounts) < 1.1 * _WEIGHTS[0] * weight_n:
+            continue  # It would do best to be absent.
         # Of those that do just the same, the cheapest speaks for all.
         found.setdefault(round(early.loss(with_law(theory, law)), 1), (float(price), law))
     ranked = [found[loss] for loss in sorted(found, key=lambda loss: loss + 5 * found[loss][0])]

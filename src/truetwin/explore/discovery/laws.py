@@ -60,7 +60,7 @@ Condition = Flag | Above | Near | Touching
 
 @dataclass(frozen=True)
 class Rate:
-    """A feature changes by `amount` a step, up to a `limit` if the law has one."""
+    """A feature changes by `amount` a step, while it is short of the law's `limit`, if any."""
 
     feature: str
     sign: int

@@ -223,6 +223,7 @@ class MotionLaws:
             for price, law in forces.new_forces(self._trial, base, onset)
             if law not in (*barred, *model)
         ][:_FITTED]
+        plainest = sorted(found, key=lambda own: len(own[1].when))[:1]
         known = [
             (0.0, own)
             for own in model
@@ -233,7 +234,7 @@ class MotionLaws:
                 found.append(
                     (price + 3, forces.faded(law, forces.fades(law)[0], onset.footage, *act))
                 )
-        for price, law in (*found[:1], *known):
+        for price, law in (*plainest, *known):
             if "decay" not in law.values:
                 found.append((price + 3, forces.decaying(law, "while", 10.0)))
         # Where none fits exactly, a small lead is luck, and the plainer law is the better bet.

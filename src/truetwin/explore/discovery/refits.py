@@ -19,7 +19,7 @@ from truetwin.explore.discovery.trial import Trial, scaled
 
 _ITERATIONS, _GLANCE = 12, 3
 _DRAGS_PER_S, _BOOSTS, _SCALES = (0.1, 0.5, 2.0, 6.0), (1.0, 1.3, 1.8, 2.6), (0.1, 0.33, 3.0)
-_FRICTIONS, _JOINT_FRICTION_WEIGHTS = (0.02, 0.06, 0.15, 0.4), (0.002, 0.01, 0.05, 0.25)
+_FRICTIONS, _JOINT_FRICTION_WEIGHTS = (0.02, 0.1, 0.35), (0.002, 0.01, 0.05, 0.25)
 _LEAPS = (-1.2, -0.6, 0.6, 1.2)  # logarithms
 _SHIFTS = (-0.7, -0.3, -0.12, -0.04, 0.04, 0.12, 0.3, 0.7)
 
@@ -33,6 +33,8 @@ def joined(trial: Trial, bases: Sequence[Theory], law: Law) -> Theory:
     if law in resistances(trial, bases[0], law.subject):
         options = (trial.fitted(own, _GLANCE) for own in _resisted(trial, bases[0], law))
         richer = min((richer, *options), key=trial.loss)
+    if isinstance(law.effect, Force) and (friction := _overcome(trial, richer, law)):
+        richer = _with_best_friction(trial, trial.fitted(richer, _GLANCE), friction)
     richer = trial.fitted(richer, _ITERATIONS)
     moved = _scanned(trial, richer, law)
     return richer if moved is richer else trial.fitted(moved, _ITERATIONS)
@@ -42,10 +44,9 @@ def settled(trial: Trial, theory: Theory) -> Theory:
     """Fit all values thoroughly."""
     theory = trial.fitted(_scanned(trial, theory), _ITERATIONS)
     for law in theory:
-        if law in resistances(trial, theory, law.subject) and law.effect != Setting("damping"):
-            options = (trial.fitted(own, _GLANCE) for own in _resisted(trial, theory, law))
-            if trial.loss(best := min(options, key=trial.loss)) < trial.loss(theory) - 3:
-                theory = trial.fitted(best, _ITERATIONS)
+        rubs = law in resistances(trial, theory, law.subject) and law.effect != Setting("damping")
+        if rubs and (best := _with_best_friction(trial, theory, law)) is not theory:
+            theory = trial.fitted(best, _ITERATIONS)
     return _rescaled(trial, theory)
 
 
@@ -60,6 +61,29 @@ def resistances(trial: Trial, theory: Theory, subject: str) -> list[Law]:
         Setting("damping"): kind.damping,
     }
     return [Law(subject, own, values={"amount": value}) for own, value in usuals.items() if value]
+
+
+def _overcome(trial: Trial, theory: Theory, force: Law) -> Law | None:
+    """Return the friction that a force must overcome, if it is strong enough to slide a thing."""
+    kind, sliding = trial.kinds[force.subject], Law(force.subject, Setting("friction"))
+    strong = (
+        max(force.values[own] for own in force.amounts)
+        > 0.8 * kind.friction * kind.mass_kg * forces.GRAVITY
+    )
+    found = (own for own in resistances(trial, theory, force.subject) if own == sliding)
+    uneven = any(own.key == sliding.key and own != sliding for own in theory)
+    return next(found, None) if (strong or sliding in theory) and not uneven else None
+
+
+def _with_best_friction(trial: Trial, theory: Theory, friction: Law) -> Theory:
+    best = min(
+        (trial.fitted(own, _GLANCE) for own in _resisted(trial, theory, friction)), key=trial.loss
+    )
+    return (
+        best
+        if trial.loss(best) < trial.loss(theory) - (3 if friction in theory else 10)
+        else theory
+    )
 
 
 def _resisted(trial: Trial, theory: Theory, law: Law) -> Iterator[Theory]:

@@ -150,7 +150,7 @@ def _run(steps: Floats, table: Floats, first: Bools, smooth: Floats, lost: float
         for law in range(len(table)):
             step, sign, limit = steps[law, frame], table[law, 0], table[law, 1]
             if step > 0:
-                value = sign * min(sign * value + step, sign * limit) if sign else limit
+                value = value + sign * min(step, max(sign * (limit - value), 0)) if sign else limit
         predicted[frame] = value
         wrong = wrong + 1 if abs(value - smooth[frame]) > lost else 0
     return predicted

@@ -150,10 +150,10 @@ class _Writer:
         steps, amount = self._amount()
         if "limit" not in law.known:
             return lines + _guarded(active, [*steps, f"{feature} {sign}= {amount}"])
-        steps.append(f"value = {feature} {sign} {amount}")
-        return lines + _guarded(
-            active, [*steps, f"{feature} = {nearer}(value, {self._self['limit']})"]
-        )
+        limit = self._self["limit"]
+        moving = [*steps, f"{feature} = {nearer}({feature} {sign} {amount}, {limit})"]
+        short = f"{feature} {'<' if effect.sign > 0 else '>'} {limit}"
+        return lines + _guarded(active, _guarded(short, moving))
 
     def _gate(self) -> tuple[list[str], str]:
         """Return some statements, and then the expression that says whether the law acts."""
