@@ -34,13 +34,15 @@ MJCF = """
 
 def scene():
     things = {
-        "coil": Thing("coil", {"live": 0}),
+        "coil": Thing("coil", {"live": 0, "count": 0}),
         "puck": Thing("puck", {"charge": 0, "lit": 0, "size": 0}, oriented=False),
     }
     return Scene(MJCF, things, noise={"position": 0.002, "charge": 0.02}, inputs=["coil.live"])
 
 
 class Attraction(Simulator):
+    """No test's pulse takes the puck to the coil, around which it would rattle chaotically."""
+
     def setup(self):
         self["puck"].set_damping(1.0)
 
@@ -48,7 +50,7 @@ class Attraction(Simulator):
         line = self["coil"].position_m - self["puck"].position_m
         if self["coil"]["live"]:
             length_m = np.linalg.norm(line)
-            self["puck"].push(0.6 * math.exp(-length_m / 0.5) * line / max(length_m, 0.001))
+            self["puck"].push(0.55 * math.exp(-length_m / 0.5) * line / max(length_m, 0.001))
 
 
 class Puff(Simulator):
@@ -75,6 +77,27 @@ class Battery(Simulator):
             puck["charge"] = max(puck["charge"] - 0.005, 0)
         if puck["charge"] > 0.7:
             puck["lit"] = 1
+
+
+class Leak(Simulator):
+    """Only what lies above a mark drains away."""
+
+    def mechanisms(self):
+        puck = self["puck"]
+        if self["coil"]["live"]:
+            puck["charge"] += 0.02
+        elif puck["charge"] > 0.6:
+            puck["charge"] -= 0.015
+
+
+class Doormat(Simulator):
+    """The coil counts while two other things are together."""
+
+    def mechanisms(self):
+        if self["coil"]["live"]:
+            self["puck"].push((0, 0.15, 0))
+        if self["puck"].distance_m(self["mat"]) < 0.15:
+            self["coil"]["count"] += 0.05
 
 
 class Charger(Simulator):

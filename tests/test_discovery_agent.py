@@ -119,7 +119,7 @@ def test_each_faculty_can_be_switched_off(faculty, monkeypatch):
     discover(bench, silent, Faculties(**{faculty: False}))
     journal = json.dumps(bench.events)
     assert ('"event": "fit"' in journal) == (faculty != "fitting")
-    assert ("An experiment at random" in journal) == (faculty == "design")
+    assert ("An experiment, with no expectation" in journal) == (faculty == "design")
     assert ("of 1 fresh draws" in journal) == (faculty == "uncertainty")
 
 

@@ -50,6 +50,8 @@ def explained(physics, *pulses):
         (planted.Attraction, "towards the coil, less with distance", {"puck_force_fade_m": 0.5}),
         (planted.Puff, "Then the push dies away", {"puck_force_decay_s": 1.5}),
         (planted.StickyMat, "the mat, the puck's friction", {"puck_friction_reach_m": 0.2}),
+        (planted.Leak, "charge falls to a limit", {"charge_fall_per_step": 0.015}),
+        (planted.Doormat, "the mat", {"count_rise_per_step": 0.05, "count_rise_reach_m": 0.15}),
         (
             planted.Battery,
             "charge is above a threshold",

@@ -36,7 +36,9 @@ class _Guess:
 
     @property
     def cost(self) -> float:
-        return self.loss + self.price + _PRICES[self.law.timing] * (1 + (not self.law.when))
+        # A count from the episode's start can explain any moment, and so explains none.
+        idle = not self.law.when or self.law.values.get("steps", 0) > self.change.first - _WINDOW
+        return self.loss + self.price + _PRICES[self.law.timing] * (1 + 1.5 * idle)
 
 
 class FeatureLaws:
@@ -145,17 +147,24 @@ class FeatureLaws:
                 if (steps := self._series.lasted(own, *where, change.first)) < 2:
                     continue
                 own = own.having({"steps": steps - 0.5})
-            if isinstance(own.effect, Rate):
-                acts = self._series.acts(own)[self._series.part(own.other, *where)]
-                stalled = acts[change.last : change.last + _LAST_FRAME].sum() == _LAST_FRAME
-                floored = (
-                    own.effect.sign < 0 and self._series.smooth.min() > -3 * self._series.noise
-                )
-                known = {"limit": change.level} if stalled else {"limit": 0.0} if floored else {}
-                own = replace(own, known=known)
-            own = self._resized(model, own)
-            options.append(replace(guess, law=own, loss=self._loss(model, own)))
+            for known, price in self._limits(own, guess):
+                sized = self._resized(model, replace(own, known=known))
+                loss = self._loss(model, sized) + price
+                options.append(replace(guess, law=sized, loss=loss))
         return min(options, key=lambda own: own.cost, default=replace(guess, loss=np.inf))
+
+    def _limits(self, law: Law, guess: _Guess) -> list[tuple[dict[str, float], float]]:
+        """Return each with a price. A fall may end at a level that has barely been reached."""
+        if not isinstance(law.effect, Rate):
+            return [({}, 0.0)]
+        series, change = self._series, guess.change
+        acts = series.acts(law)[series.part(law.other, change.episode, change.name, guess.other)]
+        if acts[change.last : change.last + _LAST_FRAME].sum() == _LAST_FRAME:
+            return [({"limit": change.level}, 0.0)]
+        if law.effect.sign > 0:
+            return [({}, 0.0)]
+        floor = {"limit": 0.0} if series.smooth.min() > -3 * series.noise else {}
+        return [(floor, 0.0), ({"limit": change.level}, UNEXPLAINED / 4)]
 
     def _resized(self, model: Theory, law: Law) -> Law:
         """Take one Newton step on a rate, which a noisy change gives only roughly."""

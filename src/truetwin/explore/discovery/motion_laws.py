@@ -127,18 +127,8 @@ class MotionLaws:
             for law in refits.resistances(trial, model, own.kind)
             if law not in (*barred, *likely) and all(law.key != other.key for other in model)
         ]
-        rivals = [law for law in (*pushes, *likely, *frictions, *welded) if self._helps(model, law)]
-
-        def cost(law: Law) -> float:
-            richer = self.add(model, law)
-            size = size_of(richer)
-            # What only slows a thing is likelier to be friction than a push that needs no switch.
-            size += (
-                len(richer) > len(model) and isinstance(law.effect, Force) and not _switched(law)
-            )
-            return (trial.left(richer) + PRICE) * _SIZE_FACTOR**size
-
-        return sorted(rivals, key=cost)[:1]
+        rivals = (*pushes, *likely, *frictions, *welded)
+        return self._best(model, [(_SIZE_FACTOR ** self._size(model, law), law) for law in rivals])
 
     def add(self, model: Theory, part: Part) -> Theory:
         assert isinstance(part, Law)
@@ -237,13 +227,28 @@ class MotionLaws:
         for price, law in (*plainest, *known):
             if "decay" not in law.values:
                 found.append((price + 3, forces.decaying(law, "while", 10.0)))
-        # Where none fits exactly, a small lead is luck, and the plainer law is the better bet.
-        costs = {
-            law: (self._trial.left(self.add(model, law)) + PRICE) * _PRICE_FACTOR**price
-            for price, law in found
-            if self._helps(model, law)
-        }
-        return sorted(costs, key=costs.__getitem__)[:1]
+        return self._best(model, [(_PRICE_FACTOR**price, law) for price, law in found])
+
+    def _size(self, model: Theory, law: Law) -> int:
+        richer = settings.with_presumptions(with_law(model, law), self._kinds)
+        # What only slows a thing is likelier to be friction than a change of mass, or than a push
+        # that needs no switch.
+        unswitched = (
+            len(richer) > len(model) and isinstance(law.effect, Force) and not _switched(law)
+        )
+        return size_of(richer) + unswitched + (law.effect == Setting("mass") and bool(law.when))
+
+    def _best(self, model: Theory, options: Sequence[tuple[float, Law]]) -> list[Law]:
+        """Return the law that leaves least, times its factor, if any helps.
+
+        Where none fits exactly, a small lead is luck, and the plainer law is the better bet.
+        """
+        best, least = [], np.inf
+        for factor, law in sorted(options, key=lambda own: own[0]):
+            if PRICE * factor < least and self._helps(model, law):  # Else no fit could win.
+                cost = (self._trial.left(self.add(model, law)) + PRICE) * factor
+                best, least = ([law], cost) if cost < least else (best, least)
+        return best
 
     def _helps(self, model: Theory, law: Law) -> bool:
         """After a collision, almost any law that needs no switch can be made to help a little."""

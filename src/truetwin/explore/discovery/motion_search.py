@@ -58,13 +58,24 @@ def _reconsidered(trial: Trial, before: Theory, patched: Theory) -> Theory:
 
     best = patched
     for force in (law for law in before if isinstance(law.effect, Force)):
-        sound = trial.left(best) < PRICE and (best is not patched or set(patched) <= set(before))
-        if sound or trial.effort.steps > MOST_STEPS:
+        sound = trial.left(best) < PRICE
+        if trial.effort.steps > MOST_STEPS or (
+            sound and (best is not patched or set(patched) <= set(before))
+        ):
             break
         without = tuple(law for law in before if law != force)
+        if sound and not _one_law_may_do(trial, without):
+            continue
         if cost(fresh := _searched(trial, without)) < cost(best) - 1:
             best = fresh
     return best
+
+
+def _one_law_may_do(trial: Trial, theory: Theory) -> bool:
+    structures = MotionLaws(trial, theory)
+    return any(
+        trial.left(structures.add(theory, own)) < _BADLY for own in structures.leads(theory, ())
+    )
 
 
 def _next_surprise(trial: Trial, theory: Theory, since: tuple[int, int]) -> tuple[int, int] | None:

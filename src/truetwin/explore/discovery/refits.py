@@ -20,6 +20,7 @@ from truetwin.explore.discovery.trial import Trial, scaled
 _ITERATIONS, _GLANCE = 12, 3
 _DRAGS_PER_S, _BOOSTS, _SCALES = (0.1, 0.5, 2.0, 6.0), (1.0, 1.3, 1.8, 2.6), (0.1, 0.33, 3.0)
 _FRICTIONS, _JOINT_FRICTION_WEIGHTS = (0.02, 0.1, 0.35), (0.002, 0.01, 0.05, 0.25)
+_FRICTION_PRICE = 15.0  # nats
 _LEAPS = (-1.2, -0.6, 0.6, 1.2)  # logarithms
 _SHIFTS = (-0.7, -0.3, -0.12, -0.04, 0.04, 0.12, 0.3, 0.7)
 
@@ -34,7 +35,9 @@ def joined(trial: Trial, bases: Sequence[Theory], law: Law) -> Theory:
         options = (trial.fitted(own, _GLANCE) for own in _resisted(trial, bases[0], law))
         richer = min((richer, *options), key=trial.loss)
     if isinstance(law.effect, Force) and (friction := _overcome(trial, richer, law)):
-        richer = _with_best_friction(trial, trial.fitted(richer, _GLANCE), friction)
+        richer = trial.fitted(richer, _GLANCE)
+        if trial.left(richer) > _FRICTION_PRICE:
+            richer = _with_best_friction(trial, richer, friction)
     richer = trial.fitted(richer, _ITERATIONS)
     moved = _scanned(trial, richer, law)
     return richer if moved is richer else trial.fitted(moved, _ITERATIONS)
@@ -76,17 +79,22 @@ def _overcome(trial: Trial, theory: Theory, force: Law) -> Law | None:
 
 
 def _with_best_friction(trial: Trial, theory: Theory, friction: Law) -> Theory:
-    best = min(
-        (trial.fitted(own, _GLANCE) for own in _resisted(trial, theory, friction)), key=trial.loss
-    )
-    return (
-        best
-        if trial.loss(best) < trial.loss(theory) - (3 if friction in theory else 10)
-        else theory
-    )
+    """The scene's own value is tried too, and is preferred."""
+
+    def cost(own: Theory) -> float:
+        return trial.loss(own) + _FRICTION_PRICE * (friction in own)
+
+    options = list(_resisted(trial, theory, friction))
+    if friction in theory and friction.effect == Setting("friction"):
+        (usual,) = _resisted(trial, theory, friction, [trial.kinds[friction.subject].friction])
+        options.append(tuple(own for own in usual if own != friction))
+    best = min((trial.fitted(own, _GLANCE) for own in options), key=cost)
+    return best if cost(best) < cost(theory) - 3 else theory
 
 
-def _resisted(trial: Trial, theory: Theory, law: Law) -> Iterator[Theory]:
+def _resisted(
+    trial: Trial, theory: Theory, law: Law, frictions: Sequence[float] = _FRICTIONS
+) -> Iterator[Theory]:
     """A strong push against much resistance begins like a weak one against little."""
     kind, known = (
         trial.kinds[law.subject],
@@ -97,7 +105,7 @@ def _resisted(trial: Trial, theory: Theory, law: Law) -> Iterator[Theory]:
         changes = [(known.get(law.key, kind.damping) * own, own, 0.0) for own in _SCALES]
     elif law.effect == Setting("friction"):
         now = known.get(law.key, kind.friction)
-        changes = [(own, 1.0, (own - now) * weight_n) for own in _FRICTIONS]
+        changes = [(own, 1.0, (own - now) * weight_n) for own in frictions]
     else:
         now = known.get(law.key, 0.0)
         changes = [(own * weight_n, 1.0, own * weight_n - now) for own in _JOINT_FRICTION_WEIGHTS]

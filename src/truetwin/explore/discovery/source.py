@@ -151,7 +151,11 @@ class _Writer:
         if "limit" not in law.known:
             return lines + _guarded(active, [*steps, f"{feature} {sign}= {amount}"])
         limit = self._self["limit"]
-        moving = [*steps, f"{feature} = {nearer}({feature} {sign} {amount}, {limit})"]
+        moving = [
+            *steps,
+            f"value = {feature} {sign} {amount}",
+            f"{feature} = {nearer}(value, {limit})",
+        ]
         short = f"{feature} {'<' if effect.sign > 0 else '>'} {limit}"
         return lines + _guarded(active, _guarded(short, moving))
 
