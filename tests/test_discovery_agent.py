@@ -74,6 +74,14 @@ def test_a_run_that_is_cut_anywhere_goes_on_without_running_the_folders_code(bak
         assert (result.solved, result.steps, result.laws) == (True, baked[1].steps, baked[1].laws)
 
 
+def test_a_run_of_format_1_goes_on_with_its_laws(tmp_path):
+    stored = Path(shutil.copytree(Path(__file__).parent / "fixtures/run-v1-kiln", tmp_path / "v1"))
+    result = truetwin.solve(stored / "kiln.py", stored / "discover", seed=2)
+    found = [law for own in journal(stored / "discover")[:16] for law in own.get("found", ())]
+    assert (result.solved, list(result.laws), len(found)) == (True, found, 2)
+    assert result.tasks[0].attempts == 2  # It did not experiment again.
+
+
 def test_it_solves_a_tabletop_whose_every_word_is_another(tmp_path):
     words = sorted(words_of(tabletops.make_world("boil", 1)) | {"burner_switch"}, key=len)
     stems = sorted({re.sub(r"_\d$", "", own) for own in words}, key=len, reverse=True)

@@ -1,6 +1,7 @@
 """`solve --model`, against scripted replies. They test the plumbing, and no model's skill."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -108,6 +109,16 @@ def test_the_limits_end_a_run_and_higher_ones_resume_it(tmp_path):
             assert solve(url, tmp_path / "run").reason == "it gave up (enough)"
         assert len(requests) == 5
         assert "model.py" in results(requests[-1])[-1]
+
+
+def test_a_run_of_format_1_goes_on_with_its_conversation_and_its_model(tmp_path):
+    stored = Path(shutil.copytree(Path(__file__).parent / "fixtures/run-v1-kiln", tmp_path / "v1"))
+    with scripted(call("run_python", code="bench.believed.names")) as (url, requests):
+        model = truetwin.LanguageModel("openai:scripted", url, max_turns=4)
+        result = truetwin.solve(stored / "kiln.py", stored / "language-model", model=model)
+    assert (result.steps, result.turns, result.tokens) == (94, 4, 4 * TOKENS)
+    assert results(requests[0])[-1] == "{'rate': 0.011092841518228347}"
+    assert result.unknowns["rate"]["value"] == 0.011092841518228347
 
 
 def test_a_call_that_a_kill_cut_short_is_not_repeated(tmp_path):

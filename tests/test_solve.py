@@ -61,6 +61,7 @@ def test_the_report_is_one_offline_file(finished):
     page = (finished[0] / "report.html").read_text()
     assert "solved balloons, seed 3" in page
     assert '"name": "box.z, m"' in page
+    assert '"label": "box"' in page
     assert not re.search(r"<(script|link|img)[^>]*(src|href)=\"(?!data:)", page)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from truetwin.arrays import Floats
 from truetwin.lab.arm import PREFIX as ARM_PREFIX
+from truetwin.lab.scene import Scene
 from truetwin.motion.poses import apply, inverse, pose_of
 from truetwin.motion.shapes import outline, solid_geoms
 from truetwin.motion.tabletop import PREFIX, Tabletop
@@ -62,8 +63,9 @@ def animations(scene: Tabletop, clips: Sequence[Clip]) -> dict[str, Any]:
     return {"shapes": shapes, "episodes": episodes}
 
 
-def whole_scene(model: mujoco.MjModel, title: str, qpos: Floats, period_s: float) -> dict[str, Any]:
-    """Return an episode with shapes of its own: all the model's geoms, in their colours."""
+def whole_scene(scene: Scene, title: str, qpos: Floats, period_s: float) -> dict[str, Any]:
+    """Return an episode with shapes of its own: all the scene's geoms, in their colours."""
+    model, unlabelled = scene.model, set(scene.things)
     geoms = np.flatnonzero(model.geom_type != int(mujoco.mjtGeom.mjGEOM_PLANE)).tolist()
     poses, shapes, points = _poses(model, geoms, qpos), [], []
     for geom, pose, corners in zip(geoms, poses[0], _corners(model, geoms), strict=True):
@@ -76,8 +78,10 @@ def whole_scene(model: mujoco.MjModel, title: str, qpos: Floats, period_s: float
                 "colours": _ARM if body.name.startswith(ARM_PREFIX) else own,
                 # Sorted by its centre, a wide floor would cover what stands on its far side.
                 "floor": bool(body.weldid[0] == 0 and np.ptp(placed_m[:, 2]) < _FLOOR_M),
+                "label": body.name if body.name in unlabelled else "",
             }
         )
+        unlabelled.discard(body.name)
     low_m, high_m = np.vstack(points).min(axis=0), np.vstack(points).max(axis=0)
     return {
         "title": title,

@@ -76,7 +76,7 @@ def render_run(
         curves.append(_curves(trace, np.array(predicted), plain.predict(trace)))
         every = -(-len(states) // _MOST_FRAMES)
         qpos = np.nan_to_num([*states[:-1:every], states[-1]])[:, : trace.scene.model.nq]
-        episodes.append(whole_scene(trace.scene.model, title, qpos, every * trace.scene.period_s))
+        episodes.append(whole_scene(trace.scene, title, qpos, every * trace.scene.period_s))
     residuals = account.residuals
     return render(
         "solve.html",

@@ -36,6 +36,21 @@ function paint(points, fill, edge) {
   pen.stroke();
 }
 
+// Each name goes under its shape, unless another is already there.
+function writeNames(placed) {
+  const taken = [];
+  Object.assign(pen, { font: "13px system-ui, sans-serif", textAlign: "center", fillStyle: "#1c2330", strokeStyle: "#ffffffcc", lineWidth: 3 });
+  for (const { shape, points } of placed.filter(({ shape }) => shape.label)) {
+    const x = points.reduce((sum, [own]) => sum + own, 0) / points.length, y = Math.max(...points.map(([, own]) => own)) + 13;
+    const half = pen.measureText(shape.label).width / 2;
+    if (taken.some((own) => Math.abs(own.x - x) < own.half + half + 4 && Math.abs(own.y - y) < 13)) continue;
+    taken.push({ x, y, half });
+    pen.strokeText(shape.label, x, y);
+    pen.fillText(shape.label, x, y);
+  }
+  pen.lineWidth = 1;
+}
+
 function draw() {
   const ring = ([x, y, z], radius) => Array.from({ length: 40 }, (_, k) => project([x + radius * Math.cos(k / 6.3), y + radius * Math.sin(k / 6.3), z]));
   pen.clearRect(0, 0, view.width, view.height);
@@ -54,6 +69,7 @@ function draw() {
     return { shape, points, near: shape.floor ? pose[11] - 100 : project([pose[3], pose[7], pose[11]])[2] };
   });
   for (const { shape, points } of placed.sort((a, b) => a.near - b.near)) paint(points, ...shape.colours);
+  writeNames(placed.reverse());
   document.getElementById("clock").textContent = `${(slider.value * shown.period).toFixed(1)} s.`;
 }
 
