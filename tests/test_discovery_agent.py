@@ -153,6 +153,10 @@ def test_a_faulty_world_is_refused_before_anything_is_written(tmp_path, old, new
     assert not (tmp_path / "run").exists()
 
 
+def test_a_world_file_may_be_named_in_capitals(tmp_path):
+    assert truetwin.open_world(str(shutil.copy(KILN, tmp_path / "KILN.PY"))).task.training
+
+
 def test_a_run_is_not_resumed_in_an_edited_world(baked, tmp_path):
     (file := tmp_path / "kiln.py").write_text(KILN.read_text().replace("0.02)}", "0.03)}"))
     with pytest.raises(WorkbenchError, match=r"digest.*--force"):

@@ -51,7 +51,7 @@ def unknown_rows(summary: Summary) -> list[list[str]]:
     """Return a table of what is believed at the end."""
     return [["unknown", "value", "90% interval"]] + [
         [
-            f"{name}, {own['unit']}" if own["unit"] else name,
+            _with_unit(name, own["unit"]),
             f"{own['value']:.4g}" if own["determined"] else "not determined",
             f"{own['low']:.4g} to {own['high']:.4g}",
         ]
@@ -80,7 +80,7 @@ def render_run(
     residuals = account.residuals
     return render(
         "solve.html",
-        title=f"{summary['world'].capitalize()}, seed {summary['seed']}",
+        title=f"A run in {summary['world']}, seed {summary['seed']}",
         solved=summary["solved"],
         verdict=verdict(summary),
         goal=bench.task.description,
@@ -99,6 +99,12 @@ def render_run(
     )
 
 
+def _with_unit(name: str, unit: str) -> str:
+    """Leave out a unit that the name already ends with."""
+    ending = unit.lower().replace("a step", "per_step").replace(" ", "_")
+    return f"{name}, {unit}" if unit and not name.endswith(f"_{ending}") else name
+
+
 def _curves(trace: Trace, predicted: Floats, plain: Floats) -> list[dict[str, Any]]:
     """Return the columns that change most, or that either model predicts worst."""
     scene, comparison = trace.scene, Comparison(trace, None)
@@ -112,7 +118,7 @@ def _curves(trace: Trace, predicted: Floats, plain: Floats) -> list[dict[str, An
     chosen = [k for k in scored if worst[k] > _NOTABLE] or scored[:1]
     return [
         {
-            "name": ", ".join(filter(None, (scene.columns[k], scene.unit(scene.columns[k])))),
+            "name": _with_unit(scene.columns[k], scene.unit(scene.columns[k])),
             "observed": packed(observed[:, k]),
             # An angle is drawn on the same turn as its observation.
             "predicted": packed((observed + scene.difference(predicted, observed))[:, k]),
@@ -140,7 +146,7 @@ def _beliefs(
         fits += [(steps, event)] * (event["event"] == "fit")
     return [
         {
-            "name": f"{name}, {unknown.unit}" if unknown.unit else name,
+            "name": _with_unit(name, unknown.unit),
             "logarithmic": unknown.logarithmic,
             "truth": constants.get(name),
             "points": [[0, *unknown.prior]]

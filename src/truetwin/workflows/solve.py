@@ -83,7 +83,7 @@ def _player(agent: Source, world: World, bench: Workbench) -> Callable[[Progress
         "true-form": world.physics,
         "base": Simulator,
     }
-    if isinstance(agent, str) and agent not in models and not agent.endswith(".py"):
+    if isinstance(agent, str) and agent not in models and not agent.lower().endswith(".py"):
         known = ", ".join((*_DISCOVERERS, *models))
         raise WorkbenchError(
             f"There is no agent {agent!r}. Choose from {known}, or a model's .py file."

@@ -27,7 +27,7 @@ class Opened:
 
 def opened(source: str | os.PathLike[str], seed: int) -> Opened:
     """Draw a world's constants and layouts, and refuse one that could not be played."""
-    if isinstance(source, str) and not source.endswith(".py"):
+    if isinstance(source, str) and not source.lower().endswith(".py"):
         return Opened(make_world(source, seed), source)
     if seed < 0:
         raise WorkbenchError(f"A seed is 0 or more, not {seed}.")

@@ -55,7 +55,7 @@ def _load_or_build(name: str, run_block: Any, signature: Any, label: str) -> Cal
     root = os.environ.get("TRUETWIN_CACHE") or platformdirs.user_cache_dir("truetwin")
     folder = Path(root) / name
     if not folder.exists():
-        logger.info("Compiling the kernel for %s. This happens once.", label)
+        logger.info("Compiling a kernel for %s. It is kept for next time.", label)
     try:
         return _jit(folder, run_block, signature)
     except Exception as error:  # A damaged or read-only cache fails in many ways.
