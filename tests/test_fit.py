@@ -144,6 +144,7 @@ def test_a_gripper_that_stalls_on_an_object_keeps_its_own_values():
     twin = fitted(TWO, episodes).twin
     unobstructed = truth.predict(episodes[:1])[0][:, 1]
     assert unobstructed.min() < 0.02
+    assert any(own.startswith("gripper is held open") for own in twin.notes)
     assert np.abs(twin.predict(episodes[:1])[0][:, 1] - unobstructed).mean() < 3e-3
 
 
@@ -160,6 +161,22 @@ def test_a_users_mechanism_joins_the_search(request):
     assert values["arm.cogging.in_phase"] / values["arm.servo.gain"] == pytest.approx(
         0.01, rel=0.05
     )
+
+
+@pytest.mark.parametrize("search", [True, False])
+def test_a_users_mechanism_that_only_harms_is_left_out_with_a_note(tmp_path, search):
+    (tmp_path / "wall.py").write_text(
+        "from truetwin.mechanism import Mechanism, maximum, parameter\n"
+        "class Wall(Mechanism):\n"
+        "    name = 'wall'\n"
+        "    at = parameter('rad', low=0.0, high=0.1, typical=0.05)\n"
+        "    def command(self, joint, target):\n"
+        "        return maximum(target, self.at)\n"
+    )
+    episodes = in_mujoco(make_twin(TWO), [waves(TWO, 4, seed=k) for k in range(5)])
+    result = fitted(TWO, episodes, extra=load_mechanisms([tmp_path / "wall.py"]), search=search)
+    assert result.validation.after.arm.mae < 2e-3
+    assert sum("wall was tried, and is left out" in own for own in result.twin.notes) == 1
 
 
 def test_the_result_does_not_depend_on_the_number_of_threads():

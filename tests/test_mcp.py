@@ -61,7 +61,7 @@ def test_a_client_solves_a_world_across_a_restart_of_the_server(tmp_path):
         assert "start_world" not in tools.names()
         assert "a button that flips plate.on" in tools("observe")
         assert "Place(x, y, z, yaw=0.0)" in tools("list_skills")
-        assert "Began 5 of 5" in tools("execute_plan", plan=KILN_TRIAL, why="Does the plate heat?")
+        assert "Ran 5 of 5" in tools("execute_plan", plan=KILN_TRIAL, why="Does the plate heat?")
         assert "tile.heat departs" in tools("run_python", code="print(bench.residuals()[0])")
         tools("edit_model", code=KILN_MODEL)
         assert tools("run_python", code="bench.fit(); bench.residuals()") == "[]"
@@ -173,7 +173,11 @@ def test_an_assistant_writes_a_mechanism_for_a_real_log(shared, tmp_path):
         fit = json.loads(tools("fit", **logs, mechanisms=["cable.py"], search=False))
         errors = {key: fit["held_out"][key]["arm"]["mae"] for key in ("before", "after")}
         assert errors["after"] < errors["before"]
-        assert isinstance(fit["unexplained"], list)
+        assert "times closer" in fit["verdict"]
+        assert "Pass force to replace it" in tools.refusal("fit", **logs)
+        assert "reading.episodes" in tools.refusal(
+            "inspect", logs=["logs"], reading={"episodes": 8}
+        )
         replay = json.loads(
             tools("replay", twin="twin", **logs, mechanisms=["cable.py"], out="p.csv")
         )

@@ -96,7 +96,7 @@ def test_an_endless_model_is_refused_and_the_last_one_stays(hurried):
     reply = call("edit_model", code=KILN_MODEL + "        while True: pass\n")
     assert "model.py, line 10" in reply.text
     assert (workspace / "model.py").read_text() == KILN_MODEL
-    assert "Began 1 of 1" in call("invoke_skill", call="Wait(2, expect='off(plate)')").text
+    assert "Ran 1 of 1" in call("invoke_skill", call="Wait(2, expect='off(plate)')").text
 
 
 def test_file_tools_stay_inside_the_workspace(hurried):

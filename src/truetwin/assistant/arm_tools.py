@@ -1,6 +1,7 @@
 """The tools for a real arm's logs. Each runs the command of its name in the sandbox."""
 
 import json
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Annotated, Any
 
@@ -14,7 +15,7 @@ Logs = Annotated[list[str], Field(min_length=1, description="Files or folders of
 Mechanisms = Annotated[tuple[str, ...], Field(description="Python files of your own mechanisms.")]
 Robot = Annotated[str | None, Field(description="so101, panda, none, or an MJCF or URDF file.")]
 Flags = Annotated[
-    dict[str, str | float | list[str]] | None,
+    dict[str, str | int | float | list[str]] | None,
     Field(
         description="How to read the logs, where they do not say: episodes (as 0:10), units,"
         " calibration, joints, command_joints, flip, state, command, time, time_unit,"
@@ -54,27 +55,19 @@ class ArmTools:
     ) -> str:
         """Fit a twin to an arm's logs, in the folder `out`. Return its held-out errors, the
         mechanisms found, and the stretches that nothing explains. Your own mechanisms join the
-        search, and are kept if they help on held-out motion. It takes up to some minutes. `force`
-        replaces an earlier twin."""
+        search, and `notes` names those that are not kept. It takes up to some minutes; without
+        `search` it fits a fixed set and yours, sooner and less well. `force` replaces an earlier
+        twin."""
         flags = {"out": out, "mechanism": mechanisms, "robot": robot, "no_search": not search}
         result = self._run("fit", logs, **flags, force=force, **_checked(reading))
         # The rest would crowd out what matters, and is in the twin's folder.
         stretches = result.get("unexplained") or []
-        kept = (
-            "twin",
-            "robot",
-            "episodes",
-            "frames",
-            "held_out",
-            "notes",
-            "mechanisms",
-            "warnings",
-        )
+        kept = "verdict", "notes", "twin", "robot", "episodes", "held_out", "mechanisms", "warnings"
         return _text(
             {
+                **{key: result[key] for key in kept if key in result},
                 "unexplained": stretches[:_MOST_STRETCHES],
                 "unexplained_in_all": len(stretches),
-                **{key: result[key] for key in kept if key in result},
                 "parameters": f"in {out}/twin.json",
             }
         )
@@ -90,7 +83,8 @@ class ArmTools:
         force: bool = False,
     ) -> str:
         """Predict logged episodes from their commands, and return the errors. `out` is a CSV of the
-        predictions, to study with run_python. Name the mechanisms that the twin was fitted with."""
+        predictions alone, in the log's own units. Name the mechanisms that the twin has. `bands`
+        adds 90% bands, and the share of the frames that lie within them."""
         flags = {"out": out, "mechanism": mechanisms, "bands": bands, "force": force}
         return _text(self._run("replay", [twin, *logs], **flags, **_checked(reading)))
 
@@ -135,12 +129,24 @@ class ArmTools:
                 " an endless loop in your mechanism."
             )
         if code:
-            raise AssistantError(said if code == 2 else f"{verb} crashed with code {code}.\n{said}")
+            crash = f"{verb} crashed with code {code}.\n{said}"
+            raise AssistantError(_in_arguments(said) if code == 2 else crash)
         try:  # A mechanism's own prints may come before the object, which begins on a new line.
             result = dict(json.loads("{\n" + f"\n{printed}".rpartition("\n{\n")[2]))
         except (ValueError, RecursionError) as error:
             raise AssistantError(f"{verb} ended without a result.\n{said}") from error
-        return {"warnings": said.splitlines()} | result if said else result
+        warnings = [line for line in said.splitlines() if not line.startswith("Compiling")]
+        return {"warnings": warnings} | result if warnings else result
+
+
+def _in_arguments(message: str) -> str:
+    """Name a tool's arguments where a command names its flags."""
+
+    def argument(flag: re.Match[str]) -> str:
+        name = flag[1].replace("-", "_")
+        return f"reading.{name}" if name in _READING else name + "s" * (name == "mechanism")
+
+    return re.sub(r"(?<![\w-])--([a-z][a-z-]*)", argument, message)
 
 
 def _checked(reading: Mapping[str, Any] | None) -> Mapping[str, Any]:
@@ -152,5 +158,6 @@ def _checked(reading: Mapping[str, Any] | None) -> Mapping[str, Any]:
 def _text(result: Mapping[str, Any]) -> str:
     """Write JSON with four significant digits, since the rest would only cost tokens."""
     return json.dumps(
-        json.loads(json.dumps(result), parse_float=lambda n: float(f"{float(n):.4g}"))
+        json.loads(json.dumps(result), parse_float=lambda n: float(f"{float(n):.4g}")),
+        ensure_ascii=False,
     )

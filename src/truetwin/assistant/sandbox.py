@@ -83,7 +83,9 @@ class Sandbox:
             raise AssistantError(f"{name} is outside the workspace. Use a path within it.")
         relative = path.relative_to(self.workspace)
         if relative.parts[:1] and relative.parts[0] in self._hidden:
-            raise AssistantError(f"The folder {relative.parts[0]} is for the user. Use another.")
+            raise AssistantError(
+                f"The folder {relative.parts[0]} is for the user alone, to read or write."
+            )
         return str(relative)
 
     def start(self, module: str, *arguments: str) -> "Child":

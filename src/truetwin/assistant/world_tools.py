@@ -51,7 +51,9 @@ class WorldTools:
     def bench(self) -> Workbench:
         """The open world's workbench."""
         if self._bench is None:
-            raise AssistantError("No world is open. Call start_world first.")
+            raise AssistantError(
+                "No world is open. Call start_world, with an earlier run's seed to go on with it."
+            )
         return self._bench
 
     @property
@@ -110,8 +112,9 @@ class WorldTools:
         done = iter(skills)
         bare = [replace(skill, expect=()) for skill in skills]
         result = bench.execute(bare, why, lambda: self._disappointment(next(done)))
-        stopped = result.stopped and f" Stopped: {result.stopped}."
-        return self._after(task, f"Began {result.done} of {len(skills)} skills.{stopped}")
+        ran = f"Ran {result.done} of {len(skills)} skills."
+        stopped = f"Stopped at skill {result.done} of {len(skills)}: {result.stopped}."
+        return self._after(task, stopped if result.stopped else ran)
 
     def step(
         self, action: list[float], repeat: Annotated[int, Field(ge=1, le=LONGEST_WAIT)] = 1

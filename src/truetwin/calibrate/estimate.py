@@ -1,6 +1,6 @@
 """Estimate a twin's mechanisms from the episodes on a bench."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from truetwin.calibrate.bench import Bench
@@ -52,7 +52,9 @@ def improve(bench: Bench, earlier: Estimate, search: bool, progress: Progress) -
             for s in arm_sites(bench, [m for m in own if not m.is_local()])
         }
         mechanisms = [*standard, *(mechanism for mechanism in own if mechanism.is_local())]
-        full = _with_all(bench, given | start, mechanisms, portion(progress, 0.0, 0.7))
+        # A user's mechanism may have no value at which it does nothing, so each joint must want it.
+        on_trial = [mechanism.name for mechanism in own]
+        full = _with_all(bench, given | start, mechanisms, portion(progress, 0.0, 0.7), on_trial)
         progress("Fitting the joints together", 0.7)
         full = polish(bench.whole_arm, full)
 
@@ -74,10 +76,11 @@ def _with_all(
     values: Values,
     mechanisms: Sequence[AnyMechanism],
     progress: Progress,
+    on_trial: Collection[str] = (),
 ) -> Values:
     progress("Fitting each joint", 0.0)
     return bench.each_joint(
         values,
-        lambda problem, own: extend(problem, own, mechanisms),
+        lambda problem, own: extend(problem, own, mechanisms, on_trial),
         lambda share: progress("Fitting each joint", share),
     )

@@ -11,6 +11,7 @@ from truetwin.calibrate.doubts import parameter_spread, with_bands
 from truetwin.calibrate.estimate import Estimate, first_estimate, improve
 from truetwin.calibrate.limits import assumed_torque_limits, widen_limits
 from truetwin.calibrate.split import hold_out
+from truetwin.calibrate.stalls import stalls
 from truetwin.errors import LogError
 from truetwin.logs.recording import Episode, Recording
 from truetwin.progress import Progress, portion, silent
@@ -78,8 +79,26 @@ def calibrate(
     twin = with_bands(twin, recording.episodes, optimism, travel)
     if recording.duration_s > MOST_MOTION_S:
         notes.append(f"The fit used {MOST_MOTION_S / 3600:g} hours, spread over the recording.")
+    notes += _left_out(twin, recording.episodes, extra)
     twin = replace(twin, validation=trial.validation, notes=tuple(notes))
     return replace(trial, twin=twin)
+
+
+def _left_out(twin: Twin, episodes: Sequence[Episode], extra: Sequence[AnyMechanism]) -> list[str]:
+    """Say which frames and which of the user's mechanisms the twin makes no use of."""
+    counts = np.sum([own.any(axis=0) for own in stalls(episodes, twin.robot)], axis=0)
+    kept = {effect.name for effect in twin.effects}
+    return [
+        f"{joint} is held open, as by an object, in {count} of {len(episodes)} episodes. Those"
+        " frames count in its errors, but are neither fitted nor listed as unexplained."
+        for joint, count in zip(twin.joint_names, counts, strict=True)
+        if count
+    ] + [
+        f"Your mechanism {own.name} was tried, and is left out: it explains too little of the"
+        " frames that are fitted."
+        for own in extra
+        if own.name not in kept
+    ]
 
 
 def _validate(twin: Twin, held_out: Sequence[Episode], workers: int | None) -> Calibration:

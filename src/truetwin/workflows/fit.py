@@ -8,6 +8,7 @@ from typing import Any
 from truetwin import storage
 from truetwin.calibrate.fit import Calibration, calibrate
 from truetwin.progress import Progress, silent
+from truetwin.report.errors import verdict
 from truetwin.report.findings import findings
 from truetwin.report.fit import render_fit
 from truetwin.twin.custom import MechanismFiles, load_mechanisms
@@ -52,6 +53,7 @@ class FitResult:
             "robot": self.logs.robot,
             "episodes": self.logs.episodes,
             "frames": self.logs.frames,
+            "verdict": verdict(self.validation),
             "held_out": self.validation.model_dump(),
             "mechanisms": [finding.to_dict() for finding in findings(self.twin)],
             "unexplained": [stretch.model_dump() for stretch in self.twin.unexplained],
