@@ -56,8 +56,6 @@ def play(robot, commands, log):
 
 
 def main():
-    from lerobot.robots.so_follower import SO101Follower, SO101FollowerConfig
-
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("commands", type=Path)
     parser.add_argument("log", type=Path, help="a new file")
@@ -66,6 +64,9 @@ def main():
     parser.add_argument("--normalized", action="store_true", help="the commands are in -100..100")
     arguments = parser.parse_args()
     commands = read_commands(arguments.commands)
+
+    from lerobot.robots.so_follower import SO101Follower, SO101FollowerConfig
+
     config = SO101FollowerConfig(
         port=arguments.port, id=arguments.id, use_degrees=not arguments.normalized
     )

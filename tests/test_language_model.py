@@ -65,7 +65,7 @@ def test_a_run_wins_through_faults_of_the_model_the_server_and_the_code(cli, tmp
         last_plan,
     ]
     with scripted(*script) as (url, requests):
-        flags = "--base-url", url, "--out", "run", "--time-limit", 12, "--json"
+        flags = "--base-url", url, "--out", "run", "--timeout", 12, "--json"
         done = cli("solve", KILN, "--model", "openai:scripted", *flags)
     assert done.returncode == 0, done.stderr + done.stdout
     summary = json.loads(done.stdout)
@@ -183,7 +183,7 @@ def test_a_model_that_fails_in_the_report_is_named_there(tmp_path):
         (["--model", "openai:x"], "OPENAI_API_KEY"),
         (["--model", "openai:x", "--agent", "oracle"], "not both"),
         (["--model", "openai:x", "--max-turns", "0"], "--max-turns"),
-        (["--model", "openai:x", "--time-limit", "nan"], "--time-limit"),
+        (["--model", "openai:x", "--timeout", "nan"], "--timeout"),
         (["--base-url", "http://127.0.0.1:1"], "needs --model"),
     ],
 )

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support.chat import KILN_MODEL
+from support.chat import KILN_MODEL, KILN_TRIAL
 
 import truetwin
 from truetwin.assistant.link import Link, public
@@ -57,7 +57,7 @@ def test_only_the_sandbox_keeps_code_from_files_and_the_network(tmp_path, monkey
 @pytest.fixture(scope="module")
 def hurried(tmp_path_factory, bubblewrap):
     workspace = tmp_path_factory.mktemp("hurried") / "workspace"
-    with opened(workspace, time_limit_s=3, memory_limit_gb=2) as call:
+    with opened(workspace, timeout_s=3, memory_limit_gb=2) as call:
         assert not call("edit_model", code=KILN_MODEL).failed
         yield call, workspace
 
@@ -97,6 +97,20 @@ def test_an_endless_model_is_refused_and_the_last_one_stays(hurried):
     assert "model.py, line 10" in reply.text
     assert (workspace / "model.py").read_text() == KILN_MODEL
     assert "Ran 1 of 1" in call("invoke_skill", call="Wait(2, expect='off(plate)')").text
+
+
+@pytest.mark.usefixtures("bubblewrap")
+def test_a_fit_with_a_threshold_crosses_the_pipe_and_outlasts_a_crash(tmp_path):
+    model = KILN_MODEL.replace("    rate =", "    reach = unknown(0.01, 0.2)\n    rate =").replace(
+        'touches(self["plate"])', 'distance_m(self["plate"]) < self.reach'
+    )
+    with opened(tmp_path) as call:
+        call("execute_plan", plan=KILN_TRIAL)
+        call("edit_model", code=model)
+        assert call("run_python", code="len(bench.fit(quiet=True).belief.scans)").text == "1"
+        before = call("run_python", code="bench.believed.intervals()")
+        assert "crashed" in call("run_python", code="import os; os._exit(3)").text
+        assert call("run_python", code="bench.believed.intervals()") == before
 
 
 def test_file_tools_stay_inside_the_workspace(hurried):

@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 import sys
@@ -12,7 +13,7 @@ from support.attempts import FILMED, FRONT, accepted_numbers, attempt, image, re
 import truetwin
 from truetwin.errors import DatasetError
 from truetwin.formats.lerobot_schema import CODECS, CameraFeature, Schema
-from truetwin.formats.video import encode_video, join_videos
+from truetwin.formats.video import encode_video, join_videos, read_stream
 
 CAMERA = FILMED.cameras[FRONT]
 
@@ -161,3 +162,12 @@ def test_features_of_v2_are_as_lerobots_converter_leaves_them(tmp_path):
 def test_features_that_cannot_be_written_are_named(tmp_path, entry, message):
     with pytest.raises(DatasetError, match=message):
         Schema.of_dataset(source(tmp_path, FEATURES | {"other": entry}), "")
+
+
+def test_a_video_whose_tags_are_not_text_is_read_or_refused_by_name():
+    data = encode_video([image(CAMERA, 0, 0)], CAMERA, 25).data
+    assert b"VideoHandler" in data
+    with contextlib.suppress(DatasetError):  # PyAV decodes tags strictly before version 19.
+        assert read_stream(data.replace(b"VideoHandler", b"Video\xff\xfendler")) == read_stream(
+            data
+        )

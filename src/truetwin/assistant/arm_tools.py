@@ -120,7 +120,7 @@ class ArmTools:
             child = sandbox.start("truetwin", verb, *words)
         except (OSError, ValueError) as error:
             raise AssistantError(f"These arguments cannot be passed on: {error}.") from error
-        with child.deadline(seconds := sandbox.containment.time_limit_s):
+        with child.deadline(seconds := sandbox.containment.timeout_s):
             printed = child.output.read(16 * storage.MIB).decode(errors="replace")
             code, said = child.end(5.0)
         if child.expired:

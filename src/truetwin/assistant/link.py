@@ -42,7 +42,7 @@ class _Fitted(BaseModel):
     values: dict[str, FiniteFloat]
     intervals: dict[str, tuple[FiniteFloat, FiniteFloat]]
     covariance: list[list[FiniteFloat]]
-    scans: dict[str, list[list[FiniteFloat]]]
+    scans: dict[str, tuple[list[FiniteFloat], list[FiniteFloat], list[list[FiniteFloat]]]]
 
 
 class _Said(BaseModel):
@@ -77,7 +77,7 @@ class Link:
 
     def ask(self, method: str, *arguments: Any) -> Answer:
         """Call a method of the desk. Whatever goes wrong there is an `AssistantError`."""
-        seconds, notice = self._sandbox.containment.time_limit_s, ""
+        seconds, notice = self._sandbox.containment.timeout_s, ""
         if self._child is None or not self._child.alive:
             notice = self._restart(seconds)
         said = self._exchange(method, arguments, seconds)
@@ -127,11 +127,8 @@ class Link:
             said = _Said.model_validate(json.loads(line))
         except (ValueError, RecursionError):
             (code, words), self._child = child.end(1.0), None
-            cause = (
-                f"ran past the time limit of {seconds:g} s"
-                if child.expired
-                else f"crashed with code {code}"
-            )
+            cause = "gave an answer that cannot be read" if line else f"crashed with code {code}"
+            cause = f"ran past the time limit of {seconds:g} s" if child.expired else cause
             raise AssistantError(f"The code {cause}. {_AFRESH}\n{_gist(words)}".strip()) from None
         self._journal(said)
         return said
@@ -154,7 +151,7 @@ class Link:
             if isinstance(event, _Loaded):
                 bench.load(unrun(event.text))
             else:
-                bench.log(**event.model_dump())
+                bench.log(**event.model_dump(mode="json"))
 
 
 def unrun(text: str) -> Model:

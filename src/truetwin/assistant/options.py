@@ -10,15 +10,13 @@ from truetwin.errors import AssistantError
 class Containment:
     """Limits on the code that a language model writes."""
 
-    time_limit_s: float = 600.0  # for one call of a tool
+    timeout_s: float = 600.0  # for one call of a tool
     memory_limit_gb: float = 4.0  # of address space, for each process
     sandbox: bool = True  # Without it, the code can do all that the user can.
 
     def __post_init__(self) -> None:
-        if not 0 < self.time_limit_s <= 86_400:
-            raise AssistantError(
-                f"--time-limit is above 0 and up to 86400, not {self.time_limit_s}."
-            )
+        if not 0 < self.timeout_s <= 86_400:
+            raise AssistantError(f"--timeout is above 0 and up to 86400, not {self.timeout_s}.")
         if not 1 <= self.memory_limit_gb < math.inf:
             raise AssistantError(f"--memory-limit is 1 GB or more, not {self.memory_limit_gb}.")
 

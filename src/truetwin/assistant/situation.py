@@ -20,10 +20,11 @@ def briefing(bench: Workbench) -> str:
         for column, own in zip(scene.columns, scene.noise, strict=True)
         if own
     }
+    lasting = f" for {task.hold_steps} steps" * (task.hold_steps > 1)
     lines = [
         f"Task: {task.name} ({kind}). Tasks after it: {bench.history.environment.tasks_left}.",
         task.description and f"Goal: {task.description}",
-        f"It is won once these hold for {task.hold_steps} steps: {_listed(task.goal)}.",
+        f"It is won once these hold{lasting}: {_listed(task.goal)}.",
         f"It is lost once one of these fails: {_listed(task.rules)}." if task.rules else "",
         f"A step is {scene.period_s:.4g} s. Noise: {_pairs(noise) or 'none'}.",
         "Things, with sizes and sites in their own frames, in m:",

@@ -49,7 +49,9 @@ def expand(
     seed: flags.Seed = 0,
     workers: flags.Workers = None,
     cluster: flags.Cluster = None,
-    force: flags.Force = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace an earlier dataset that cannot be resumed.")
+    ] = False,
     json: flags.Json = False,
 ) -> None:
     """Turn a task into a LeRobot dataset, validated in the twin. Exit 1 if it falls short."""

@@ -33,7 +33,7 @@ Seed = Annotated[int, typer.Option(min=0, metavar="N", help="Makes the run repea
 WorldSeed = Annotated[
     int, typer.Option(min=0, metavar="N", help="Draws the hidden constants and the layouts.")
 ]
-TimeLimit = Annotated[
+Timeout = Annotated[
     float,
     typer.Option(metavar="S", help="For one call of its code.", rich_help_panel=LANGUAGE_MODEL),
 ]
@@ -65,7 +65,8 @@ _LOG_FLAGS: dict[str, tuple[Any, str, str]] = {
     "units": (
         str,
         "UNIT",
-        "The arm's unit: rad, deg, ticks, normalized or old-deg. Add ,JOINT=UNIT for exceptions.",
+        "The arm's unit: rad, deg, ticks, normalized or old-deg. Add exceptions, as in"
+        " deg,gripper=percent.",
     ),
     "calibration": (list[str], "FILE", "A LeRobot calibration, checked against the data."),
     "joints": (

@@ -53,7 +53,8 @@ def grade(
         bool, typer.Option("--public", help="Use the seeds for tuning, counting up from --seed.")
     ] = False,
     success_mode: Annotated[
-        str | None, typer.Option(metavar="RUNG", help="The gate's rung. By default, settles.")
+        str | None,
+        typer.Option(metavar="RUNG", help="For a pickup: the gate's rung. By default, settles."),
     ] = None,
     out: Annotated[
         str | None, typer.Option(metavar="PATH", help="Where the report goes: a folder or .html.")

@@ -63,7 +63,7 @@ def _spelled(parameter: Any) -> str:
 
 def _explained(parameter: Any) -> str:
     default = parameter.default
-    if parameter.required or default is None or isinstance(default, bool):
+    if parameter.required or default in (None, "") or isinstance(default, bool):
         return str(parameter.help)
     return (
         f"{parameter.help} By default, {f'{default:g}' if isinstance(default, float) else default}."

@@ -20,12 +20,12 @@ def mcp(
         ),
     ] = None,
     seed: flags.WorldSeed = 0,
-    time_limit: flags.TimeLimit = Containment.time_limit_s,
+    timeout: flags.Timeout = Containment.timeout_s,
     memory_limit: flags.MemoryLimit = Containment.memory_limit_gb,
     no_sandbox: flags.NoSandbox = False,
 ) -> None:
     """Serve the workbench and the arm tools to your own assistant, over stdio."""
     from truetwin.workflows.assist import serve_mcp
 
-    containment = Containment(time_limit, memory_limit, not no_sandbox)
+    containment = Containment(timeout, memory_limit, not no_sandbox)
     serve_mcp(workspace, world=world, seed=seed, containment=containment)

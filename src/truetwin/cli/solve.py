@@ -35,7 +35,9 @@ def solve(
         typer.Option(metavar="FOLDER", help="Where the run goes. The same command resumes it."),
     ] = None,
     seed: flags.WorldSeed = 0,
-    force: flags.Force = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Start over, and discard an earlier run.")
+    ] = False,
     json: flags.Json = False,
     model: Annotated[
         str | None,
@@ -83,7 +85,7 @@ def solve(
             rich_help_panel=flags.LANGUAGE_MODEL,
         ),
     ] = False,
-    time_limit: flags.TimeLimit = Containment.time_limit_s,
+    timeout: flags.Timeout = Containment.timeout_s,
     memory_limit: flags.MemoryLimit = Containment.memory_limit_gb,
     no_sandbox: flags.NoSandbox = False,
 ) -> None:
@@ -95,7 +97,7 @@ def solve(
         raise AssistantError("--base-url needs --model openai:NAME.")
     limits = max_turns, max_tokens, retries
     player = None if model is None else LanguageModel(model, base_url, *limits, not no_images)
-    containment = Containment(time_limit, memory_limit, not no_sandbox)
+    containment = Containment(timeout, memory_limit, not no_sandbox)
     try:
         with progress_bar() as progress:
             result = solve(

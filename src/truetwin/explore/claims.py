@@ -35,7 +35,10 @@ def parse_claim(text: str, known: Mapping[str, Predicate], scene: Scene) -> tupl
     claim = known[found[2]](*found[3].replace(",", " ").split())
     for name, kind in zip(claim.things, claim.predicate.kinds, strict=True):
         if name not in scene.things or scene.things[name].kind != kind:
-            raise WorkbenchError(f"In {text!r}, {name} is not a {kind} of this scene.")
+            names = ", ".join(k for k, own in scene.things.items() if own.kind == kind)
+            raise WorkbenchError(
+                f"In {text!r}, {name} is not a {kind} of this scene. It has: {names or 'none'}."
+            )
     return claim, not found[1]
 
 

@@ -147,11 +147,11 @@ def _opened(source: Path | bytes) -> Iterator[Any]:
     # The format is fixed, so that a file cannot pass itself off as a playlist of others.
     file = os.fspath(source.absolute()) if isinstance(source, Path) else io.BytesIO(source)
     try:
-        with av.open(file, format="mp4", metadata_errors="ignore") as container:
+        with av.open(file, format="mp4") as container:
             if not container.streams.video or not container.streams.video[0].codec_context:
                 raise DatasetError(f"{name} holds no video.")
             yield container.streams.video[0]
-    except av.FFmpegError as error:
+    except (av.FFmpegError, UnicodeError) as error:
         if isinstance(error, OSError):  # such as a full disk, while joining
             raise
         raise DatasetError(f"{name} is damaged or cut short: {first_line(error)}") from error
