@@ -75,8 +75,9 @@ def encode_video(images: Iterable[NDArray[np.uint8]], camera: CameraFeature, fps
     histogram, frames, buffer = np.zeros((3, 256), np.int64), 0, io.BytesIO()
     with av.open(buffer, "w", format="mp4", options=_MP4) as container:
         stream = container.add_stream(encoder, fps, options=options | _EVERY_ENCODER)
-        stream.height, stream.width = camera.height, camera.width
-        stream.pix_fmt = camera.pixel_format
+        coder = stream.codec_context
+        coder.height, coder.width = camera.height, camera.width
+        coder.pix_fmt = camera.pixel_format
         try:
             for image in images:
                 _check_image(image, camera)
@@ -107,7 +108,7 @@ def join_videos(parts: Iterable[Path | bytes], fps: int, path: Path) -> None:
             with _opened(part) as stream:
                 if joined is None:
                     joined = container.add_stream_from_template(stream, opaque=True)
-                    joined.bit_rate = 0  # or the first part's would be written in the header
+                    joined.codec_context.bit_rate = 0  # or the header has the first part's
                 start, lead = frame, _DECODING_LEAD.get(_codec(stream), 0)
                 for packet in _packets(stream):
                     shown = start + round(packet.pts * packet.time_base * fps)
@@ -122,8 +123,8 @@ def read_stream(source: Path | bytes) -> Stream:
     with _opened(source) as stream:
         # Counted, because the header of a file that was cut short still gives the full number.
         frames = sum(not packet.is_corrupt for packet in _packets(stream))
-        fps = float(stream.average_rate or 0)
-        return Stream(stream.height, stream.width, _codec(stream), frames, fps)
+        fps, coder = float(stream.average_rate or 0), stream.codec_context
+        return Stream(coder.height, coder.width, _codec(stream), frames, fps)
 
 
 def read_packets(source: Path | bytes) -> Iterator[bytes]:
