@@ -8,7 +8,6 @@ from pathlib import Path
 PAGE = Path(__file__).parents[1] / "docs/walkthrough.md"
 SMALL = {
     "fit": "--episodes 0:3 --no-search",
-    "annotate": "--episodes 0:3",
     "expand": "--count 6 --workers 1",
     "imitate": "--steps 30",
     "grade": "--seeds 2 --workers 1",
