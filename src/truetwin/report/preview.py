@@ -38,7 +38,7 @@ def render_preview(
         has_geometry=robot.has_geometry,
         plots={
             "time": packed(time_s[rows]),
-            "joints": [f"{channel.name}, {channel.unit}" for channel in recording.channels],
+            "joints": [f"{channel.joint}, {channel.unit}" for channel in recording.channels],
             "curves": [
                 (name, [packed(joint) for joint in recording.in_log_units(curve[rows]).T])
                 for name, curve in curves.items()
