@@ -90,7 +90,8 @@ def test_a_run_that_was_cut_in_mid_line_and_mid_plan_finishes_that_plan(finished
 
 def test_a_finished_run_is_only_reported_again(finished, copy):
     journal = (copy / "journal.jsonl").read_bytes()
-    assert again(copy).to_dict() | {"report": 0} == finished[1].to_dict() | {"report": 0}
+    moved = {"report": str(copy / "report.html"), "model": str(copy / "models/model_1.py")}
+    assert again(copy).to_dict() == finished[1].to_dict() | moved
     assert (copy / "journal.jsonl").read_bytes() == journal
 
 
