@@ -243,7 +243,7 @@ class MotionLaws:
 
         Where none fits exactly, a small lead is luck, and the plainer law is the better bet.
         """
-        best, least = [], np.inf
+        best, least = list[Law](), np.inf
         for factor, law in sorted(options, key=lambda own: own[0]):
             if PRICE * factor < least and self._helps(model, law):  # Else no fit could win.
                 cost = (self._trial.left(self.add(model, law)) + PRICE) * factor
