@@ -173,6 +173,7 @@ def test_an_assistant_writes_a_mechanism_for_a_real_log(shared, tmp_path):
         fit = json.loads(tools("fit", **logs, mechanisms=["cable.py"], search=False))
         errors = {key: fit["held_out"][key]["arm"]["mae"] for key in ("before", "after")}
         assert errors["after"] < errors["before"]
+        assert isinstance(fit["unexplained"], list)
         assert "times closer" in fit["verdict"]
         assert "Pass force to replace it" in tools.refusal("fit", **logs)
         assert "reading.episodes" in tools.refusal(
