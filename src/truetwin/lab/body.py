@@ -45,7 +45,7 @@ class Body:
     @property
     def position_m(self) -> Floats:
         """Its origin."""
-        return np.array(self._engine.data.xpos[self.id])
+        return self._engine.data.xpos[self.id].copy()
 
     @property
     def axes(self) -> Floats:
@@ -89,7 +89,7 @@ class Body:
     @property
     def moved_m(self) -> float:
         """How far it is from where the episode began."""
-        return math.dist(self._engine.data.xpos[self.id], self.start_m)
+        return math.dist(self._engine.data.xpos[self.id].tolist(), self.start_m)
 
     @property
     def held(self) -> bool:
@@ -102,12 +102,13 @@ class Body:
         sites = self._engine.scene.sites
         if (site := sites.get(self._prefix + name, sites.get(name))) is None:
             raise WorkbenchError(f"{self.name} has no site {name!r}.")
-        return np.array(self._engine.data.site_xpos[site])
+        return self._engine.data.site_xpos[site].copy()
 
     def distance_m(self, other: "Body | Vector", *, level: bool = False) -> float:
         """Return how far its origin is from another's, or from a point. `level` ignores height."""
-        point, size = other.position_m if isinstance(other, Body) else other, 2 if level else 3
-        return math.dist(self._engine.data.xpos[self.id, :size], point[:size])
+        origins_m, size = self._engine.data.xpos, 2 if level else 3
+        point = origins_m[other.id].tolist() if isinstance(other, Body) else other
+        return math.dist(origins_m[self.id].tolist()[:size], point[:size])
 
     def touches(self, other: "Body") -> bool:
         """Tell whether two things are in contact."""

@@ -16,6 +16,7 @@ DIVERGES = "Look for a force that is NaN or huge, or shorten the MJCF's timestep
 _STATE = int(mujoco.mjtState.mjSTATE_INTEGRATION)
 _DIVERGED = int(mujoco.mjtWarning.mjWARN_BADQACC)
 _REMEMBERED_BYTES = 128 * 2**20
+_STILL = 1e-6  # m/s or rad/s, for each second of a step's length
 
 
 class Memo:
@@ -52,6 +53,8 @@ class Engine:
         self.model = copy.copy(scene.model)
         self.data = mujoco.MjData(self.model)
         self._history = hash(scene)
+        self._resting: int | None = None  # the history and inputs under which nothing moves
+        self._still_with: Floats | None = None  # the activations, if nothing moved a step ago
         self._welds: dict[frozenset[int], int] = {}
         self._spare = [k for k in range(self.model.neq) if "truetwin.weld" in self.model.eq(k).name]
         self._touching: dict[frozenset[int], float] | None = None
@@ -68,21 +71,18 @@ class Engine:
         self._refresh()
 
     def advance(self) -> None:
-        """Run one step under the present forces and controls, and then clear the forces."""
-        model, data, memo = self.model, self.data, self.memo
-        applied = data.xfrc_applied
-        self._history = hash((self._history, applied.tobytes(), data.ctrl.tobytes()))
-        if memo and (known := memo.get(self._history)) is not None:
-            mujoco.mj_setState(model, data, known, _STATE)
-        elif not self.diverged:
-            mujoco.mj_step(model, data, self.scene.substeps)
-            self.diverged = data.warning[_DIVERGED].number > 0
-            if memo and not self.diverged:
-                state = np.empty(mujoco.mj_stateSize(model, _STATE))
-                mujoco.mj_getState(model, data, state, _STATE)
-                memo.put(self._history, state)
-        applied.fill(0)
-        self._refresh()
+        """Run one step under the present forces and controls, and then clear the forces.
+
+        A step in which nothing can move is left out. So plans that differ only in how long they
+        wait share a history, too.
+        """
+        data = self.data
+        inputs, time_s = (data.xfrc_applied.tobytes(), data.ctrl.tobytes()), data.time
+        if (history := hash((self._history, inputs))) != self._resting or not self.memo:
+            self._step(history)
+            self._resting = hash((history, inputs)) if self._stays_still() else None
+        data.time = time_s + self.scene.period_s
+        data.xfrc_applied.fill(0)
 
     def depths_m(self) -> dict[frozenset[int], float]:
         """Return how deeply each pair of touching things overlaps, by their root bodies."""
@@ -135,6 +135,26 @@ class Engine:
         self.model.body_mass[body] = mass_kg
         mujoco.mj_setConst(self.model, mujoco.MjData(self.model))
         self.note("mass", body, mass_kg)
+
+    def _step(self, history: int) -> None:
+        model, data, memo, self._history = self.model, self.data, self.memo, history
+        if memo and (known := memo.get(history)) is not None:
+            mujoco.mj_setState(model, data, known, _STATE)
+        elif not self.diverged:
+            mujoco.mj_step(model, data, self.scene.substeps)
+            self.diverged = data.warning[_DIVERGED].number > 0
+            if memo and not self.diverged:
+                state = np.empty(mujoco.mj_stateSize(model, _STATE))
+                mujoco.mj_getState(model, data, state, _STATE)
+                memo.put(history, state)
+        self._refresh()
+
+    def _stays_still(self) -> bool:
+        """Tell whether nothing moved at either end of a step, and no command is on its way."""
+        least, before, data = _STILL * self.scene.period_s, self._still_with, self.data
+        still = max(map(abs, data.qvel.tolist()), default=0.0) < least and not self.model.nhistory
+        self._still_with = data.act.copy() if still else None
+        return still and before is not None and bool((np.abs(data.act - before) < least).all())
 
     def _refresh(self) -> None:
         mujoco.mj_kinematics(self.model, self.data)

@@ -56,6 +56,9 @@ class Simulator:
         self.scene, self.engine = scene, Engine(scene, state[: scene.model.nq], memo)
         self._features: list[float] = state[scene.model.nq :].tolist()
         self._bodies = {name: Body(self.engine, self._features, name) for name in scene.things}
+        self._kinds: dict[str, list[Body]] = {}
+        for body in self._bodies.values():
+            self._kinds.setdefault(body.kind, []).append(body)
         self._hand = Hand(self.engine, self._features, self._bodies) if scene.has_arm else None
         self._lasted: dict[Hashable, tuple[int, int]] = {}
         self.memory: defaultdict[Hashable, Any] = defaultdict(float)
@@ -96,7 +99,7 @@ class Simulator:
 
     def things(self, kind: str | None = None) -> list[Body]:
         """Return the things of a kind, or all."""
-        return [body for body in self._bodies.values() if kind in (None, body.kind)]
+        return [*(self._bodies.values() if kind is None else self._kinds.get(kind, ()))]
 
     def lasted(self, key: Hashable, condition: object) -> int:
         """Count the steps in a row, up to this one, for which a condition has held."""
