@@ -149,6 +149,49 @@ def test_remembered_steps_change_no_result(bench):
     assert len(finals) == 3
 
 
+def test_steps_at_rest_are_left_out_and_waits_of_any_length_share_what_follows(rink, monkeypatch):
+    def plan(steps):
+        return Wait(steps), Set("puck.lit", 1), Wait(5)
+
+    fresh, memo, taken = run(Thrust(rink), *plan(150)), Memo(), []
+    step = mujoco.mj_step
+    monkeypatch.setattr(mujoco, "mj_step", lambda *args: taken.append(step(*args)))
+    run(Thrust(rink, memo=memo), *plan(40))
+    assert np.array_equal(run(sim := Thrust(rink, memo=memo), *plan(150)), fresh)
+    assert fresh[-1, 0] > 0.05
+    assert len(taken) == 2 + 5
+    assert sim.data.time == pytest.approx(15.6)
+
+
+@pytest.mark.parametrize(
+    "actuator",
+    [
+        'general dyntype="integrator" gainprm="1" forcerange="0 9" biastype="affine" biasprm="-1"',
+        'motor delay="0.6" nsample="700"',
+    ],
+)
+def test_a_command_that_takes_a_while_to_act_is_not_slept_through(actuator):
+    scene = Scene(PUCK.replace("<motor", f"<{actuator}"), period_s=0.1)
+    plan = Wait(5), Set("drive", 1), Wait(20)
+    fresh = run(Simulator(scene), *plan)
+    assert fresh[10, 7] == 0 < fresh[-1, 7]
+    assert np.array_equal(run(Simulator(scene, memo=Memo()), *plan), fresh)
+
+
+def test_things_of_a_kind_share_the_name_of_a_joint():
+    carts = "".join(
+        f'<body name="cart_{k}" pos="{k} 0 0"><joint name="cart_{k}.rail" type="slide"'
+        f' axis="0 0 {sign}"/><geom size="0.05"/></body>'
+        for k, sign in ((1, 1), (2, -1))
+    )
+    sim = Simulator(Scene(f"<mujoco><worldbody>{carts}</worldbody></mujoco>", period_s=0.1))
+    run(sim, Wait(1))
+    assert sim.scene.columns == ("cart_1.rail", "cart_2.rail")
+    assert [own.rate("rail") for own in sim.things("cart")] == pytest.approx([-0.981, 0.981])
+    with pytest.raises(WorkbenchError, match=r"has: cart_1\.rail, cart_2\.rail"):
+        sim["cart_1"].rate("slide")
+
+
 def test_the_arm_stacks_one_cube_on_another(bench):
     sim = Simulator(bench)
     run(sim, Pick("cube_1"))

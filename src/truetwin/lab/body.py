@@ -32,6 +32,8 @@ class Body:
             return self._features[slot]
         if feature in POSITION:
             return float(self._engine.data.xpos[self.id, POSITION.index(feature)])
+        if column in scene.joints:
+            return float(self._engine.data.qpos[scene.joints[column][0]])
         if column not in scene.columns:
             raise self._lacks(feature)
         state = np.append(self._engine.data.qpos, self._features)
@@ -45,7 +47,7 @@ class Body:
     @property
     def position_m(self) -> Floats:
         """Its origin."""
-        return self._engine.data.xpos[self.id].copy()
+        return np.array(self._engine.data.xpos[self.id])
 
     @property
     def axes(self) -> Floats:
@@ -83,8 +85,11 @@ class Body:
         """Return the speed of a slide or hinge joint of its own, in m/s or rad/s."""
         scene, column = self._engine.scene, self._prefix + joint
         if column not in scene.joints:
-            raise WorkbenchError(f"{self.name} has no slide or hinge joint {joint!r}.")
-        return float(self._engine.data.joint(joint).qvel[0])
+            raise WorkbenchError(
+                f"{self.name} has no slide or hinge joint {joint!r}. The scene has:"
+                f" {', '.join(scene.joints) or 'none'}."
+            )
+        return float(self._engine.data.qvel[scene.joints[column][1]])
 
     @property
     def moved_m(self) -> float:
@@ -102,7 +107,7 @@ class Body:
         sites = self._engine.scene.sites
         if (site := sites.get(self._prefix + name, sites.get(name))) is None:
             raise WorkbenchError(f"{self.name} has no site {name!r}.")
-        return self._engine.data.site_xpos[site].copy()
+        return np.array(self._engine.data.site_xpos[site])
 
     def distance_m(self, other: "Body | Vector", *, level: bool = False) -> float:
         """Return how far its origin is from another's, or from a point. `level` ignores height."""

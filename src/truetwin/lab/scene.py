@@ -190,14 +190,16 @@ class Scene:
         for name, (address, _) in self.free.items():
             direct |= {f"{name}.{axis}": address + k for k, axis in enumerate(POSITION)}
         groups |= dict.fromkeys(direct, "position")
+        self.joints: dict[str, tuple[int, int]] = {}  # where each one's column is in qpos and qvel
         owners = {body: name for name, body in self.bodies.items()}
         for joint in map(model.joint, range(model.njnt)):
             group = {_JOINT.mjJNT_SLIDE: "position", _JOINT.mjJNT_HINGE: "angle"}
             owner, kind = owners.get(model.body_rootid[joint.bodyid[0]]), _JOINT(joint.type[0])
             if owner and joint.name and kind in group:
-                direct[f"{owner}.{joint.name}"] = joint.qposadr[0]
-                groups[f"{owner}.{joint.name}"] = group[kind]
-        self.joints = tuple(direct)[len(POSITION) * len(self.free) :]
+                # MJCF wants each name once, so things of a kind write theirs as "thing.name".
+                column = f"{owner}.{joint.name.removeprefix(f'{owner}.')}"
+                direct[column], groups[column] = joint.qposadr[0], group[kind]
+                self.joints[column] = int(joint.qposadr[0]), int(joint.dofadr[0])
         direct |= {column: model.nq + slot for column, slot in self.slots.items()}
         oriented = [name for name in self.free if self.things[name].oriented]
         angles = {f"{name}.{angle}": "angle" for name in oriented for angle in ANGLES}
@@ -216,6 +218,7 @@ class Scene:
             if not any(key in own for own in [*keys, _USUAL_NOISE]):
                 raise WorkbenchError(
                     f"noise has {key!r}, which is not position, angle, a feature or a column."
+                    f" The columns are: {', '.join(self.columns)}."
                 )
             if not 0 <= value < math.inf:
                 raise WorkbenchError(f"noise[{key!r}] must be a number from 0 up, not {value}.")
