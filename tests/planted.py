@@ -100,37 +100,6 @@ class Doormat(Simulator):
             self["coil"]["count"] += 0.05
 
 
-class Sieve(Simulator):
-    """It leaks all the time, so no one switch explains the fall."""
-
-    def mechanisms(self):
-        puck = self["puck"]
-        puck["charge"] = max(puck["charge"] + 0.025 * self["coil"]["live"] - 0.006, 0)
-
-
-class Spent(Simulator):
-    """The push gives out when the coil has counted far enough."""
-
-    def setup(self):
-        self["puck"].set_damping(1.0)
-
-    def mechanisms(self):
-        coil = self["coil"]
-        coil["count"] += 0.02 * coil["live"]
-        if coil["live"] and coil["count"] < 0.9:
-            self["puck"].push((0, 0.15, 0))
-
-
-class Waxed(Simulator):
-    """Once the coil has been live for long enough in all, the puck glides for good."""
-
-    def mechanisms(self):
-        self.memory["wax"] += self["coil"]["live"]
-        self["puck"].set_friction(0.01 if self.memory["wax"] >= 20 else 0.05)
-        if self["coil"]["count"] > -1 and self["puck"].distance_m(self["mat"]) < 0.7:
-            self["puck"].push(0.06 * self["coil"].axes[1])
-
-
 class Charger(Simulator):
     def mechanisms(self):
         self["puck"]["charge"] += self["coil"]["live"] * 0.02 / (1 + self["puck"]["size"])

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from truetwin.arrays import Floats
-from truetwin.explore.discovery.footage import Footage, Moment, first_act
+from truetwin.explore.discovery.footage import Footage
 from truetwin.explore.discovery.laws import (
     SLOT_OF,
     Flag,
@@ -20,7 +20,7 @@ from truetwin.explore.discovery.laws import (
     with_law,
 )
 from truetwin.explore.discovery.onsets import Onset
-from truetwin.explore.discovery.suspects import Incident, lone_things
+from truetwin.explore.discovery.suspects import Incident
 from truetwin.explore.discovery.trial import WINDOW, Trial
 from truetwin.explore.discovery.vocabulary import Vocabulary, split, traits_of
 
@@ -30,7 +30,7 @@ _ALIGNED, _ALIKE = 0.55, 0.85  # cosines
 _PROMPT, _DELAY_PRICE, _UNGATED_PRICE = 8, 4.0, 4.0  # frames; nats, twice
 _FLIPS, _SIZED, _WEAKER = 5, 20, 0.35
 _WEIGHTS, _HALVINGS = (3e-4, 30.0), 9
-_BESIDE_M, _SPREAD = 0.1, 0.3  # of a cone: its radius at the tip, and its slope
+_REACHES_M = (0.03, 0.06, 0.12, 0.25)
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,7 @@ def new_forces(trial: Trial, theory: Theory, onset: Onset) -> list[tuple[float, 
     options = [
         (gate.price + cost + 6 * (1 - cosine), gate, force)
         for gate in gates(trial.kinds, onset)
-        for cost, force in _directions(
-            gate.law, trial.kinds, Moment(footage, onset.name, gate.other, gate.frame)
-        )
+        for cost, force in _directions(gate.law, footage)
         if (cosine := _along(force, footage, onset.name, gate.other, gate.frame) @ onset.direction)
         > _ALIGNED
     ]
@@ -144,14 +142,29 @@ def fades(law: Law) -> list[str]:
     return heights + distances if upright else distances + heights[:1]
 
 
+def first_act(law: Law, footage: Footage) -> tuple[str, str, int] | None:
+    """Return the two things between which a law first acts, and the frame."""
+    acts = [
+        (int(frames[0]), float(footage.measure(Near(), *pair)[frames[0]]) if pair[1] else 0, pair)
+        for pair in footage.pairs(law.subject, law.other)
+        if len(frames := np.flatnonzero(footage.acts(law, *pair)))
+    ]
+    frame, _, pair = min(acts, key=lambda own: own[:2], default=(0, 0, None))
+    return pair and (*pair, frame)
+
+
 def detailed(law: Law, kinds: Vocabulary, onset: Onset) -> Iterator[Law]:
     """Yield a force with one detail added or changed."""
-    force = law.effect
-    if not isinstance(force, Force) or not (act := first_act(law, onset.footage)):
+    force, footage = law.effect, onset.footage
+    if not isinstance(force, Force) or not (act := first_act(law, footage)):
         return
-    yield from (faded(law, own, *act) for own in fades(law) if own != force.fade)
+    yield from (faded(law, own, footage, *act) for own in fades(law) if own != force.fade)
     for decay, seconds in (("after", 0.4), ("after", 2.0), ("while", 1.0), ("while", 5.0)):
         yield decaying(law, decay, seconds)
+    present = _along(force, footage, *act)
+    for _, own in _directions(law, footage):
+        if _along(own, footage, *act) @ present > _ALIKE:
+            yield replace(law, effect=replace(own, fade=force.fade, decay=force.decay))
     yield from (split(law, per, kinds) for per in traits_of(law, kinds))
     yield replace(law.lacking("steps"), timing="")
     for condition in law.when:
@@ -159,64 +172,61 @@ def detailed(law: Law, kinds: Vocabulary, onset: Onset) -> Iterator[Law]:
             law.lacking(SLOT_OF.get(type(condition), "")),
             when=tuple(c for c in law.when if c != condition),
         )
-    for near in (own for own in law.when if isinstance(own, Near)):
-        when = tuple(Touching(own.name) if own == near else own for own in law.when)
-        yield replace(law.lacking("reach"), when=tuple(dict.fromkeys(when)))
     for steps in (3, 8) * (not law.timing):
         yield replace(law.having({"steps": steps - 0.5}), timing="in a row")
-    for timing in ("in all", "once") if law.when else ():
-        if timing != law.timing and (law.timing or timing == "once"):
-            yield replace(law.having({"steps": law.values.get("steps", 0.9)}), timing=timing)
 
 
-def redirected(law: Law, kinds: Vocabulary, act: Moment) -> Iterator[Law]:
-    """Yield a force along each of the other lines that lay alike at a moment."""
-    force = law.effect
-    assert isinstance(force, Force)
-    if force.name and force.name not in act.footage.scene.things:
+def narrower(law: Law, kinds: Vocabulary, footage: Footage) -> Iterator[Law]:
+    """Yield a law with one more condition that held when it first acted, at each likely reach."""
+    if not (act := first_act(law, footage)):
         return
-    for _, own in sorted(_directions(law, kinds, act), key=lambda own: own[0]):
-        if _along(own, *act) @ _along(force, *act) > _ALIKE:
-            yield replace(law, effect=replace(own, fade=force.fade, decay=force.decay))
+    name, other, frame = act
+    incident = Incident(footage, kinds, name, frame, frame)
+    for partner in [other] if other else ("", *incident.partners()):
+        paired = replace(law, other=partner and footage.scene.things[partner].kind)
+        for suspect in incident.suspects(partner):
+            if suspect.fits(law) and (partner == other or suspect.is_about_other):
+                yield (richer := suspect.added_to(paired))
+                least_m = suspect.values.get("reach", math.inf)
+                yield from (richer.having({"reach": own}) for own in _REACHES_M if own > least_m)
 
 
-def _directions(law: Law, kinds: Vocabulary, act: Moment) -> Iterator[tuple[float, Force]]:
+def latched(law: Law, kinds: Vocabulary, footage: Footage) -> Iterator[Flag]:
+    """Yield the flags that the world itself had changed by the time that a law first acted."""
+    if not (act := first_act(law, footage)):
+        return
+    name, other, frame = act
+    for own in Incident(footage, kinds, name, frame, frame).flags(other):
+        flag = own.condition
+        assert isinstance(flag, Flag)
+        thing = flag.name or {"subject": name, "other": other}[flag.who]
+        driven = flag.feature in kinds[footage.scene.things[thing].kind].driven
+        if 1 < own.age <= frame and not driven and flag not in law.when:
+            yield flag
+
+
+def _directions(law: Law, footage: Footage) -> Iterator[tuple[float, Force]]:
     """Yield each with its price. Things face along y, and up and down are special."""
-    footage, name, other, frame = act
     things = footage.scene.things
     turned = [
         all(things[own].oriented for own in footage.names(k)) for k in (law.subject, law.other)
     ]
-
-    def points_at_it(source: str, axis: int) -> bool:
-        offset_m = footage.offset_m(name, source)[frame]
-        aside_m = np.linalg.norm(np.delete(offset_m, axis))
-        return bool(aside_m < _BESIDE_M + _SPREAD * abs(offset_m[axis]))
-
-    on_a_rail = kinds[law.subject].jointed
     for sign in (1, -1):
         yield from ((0.0 if k == 2 else 2.0, Force("world", k, sign)) for k in range(3))
         for k in range(3 * turned[0]):
-            yield 1.0 if on_a_rail else 2.5 if k == 1 else 3.5, Force("subject", k, sign)
+            yield 2.5 if k == 1 else 3.5, Force("subject", k, sign)
         if law.other:
             loose = any(own in footage.scene.free for own in footage.names(law.other))
             for k in range(3 * turned[1]):
-                price = (0.1 if k == 1 else 1.5) + 2.2 * loose + 1.5 * (not points_at_it(other, k))
-                yield price, Force("other", k, sign)
+                yield (0.1 if k == 1 else 1.5) + 2.2 * loose, Force("other", k, sign)
             yield from ((0.7, Force("line", 0, sign)), (1.2, Force("level line", 0, sign)))
-    # One thing may set off what another does, as a pedal does a blower.
-    for third in lone_things(footage, kinds, name, other) if law.other else ():
-        ahead = footage.offset_m(name, third)[frame, 1] > 0
-        if third not in footage.scene.free and ahead and points_at_it(third, 1):
-            yield 0.9, Force("other", 1, 1, name=third)
 
 
 def _along(force: Force, footage: Footage, name: str, other: str, frame: int) -> Floats:
     if force.frame == "world":
         line = np.eye(3)[force.axis]
     elif force.frame in ("subject", "other"):
-        source = name if force.frame == "subject" else force.name or other
-        line = footage.axes[source][frame, force.axis]
+        line = footage.axes[name if force.frame == "subject" else other][frame, force.axis]
     else:
         line = footage.point_m(name)[frame] - footage.point_m(other)[frame]
         line[2] *= force.frame == "line"

@@ -1,8 +1,6 @@
 """Revise the laws of motion: in order of time, and one surprise at a time."""
 
 from truetwin.explore.discovery import settings
-from truetwin.explore.discovery.amendments import amends
-from truetwin.explore.discovery.details import with_presumed_flags
 from truetwin.explore.discovery.laws import (
     Force,
     Theory,
@@ -49,8 +47,7 @@ def _explained(trial: Trial, theory: Theory, since: tuple[int, int]) -> Theory:
 def _searched(trial: Trial, theory: Theory) -> Theory:
     structures = MotionLaws(trial, theory)
     # While a new law is missing, an old one that it overrides would seem to do harm.
-    found = search(structures, theory, usual=theory).model
-    return with_presumed_flags(trial, structures.with_amendment(found), theory)
+    return structures.with_latches(search(structures, theory, usual=theory).model)
 
 
 def _reconsidered(trial: Trial, before: Theory, patched: Theory) -> Theory:
@@ -62,8 +59,9 @@ def _reconsidered(trial: Trial, before: Theory, patched: Theory) -> Theory:
     best = patched
     for force in (law for law in before if isinstance(law.effect, Force)):
         sound = trial.left(best) < PRICE
-        unpatched = all(law in before or amends(law, before) for law in patched)
-        if trial.effort.steps > MOST_STEPS or (sound and (best is not patched or unpatched)):
+        if trial.effort.steps > MOST_STEPS or (
+            sound and (best is not patched or set(patched) <= set(before))
+        ):
             break
         without = tuple(law for law in before if law != force)
         if sound and not _one_law_may_do(trial, without):

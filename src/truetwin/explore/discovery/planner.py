@@ -1,9 +1,7 @@
 """Find the plan that wins on most draws from the belief, with room to spare."""
 
-import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -15,7 +13,6 @@ from truetwin.explore.workbench import Workbench
 from truetwin.lab.task import OneOf, Sketch
 
 _ROOM, _ROOM_DRAWS = (0.1, 0.03), 4  # shares of a choice's range; draws
-_HOPES, _VAGUE = 2, 0.3  # unknowns; and a spread, in logarithms
 _LITTLE = 0.1  # of a rollout's cost, in which a failure counts 1
 
 
@@ -76,21 +73,8 @@ class Planner:
         elif roomy and self.doubtful:
             shares = self._familiar(sketch, shares, known[-1], draws) if known else shares
             plan = self.plan(sketch, shares := self._with_room(sketch, shares, draws))
-        return Choice(sketch, shares, self._rehearsal(plan, draws))
-
-    def hopeful(
-        self, sketch: Sketch, draws: int, budget: int, known: Sequence[Floats]
-    ) -> Iterator[Choice]:
-        """Nothing wins on the best estimate. So search where a vague unknown is at an extreme."""
-        believed = self.bench.believed
-        spreads = np.sqrt(np.diag(believed.belief.covariance))
-        vaguest = [k for k in np.argsort(-spreads)[:_HOPES] if spreads[k] > _VAGUE]
-        for k, extreme in itertools.product(vaguest if self.doubtful else (), (min, max)):
-            lucky = extreme(range(draws), key=lambda n: self._present.values(n)[believed.names[k]])
-            shares = self.search(sketch, partial(self._play_hoping, lucky), draws, budget, known)
-            if self.play(self.plan(sketch, shares), lucky).status == "won":
-                shares = self._familiar(sketch, shares, known[-1], draws) if known else shares
-                yield Choice(sketch, shares, self._rehearsal(self.plan(sketch, shares), draws))
+        fresh = range(1000, 1000 + (draws if self.doubtful else 1))
+        return Choice(sketch, shares, Rehearsal(plan, tuple(self.play(plan, k) for k in fresh)))
 
     def plan(self, sketch: Sketch, shares: Floats) -> Plan:
         """Fill a sketch, for things as they are thought to stand."""
@@ -98,13 +82,6 @@ class Planner:
         for skill in plan:
             skill.check(self.bench.task.scene)
         return plan
-
-    def _rehearsal(self, plan: Plan, draws: int) -> Rehearsal:
-        fresh = range(1000, 1000 + (draws if self.doubtful else 1))
-        return Rehearsal(plan, tuple(self.play(plan, k) for k in fresh))
-
-    def _play_hoping(self, lucky: int, plan: Plan, draw: int | None) -> Outcome:
-        return self.play(plan, lucky if draw is None else draw)
 
     def _familiar(self, sketch: Sketch, shares: Floats, known: Floats, draws: int) -> Floats:
         """Undo each departure from known shares that gains little: unseen laws may lie there."""
