@@ -26,12 +26,18 @@ WORLDS = ("domino", "bridge", "balloons", "boil", "fan")
 FIRST_SEED = 9000
 SOLVED_BARS = {"oracle": (">=", 25), "base": ("<=", 10), "discover": (">=", 22)}
 ABLATIONS = ("no-fitting", "no-uncertainty", "random-experiments")
+OTHER_WORLDS = sorted(own.stem for own in (Path(__file__).parent / "worlds").glob("*.py"))
 LOOK = [Wait(24)]
 
 
 def played(agent: str, folder: Path, world: str, seed: int) -> dict:
     out = folder / f"{agent} {world} {seed}"
     return truetwin.solve(world, out, agent=agent, seed=seed).to_dict()
+
+
+def played_elsewhere(folder: Path, world: str, seed: int) -> dict:
+    file = Path(__file__).parent / "worlds" / f"{world}.py"
+    return truetwin.solve(file, folder / f"others {world} {seed}", seed=seed).to_dict()
 
 
 def covered(folder: Path, world: str, seed: int) -> dict:
@@ -137,6 +143,8 @@ def report_gust(folder: Path, name: str, runs: list[dict]) -> None:
 def main() -> None:
     jobs = {name: (partial(played, name), report_agent) for name in (*SOLVED_BARS, *ABLATIONS)}
     jobs |= {"coverage": (covered, report_coverage), "gust": (slid, report_gust)}
+    jobs["others"] = played_elsewhere, report_agent
+    own_cases = {"gust": (["gust"], 20), "others": (OTHER_WORLDS, 1)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--only", nargs="+", choices=list(jobs), default=list(jobs))
@@ -147,7 +155,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         (folder := options.folder or Path(scratch)).mkdir(exist_ok=True)
         for name in options.only:
-            worlds, count = (["gust"], 20) if name == "gust" else (options.worlds, 5)
+            worlds, count = own_cases.get(name, (options.worlds, 5))
             cases = [(world, options.first_seed + k) for k in range(count) for world in worlds]
             job, report = jobs[name]
             with ProcessPoolExecutor(options.workers) as pool:

@@ -32,10 +32,10 @@ MJCF = """
 </mujoco>"""
 
 
-def scene():
+def scene(oriented=False):
     things = {
         "coil": Thing("coil", {"live": 0, "count": 0}),
-        "puck": Thing("puck", {"charge": 0, "lit": 0, "size": 0}, oriented=False),
+        "puck": Thing("puck", {"charge": 0, "lit": 0, "size": 0}, oriented=oriented),
     }
     return Scene(MJCF, things, noise={"position": 0.002, "charge": 0.02}, inputs=["coil.live"])
 
@@ -100,6 +100,75 @@ class Doormat(Simulator):
             self["coil"]["count"] += 0.05
 
 
+class Sieve(Simulator):
+    """It leaks all the time, so no one switch explains the fall."""
+
+    def mechanisms(self):
+        puck = self["puck"]
+        puck["charge"] = max(puck["charge"] + 0.025 * self["coil"]["live"] - 0.006, 0)
+
+
+class Spent(Simulator):
+    """The push gives out when the coil has counted far enough."""
+
+    def setup(self):
+        self["puck"].set_damping(1.0)
+
+    def mechanisms(self):
+        coil = self["coil"]
+        coil["count"] += 0.02 * coil["live"]
+        if coil["live"] and coil["count"] < 0.9:
+            self["puck"].push((0, 0.15, 0))
+
+
+class Primed(Simulator):
+    """The push needs a count that was reached well before the switch."""
+
+    def setup(self):
+        self["puck"].set_damping(1.0)
+
+    def mechanisms(self):
+        coil = self["coil"]
+        coil["count"] += 0.01 * (not coil["live"])
+        if coil["live"] and coil["count"] > 0.6:
+            self["puck"].push((0, 0.15, 0))
+
+
+class Tiring(Simulator):
+    """A push that decays, against more friction than the scene has. It looks like a drag."""
+
+    def setup(self):
+        self["puck"].set_friction(0.12)
+
+    def mechanisms(self):
+        if age := self.lasted("live", self["coil"]["live"]):
+            self["puck"].push((0, 0.36 * math.exp(-(age - 1) * self.scene.period_s / 2.5), 0))
+
+
+class Tripped(Simulator):
+    """The push begins when a slow count passes a mark."""
+
+    mark, push_n = 0.755, 0.2
+
+    def setup(self):
+        self["puck"].set_damping(1.0)
+
+    def mechanisms(self):
+        self["coil"]["count"] += 0.01 * self["coil"]["live"]
+        if self["coil"]["count"] > self.mark:
+            self["puck"].push((0, -self.push_n, 0))
+
+
+class Waxed(Simulator):
+    """Once the coil has been live for long enough in all, the puck glides for good."""
+
+    def mechanisms(self):
+        self.memory["wax"] += self["coil"]["live"]
+        self["puck"].set_friction(0.01 if self.memory["wax"] >= 20 else 0.05)
+        if self["coil"]["count"] > -1 and self["puck"].distance_m(self["mat"]) < 0.7:
+            self["puck"].push(0.06 * self["coil"].axes[1])
+
+
 class Charger(Simulator):
     def mechanisms(self):
         self["puck"]["charge"] += self["coil"]["live"] * 0.02 / (1 + self["puck"]["size"])
@@ -114,8 +183,25 @@ def pulse(sim, on, off=5):
     return [Set("coil.live", 1), Wait(on), Set("coil.live", 0), Wait(off)]
 
 
-def idle(physics):
-    return World(physics, {}, [Stage(Task("idle", scene(), []))])
+def idle(physics, oriented=False):
+    return World(physics, {}, [Stage(Task("idle", scene(oriented), []))])
+
+
+class Brake(Simulator):
+    def mechanisms(self):
+        self["cart"].set_damping(0.8 if self["coil"]["live"] else 0.02)
+
+
+def braked():
+    mjcf = """<mujoco><worldbody>
+      <body name="coil" pos="0 1 0"><geom size="0.01"/></body>
+      <body name="cart">
+        <joint name="rail" type="slide" axis="1 0 0" damping="0.02"/><geom size="0.01" mass="0.5"/>
+      </body>
+    </worldbody><actuator><motor name="motor" joint="rail" gear="0.03"/></actuator></mujoco>"""
+    things = {"coil": Thing("coil", {"live": 0})}
+    own = Scene(mjcf, things, noise={"position": 0.003}, inputs=["coil.live"])
+    return World(Brake, {}, [Stage(Task("idle", own, []))])
 
 
 def charging(sketched=True):

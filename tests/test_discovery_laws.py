@@ -6,7 +6,7 @@ import numpy as np
 import planted
 import pytest
 
-from truetwin.explore import Scene, Simulator, Thing, Wait, Workbench
+from truetwin.explore import Scene, Set, Simulator, Thing, Wait, Workbench, unknown
 from truetwin.explore.discovery.footage import Footage
 from truetwin.explore.discovery.laws import (
     Above,
@@ -51,6 +51,7 @@ def explained(physics, *pulses):
         (planted.Puff, "Then the push dies away", {"puck_force_decay_s": 1.5}),
         (planted.StickyMat, "the mat, the puck's friction", {"puck_friction_reach_m": 0.2}),
         (planted.Leak, "charge falls to a limit", {"charge_fall_per_step": 0.015}),
+        (planted.Sieve, "The puck's charge falls", {"charge_rise_per_step": 0.025}),
         (planted.Doormat, "the mat", {"count_rise_per_step": 0.05, "count_rise_reach_m": 0.15}),
         (
             planted.Battery,
@@ -68,6 +69,63 @@ def test_a_planted_law_is_found_and_predicts_another_experiment(physics, words, 
     assert worst < min(5, max(Workbench([unseen]).validate()[unseen.name].values()) / 10)
 
 
+def test_a_force_that_gives_out_gains_the_condition_that_ended():
+    bench = recorded(planted.Spent, (25, 10))
+    with no_log_file():
+        (theorist := Theorist(bench, fitting=True)).revise()
+        bench.reset()
+        bench.execute([Wait(16), *planted.pulse(None, 70)])
+        theorist.revise()
+    assert "live = 1 and the coil's count is below a threshold, the puck is" in bench.model.text
+    assert bench.believed.values["puck_force_threshold"] == pytest.approx(0.9, abs=0.06)
+
+
+def test_a_new_force_gains_the_condition_that_an_earlier_episode_lacked():
+    bench = recorded(planted.Primed, (20, 5))
+    bench.reset()
+    bench.execute([Wait(90), *planted.pulse(None, 20, 10)])
+    with no_log_file():
+        Theorist(bench, fitting=True).revise()
+    assert "live = 1 and the coil's count is above a threshold, the puck is" in bench.model.text
+    assert bench.residuals() == []
+
+
+def test_a_decay_and_a_friction_that_hide_each_other_are_both_found():
+    bench = Workbench(Session(planted.idle(planted.Tiring, oriented=True), 1))
+    bench.execute([Wait(16), *planted.pulse(None, 40, 10), *planted.pulse(None, 8, 20)])
+    with no_log_file():
+        Theorist(bench, fitting=True).revise()
+    found = bench.believed.values
+    assert found["puck_force_decay_s"] == pytest.approx(2.5, rel=0.2)
+    assert found["puck_friction_coefficient"] == pytest.approx(0.12, rel=0.2)
+
+
+def test_a_condition_that_only_the_last_frames_refute_is_dropped():
+    _, sentences = explained(planted.Tripped, (90, 10))
+    assert "When the coil's count is above a threshold, the puck is pushed" in sentences
+
+
+def test_a_fit_does_not_take_the_tripping_of_a_threshold_for_chaos():
+    class Unsure(planted.Tripped):
+        mark, push_n = unknown(-3, 3), unknown(0.03, 3)
+
+    bench = recorded(planted.Tripped, (90, 10))
+    bench.load(Unsure)
+    intervals = bench.fit(near={"mark": 0.755, "push_n": 0.2}).intervals()
+    assert intervals["mark"] == pytest.approx((0.755, 0.755), abs=0.02)
+    assert intervals["push_n"] == pytest.approx((0.2, 0.2), rel=0.1)
+
+
+def test_a_drag_that_a_switch_changes_is_not_taken_for_a_plain_one():
+    bench = Workbench(Session(planted.braked(), 1))
+    drive = [Set("motor", 1), Wait(20), Set("motor", 0), Wait(8)]
+    bench.execute([Wait(16), *drive, *planted.pulse(None, 30, 0), *drive])
+    with no_log_file():
+        Theorist(bench, fitting=True).revise()
+    assert "When the coil has live = 1, the cart's damping changes." in bench.model.text
+    assert bench.believed.values["cart_damping_coefficient"] == pytest.approx(0.8, rel=0.15)
+
+
 def test_noise_alone_gives_no_law():
     assert explained(Simulator, (40, 150), (200, 10))[1] == ""
 
@@ -77,7 +135,7 @@ def test_the_written_model_can_be_edited_loaded_and_fitted_from_scratch(tmp_path
     (file := tmp_path / "model.py").write_text(bench.model.text)
     again = Workbench(bench.recordings)
     again.load(file)
-    assert again.fit().values["charge_rise_per_step"] == pytest.approx(0.02, rel=0.05)
+    assert again.fit().values["lit_set_threshold"] == pytest.approx(0.7, rel=0.05)
     assert again.residuals() == []
     file.write_text(bench.model.text.replace('puck["lit"] = 1', "pass"))
     again.fit(quiet=True)
@@ -110,6 +168,28 @@ def test_the_fast_replay_of_a_feature_equals_the_written_model(timing):
     )
     assert charge.max() == 0.9 > charge[-1]
     assert np.abs(series.errors(theory, forgiving=False)).max() < 1e-12
+
+
+def test_a_hidden_latch_and_a_third_things_threshold_and_axis_are_written_as_planted():
+    (trace,) = recorded(Simulator, (12, 10)).recordings
+    live, counts = Flag("other", "live"), Above("subject", "count", name="coil")
+    theory = (
+        Law("puck", Setting("friction"), "coil", (live,), "once"),
+        Law("puck", Force("other", 1, 1, name="coil"), "mat", (counts, Near())),
+    )
+    theory = (
+        theory[0].having({"amount": 0.01, "usual": 0.05, "steps": 19.5}),
+        theory[1].having({"amount": 0.06, "threshold": -1, "reach": 0.7}),
+    )
+    source = Source(theory, vocabulary_of([trace]))
+    sims = source.model().physics(trace.scene, source.values()), planted.Waxed(trace.scene)
+    for sim in sims:
+        for skill in planted.pulse(None, 12, 10) * 2:
+            for action in skill.actions(sim):
+                sim.step(action)
+    assert sims[1]["puck"]["y"] > 0.1
+    assert np.array_equal(sims[0].state(), sims[1].state())
+    assert "along the coil's y axis" in source.sentences()[1]
 
 
 def test_names_from_a_scene_stay_names_in_the_written_model():

@@ -191,16 +191,18 @@ class _Problem:
 
         Otherwise one such recording would widen the belief for all. It needs a point that fits.
         """
-        points = [
-            point,
-            *(point + sign * _SLIGHT * own for own in np.eye(len(point)) for sign in (1, -1)),
-        ]
         for k, own in enumerate(self._comparisons):
-            runs = [
-                own.errors(self._predict(tuple(self.space.values(p).tolist()), k)) for p in points
-            ]
-            bends = np.abs((np.array(runs[1::2]) + runs[2::2]) / 2 - runs[0]).max(axis=0)
             moving = [column not in own.trace.scene.slots for column in own.trace.scene.columns]
+            here = self._table(point, k)
+            bends = np.zeros_like(here)
+            for axis in np.eye(len(point)):
+                # What moves nothing until it trips a threshold makes jumps too, but no chaos.
+                nudged = (self._table(point + sign * _NUDGE * axis, k) for sign in (1, -1))
+                if all((table != here)[:, moving].any() for table in nudged):
+                    above, below = (
+                        self._table(point + own * axis, k) for own in (_SLIGHT, -_SLIGHT)
+                    )
+                    bends = np.maximum(bends, np.abs((above + below) / 2 - here))
             own.noise = own.noise * np.hypot(
                 1, (_CHAOS * np.maximum.accumulate(bends) * moving) ** 2
             )
@@ -302,6 +304,10 @@ class _Problem:
             for own in nudges
         ]
         return np.asarray(np.array(changes) / _NUDGE * self.space.prior_sd > 1)
+
+    def _table(self, point: Floats, k: int) -> Floats:
+        values = tuple(self.space.values(point).tolist())
+        return self._comparisons[k].errors(self._predict(values, k))
 
     def _errors_at(self, point: Floats) -> Floats:
         values = tuple(self.space.values(point).tolist())

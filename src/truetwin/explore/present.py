@@ -37,6 +37,10 @@ class Present:
             self._draws[draw] = self._replayed(draw)
         return self._draws[draw].branch()
 
+    def values(self, draw: int) -> dict[str, float]:
+        """Return a draw's unknowns."""
+        return self._fit.draw(np.random.default_rng([self._replayer.seed, draw]))
+
     def _replayed(self, draw: int | None) -> Simulator:
         rng = None if draw is None else np.random.default_rng([self._replayer.seed, draw])
         values = self._fit.values if rng is None else self._fit.draw(rng)

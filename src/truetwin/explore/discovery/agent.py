@@ -1,5 +1,6 @@
 """The loop: experiment, explain, plan over the belief, watch, and revise."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -27,6 +28,7 @@ _WORTHWHILE = 0.05  # nats a step, for an experiment that the task at hand does 
 _LITTLE = 1.5  # nats, from an experiment that has nothing new in it
 # Draws and rollouts for each search, until one finds a plan that is sure.
 _HASTY, _USUAL, _FINAL = [(12, 64)], [(12, 300)], [(24, 300), (32, 1200)]
+_HOPEFUL, _MOST_STEPS = (32, 100), 400_000  # The last is what a second search may simulate.
 
 
 @dataclass(frozen=True)
@@ -110,13 +112,20 @@ class _Agent:
         found: list[Choice] = []
         efforts = _FINAL if final else _USUAL if self._bench.believed.names else _HASTY
         for draws, budget in efforts:
+            if found and budget * min(own.rehearsal.steps for own in found) > _MOST_STEPS:
+                break
             for sketch, hints in options:
                 earlier = [own.shares for own in found if own.sketch is sketch]
+                if earlier and not any(own.rehearsal.success for own in found):
+                    earlier += planner.leads(sketch, [*earlier, *hints])
                 found.append(planner.best(sketch, draws, budget, [*earlier, *hints], final, hints))
                 if found[-1].rehearsal.success > _SURE:
                     return found[-1]
+        if final and not any(own.rehearsal.success for own in found):
+            hopes = (planner.hopeful(own, *_HOPEFUL, self._hints(own)) for own in sketches)
+            found += itertools.islice(itertools.chain.from_iterable(hopes), 1)
         return max(
-            found,
+            [own for own in found if own.rehearsal.steps] or found,
             key=lambda own: (own.rehearsal.success - own.rehearsal.risk / 2, -own.rehearsal.cost),
         )
 
@@ -144,7 +153,7 @@ class _Agent:
         if planner.play(best.rehearsal.plan, None).status != "won":
             options = filter(None, (found, experiments.for_new_laws(planner, sketches)))
             chosen = max(options, key=lambda own: own.rate)
-            idle = chosen.nats + chosen.bonus < _LITTLE
+            idle = chosen.nats + chosen.bonus < _LITTLE or self._has_run(chosen.plan)
             return experiments.unlike_before(planner, sketches, self._tried) if idle else chosen
         # An attempt teaches too, and it is watched and mended as it goes.
         better = found and found.rate > _WORTHWHILE and found.plan != merged(best.rehearsal.plan)
@@ -157,6 +166,11 @@ class _Agent:
         found = experiments.for_unknowns(planner, [], best, then_best=False, safe=True)
         whole = found and found.plan == merged(best.rehearsal.plan)  # Then it is better watched.
         return found if found and found.rate > _WORTHWHILE and not whole else None
+
+    def _has_run(self, plan: Sequence[Skill]) -> bool:
+        calls = [own.to_dict() | {"expect": None} for own in plan]
+        plans = (own["calls"] for own in self._events() if own["event"] == "plan")
+        return any([call | {"expect": None} for call in own] == calls for own in plans)
 
     def _has_news(self) -> bool:
         """Tell whether anything but a look at a known task has happened since the last revision."""

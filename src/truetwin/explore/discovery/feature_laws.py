@@ -9,7 +9,7 @@ from truetwin.arrays import Floats
 from truetwin.explore.discovery.evidence import window_means
 from truetwin.explore.discovery.feature_search import UNEXPLAINED, FeatureLaws
 from truetwin.explore.discovery.footage import Footage
-from truetwin.explore.discovery.laws import Latch, Law, Theory, moves_things
+from truetwin.explore.discovery.laws import Latch, Law, Rate, Theory, moves_things
 from truetwin.explore.discovery.series import Feature, Series
 from truetwin.explore.discovery.verdicts import hidden_change
 from truetwin.explore.discovery.vocabulary import Vocabulary
@@ -76,7 +76,11 @@ def _searched(structures: FeatureLaws, old: Theory) -> Theory:
     old = structures.settle(old)
     if structures.misfit(old) < UNEXPLAINED:
         return old
-    new: Theory = search(structures, ()).model
+    new: Theory = structures.reconsidered(search(structures, ()).model)
+    if sum(isinstance(own.effect, Rate) for own in new) > 1:
+        # The first rate may have taken on a limit or a delay, to stand in for the second.
+        plainer = structures.plainer()
+        new = min(new, plainer.reconsidered(search(plainer, ()).model), key=structures.cost)
     options = [new, old]
     if structures.misfit(new) >= UNEXPLAINED and old:  # One law may show only beside another.
         options.append(search(structures, old).model)

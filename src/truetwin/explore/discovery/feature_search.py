@@ -1,14 +1,15 @@
 """Search for the laws that change one feature."""
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from truetwin.explore.discovery.changes import Change, changes, roundest
 from truetwin.explore.discovery.evidence import as_blocks, excess, loss_of, window_means
-from truetwin.explore.discovery.laws import Flag, Law, Near, Rate, Theory
+from truetwin.explore.discovery.laws import Above, Flag, Law, Near, Rate, Theory
 from truetwin.explore.discovery.series import Series
 from truetwin.explore.discovery.suspects import Incident, Suspect
 from truetwin.explore.discovery.vocabulary import Vocabulary, split, traits_of
@@ -18,11 +19,14 @@ UNEXPLAINED = 12.0  # nats, which is also the price of a law
 
 _WINDOW, _LAST_FRAME = 3, 4  # A change that ends an episode is seen once, and counts as often.
 _PRICES = {"": 0.0, "in a row": 4.0, "in all": 5.0}
-_OTHER_PRICE = 1.5
+_OTHER_PRICE, _NUMBER_PRICE = 1.5, 4.0
 _BEAM, _DEPTH, _POLISHED, _SEEDS = 10, 4, 8, 2
 _SCALES = (0.5, 0.7, 0.85, 0.94, 0.98, 1.02, 1.06, 1.18, 1.4, 2.0)
+_SHIFTS = (-0.1, -0.03, -0.01, 0.01, 0.03, 0.1)
 _LEAST_REACH_M = 0.008  # Less would turn on the errors of the footage.
 _REACH_NATS = 3.0  # A reach that gains less has only found a gap in the noise.
+_HOLDS_BACK = 2.5  # times the noise. A limit that does less only mends a slightly wrong rate.
+_THROUGHOUT = 0.9
 _REACHES = (1.0, 1.5, 2.5, 5.0)
 
 
@@ -41,11 +45,27 @@ class _Guess:
         return self.loss + self.price + _PRICES[self.law.timing] * (1 + 1.5 * idle)
 
 
-class FeatureLaws:
-    """The `Structures` of `inference.search`, with a law as a part."""
+def _among(before: Theory, after: Theory, law: Law) -> Theory:
+    return (*before, law, *after)
 
-    def __init__(self, series: Series, kinds: Vocabulary, exact: bool) -> None:
-        self._series, self._kinds, self._exact = series, kinds, exact
+
+class FeatureLaws:
+    """The `Structures` of `inference.search`, with a law as a part.
+
+    If `plain`, a rate has no delay, no threshold, and no limit but zero.
+    """
+
+    def __init__(self, series: Series, kinds: Vocabulary, exact: bool, plain: bool = False) -> None:
+        self._series, self._kinds, self._exact, self._plain = series, kinds, exact, plain
+
+    def plainer(self) -> "FeatureLaws":
+        """Return the same search among plain laws."""
+        return FeatureLaws(self._series, self._kinds, self._exact, plain=True)
+
+    def cost(self, theory: Theory) -> float:
+        """Return a theory's loss, and the price of its numbers."""
+        numbers = (slot for law in theory for slot, value in law.numbers.items() if value)
+        return self._loss(theory) + _NUMBER_PRICE * sum(slot != "reach" for slot in numbers)
 
     def misfit(self, theory: Theory) -> float:
         """Return the nats that a theory leaves unexplained, in its worst episode."""
@@ -71,7 +91,26 @@ class FeatureLaws:
         return [guess.law for guess in sorted(found, key=lambda guess: guess.cost)]
 
     def add(self, model: Theory, part: Law) -> Theory:
-        return (*model, part)
+        """A rate that goes on throughout another was part of what that one seemed to be."""
+        laws, new = list(model), part.effect
+        for k, law in enumerate(model):
+            if isinstance(old := law.effect, Rate) and isinstance(new, Rate) and not part.per:
+                shift = -old.sign * new.sign * part.values["amount"]
+                rest = {slot: law.values[slot] + shift for slot in law.amounts}
+                if min(rest.values()) > 0 and self._series.share_within(law, part) > _THROUGHOUT:
+                    laws[k] = law.having(rest)
+        return (*laws, part)
+
+    def reconsidered(self, model: Theory) -> Theory:
+        """Seek each law again beside the others, whose absence may have bent it."""
+        for law in model if len(model) > 1 else ():
+            k, rest = model.index(law), tuple(own for own in model if own != law)
+            leads = (own for own in self.leads(rest, ()) if own.effect == law.effect)
+            if (lead := next(leads, law)) != law or lead.known != law.known:
+                other = self.settle((*rest[:k], lead, *rest[k:]))
+                if self._loss(other) < self._loss(model) + UNEXPLAINED / 4:
+                    model = other
+        return model
 
     def drop(self, model: Theory, part: Law) -> Theory:
         return self.settle(tuple(law for law in model if law != part))
@@ -79,7 +118,7 @@ class FeatureLaws:
     def settle(self, model: Theory) -> Theory:
         for k, law in enumerate(model):
             before, after = model[:k], model[k + 1 :]
-            model = (*before, self._polished((*before, *after), law), *after)
+            model = (*before, self._polished(partial(_among, before, after), law), *after)
         return model
 
     def held_out(self, model: Theory) -> HeldOut:
@@ -132,8 +171,10 @@ class FeatureLaws:
     def _is_admissible(self, suspect: Suspect) -> bool:
         """A feature's own value is no cause of its change."""
         own = suspect.condition
+        if self._plain and isinstance(own, Above):
+            return False
         word = own.feature if isinstance(own, Flag) else getattr(own, "reading", "")
-        return word != self._series.feature[1] or getattr(own, "who", "") == "other"
+        return word != self._series.feature[1] or bool(own.name) or suspect.is_about_other
 
     def _timed(
         self, model: Theory, guess: _Guess, timings: Sequence[str] = ("", "in a row")
@@ -144,12 +185,12 @@ class FeatureLaws:
         for reach_m, timing in itertools.product(self._reaches(guess), timings):
             own = replace(law.having({"reach": reach_m} if reach_m else {}), timing=timing)  # type: ignore[arg-type]
             if timing:
-                if (steps := self._series.lasted(own, *where, change.first)) < 2:
+                if self._plain or (steps := self._series.lasted(own, *where, change.first)) < 2:
                     continue
                 own = own.having({"steps": steps - 0.5})
             for known, price in self._limits(own, guess):
                 sized = self._resized(model, replace(own, known=known))
-                loss = self._loss(model, sized) + price
+                loss = self._loss(self.add(model, sized)) + price
                 options.append(replace(guess, law=sized, loss=loss))
         return min(options, key=lambda own: own.cost, default=replace(guess, loss=np.inf))
 
@@ -158,12 +199,14 @@ class FeatureLaws:
         if not isinstance(law.effect, Rate):
             return [({}, 0.0)]
         series, change = self._series, guess.change
+        floor = {"limit": 0.0} if series.smooth.min() > -3 * series.noise else {}
+        if self._plain:
+            return [(floor if law.effect.sign < 0 else {}, 0.0)]
         acts = series.acts(law)[series.part(law.other, change.episode, change.name, guess.other)]
         if acts[change.last : change.last + _LAST_FRAME].sum() == _LAST_FRAME:
             return [({"limit": change.level}, 0.0)]
         if law.effect.sign > 0:
             return [({}, 0.0)]
-        floor = {"limit": 0.0} if series.smooth.min() > -3 * series.noise else {}
         return [(floor, 0.0), ({"limit": change.level}, UNEXPLAINED / 4)]
 
     def _resized(self, model: Theory, law: Law) -> Law:
@@ -172,7 +215,8 @@ class FeatureLaws:
             return law
         amount = law.values["amount"]
         here, there = (
-            self._series.errors((*model, law.having({"amount": amount * own}))) for own in (1, 1.02)
+            self._series.errors(self.add(model, law.having({"amount": amount * own})))
+            for own in (1, 1.02)
         )
         slope = (here - there) / 0.02
         step = slope @ here.clip(-5, 5) / (slope @ slope + 1)
@@ -199,32 +243,35 @@ class FeatureLaws:
                 yield own
 
     def _finished(self, model: Theory, guess: _Guess) -> _Guess:
-        law, price = self._polished(model, guess.law), guess.price
+        joined = partial(self.add, model)
+        law, price = self._polished(joined, guess.law), guess.price
         if isinstance(law.effect, Rate):
             for per in traits_of(law, self._kinds):
-                richer = self._polished(model, split(law, per, self._kinds))
-                if self._loss(model, richer) < self._loss(model, law) - UNEXPLAINED:
+                richer = self._polished(joined, split(law, per, self._kinds))
+                if self._loss(joined(richer)) < self._loss(joined(law)) - UNEXPLAINED:
                     law, price = richer, guess.price + UNEXPLAINED / 2
-        return replace(guess, law=law, price=price, loss=self._loss(model, law))
+        return replace(guess, law=law, price=price, loss=self._loss(joined(law)))
 
-    def _polished(self, model: Theory, law: Law) -> Law:
-        loss = self._loss(model, law)
+    def _polished(self, joined: Callable[[Law], Theory], law: Law) -> Law:
+        loss = self._loss(joined(law))
         for _ in range(12):
             before = loss
             for own in self._neighbours(law):
                 sound = own.values.get("reach", 1) >= _LEAST_REACH_M
                 least = 1e-3 if own.values.get("reach") == law.values.get("reach") else _REACH_NATS
-                if sound and (new := self._loss(model, own)) < loss - least:
+                if sound and (new := self._loss(joined(own))) < loss - least:
                     law, loss = own, new
             if loss > before - 0.05:
                 break
-        return self._rounded(model, law, loss)
+        return self._rounded(joined, law, loss)
 
     def _neighbours(self, law: Law) -> Iterator[Law]:
         values = law.values
         for slot in (own for own in values if own != "steps"):
             yield from (law.having({slot: values[slot] * own}) for own in _SCALES)
-        if "limit" in law.known:
+        if "threshold" in values:  # It may lie near zero, or on its other side.
+            yield from (law.having({"threshold": values["threshold"] + own}) for own in _SHIFTS)
+        if "limit" in law.known and not self._plain:
             shifts = self._series.noise * np.array([-1, -0.3, -0.1, 0.1, 0.3, 1])
             yield from (replace(law, known={"limit": law.known["limit"] + own}) for own in shifts)
         # A later start trades off with a faster rate, and a longer wait with a longer reach.
@@ -235,15 +282,19 @@ class FeatureLaws:
                 for slot, scale in itertools.product(partners, (1.05, 1.15, 1.4)):
                     yield later.having({slot: values[slot] * scale ** np.sign(shift)})
 
-    def _rounded(self, model: Theory, law: Law, loss: float) -> Law:
+    def _rounded(self, joined: Callable[[Law], Theory], law: Law, loss: float) -> Law:
         """Prefer no limit, or a round one. A goal may lie just under one, hidden by noise."""
-        if law.known.get("limit") and self._loss(model, free := replace(law, known={})) < loss + 4:
-            return free
+        if law.known.get("limit"):
+            theories = joined(law), joined(free := replace(law, known={}))
+            with_it, without = (self._series.errors(own, forgiving=False) for own in theories)
+            slight = not self._exact and np.abs(with_it - without).max() < _HOLDS_BACK
+            if slight or self._loss(theories[1]) < loss + 4:
+                return free
         for doubt in self._series.noise * np.array([1, 0.3, 0.1, 0.03]) if law.known else ():
             own = replace(law, known={"limit": roundest(float(law.known["limit"]), doubt)})
-            if self._loss(model, own) < loss + 4:
+            if self._loss(joined(own)) < loss + 4:
                 return own
         return law
 
-    def _loss(self, model: Theory, law: Law) -> float:
-        return float(loss_of(self._series.errors((*model, law))).sum())
+    def _loss(self, model: Theory) -> float:
+        return float(loss_of(self._series.errors(model)).sum())

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -85,9 +86,7 @@ class Footage:
     def measure(self, condition: Condition, name: str, other: str) -> Floats:
         """Return what a condition looks at: a flag, a reading, a distance or a contact."""
         if isinstance(condition, Flag | Above):
-            thing = (
-                getattr(condition, "name", "") or {"subject": name, "other": other}[condition.who]
-            )
+            thing = condition.name or {"subject": name, "other": other}[condition.who]
             if thing not in self.scene.things:
                 return np.full(len(self), np.nan)
             return self.reading(
@@ -110,6 +109,8 @@ class Footage:
         gate, numbers = np.ones(len(self), bool), law.numbers
         for own in law.when:
             gate &= holds(own, self.measure(own, name, other), numbers)
+        if law.timing in ("in all", "once"):
+            return np.asarray((gate | (law.timing == "once")) & (gate.cumsum() >= numbers["steps"]))
         return run_lengths(gate) >= numbers.get("steps", 1)
 
     @cached_property
@@ -122,6 +123,26 @@ class Footage:
             roots = model.body_rootid[model.geom_bodyid[data.contact.geom]].tolist()
             found.append(set(map(frozenset, roots)))
         return found
+
+
+class Moment(NamedTuple):
+    """One frame of an episode, and the things that a law is about there. `other` may be ""."""
+
+    footage: Footage
+    name: str
+    other: str
+    frame: int
+
+
+def first_act(law: Law, footage: Footage) -> Moment | None:
+    """Return where a law first acts; if on several pairs at once, then on the closest."""
+    acts = [
+        (int(frames[0]), float(footage.measure(Near(), *pair)[frames[0]]) if pair[1] else 0, pair)
+        for pair in footage.pairs(law.subject, law.other)
+        if len(frames := np.flatnonzero(footage.acts(law, *pair)))
+    ]
+    frame, _, pair = min(acts, key=lambda own: own[:2], default=(0, 0, None))
+    return pair and Moment(footage, *pair, frame)
 
 
 def holds(condition: Condition, measured: Floats, numbers: Mapping[str, float]) -> Bools:

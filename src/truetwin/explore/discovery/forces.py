@@ -2,13 +2,13 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from truetwin.arrays import Floats
-from truetwin.explore.discovery.footage import Footage
+from truetwin.explore.discovery.footage import Footage, Moment, first_act
 from truetwin.explore.discovery.laws import (
     SLOT_OF,
     Flag,
@@ -20,7 +20,7 @@ from truetwin.explore.discovery.laws import (
     with_law,
 )
 from truetwin.explore.discovery.onsets import Onset
-from truetwin.explore.discovery.suspects import Incident
+from truetwin.explore.discovery.suspects import Incident, lone_things
 from truetwin.explore.discovery.trial import WINDOW, Trial
 from truetwin.explore.discovery.vocabulary import Vocabulary, split, traits_of
 
@@ -30,7 +30,7 @@ _ALIGNED, _ALIKE = 0.55, 0.85  # cosines
 _PROMPT, _DELAY_PRICE, _UNGATED_PRICE = 8, 4.0, 4.0  # frames; nats, twice
 _FLIPS, _SIZED, _WEAKER = 5, 20, 0.35
 _WEIGHTS, _HALVINGS = (3e-4, 30.0), 9
-_REACHES_M = (0.03, 0.06, 0.12, 0.25)
+_BESIDE_M, _SPREAD = 0.1, 0.3  # of a cone: its radius at the tip, and its slope
 
 
 @dataclass(frozen=True)
@@ -44,24 +44,39 @@ class Gate:
 
 
 def new_forces(trial: Trial, theory: Theory, onset: Onset) -> list[tuple[float, Law]]:
-    """Return forces that are sized to match an onset, with their prices, the likeliest first."""
-    frames, footage = onset.plain + WINDOW // 2, onset.footage
-    found: dict[float, tuple[float, Law]] = {}
+    """Return forces that are sized to match an onset, with their prices, the cheapest first."""
+    footage, found = onset.footage, []
     weight_n = GRAVITY * trial.kinds[onset.kind].mass_kg
-    early, alone = (trial.until(onset.episode, frames, own) for own in (False, True))
+    alone = around(trial, onset, alone=True)
     options = [
         (gate.price + cost + 6 * (1 - cosine), gate, force)
         for gate in gates(trial.kinds, onset)
-        for cost, force in _directions(gate.law, footage)
+        for cost, force in _directions(
+            gate.law, trial.kinds, Moment(footage, onset.name, gate.other, gate.frame)
+        )
         if (cosine := _along(force, footage, onset.name, gate.other, gate.frame) @ onset.direction)
         > _ALIGNED
     ]
     for price, gate, force in sorted(options, key=lambda own: own[0])[:_SIZED]:
         law = _sized(alone, theory, replace(gate.law, effect=force), gate, onset)
-        if max(law.values[own] for own in law.amounts) < 1.1 * _WEIGHTS[0] * weight_n:
-            continue  # It would do best to be absent.
-        # Of those that do just the same, the cheapest speaks for all.
-        found.setdefault(round(early.loss(with_law(theory, law)), 1), (float(price), law))
+        # Else it would do best to be absent.
+        if max(law.values[own] for own in law.amounts) > 1.1 * _WEIGHTS[0] * weight_n:
+            found.append((float(price), law))
+    return found
+
+
+def around(trial: Trial, onset: Onset, alone: bool) -> Trial:
+    """Return the trial up to just after an onset, with or without the earlier episodes."""
+    return trial.until(onset.episode, onset.plain + WINDOW // 2, alone)
+
+
+def likeliest(
+    trial: Trial, theory: Theory, sized: Sequence[tuple[float, Law]]
+) -> list[tuple[float, Law]]:
+    """Rank priced forces. Of those that do just the same, the cheapest speaks for all."""
+    found: dict[float, tuple[float, Law]] = {}
+    for price, law in sized:
+        found.setdefault(round(trial.loss(with_law(theory, law)), 1), (price, law))
     ranked = [found[loss] for loss in sorted(found, key=lambda loss: loss + 5 * found[loss][0])]
     return [own for k, own in enumerate(ranked) if own[1] not in (law for _, law in ranked[:k])]
 
@@ -73,6 +88,12 @@ def gates(kinds: Vocabulary, onset: Onset) -> list[Gate]:
     # The first frame is only roughly known, and a brief cause may be over by then.
     flipped = np.abs(np.diff(footage.values[: onset.plain, footage.scene.noise == 0], axis=0)) == 1
     moments = [int(own) + 1 for own in np.flatnonzero(flipped.any(axis=1))][-_FLIPS:]
+    # A flag that the world set just then is a likelier cause than a delay that ended just then.
+    latched = any(
+        np.ptp(footage.reading(name, flag)[max(first - _PROMPT, 0) : first + 2])
+        for name, thing in footage.scene.things.items()
+        for flag in {*kinds[thing.kind].flags} - {*kinds[thing.kind].driven}
+    )
     found = []
     for other in ("", *Incident(footage, kinds, onset.name, onset.plain, onset.plain).partners()):
         bare = Law(onset.kind, Force("world", 2, 1), other and footage.scene.things[other].kind)
@@ -100,7 +121,7 @@ def gates(kinds: Vocabulary, onset: Onset) -> list[Gate]:
             price += 2 * (bool(other) and not any(own.is_about_other for own in chosen))
             frame = min(max(first - age + 1, 1), len(footage) - 1)
             found.append(Gate(law, other, frame, price + min(max(age - _PROMPT, 0) / 5, 3)))
-            if age > _PROMPT:
+            if age > _PROMPT and not latched:
                 timed = replace(law.having({"steps": age - 0.5}), timing="in a row")
                 found.append(Gate(timed, other, first, price + _DELAY_PRICE))
     return sorted(found, key=lambda own: own.price)
@@ -115,18 +136,19 @@ def faded(law: Law, fade: str, footage: Footage, name: str, other: str, frame: i
     now_m = float(lengths_m[frame])
     if fade in ("exponential", "square"):
         fade_m = max(now_m, 0.02)
-        share = (
-            math.exp(-now_m / fade_m) if fade == "exponential" else 1 / (1 + (now_m / fade_m) ** 2)
-        )
     else:
         fade_m = max(2 * float(lengths_m[frame:].max()), 0.05)
-        share = 1 - now_m / fade_m
-    amounts = (
-        {}
-        if getattr(law.effect, "fade", "")
-        else {own: law.values[own] / share for own in law.amounts}
-    )
+    ratio = 1 / _share(fade, now_m / fade_m)
+    if old := getattr(law.effect, "fade", ""):
+        alike = "height" not in old + fade  # They fade over the same length.
+        ratio = ratio * _share(old, now_m / law.values["fade"]) if alike else 1.0
+    amounts = {own: law.values[own] * ratio for own in law.amounts}
     return replace(law.having({"fade": fade_m, **amounts}), effect=replace(law.effect, fade=fade))  # type: ignore[arg-type]
+
+
+def _share(fade: str, lengths: float) -> float:
+    shares = {"exponential": math.exp(-lengths), "square": 1 / (1 + lengths**2)}
+    return max(shares.get(fade, 1 - lengths), 1e-3)
 
 
 def decaying(law: Law, decay: str, seconds: float) -> Law:
@@ -142,29 +164,14 @@ def fades(law: Law) -> list[str]:
     return heights + distances if upright else distances + heights[:1]
 
 
-def first_act(law: Law, footage: Footage) -> tuple[str, str, int] | None:
-    """Return the two things between which a law first acts, and the frame."""
-    acts = [
-        (int(frames[0]), float(footage.measure(Near(), *pair)[frames[0]]) if pair[1] else 0, pair)
-        for pair in footage.pairs(law.subject, law.other)
-        if len(frames := np.flatnonzero(footage.acts(law, *pair)))
-    ]
-    frame, _, pair = min(acts, key=lambda own: own[:2], default=(0, 0, None))
-    return pair and (*pair, frame)
-
-
 def detailed(law: Law, kinds: Vocabulary, onset: Onset) -> Iterator[Law]:
     """Yield a force with one detail added or changed."""
-    force, footage = law.effect, onset.footage
-    if not isinstance(force, Force) or not (act := first_act(law, footage)):
+    force = law.effect
+    if not isinstance(force, Force) or not (act := first_act(law, onset.footage)):
         return
-    yield from (faded(law, own, footage, *act) for own in fades(law) if own != force.fade)
+    yield from (faded(law, own, *act) for own in fades(law) if own != force.fade)
     for decay, seconds in (("after", 0.4), ("after", 2.0), ("while", 1.0), ("while", 5.0)):
         yield decaying(law, decay, seconds)
-    present = _along(force, footage, *act)
-    for _, own in _directions(law, footage):
-        if _along(own, footage, *act) @ present > _ALIKE:
-            yield replace(law, effect=replace(own, fade=force.fade, decay=force.decay))
     yield from (split(law, per, kinds) for per in traits_of(law, kinds))
     yield replace(law.lacking("steps"), timing="")
     for condition in law.when:
@@ -172,61 +179,64 @@ def detailed(law: Law, kinds: Vocabulary, onset: Onset) -> Iterator[Law]:
             law.lacking(SLOT_OF.get(type(condition), "")),
             when=tuple(c for c in law.when if c != condition),
         )
+    for near in (own for own in law.when if isinstance(own, Near)):
+        when = tuple(Touching(own.name) if own == near else own for own in law.when)
+        yield replace(law.lacking("reach"), when=tuple(dict.fromkeys(when)))
     for steps in (3, 8) * (not law.timing):
         yield replace(law.having({"steps": steps - 0.5}), timing="in a row")
+    for timing in ("in all", "once") if law.when else ():
+        if timing != law.timing and (law.timing or timing == "once"):
+            yield replace(law.having({"steps": law.values.get("steps", 0.9)}), timing=timing)
 
 
-def narrower(law: Law, kinds: Vocabulary, footage: Footage) -> Iterator[Law]:
-    """Yield a law with one more condition that held when it first acted, at each likely reach."""
-    if not (act := first_act(law, footage)):
+def redirected(law: Law, kinds: Vocabulary, act: Moment) -> Iterator[Law]:
+    """Yield a force along each of the other lines that lay alike at a moment."""
+    force = law.effect
+    assert isinstance(force, Force)
+    if force.name and force.name not in act.footage.scene.things:
         return
-    name, other, frame = act
-    incident = Incident(footage, kinds, name, frame, frame)
-    for partner in [other] if other else ("", *incident.partners()):
-        paired = replace(law, other=partner and footage.scene.things[partner].kind)
-        for suspect in incident.suspects(partner):
-            if suspect.fits(law) and (partner == other or suspect.is_about_other):
-                yield (richer := suspect.added_to(paired))
-                least_m = suspect.values.get("reach", math.inf)
-                yield from (richer.having({"reach": own}) for own in _REACHES_M if own > least_m)
+    for _, own in sorted(_directions(law, kinds, act), key=lambda own: own[0]):
+        if _along(own, *act) @ _along(force, *act) > _ALIKE:
+            yield replace(law, effect=replace(own, fade=force.fade, decay=force.decay))
 
 
-def latched(law: Law, kinds: Vocabulary, footage: Footage) -> Iterator[Flag]:
-    """Yield the flags that the world itself had changed by the time that a law first acted."""
-    if not (act := first_act(law, footage)):
-        return
-    name, other, frame = act
-    for own in Incident(footage, kinds, name, frame, frame).flags(other):
-        flag = own.condition
-        assert isinstance(flag, Flag)
-        thing = flag.name or {"subject": name, "other": other}[flag.who]
-        driven = flag.feature in kinds[footage.scene.things[thing].kind].driven
-        if 1 < own.age <= frame and not driven and flag not in law.when:
-            yield flag
-
-
-def _directions(law: Law, footage: Footage) -> Iterator[tuple[float, Force]]:
+def _directions(law: Law, kinds: Vocabulary, act: Moment) -> Iterator[tuple[float, Force]]:
     """Yield each with its price. Things face along y, and up and down are special."""
+    footage, name, other, frame = act
     things = footage.scene.things
     turned = [
         all(things[own].oriented for own in footage.names(k)) for k in (law.subject, law.other)
     ]
+
+    def points_at_it(source: str, axis: int) -> bool:
+        offset_m = footage.offset_m(name, source)[frame]
+        aside_m = np.linalg.norm(np.delete(offset_m, axis))
+        return bool(aside_m < _BESIDE_M + _SPREAD * abs(offset_m[axis]))
+
+    on_a_rail = kinds[law.subject].jointed
     for sign in (1, -1):
         yield from ((0.0 if k == 2 else 2.0, Force("world", k, sign)) for k in range(3))
         for k in range(3 * turned[0]):
-            yield 2.5 if k == 1 else 3.5, Force("subject", k, sign)
+            yield 1.5 if on_a_rail else 2.5 if k == 1 else 3.5, Force("subject", k, sign)
         if law.other:
             loose = any(own in footage.scene.free for own in footage.names(law.other))
             for k in range(3 * turned[1]):
-                yield (0.1 if k == 1 else 1.5) + 2.2 * loose, Force("other", k, sign)
+                price = (0.1 if k == 1 else 1.5) + 2.2 * loose + 1.5 * (not points_at_it(other, k))
+                yield price, Force("other", k, sign)
             yield from ((0.7, Force("line", 0, sign)), (1.2, Force("level line", 0, sign)))
+    # One thing may set off what another does, as a pedal does a blower.
+    for third in lone_things(footage, kinds, name, other) if law.other else ():
+        ahead = footage.offset_m(name, third)[frame, 1] > 0
+        if third not in footage.scene.free and ahead and points_at_it(third, 1):
+            yield 1.4, Force("other", 1, 1, name=third)
 
 
 def _along(force: Force, footage: Footage, name: str, other: str, frame: int) -> Floats:
     if force.frame == "world":
         line = np.eye(3)[force.axis]
     elif force.frame in ("subject", "other"):
-        line = footage.axes[name if force.frame == "subject" else other][frame, force.axis]
+        source = name if force.frame == "subject" else force.name or other
+        line = footage.axes[source][frame, force.axis]
     else:
         line = footage.point_m(name)[frame] - footage.point_m(other)[frame]
         line[2] *= force.frame == "line"

@@ -24,11 +24,15 @@ class Flag:
 
 @dataclass(frozen=True)
 class Above:
-    """A feature, a joint, the height or the tilt exceeds the law's `threshold`."""
+    """A feature, a joint, the height or the tilt exceeds the law's `threshold`.
+
+    With a `name`, it is that one thing's.
+    """
 
     who: Who
     reading: str
     wanted: bool = True
+    name: str = ""
     form: Literal["above"] = "above"
 
 
@@ -80,7 +84,8 @@ class Latch:
 class Force:
     """A push of `amount`: along an axis of a frame, or along the line from the other thing.
 
-    It may fade over a length `fade`, and `decay` while the conditions hold or after they end.
+    It may fade over a length `fade`, and `decay` while the conditions hold or after they end. With
+    a `name`, the frame "other" is that one thing's.
     """
 
     frame: Literal["world", "subject", "other", "line", "level line"]
@@ -88,6 +93,7 @@ class Force:
     sign: int
     fade: Literal["", "height", "other height", "exponential", "linear", "square"] = ""
     decay: Literal["", "while", "after"] = ""
+    name: str = ""
     form: Literal["force"] = "force"
 
 
@@ -120,14 +126,15 @@ class Law:
     """Laws are equal if their forms are, whatever their `values`.
 
     With `per`, there is one "amount:VALUE" for each value of a trait, such as a colour; the trait
-    "" is the thing's name. `known` values were measured, and no fit moves them.
+    "" is the thing's name. `known` values were measured, and no fit moves them. A law that is timed
+    "once" counts its steps in all, and then acts for good: that is a latch which nothing shows.
     """
 
     subject: str
     effect: Effect
     other: str = ""
     when: tuple[Condition, ...] = ()
-    timing: Literal["", "in a row", "in all"] = ""
+    timing: Literal["", "in a row", "in all", "once"] = ""
     per: tuple[Who, str] | None = None
     values: Mapping[str, float] = field(default_factory=dict, compare=False)
     known: Mapping[str, float] = field(default_factory=dict, compare=False)
@@ -176,6 +183,11 @@ _LEAST_REACH_M = 0.03
 def moves_things(law: Law) -> bool:
     """Tell whether a law acts on motion, and not on a feature."""
     return not isinstance(law.effect, Rate | Latch)
+
+
+def releases(law: Law) -> bool:
+    """Tell whether a law is a friction that depends on a condition."""
+    return bool(law.when) and law.effect in (Setting("friction"), Setting("joint_friction"))
 
 
 def with_law(theory: Theory, law: Law) -> Theory:

@@ -1,14 +1,15 @@
 """Propose and judge the laws that move things: welds, forces and the engine's parameters."""
 
-import itertools
 from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from truetwin.explore.discovery import forces, refits, settings, welds
+from truetwin.explore.discovery.amendments import amends
+from truetwin.explore.discovery.details import details, narrowed
 from truetwin.explore.discovery.evidence import as_blocks
-from truetwin.explore.discovery.footage import Footage
+from truetwin.explore.discovery.footage import Footage, first_act
 from truetwin.explore.discovery.laws import (
     Flag,
     Force,
@@ -31,6 +32,7 @@ MOST_STEPS = 400_000  # simulated in one revision, after which no new law is tri
 _PRICE_FACTOR, _SIZE_FACTOR = 1.12, 1.3  # on what a law leaves: for a nat of price, and a part
 _MOSTLY, _PLAINLY, _PARTLY = 0.75, 0.55, 0.15  # shares of what is unexplained
 _SURELY_NEEDED, _FITTED = 40, 3
+_NOTHING = 5.0  # nats, left unexplained
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class MotionLaws:
     """The `Structures` of `inference.search`. `surprised` is the theory as it met the surprise."""
 
     def __init__(self, trial: Trial, surprised: Theory) -> None:
-        self._surprised = surprised
+        self._surprised, self._last = surprised, list[Law]()
         self._trial, self._kinds, self._added = trial, trial.kinds, dict[Hashable, Theory]()
 
     def parts(self, model: Theory) -> Sequence[Part]:
@@ -114,21 +116,36 @@ class MotionLaws:
         small = [own for own in ranked(plain, True)[:2] if own[0] > _PARTLY]
         unforced = not any(isinstance(law.effect, Force) for law in model)
         if unforced and (helpful := [law for _, law in small if self._helps(model, law)]):
-            return helpful
-        details = (law for own in movers for law in self._details(base, own))
-        unlike = {_sort_of(own[1]): own for own in ranked(details, True)[::-1]}
-        small += [own for own in unlike.values() if own[0] > _PARTLY]
+            least = min(trial.left(self.add(model, own)) for own in helpful)
+            # What seems a plain parameter may be the mean of two, between which something switches.
+            uneven = (
+                settings.uneven_settings(model, self._kinds, movers[0]) if least > PRICE else ()
+            )
+            gated = [law for _, law in ranked(filter(_switched, uneven), True)[:2]]
+            enough = (1 - _MOSTLY) * least
+            return [law for law in gated if trial.left(self.add(model, law)) < enough] or helpful
+        screened = ranked((law for own in movers for law in details(trial, base, own)), True)
+        screened = [own for own in screened if own[0] > _PARTLY]
+        small += {_sort_of(own[1]): own for own in screened[::-1]}.values()
         likely = [law for _, law in sorted(small, key=lambda own: -own[0])][: _FITTED + 1]
-        pushes = [law for own in movers[:2] for law in self._forces(model, base, own, barred)]
-        # A screening cannot see what a friction is worth until the forces have changed with it.
-        frictions = [
-            law
-            for own in movers[:1]
-            for law in refits.resistances(trial, model, own.kind)
-            if law not in (*barred, *likely) and all(law.key != other.key for other in model)
-        ]
-        rivals = (*pushes, *likely, *frictions, *welded)
-        return self._best(model, [(_SIZE_FACTOR ** self._size(model, law), law) for law in rivals])
+        mends = [law for _, law in screened if amends(law, model)][:1]
+        # One more condition that explains it all is plainer than any new force, and found sooner.
+        if not mends or trial.left(self.add(model, mends[0])) >= _NOTHING:
+            rivals = [*self._rivals(model, base, movers, barred, [*likely, *mends]), *welded]
+            mends = self._best(
+                model, [(_SIZE_FACTOR ** self._size(model, own), own) for own in rivals]
+            )
+        self._last = mends
+        return mends
+
+    def with_amendment(self, model: Theory) -> Theory:
+        """The search wants a gain to repeat. A change to a known law need only suffice."""
+        for law in self._last:
+            if any(own.key == law.key and own != law for own in model):
+                richer, left = self.add(model, law), self._trial.left
+                if left(richer) < min(_NOTHING, left(model) - PRICE / 2):
+                    return refits.settled(self._trial, richer)
+        return model
 
     def add(self, model: Theory, part: Part) -> Theory:
         assert isinstance(part, Law)
@@ -157,7 +174,8 @@ class MotionLaws:
         trial = self._trial
         if any(map(_snaps, model)):
             shown = (own for own, frames in zip(trial.traces, trial.frames, strict=True) if frames)
-            raw, footage = [Footage(own.scene, own.observed) for own in shown], self._footage(model)
+            raw = [Footage(own.scene, own.observed) for own in shown]
+            footage = list(trial.footage(model).values())
             model = tuple(
                 welds.measured(law, raw, footage) if _snaps(law) else law for law in model
             )
@@ -166,17 +184,6 @@ class MotionLaws:
             self._surprised = tuple(replace(old, known=new.known) for old, new in pairs)
         model = refits.settled(trial, model)
         trial.doubt(model)
-        return model
-
-    def with_latches(self, model: Theory) -> Theory:
-        """Presume that a new force needs what had latched before it, unless the data disagree."""
-        for law in model:
-            if isinstance(law.effect, Force) and law not in self._surprised:
-                found = (forces.latched(law, self._kinds, own) for own in self._footage(model))
-                for flag in dict.fromkeys(itertools.chain(*found)):
-                    richer = replace(law, when=(flag, *law.when))
-                    if self._trial.loss(with_law(model, richer)) < self._trial.loss(model) + 1:
-                        model = with_law(model, law := richer)
         return model
 
     def held_out(self, model: Theory) -> HeldOut:
@@ -191,28 +198,38 @@ class MotionLaws:
             if isinstance(law.effect, Weld) and law.when:
                 yield replace(law, effect=replace(law.effect, lets_go=True))
 
-    def _details(self, model: Theory, onset: Onset) -> Iterable[Law]:
-        yield from settings.uneven_settings(model, self._kinds, onset)
-        for law in model:
-            if isinstance(law.effect, Force) and law.subject == onset.kind:
-                yield from forces.detailed(law, self._kinds, onset)
-                # What it lacks here may have held wherever it did act.
-                for footage in self._footage(model):
-                    yield from forces.narrower(law, self._kinds, footage)
-
-    def _footage(self, model: Theory) -> list[Footage]:
-        shown = [k for k, frames in enumerate(self._trial.frames) if frames]
-        return [Footage.of(self._trial.traces[k], self._trial.predicted(model, k)) for k in shown]
+    def _rivals(
+        self,
+        model: Theory,
+        base: Theory,
+        movers: Sequence[Onset],
+        barred: Collection[Part],
+        likely: Sequence[Law],
+    ) -> list[Law]:
+        """Return new forces and frictions, beside the `likely` details."""
+        pushes = [law for own in movers[:2] for law in self._forces(model, base, own, barred)]
+        # A screening cannot see what a friction is worth until the forces have changed with it.
+        frictions = [
+            law
+            for own in movers[:1]
+            for law in refits.resistances(self._trial, model, own.kind)
+            if law not in likely and all(law.key != other.key for other in model)
+        ]
+        for law in (own for own in pushes if own.when and own.subject == movers[0].kind):
+            frictions += settings.in_place_of(self._trial, model, law, movers[0])
+        return [*pushes, *likely, *(law for law in frictions if law not in barred)]
 
     def _forces(
         self, model: Theory, base: Theory, onset: Onset, barred: Collection[Part]
     ) -> list[Law]:
         """Many forces match the first frames. A few are fitted to what follows, with fades too."""
-        found = [
-            (price, law)
-            for price, law in forces.new_forces(self._trial, base, onset)
-            if law not in (*barred, *model)
-        ][:_FITTED]
+        sized = [own for own in forces.new_forces(self._trial, base, onset) if own[1] not in barred]
+        early, alone = (forces.around(self._trial, onset, own) for own in (False, True))
+        found = [own for own in forces.likeliest(early, base, sized) if own[1] not in model][
+            :_FITTED
+        ]
+        for price, law in forces.likeliest(alone, base, sized)[:2]:
+            found += [(price + 2, own) for own in narrowed(early, base, law, onset)]
         plainest = sorted(found, key=lambda own: len(own[1].when))[:1]
         known = [
             (0.0, own)
@@ -220,10 +237,8 @@ class MotionLaws:
             if isinstance(own.effect, Force) and own.subject == onset.kind
         ]
         for price, law in (*found, *known):
-            if "fade" not in law.values and (act := forces.first_act(law, onset.footage)):
-                found.append(
-                    (price + 3, forces.faded(law, forces.fades(law)[0], onset.footage, *act))
-                )
+            if "fade" not in law.values and (act := first_act(law, onset.footage)):
+                found.append((price + 3, forces.faded(law, forces.fades(law)[0], *act)))
         for price, law in (*plainest, *known):
             if "decay" not in law.values:
                 found.append((price + 3, forces.decaying(law, "while", 10.0)))
@@ -236,7 +251,10 @@ class MotionLaws:
         unswitched = (
             len(richer) > len(model) and isinstance(law.effect, Force) and not _switched(law)
         )
-        return size_of(richer) + unswitched + (law.effect == Setting("mass") and bool(law.when))
+        changes = isinstance(law.effect, Setting) and bool(law.when)
+        # One run fits a delay as well as a zone, but a delay can be made to fit any moment.
+        odd = changes * ((law.effect == Setting("mass")) + bool(law.timing))
+        return size_of(richer) + unswitched + odd
 
     def _best(self, model: Theory, options: Sequence[tuple[float, Law]]) -> list[Law]:
         """Return the law that leaves least, times its factor, if any helps.

@@ -1,14 +1,19 @@
 """Revise the laws of motion: in order of time, and one surprise at a time."""
 
 from truetwin.explore.discovery import settings
+from truetwin.explore.discovery.amendments import amends
+from truetwin.explore.discovery.details import with_presumed_flags
 from truetwin.explore.discovery.laws import (
     Force,
+    Law,
     Theory,
     moves_things,
 )
 from truetwin.explore.discovery.motion_laws import MOST_STEPS, PRICE, MotionLaws, size_of
 from truetwin.explore.discovery.onsets import first_surprise
+from truetwin.explore.discovery.overhauls import overhauled, refaded
 from truetwin.explore.discovery.trial import WINDOW, Trial
+from truetwin.explore.discovery.vocabulary import is_presumed
 from truetwin.inference.search import search
 
 _BADLY, _PART = 200.0, 3.0  # nats: left by a theory that is wrong; and for a value or a condition
@@ -21,8 +26,9 @@ def revised_motion(trial: Trial, theory: Theory, since: tuple[int, int]) -> Theo
     A short stretch is cheap to replay, and seldom holds two new things at once.
     """
     revised = _explained(trial, settings.with_presumptions(theory, trial.kinds), since)
+    revised = refaded(trial, revised)
     before, left = [own for own in theory if moves_things(own)], trial.left(revised)
-    if before and left > _BADLY and trial.effort.steps < MOST_STEPS:
+    if before and left > _BADLY:
         # Patches on a wrong first law seldom add up. The newest episodes may show a better one.
         backwards = Trial(trial.traces[::-1], trial.kinds, trial.replayer)
         fresh = _explained(backwards, tuple(own for own in theory if own not in before), (0, 0))
@@ -47,7 +53,8 @@ def _explained(trial: Trial, theory: Theory, since: tuple[int, int]) -> Theory:
 def _searched(trial: Trial, theory: Theory) -> Theory:
     structures = MotionLaws(trial, theory)
     # While a new law is missing, an old one that it overrides would seem to do harm.
-    return structures.with_latches(search(structures, theory, usual=theory).model)
+    found = search(structures, theory, usual=theory).model
+    return with_presumed_flags(trial, structures.with_amendment(found), theory)
 
 
 def _reconsidered(trial: Trial, before: Theory, patched: Theory) -> Theory:
@@ -56,12 +63,21 @@ def _reconsidered(trial: Trial, before: Theory, patched: Theory) -> Theory:
     def cost(theory: Theory) -> float:
         return trial.left(theory) + _PART * size_of(theory)
 
+    def patches(force: Law) -> set[Law]:
+        laws = (own for own in patched if own.subject == force.subject and moves_things(own))
+        return {own for own in laws if own != force and not is_presumed(own, patched, trial.kinds)}
+
+    for force in [law for law in patched if isinstance(law.effect, Force)][:1]:
+        doubtful = trial.left(patched) >= PRICE or patches(force) - set(before)
+        if doubtful and trial.effort.steps < MOST_STEPS:
+            anew = overhauled(trial, patched, force)
+            if anew and cost(anew) < cost(patched) + _PART:
+                patched = min(patched, _searched(trial, anew), key=cost)
     best = patched
     for force in (law for law in before if isinstance(law.effect, Force)):
         sound = trial.left(best) < PRICE
-        if trial.effort.steps > MOST_STEPS or (
-            sound and (best is not patched or set(patched) <= set(before))
-        ):
+        unpatched = all(law in before or amends(law, before) for law in patched)
+        if trial.effort.steps > MOST_STEPS or (sound and (best is not patched or unpatched)):
             break
         without = tuple(law for law in before if law != force)
         if sound and not _one_law_may_do(trial, without):

@@ -1,11 +1,14 @@
 """Find the plan that wins on most draws from the belief, with room to spare."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from truetwin.arrays import Floats
+from truetwin.explore.discovery.precedent import Precedent
 from truetwin.explore.present import Present
 from truetwin.explore.refine import Plan, Refiner
 from truetwin.explore.rehearsal import Outcome, Rehearsal, play
@@ -13,7 +16,9 @@ from truetwin.explore.workbench import Workbench
 from truetwin.lab.task import OneOf, Sketch
 
 _ROOM, _ROOM_DRAWS = (0.1, 0.03), 4  # shares of a choice's range; draws
-_LITTLE = 0.1  # of a rollout's cost, in which a failure counts 1
+_HOPES, _VAGUE = 2, 0.3  # unknowns; and a spread, in logarithms
+_WIDER, _LEAD_ROLLOUTS = (8, 4, 2), 80  # The first are factors on every reach.
+_LITTLE, _NOVEL = 0.1, 0.6  # of a rollout's cost, in which a failure counts 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,14 +72,40 @@ class Planner:
         known: Sequence[Floats],
     ) -> Choice:
         """Fill a sketch. If `roomy`, keep to `known` shares, and clear of where winning ends."""
-        shares = self.search(sketch, self.play, draws, budget, hints)
+        shares = self.search(sketch, self._judged if roomy else self.play, draws, budget, hints)
         if self.play(plan := self.plan(sketch, shares), None).status != "won":
             draws = min(draws, _ROOM_DRAWS)
         elif roomy and self.doubtful:
             shares = self._familiar(sketch, shares, known[-1], draws) if known else shares
             plan = self.plan(sketch, shares := self._with_room(sketch, shares, draws))
-        fresh = range(1000, 1000 + (draws if self.doubtful else 1))
-        return Choice(sketch, shares, Rehearsal(plan, tuple(self.play(plan, k) for k in fresh)))
+        return Choice(sketch, shares, self._rehearsal(plan, draws))
+
+    def hopeful(
+        self, sketch: Sketch, draws: int, budget: int, known: Sequence[Floats]
+    ) -> Iterator[Choice]:
+        """Nothing wins on the best estimate. So search where a vague unknown is at an extreme."""
+        believed = self.bench.believed
+        spreads = np.sqrt(np.diag(believed.belief.covariance))
+        vaguest = [k for k in np.argsort(-spreads)[:_HOPES] if spreads[k] > _VAGUE]
+        for k, extreme in itertools.product(vaguest if self.doubtful else (), (min, max)):
+            lucky = extreme(range(draws), key=lambda n: self._present.values(n)[believed.names[k]])
+            shares = self.search(sketch, partial(self._play_hoping, lucky), draws, budget, known)
+            if self.play(self.plan(sketch, shares), lucky).status == "won":
+                shares = self._familiar(sketch, shares, known[-1], draws) if known else shares
+                yield Choice(sketch, shares, self._rehearsal(self.plan(sketch, shares), draws))
+
+    def leads(self, sketch: Sketch, hints: Sequence[Floats]) -> list[Floats]:
+        """Return shares to search from. A short reach is easier to hit by way of longer ones."""
+        bench, believed, found = self.bench, self.bench.believed, list[Floats]()
+        assert bench.model
+        reaches = np.array(["_reach_m" in own for own in believed.names])
+        for factor in _WIDER if reaches.any() else ():
+            belief = replace(believed.belief, best=believed.belief.best * factor**reaches)
+            fit, trace = replace(believed, belief=belief), bench.recordings[-1]
+            wider = Present(bench.model.physics, fit, trace, bench.replayer, one_start=True)
+            attempt = partial(self._play_in, wider)
+            found.append(self.search(sketch, attempt, 1, _LEAD_ROLLOUTS, [*found, *hints]))
+        return found
 
     def plan(self, sketch: Sketch, shares: Floats) -> Plan:
         """Fill a sketch, for things as they are thought to stand."""
@@ -83,11 +114,34 @@ class Planner:
             skill.check(self.bench.task.scene)
         return plan
 
+    def _rehearsal(self, plan: Plan, draws: int) -> Rehearsal:
+        fresh = range(1000, 1000 + (draws if self.doubtful else 1))
+        return Rehearsal(plan, tuple(self.play(plan, k) for k in fresh))
+
+    @cached_property
+    def _precedent(self) -> Precedent:
+        return Precedent(self.bench)
+
+    def _judged(self, plan: Plan, draw: int | None) -> Outcome:
+        """Of plans that win, prefer one that keeps to what has been seen."""
+        outcome = self.play(plan, draw)
+        if outcome.status != "won":
+            return outcome
+        extra = self._precedent.cost(self.bench.task.scene, outcome.predicted)
+        return replace(outcome, cost=outcome.cost + min(extra, _NOVEL))
+
+    def _play_in(self, present: Present, plan: Plan, _: int | None) -> Outcome:
+        self.bench.replayer.rollouts += 1
+        return play(present.branch(None), plan, self.bench.task)
+
+    def _play_hoping(self, lucky: int, plan: Plan, draw: int | None) -> Outcome:
+        return self.play(plan, lucky if draw is None else draw)
+
     def _familiar(self, sketch: Sketch, shares: Floats, known: Floats, draws: int) -> Floats:
         """Undo each departure from known shares that gains little: unseen laws may lie there."""
 
         def costs(own: Floats, count: int) -> Iterator[float]:
-            return (self.play(self.plan(sketch, own), k).cost for k in range(count))
+            return (self._judged(self.plan(sketch, own), k).cost for k in range(count))
 
         usual, nearer = list(costs(shares, draws)), shares
         for axis in np.flatnonzero(shares != known):

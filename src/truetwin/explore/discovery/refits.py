@@ -13,6 +13,7 @@ from truetwin.explore.discovery.laws import (
     Setting,
     Theory,
     moves_things,
+    releases,
     with_law,
 )
 from truetwin.explore.discovery.trial import Trial, scaled
@@ -20,6 +21,7 @@ from truetwin.explore.discovery.trial import Trial, scaled
 _ITERATIONS, _GLANCE = 12, 3
 _DRAGS_PER_S, _BOOSTS, _SCALES = (0.1, 0.5, 2.0, 6.0), (1.0, 1.3, 1.8, 2.6), (0.1, 0.33, 3.0)
 _FRICTIONS, _JOINT_FRICTION_WEIGHTS = (0.02, 0.1, 0.35), (0.002, 0.01, 0.05, 0.25)
+_EASED, _THICK_DRAGS_PER_S = 0.02, (0.5, 2.0, 6.0, 15.0, 40.0)
 _FRICTION_PRICE = 15.0  # nats
 _LEAPS = (-1.2, -0.6, 0.6, 1.2)  # logarithms
 _SHIFTS = (-0.7, -0.3, -0.12, -0.04, 0.04, 0.12, 0.3, 0.7)
@@ -31,8 +33,10 @@ def joined(trial: Trial, bases: Sequence[Theory], law: Law) -> Theory:
     richer = min(starts, key=trial.loss)
     if isinstance(law.effect, Force):
         richer = min((richer, *_with_drags(trial, richer, law)), key=trial.loss)
+    if releases(law):
+        richer = _eased(trial, richer, law)
     if law in resistances(trial, bases[0], law.subject):
-        options = (trial.fitted(own, _GLANCE) for own in _resisted(trial, bases[0], law))
+        options = (trial.fitted(own, _GLANCE) for own in resisted(trial, bases[0], law))
         richer = min((richer, *options), key=trial.loss)
     if isinstance(law.effect, Force) and (friction := _overcome(trial, richer, law)):
         richer = trial.fitted(richer, _GLANCE)
@@ -50,6 +54,8 @@ def settled(trial: Trial, theory: Theory) -> Theory:
         rubs = law in resistances(trial, theory, law.subject) and law.effect != Setting("damping")
         if rubs and (best := _with_best_friction(trial, theory, law)) is not theory:
             theory = trial.fitted(best, _ITERATIONS)
+    for law in filter(releases, theory) if trial.left(theory) > _FRICTION_PRICE else ():
+        theory = min(theory, _eased(trial, theory, law), key=trial.loss)
     return _rescaled(trial, theory)
 
 
@@ -59,8 +65,8 @@ def resistances(trial: Trial, theory: Theory, subject: str) -> list[Law]:
     if not any(isinstance(own, Force) and (own.frame, own.axis) != ("world", 2) for own in effects):
         return []
     usuals = {
-        Setting("friction"): kind.friction * (not kind.joints),
-        Setting("joint_friction"): kind.mass_kg * 0.01 * bool(kind.joints),
+        Setting("friction"): kind.friction * (not kind.jointed),
+        Setting("joint_friction"): kind.mass_kg * 0.01 * kind.jointed,
         Setting("damping"): kind.damping,
     }
     return [Law(subject, own, values={"amount": value}) for own, value in usuals.items() if value]
@@ -84,15 +90,20 @@ def _with_best_friction(trial: Trial, theory: Theory, friction: Law) -> Theory:
     def cost(own: Theory) -> float:
         return trial.loss(own) + _FRICTION_PRICE * (friction in own)
 
-    options = list(_resisted(trial, theory, friction))
+    options = list(resisted(trial, theory, friction))
     if friction in theory and friction.effect == Setting("friction"):
-        (usual,) = _resisted(trial, theory, friction, [trial.kinds[friction.subject].friction])
-        options.append(tuple(own for own in usual if own != friction))
+        options.append(with_scenes_friction(trial, theory, friction))
     best = min((trial.fitted(own, _GLANCE) for own in options), key=cost)
     return best if cost(best) < cost(theory) - 3 else theory
 
 
-def _resisted(
+def with_scenes_friction(trial: Trial, theory: Theory, friction: Law) -> Theory:
+    """Drop a friction, and change the pushes to make up for it."""
+    (usual,) = resisted(trial, theory, friction, [trial.kinds[friction.subject].friction])
+    return tuple(own for own in usual if own != friction)
+
+
+def resisted(
     trial: Trial, theory: Theory, law: Law, frictions: Sequence[float] = _FRICTIONS
 ) -> Iterator[Theory]:
     """A strong push against much resistance begins like a weak one against little."""
@@ -107,7 +118,7 @@ def _resisted(
         now = known.get(law.key, kind.friction)
         changes = [(own, 1.0, (own - now) * weight_n) for own in frictions]
     else:
-        now = known.get(law.key, 0.0)
+        now = known.get(law.key, kind.joint_friction)
         changes = [(own * weight_n, 1.0, own * weight_n - now) for own in _JOINT_FRICTION_WEIGHTS]
     pushes = [own for own in theory if isinstance(own.effect, Force) and own.subject == law.subject]
     for value, factor, more_n in changes:
@@ -115,6 +126,9 @@ def _resisted(
         for push in pushes:
             sizes = {own: push.values[own] for own in push.amounts}
             sizes = {own: max(factor * size + more_n, size / 200) for own, size in sizes.items()}
+            if more_n and getattr(push.effect, "decay", "") == "while":  # It must fall as fast.
+                growth = max(sizes.values()) / max(push.values[own] for own in push.amounts)
+                sizes["decay"] = push.values["decay"] * growth
             changed = with_law(changed, push.having(sizes))
         yield changed
 
@@ -129,6 +143,24 @@ def _with_drags(trial: Trial, theory: Theory, force: Law) -> Iterator[Theory]:
         damping = dict.fromkeys(drag.amounts, rate * trial.kinds[force.subject].mass_kg)
         amounts = {slot: boost * force.values[slot] for slot in force.amounts}
         yield with_law(with_law(theory, drag.having(damping)), force.having(amounts))
+
+
+def _eased(trial: Trial, theory: Theory, friction: Law) -> Theory:
+    """Try a friction that gives way almost wholly, against each likely drag.
+
+    One that gives way just enough moves a thing alike, but that would be a coincidence.
+    """
+    kind, drag = trial.kinds[friction.subject], Law(friction.subject, Setting("damping"))
+    if friction.values["amount"] > friction.values["usual"]:
+        return theory
+    eased = with_law(theory, friction.having({"amount": _EASED * friction.values["usual"]}))
+    if drag in theory and not kind.damping:
+        drags = (drag.having({"amount": own * kind.mass_kg}) for own in _THICK_DRAGS_PER_S)
+        eased = min((with_law(eased, own) for own in drags), key=trial.loss)
+    for _ in range(2):
+        eased = _scanned(trial, trial.fitted(eased, _GLANCE), friction)
+    theory = trial.fitted(theory, _GLANCE)
+    return eased if trial.loss(eased) < trial.loss(theory) + _FRICTION_PRICE else theory
 
 
 def _rescaled(trial: Trial, theory: Theory) -> Theory:

@@ -77,6 +77,12 @@ class Series:
             return np.asarray(gate & (sums >= numbers["steps"]))
         return np.asarray(run_lengths(gate) >= numbers["steps"]) if law.timing else gate
 
+    def share_within(self, law: Law, wider: Law) -> float:
+        """Return the share of a law's acts that fall in frames in which another acts too."""
+        own, others = (self._layout(one.other)[1][self.acts(one)] for one in (law, wider))
+        covered = np.bincount(others, minlength=len(self.observed)) > 0
+        return float(covered[own].mean()) if len(own) else 0.0
+
     def lasted(self, law: Law, episode: int, name: str, other: str, frame: int) -> int:
         """Return the count that a law's timing has reached in a frame, for one pair."""
         gate = self._gate(law)[self.part(law.other, episode, name, other)][: frame + 1]
@@ -132,10 +138,9 @@ class Series:
         if not isinstance(condition, Flag | Above):
             return False
         kind = self.feature[0] if condition.who == "subject" else other
-        if isinstance(condition, Above):
-            return (kind, condition.reading) in self._late
+        word = condition.reading if isinstance(condition, Above) else condition.feature
         named = footage.scene.things.get(condition.name)
-        return (named.kind if named else kind, condition.feature) in self._late
+        return (named.kind if named else kind, word) in self._late
 
 
 @numba.njit(cache=True)  # type: ignore[untyped-decorator]

@@ -30,7 +30,9 @@ from truetwin.lab.scene import HELD
 from truetwin.lab.simulator import Simulator
 
 _WIDTH = 100
-_LOCALS = "self math np other own holds key amount level line earlier place value ahead pushed"
+_LOCALS = (
+    "self math np other own holds key amount level line earlier place value ahead pushed changed"
+)
 _RESERVED = {*_LOCALS.split(), *dir(builtins), *keyword.kwlist}
 _UNITS = {"mass": "kg", "friction": "", "damping": "N s/m", "joint_friction": "N"}
 _SLOT_UNITS = {"reach": "m", "fade": "m", "decay": "s", "steps": "steps"}
@@ -173,28 +175,28 @@ class _Writer:
         if law.timing or getattr(effect, "decay", ""):
             things = [f"{self._who[who]}.name" for who in self._who][: 1 + bool(law.other)]
             lines.append(f'key = "{self.stem}", {", ".join(things)}')
-        if law.timing == "in all":
+        if law.timing in ("in all", "once"):
             lines.append(f"self.memory[key] += bool({holds})")
-            return lines, f"{holds} and self.memory[key] >= {self._self['steps']}"
+            still = f"{holds} and " * (law.timing == "in all")
+            return lines, f"{still}self.memory[key] >= {self._self['steps']}"
         return lines, f"self.lasted(key, {holds}) >= {self._self['steps']}" if law.timing else holds
 
     def _test(self, condition: Condition) -> str:
-        subject, other = self._who.values()
+        name = _quoted(condition.name)
+        thing = (
+            f"self[{name}]" if condition.name else self._who[getattr(condition, "who", "subject")]
+        )
         if isinstance(condition, Flag):
-            name, feature = _quoted(condition.name), _quoted(condition.feature)
-            thing = f"self[{name}]" if condition.name else self._who[condition.who]
+            feature = _quoted(condition.feature)
             test = f"{thing}.held" if condition.feature == HELD else f"{thing}[{feature}]"
-            present = f"{name} in self.scene.things and " if condition.name else ""
-            return f"{present}{'not ' * (not condition.wanted)}{test}"
-        if isinstance(condition, Above):
-            thing, reading = self._who[condition.who], condition.reading
+            test = "not " * (not condition.wanted) + test
+        elif isinstance(condition, Above):
+            reading = condition.reading
             value = f"{thing}.tilt" if reading == TILT else f"{thing}[{_quoted(reading)}]"
-            return f"{value} {'>' if condition.wanted else '<='} {self._self['threshold']}"
-        if condition.name:
-            name = _quoted(condition.name)
-            test = self._closeness(condition, f"self[{name}]", other)
-            return f"{name} in self.scene.things and {test}"
-        return self._closeness(condition, subject, other)
+            test = f"{value} {'>' if condition.wanted else '<='} {self._self['threshold']}"
+        else:
+            test = self._closeness(condition, thing, self._who["other"])
+        return f"{name} in self.scene.things and {test}" if condition.name else test
 
     def _closeness(self, condition: Near | Touching, subject: str, other: str) -> str:
         if not isinstance(condition, Near):
@@ -241,6 +243,10 @@ class _Writer:
         amount = "-" * (force.sign < 0) + amount
         if force.frame == "world":
             push = f"({', '.join(amount if k == force.axis else '0' for k in range(3))})"
+        elif force.name:
+            push = f"{amount} * self[{_quoted(force.name)}].axes[{force.axis}]"
+            active += f" and {_quoted(force.name)} in self.scene.things"
+            active = active.removeprefix("True and ")
         elif force.frame in self._who:
             push = f"{amount} * {self._who[force.frame]}.axes[{force.axis}]"
         else:
@@ -276,17 +282,19 @@ class _Writer:
         (subject, other), (lines, amount) = self._who.values(), self._amount()
         if not self.law.when:
             return [*lines, f"{subject}.set_{setting.name}({amount})"]
-        holds = [" and ".join(map(self._test, self.law.when))]
-        holds += [f"for {other} in self.things({_quoted(self.law.other)})"] * bool(self.law.other)
-        key = f'"{self.stem}", {subject}.name'
+        gate, active = self._gate()
+        if self.law.other:
+            twins = [f"if other is {subject}:", "    continue"] * (
+                self.law.other == self.law.subject
+            )
+            loop = f"for {other} in self.things({_quoted(self.law.other)}):"
+            gate = [*twins, *gate, *_guarded(active, ["changed = True"])]
+            gate, active = ["changed = False", loop, *_indented(gate)], "changed"
+        key = f'"{self.stem}", {subject}.name, "value"'
         return [
             *lines,
-            *(
-                ["holds = any(", *_indented(holds), ")"]
-                if self.law.other
-                else [f"holds = {holds[0]}"]
-            ),
-            f"value = {amount} if holds else {self._self['usual']}",
+            *gate,
+            f"value = {amount} if {active} else {self._self['usual']}",
             f"if self.memory[{key}] != value:",
             f"    self.memory[{key}] = value",
             f"    {subject}.set_{setting.name}(value)",
@@ -319,7 +327,8 @@ def _stem(law: Law) -> str:
         return _identifier(f"{effect.feature}_{'rise' if effect.sign > 0 else 'fall'}")
     if isinstance(effect, Latch):
         return _identifier(f"{effect.feature}_{'set' if effect.value else 'clear'}")
-    return _identifier(f"{law.subject}_{getattr(effect, 'name', effect.form)}")
+    word = effect.name if isinstance(effect, Setting) else effect.form
+    return _identifier(f"{law.subject}_{word}")
 
 
 def _identifier(text: str) -> str:

@@ -20,9 +20,10 @@ from truetwin.lab.scene import HELD
 _SWITCHED_ON, _FLAG, _NAMED, _TOUCH, _CROSSING, _THRESHOLD = -0.5, 2.0, 3.0, 1.0, 2.5, 2.5
 _THIRD = 3.5  # for a meeting of two things that acts on neither
 _CLOSE_M, _CLOSEST_M, _CARRIED_M = 0.15, 0.012, 0.02
+_RAN_OUT = 0.02  # of its change
 _MEASURES = {"space": 0.0, "level": 0.5, "beam": 1.5}
 _NEAREST, _STEADILY = 3, 6  # The last is in frames.
-_STIRS = {HEIGHT: 0.03, TILT: 0.2}  # the least change that is not noise
+STIRS = {HEIGHT: 0.03, TILT: 0.2}  # the least change that is not noise
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,18 @@ class Suspect:
         """Return a law with this condition too. Flags come first, since they are cheap to test."""
         when = sorted((*law.when, self.condition), key=lambda own: not isinstance(own, Flag))
         return replace(law.having(self.values), when=tuple(when))
+
+
+def lone_things(footage: Footage, kinds: Vocabulary, *besides: str) -> list[str]:
+    """Return the third things that have no like, so that a law can name them."""
+    names = (own.names[0] for own in kinds.values() if len(own.names) == 1)
+    return [own for own in names if own in footage.scene.things and own not in besides]
+
+
+def least_change(footage: Footage, name: str, reading: str) -> float:
+    """Return the least change of a reading that is not noise."""
+    scene = footage.scene
+    return STIRS.get(reading) or 4 * float(scene.noise[scene.index(f"{name}.{reading}")])
 
 
 class Incident:
@@ -76,6 +89,11 @@ class Incident:
         found = [*self.flags(other), *self._readings("subject", self._name)]
         if other:
             found += self._readings("other", other)
+            found += [
+                replace(own, price=own.price + _NAMED)
+                for name in self._lone_things(other)
+                for own in self._readings("subject", name, named=True)
+            ]
             found += self._closeness("", other)
             thirds = [
                 own for name in self._lone_things(other) for own in self._closeness(name, other)
@@ -120,33 +138,42 @@ class Incident:
                 flag = Flag("subject", feature, wanted, name)
                 yield Suspect(flag, _NAMED, self._age(series == wanted))
 
-    def _readings(self, who: Who, name: str) -> Iterator[Suspect]:
-        scene = self._footage.scene
-        for reading in self._kinds[scene.things[name].kind].readings:
+    def _readings(self, who: Who, name: str, named: bool = False) -> Iterator[Suspect]:
+        for reading in self._kinds[self._footage.scene.things[name].kind].readings:
+            if named and reading in STIRS:
+                continue
             series = self._footage.reading(name, reading)[: self._last + 1]
-            least = _STIRS.get(reading) or 4 * scene.noise[scene.index(f"{name}.{reading}")]
+            least, past = least_change(self._footage, name, reading), series[: self._first + 1]
             now, before = series[self._first], series[max(self._first - 1, 0)]
-            if abs(now - series[0]) > least:
-                wanted = bool(now > series[0])
-                moving = abs(now - series[max(self._first - _NEAREST, 0)]) > least / 4
-                slopes = np.diff(series[max(self._first - _STEADILY, 0) : self._first + 1])
-                moving |= bool((slopes * (1 if wanted else -1) > least / 200).all())
-                # If it came to rest beyond the threshold, that lies anywhere on its way.
-                threshold = (now + before) / 2 if moving else now - (now - series[0]) / 5
-                age = self._age((series > threshold) == wanted)
-                values = {"threshold": float(threshold)}
-                yield Suspect(
-                    Above(who, reading, wanted), _THRESHOLD + 2 * (reading in _STIRS), age, values
-                )
+            for wanted, sign in ((True, 1), (False, -1)):
+                moving = sign * (now - series[max(self._first - _NEAREST, 0)]) > least / 4
+                moving |= bool((sign * np.diff(past[-_STEADILY - 1 :]) > least / 200).all())
+                # A quantity may also be on its way back. Whatever is carried goes up and down.
+                returning = moving and reading not in STIRS
+                if (sign * (now - (past if returning else past[:1]))).max() > least:
+                    # If it came to rest beyond the threshold, that lies anywhere on its way.
+                    threshold = (now + before) / 2 if moving else now - (now - series[0]) / 5
+                    yield Suspect(
+                        Above(who, reading, wanted, name * named),
+                        _THRESHOLD + 2 * (reading in STIRS),
+                        self._age((series > threshold) == wanted),
+                        {"threshold": float(threshold)},
+                    )
+                # It may also be what ran out, or filled up, as the change ended.
+                if reading not in STIRS and (spent := sign * (now - series[-1])) > least:
+                    threshold = series[-1] + sign * _RAN_OUT * spent
+                    condition = Above(who, reading, wanted, name * named)
+                    age = self._age((series > threshold) == wanted)
+                    yield Suspect(condition, _THRESHOLD + 1, age, {"threshold": float(threshold)})
 
     def _lone_things(self, other: str) -> list[str]:
-        """Return the third things that have no like, so that a law can name them."""
-        names = (own.names[0] for own in self._kinds.values() if len(own.names) == 1)
-        return [
-            n for n in names if n in self._footage.scene.things and n not in (self._name, other)
-        ]
+        return lone_things(self._footage, self._kinds, self._name, other)
 
     def _closeness(self, third: str, other: str) -> list[Suspect]:
+        things = self._footage.scene.things
+        kinds = [self._kinds[things[own].kind] for own in (third or self._name, other)]
+        if all(len(own.names) == 1 and not own.movable for own in kinds):
+            return []  # It is so in all of an episode or none, and would only stand for that.
         found = sorted(self._nearness(third, other), key=lambda own: own.price)[:_NEAREST]
         touching = self._footage.measure(Touching(third), self._name, other) > 0
         return found + [Suspect(Touching(third), _TOUCH, self._age(touching))] * int(
@@ -163,6 +190,10 @@ class Incident:
             before_m = float(series[max(self._first - 1, 0)])
             if far_m > _CLOSE_M * (1 if measure == "beam" else 4):
                 continue
+            if measure == "beam":  # What is right at a point is as much behind it as in front.
+                level = self._footage.measure(replace(near, measure="level"), self._name, other)
+                if level[self._middle] < 2 * _CLOSEST_M:
+                    continue
             reach_m = max(1.3 * far_m, _CLOSEST_M)
             brought = series[0] > 2 * far_m + _CARRIED_M
             price = 0.7 * math.log(max(far_m, _CLOSEST_M) / _CLOSE_M) + _MEASURES[measure]

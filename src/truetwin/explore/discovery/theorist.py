@@ -8,7 +8,6 @@ from pydantic import TypeAdapter, ValidationError
 
 from truetwin.errors import WorkbenchError
 from truetwin.explore.discovery.feature_laws import revised_features
-from truetwin.explore.discovery.footage import Footage
 from truetwin.explore.discovery.laws import Theory, moves_things
 from truetwin.explore.discovery.motion_search import revised_motion
 from truetwin.explore.discovery.source import Source
@@ -45,10 +44,7 @@ class Theorist:
             theory = self._source.having(bench.believed.values)
         theory, trial = adapted(theory, kinds), Trial(bench.recordings, kinds, bench.replayer)
         for _ in range(2):  # Better motion shows better what was near what.
-            footage = [
-                Footage.of(trace, trial.predicted(theory, k))
-                for k, trace in enumerate(trial.traces)
-            ]
+            footage = list(trial.footage(theory).values())
             motion = tuple(filter(moves_things, theory))
             features = revised_features(theory, footage, bench.history, kinds)
             theory = revised_motion(trial, adapted((*features, *motion), kinds), since)

@@ -11,6 +11,7 @@ from scipy.optimize import least_squares
 
 from truetwin.arrays import Floats
 from truetwin.explore.discovery.evidence import excess, loss_of, window_means
+from truetwin.explore.discovery.footage import Footage
 from truetwin.explore.discovery.laws import STEPWISE, Setting, Theory, moves_things
 from truetwin.explore.discovery.source import Source
 from truetwin.explore.discovery.vocabulary import Vocabulary
@@ -70,6 +71,11 @@ class Trial:
         source, physics = self._compiled(theory, tuple(_form(theory)))
         values = tuple(source.values(theory).items())
         return self._replayed(physics, values, episode, self.frames[episode], draw)
+
+    def footage(self, theory: Theory) -> dict[int, Footage]:
+        """Return each episode that is on trial, with the noise that a theory can remove."""
+        shown = (k for k, frames in enumerate(self.frames) if frames)
+        return {k: Footage.of(self.traces[k], self.predicted(theory, k)) for k in shown}
 
     def errors(self, theory: Theory, episode: int) -> Floats:
         """Return (windows, columns): the observed less the predicted, and 0 for features."""

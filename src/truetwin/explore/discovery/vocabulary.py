@@ -1,7 +1,7 @@
 """What laws can be about: the kinds of thing in the recordings, and what each kind has."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,13 +16,14 @@ from truetwin.explore.discovery.laws import (
     Theory,
     Weld,
     Who,
+    releases,
 )
 from truetwin.lab.scene import HELD, Scene
 from truetwin.lab.trace import Trace
 
 HEIGHT, TILT = "z", "tilt"
 
-_MOST_TRAIT_VALUES = 8
+_MOST_TRAIT_VALUES, _NEGLIGIBLE = 8, 1e-3
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,14 @@ class Kind:
     mass_kg: float
     friction: float
     damping: float
+    joint_friction: float
+    jointed: bool  # It moves, but not freely.
+
+    def usual(self, setting: str) -> float:
+        """Return the scene's value of a parameter, or a negligible one in place of none."""
+        if setting == "mass":
+            return self.mass_kg
+        return float(getattr(self, setting) or _NEGLIGIBLE * self.mass_kg)
 
     @property
     def readings(self) -> tuple[str, ...]:
@@ -80,12 +89,18 @@ def adapted(theory: Theory, kinds: Vocabulary) -> Theory:
 
 
 def is_presumed(law: Law, theory: Theory, kinds: Vocabulary) -> bool:
-    """Tell whether a law is a pushed kind's drag, if it has none; or its mass, if that varies."""
+    """Tell whether a law is a pushed kind's drag, if it has none; or its mass, if that varies.
+
+    What a friction lets go on a rail has drag too.
+    """
+    if law.when:
+        return False
+    freed = any(releases(own) and own.subject == law.subject for own in theory)
     pushed = any(isinstance(own.effect, Force) and own.subject == law.subject for own in theory)
     carries = any(isinstance(own.effect, Weld) and own.other == law.subject for own in theory)
     weighed = law.effect == Setting("mass") and bool(carries or kinds[law.subject].traits)
     dragged = law.effect == Setting("damping") and not kinds[law.subject].damping
-    return pushed and (weighed or dragged)
+    return (pushed and (weighed or dragged)) or (freed and dragged and kinds[law.subject].jointed)
 
 
 def traits_of(law: Law, kinds: Vocabulary) -> list[tuple[Who, str]]:
@@ -122,7 +137,7 @@ def _is_sayable(law: Law, kinds: Vocabulary) -> bool:
         if isinstance(own, Near):
             needs += [(named if name else law.subject, own.own_site), (law.other, own.other_site)]
         elif isinstance(own, Above):
-            needs.append((law.kind_of(own.who), own.reading))
+            needs.append((named if name else law.kind_of(own.who), own.reading))
         elif isinstance(own, Flag):
             needs.append((named if name else law.kind_of(own.who), own.feature))
     return all(
@@ -136,10 +151,10 @@ def _kind(members: Sequence[tuple[Trace, str]]) -> Kind:
     def shared(lists: Sequence[Sequence[str]]) -> tuple[str, ...]:
         return tuple(own for own in lists[0] if all(own in others for others in lists))
 
-    def suffixes(columns: Sequence[str], name: str) -> list[str]:
+    def suffixes(columns: Iterable[str], name: str) -> list[str]:
         return [own.removeprefix(f"{name}.") for own in columns if own.startswith(f"{name}.")]
 
-    features = shared([suffixes(list(trace.scene.slots), name) for trace, name in members])
+    features = shared([suffixes(trace.scene.slots, name) for trace, name in members])
     flags, driven, traits = [], [], {}
     for feature in features:
         columns = [(trace, f"{name}.{feature}") for trace, name in members]
@@ -166,6 +181,8 @@ def _kind(members: Sequence[tuple[Trace, str]]) -> Kind:
         float(model.body_subtreemass[body]),
         float(model.geom_friction[model.geom_bodyid == body, 0].max(initial=0.01)),
         float(model.dof_damping[model.dof_bodyid == body].max(initial=0.0)),
+        float(model.dof_frictionloss[model.dof_bodyid == body].max(initial=0.0)),
+        name not in scene.free and bool((model.dof_bodyid == body).any()),
     )
 
 

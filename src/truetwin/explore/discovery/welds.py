@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from truetwin.arrays import Floats
-from truetwin.explore.discovery.footage import Footage, run_lengths
+from truetwin.explore.discovery.bygones import SHARES, bygones
+from truetwin.explore.discovery.footage import Footage, Moment, run_lengths
 from truetwin.explore.discovery.laws import Flag, Latch, Law, Near, Theory, Touching, Weld
 from truetwin.explore.discovery.onsets import Onset
 from truetwin.explore.discovery.suspects import Incident
@@ -16,7 +17,6 @@ from truetwin.lab.scene import HELD
 _WATCHED, _PARTNERS, _FAR_M = 12, 3, 0.3  # frames, things, and a distance that counts against one
 _STEADY, _JUMP = 3.0, 6.0  # times the noise
 _LEAST_NOISE_M, _LEAST_WAIT = 0.001, 8
-_WAITS = (0.5, 0.85)  # of the time for which a bond's conditions had held
 
 
 def new_welds(theory: Theory, kinds: Vocabulary, onset: Onset) -> Iterator[Law]:
@@ -117,12 +117,15 @@ def _bonds(bare: Law, kinds: Vocabulary, onset: Onset, other: str) -> Iterator[L
         and own.condition.wanted
         and own.age <= frame
     ]
+    moment = Moment(onset.footage, onset.name, other, frame)
+    pulsed = bygones(replace(bare, timing="in all"), kinds, moment)
+    yield from (law for law in pulsed if len(law.when) > 1)
     close = [own for own in suspects if isinstance(own.condition, Near | Touching)]
     for near in sorted(close, key=lambda own: own.price)[:3]:
         for flag in (*sorted(flags, key=lambda own: own.price)[:2], None):
             law = near.added_to(flag.added_to(bare) if flag else bare)
             lasted: Floats = run_lengths(onset.footage.acts(law, onset.name, other)).astype(float)
-            for share in _WAITS if lasted[frame] > _LEAST_WAIT else ():
+            for share in SHARES if lasted[frame] > _LEAST_WAIT else ():
                 yield replace(law.having({"steps": lasted[frame] * share}), timing="in a row")
             yield law
 

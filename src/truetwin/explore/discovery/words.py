@@ -17,6 +17,12 @@ from truetwin.explore.discovery.vocabulary import HEIGHT
 from truetwin.lab.scene import HELD
 
 _FADES = {"": "", "height": "as it rises", "other height": "as {other} rises"}
+_TIMINGS = {
+    "": ("when", ""),
+    "in a row": ("when", " for a time"),
+    "in all": ("when", " for a time in all"),
+    "once": ("once", " for a time, and from then on"),
+}
 _DECAYS = {"": "", "while": " The push decays meanwhile.", "after": " Then the push dies away."}
 
 
@@ -27,20 +33,19 @@ def sentence(law: Law, plain: Callable[[str], str], presumed: bool) -> str:
     who, effect = {"subject": subject, "other": other}, law.effect
 
     def clause(own: Condition) -> str:
+        thing = f"the {plain(own.name)}" if own.name else who[getattr(own, "who", "subject")]
         if isinstance(own, Flag):
-            thing = f"the {plain(own.name)}" if own.name else who[own.who]
             if own.feature == HELD:
                 return f"{thing} is {'not ' * (not own.wanted)}held"
             return f"{thing} has {plain(own.feature)} = {int(own.wanted)}"
         if isinstance(own, Above):
             reading = "height" if own.reading == HEIGHT else plain(own.reading)
-            return f"{who[own.who]}'s {reading} is {'above' if own.wanted else 'below'} a threshold"
-        first = f"the {plain(own.name)}" if own.name else subject
+            return f"{thing}'s {reading} is {'above' if own.wanted else 'below'} a threshold"
         if not isinstance(own, Near):
-            return f"{first} touches {other}"
+            return f"{thing} touches {other}"
         here, there = (
-            f"{thing}'s {plain(site)}" if site else thing
-            for thing, site in ((first, own.own_site), (other, own.other_site))
+            f"{end}'s {plain(site)}" if site else end
+            for end, site in ((thing, own.own_site), (other, own.other_site))
         )
         way = "in front of" if own.measure == "beam" else "near"
         return f"{here} is {way} {there}{' as seen from above' * (own.measure == 'level')}"
@@ -53,7 +58,8 @@ def sentence(law: Law, plain: Callable[[str], str], presumed: bool) -> str:
         does = f"{subject}'s {plain(effect.feature)} becomes {effect.value:g}"
     elif isinstance(effect, Force):
         fade = _FADES.get(effect.fade, "with distance").format(other=other)
-        does = f"{subject} is pushed {_way(effect, who)}{', less ' * bool(fade)}{fade}"
+        way = _way(effect, who | ({"other": f"the {plain(effect.name)}"} if effect.name else {}))
+        does = f"{subject} is pushed {way}{', less ' * bool(fade)}{fade}"
         after = _DECAYS[effect.decay]
     elif isinstance(effect, Weld):
         does = f"{subject} {'snaps' if effect.snaps else 'is welded'} to {other}"
@@ -65,10 +71,9 @@ def sentence(law: Law, plain: Callable[[str], str], presumed: bool) -> str:
         does = f"{subject}'s {effect.name.replace('_', ' ')} {verb}"
     if law.per:
         after += f" The amount depends on {who[law.per[0]]}'s {plain(law.per[1] or 'name')}."
-    lasting = {"": "", "in a row": " for a time", "in all": " for a time in all"}[law.timing]
-    text = (
-        f"when {clauses or 'the episode has run'}{lasting}, {does}" if clauses or lasting else does
-    )
+    when, lasting = _TIMINGS[law.timing]
+    text = f"{when} {clauses or 'the episode has run'}{lasting}, {does}"
+    text = text if clauses or lasting else does
     return f"{text[0].upper()}{text[1:]}.{after}"
 
 

@@ -1,0 +1,55 @@
+"""How far a plan takes the features from where they went in practice.
+
+Laws that were never set off lie beyond what has been seen, and a win may have needed what it had.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from truetwin.arrays import Floats
+from truetwin.explore.workbench import Workbench
+from truetwin.lab.scene import Scene
+
+Feature = tuple[str, str]  # a kind, and one of its features
+
+_BEYOND, _SHORT, _FREE = 0.5, 0.15, 0.05  # costs of a whole range, twice; and a share of a range
+
+
+class Precedent:
+    """Knows the least and most that each quantity has been, and its peak in the last win."""
+
+    def __init__(self, bench: Workbench) -> None:
+        tasks, self._seen, self._won = (
+            bench.history.tasks,
+            dict[Feature, Floats](),
+            dict[Feature, float](),
+        )
+        for k, trace in enumerate(bench.recordings[:-1]):
+            for feature, series in _quantities(trace.scene, np.nan_to_num(bench.predict(trace))):
+                if np.ptp(series):
+                    both = np.append(series, self._seen.get(feature, []))
+                    self._seen[feature] = np.array([both.min(), both.max()])
+                    if tasks[k + 1] is not tasks[k]:
+                        self._won[feature] = float(series.max())
+
+    def cost(self, scene: Scene, predicted: Floats) -> float:
+        """Return a cost that is small beside that of failing, to choose among plans that win."""
+        total = 0.0
+        for feature, series in _quantities(scene, predicted) if self._seen else ():
+            if feature in self._seen and np.isfinite(series).all():
+                low, high = self._seen[feature].tolist()
+                beyond = max(
+                    series.max() - max(high, series[0]), min(low, series[0]) - series.min()
+                )
+                short = self._won.get(feature, low) - series.max()
+                for weight, gap in ((_BEYOND, beyond), (_SHORT, short)):
+                    total += weight * min(max(gap / (high - low) - _FREE, 0), 1)
+        return total
+
+
+def _quantities(scene: Scene, values: Floats) -> Iterator[tuple[Feature, Floats]]:
+    for name, thing in scene.things.items():
+        for feature in thing.features:
+            if scene.noise[k := scene.index(f"{name}.{feature}")]:
+                yield (thing.kind, feature), values[:, k]

@@ -1,0 +1,65 @@
+"""Discovery's planner, on models that are given."""
+
+import math
+
+import planted
+
+from truetwin.explore import (
+    Between,
+    Set,
+    Simulator,
+    Sketch,
+    Stage,
+    Task,
+    Workbench,
+    World,
+    predicate,
+    unknown,
+)
+from truetwin.explore.discovery.planner import Planner
+from truetwin.explore.discovery.precedent import Precedent
+from truetwin.worlds.tabletops.session import Session
+
+
+def test_a_plan_costs_more_the_further_it_goes_beyond_what_practice_saw():
+    bench = Workbench(Session(planted.idle(planted.Charger), 0))
+    bench.load(planted.Charger)
+    bench.execute(planted.pulse(None, 50))
+    bench.reset()
+    planner, precedent = Planner(bench, doubtful=False), Precedent(bench)
+    runs = (planner.play(planted.pulse(None, on), None) for on in (30, 50, 65, 80))
+    costs = [precedent.cost(bench.task.scene, own.predicted) for own in runs]
+    assert costs[0] == costs[1] == 0 < costs[2] < costs[3]
+
+
+class Dial(Simulator):
+    """Two inputs in a row must lie in a small disc, and a miss says nothing of where that is."""
+
+    dial_reach_m = unknown(0.005, 0.08, "m")
+
+    def mechanisms(self):
+        pair = self.memory["last"], self["coil"]["live"]
+        self.memory["last"] = pair[1]
+        if math.dist(pair, (0.71, 0.33)) < self.dial_reach_m:
+            self["puck"]["lit"] = 1
+
+
+@predicate("puck")
+def lit(sim, puck):
+    return bool(puck["lit"])
+
+
+def test_a_short_reach_is_hit_more_often_by_way_of_longer_ones():
+    def dial(sim, first, second):
+        return [Set("coil.live", first), Set("coil.live", second)]
+
+    sketch = Sketch(dial, first=Between(0, 1), second=Between(0, 1))
+    task = Task("dial", planted.scene(), [lit("puck")], sketches=[sketch], hold_steps=1)
+    led = unled = 0
+    for seed in range(12):
+        bench = Workbench(Session(World(Dial, {"dial_reach_m": 0.02}, [Stage(task)]), 0), seed=seed)
+        bench.load(Dial)
+        planner = Planner(bench, doubtful=False)
+        led += planner.best(sketch, 1, 100, planner.leads(sketch, []), False, []).rehearsal.success
+        unled += planner.best(sketch, 1, 340, [], False, []).rehearsal.success
+    assert led >= 9 > unled
