@@ -26,7 +26,7 @@ WORLDS = ("domino", "bridge", "balloons", "boil", "fan")
 FIRST_SEED = 9000
 SOLVED_BARS = {"oracle": (">=", 25), "base": ("<=", 10), "discover": (">=", 22)}
 ABLATIONS = ("no-fitting", "no-uncertainty", "random-experiments")
-OTHER_WORLDS = sorted(own.stem for own in (Path(__file__).parent / "worlds").glob("*.py"))
+OTHER_WORLDS = {own.stem: own for own in sorted((Path(__file__).parent / "worlds").glob("*.py"))}
 LOOK = [Wait(24)]
 
 
@@ -36,8 +36,8 @@ def played(agent: str, folder: Path, world: str, seed: int) -> dict:
 
 
 def played_elsewhere(folder: Path, world: str, seed: int) -> dict:
-    file = Path(__file__).parent / "worlds" / f"{world}.py"
-    return truetwin.solve(file, folder / f"others {world} {seed}", seed=seed).to_dict()
+    out = folder / f"others {world} {seed}"
+    return truetwin.solve(OTHER_WORLDS[world], out, seed=seed).to_dict()
 
 
 def covered(folder: Path, world: str, seed: int) -> dict:
