@@ -48,9 +48,8 @@ def narrowed(trial: Trial, theory: Theory, law: Law, onset: Onset) -> list[Law]:
     options = [
         own for one in wrongs[:1] for own in amendments.amended(law, trial.kinds, right, one)
     ]
-    return sorted(options, key=lambda own: trial.loss(with_law(theory, own)) + 3 * len(own.values))[
-        :1
-    ]
+    options.sort(key=lambda own: trial.loss(with_law(theory, own)) + 3 * len(own.values))
+    return options[:1]
 
 
 def with_presumed_flags(trial: Trial, theory: Theory, before: Theory) -> Theory:

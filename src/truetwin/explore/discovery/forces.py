@@ -25,6 +25,7 @@ from truetwin.explore.discovery.trial import WINDOW, Trial
 from truetwin.explore.discovery.vocabulary import Vocabulary, split, traits_of
 
 GRAVITY = 9.81
+DISTANCE_FADES = ("exponential", "square", "linear")
 
 _ALIGNED, _ALIKE = 0.55, 0.85  # cosines
 _PROMPT, _DELAY_PRICE, _UNGATED_PRICE = 8, 4.0, 4.0  # frames; nats, twice
@@ -159,7 +160,7 @@ def decaying(law: Law, decay: str, seconds: float) -> Law:
 def fades(law: Law) -> list[str]:
     """Return the ways in which a force may fade, the likeliest first."""
     heights = ["height", "other height"][: 1 + bool(law.other)]
-    distances = ["exponential", "square", "linear"] * bool(law.other)
+    distances = list(DISTANCE_FADES) if law.other else []
     upright = isinstance(law.effect, Force) and (law.effect.frame, law.effect.axis) == ("world", 2)
     return heights + distances if upright else distances + heights[:1]
 

@@ -92,13 +92,7 @@ class MotionLaws:
         left = [own.sum() for own in trial.unexplained(base)]
         found = onsets(trial, base, int(np.argmax(left)))
         found = list({own.kind: own for own in reversed(found)}.values())[::-1]
-        # What is welded to a heavier thing only goes along with it.
-        riders = {
-            min((law.subject, law.other), key=lambda kind: self._kinds[kind].mass_kg)
-            for law in model
-            if isinstance(law.effect, Weld) and law.subject != law.other
-        }
-        movers = [own for own in found if own.kind not in riders] or found
+        movers = self._movers(model, found)
 
         def ranked(laws: Iterable[Law], refit: bool) -> list[tuple[float, Law]]:
             fresh = [law for law in laws if law not in (*barred, *model)]
@@ -191,6 +185,15 @@ class MotionLaws:
 
     def least_gain(self, part: Part, losses: HeldOut, joining: bool) -> float:
         return PRICE / (1 if joining else 2)
+
+    def _movers(self, model: Theory, found: list[Onset]) -> list[Onset]:
+        """Leave out what is welded to a heavier thing, and only goes along with it."""
+        riders = {
+            min((law.subject, law.other), key=lambda kind: self._kinds[kind].mass_kg)
+            for law in model
+            if isinstance(law.effect, Weld) and law.subject != law.other
+        }
+        return [own for own in found if own.kind not in riders] or found
 
     def _welds(self, model: Theory, onset: Onset) -> Iterable[Law]:
         yield from welds.new_welds(model, self._kinds, onset)

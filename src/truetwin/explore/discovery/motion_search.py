@@ -3,12 +3,7 @@
 from truetwin.explore.discovery import settings
 from truetwin.explore.discovery.amendments import amends
 from truetwin.explore.discovery.details import with_presumed_flags
-from truetwin.explore.discovery.laws import (
-    Force,
-    Law,
-    Theory,
-    moves_things,
-)
+from truetwin.explore.discovery.laws import Force, Law, Theory, moves_things
 from truetwin.explore.discovery.motion_laws import MOST_STEPS, PRICE, MotionLaws, size_of
 from truetwin.explore.discovery.onsets import first_surprise
 from truetwin.explore.discovery.overhauls import overhauled, refaded
@@ -67,10 +62,10 @@ def _reconsidered(trial: Trial, before: Theory, patched: Theory) -> Theory:
         laws = (own for own in patched if own.subject == force.subject and moves_things(own))
         return {own for own in laws if own != force and not is_presumed(own, patched, trial.kinds)}
 
-    for force in [law for law in patched if isinstance(law.effect, Force)][:1]:
-        doubtful = trial.left(patched) >= PRICE or patches(force) - set(before)
+    if first := next((law for law in patched if isinstance(law.effect, Force)), None):
+        doubtful = trial.left(patched) >= PRICE or patches(first) - set(before)
         if doubtful and trial.effort.steps < MOST_STEPS:
-            anew = overhauled(trial, patched, force)
+            anew = overhauled(trial, patched, first)
             if anew and cost(anew) < cost(patched) + _PART:
                 patched = min(patched, _searched(trial, anew), key=cost)
     best = patched

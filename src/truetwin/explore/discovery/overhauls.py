@@ -9,11 +9,12 @@ from dataclasses import replace
 
 from truetwin.explore.discovery import forces, refits, settings
 from truetwin.explore.discovery.footage import Moment, first_act
+from truetwin.explore.discovery.forces import DISTANCE_FADES
 from truetwin.explore.discovery.laws import Force, Law, Near, Setting, Theory, with_law
 from truetwin.explore.discovery.trial import Trial
 
-_GLANCE, _ITERATIONS, _FINALISTS, _DECAY_S = 3, 12, 2, 1.5
-_DISTANCE_FADES, _CLEARLY = ("exponential", "square", "linear"), 3.0  # nats
+_FINALISTS, _DECAY_S = 2, 1.5
+_CLEARLY = 3.0  # nats
 
 
 def overhauled(trial: Trial, theory: Theory, force: Law) -> Theory | None:
@@ -31,7 +32,7 @@ def overhauled(trial: Trial, theory: Theory, force: Law) -> Theory | None:
             starts.append(refits.with_scenes_friction(trial, plain, friction))
         if slides or friction.effect != Setting("friction"):  # No friction holds a ball back.
             starts += refits.resisted(trial, plain, friction)
-    glanced = sorted((trial.fitted(own, _GLANCE) for own in starts), key=trial.loss)
+    glanced = sorted((trial.fitted(own, refits.GLANCE) for own in starts), key=trial.loss)
     return min((refits.settled(trial, own) for own in glanced[:_FINALISTS]), key=trial.loss)
 
 
@@ -39,10 +40,10 @@ def refaded(trial: Trial, theory: Theory) -> Theory:
     """Try each way of fading with distance. They differ too little to cause a surprise."""
     for law in theory:
         fade = getattr(law.effect, "fade", "")
-        if fade in _DISTANCE_FADES and (act := _first_act(trial, theory, law)):
-            rivals = (forces.faded(law, own, *act) for own in _DISTANCE_FADES if own != fade)
-            fits = (trial.fitted(with_law(theory, own), _ITERATIONS) for own in rivals)
-            best, theory = min(fits, key=trial.loss), trial.fitted(theory, _ITERATIONS)
+        if fade in DISTANCE_FADES and (act := _first_act(trial, theory, law)):
+            rivals = (forces.faded(law, own, *act) for own in DISTANCE_FADES if own != fade)
+            fits = (trial.fitted(with_law(theory, own), refits.ITERATIONS) for own in rivals)
+            best, theory = min(fits, key=trial.loss), trial.fitted(theory, refits.ITERATIONS)
             theory = best if trial.loss(best) < trial.loss(theory) - _CLEARLY else theory
     return theory
 

@@ -47,8 +47,7 @@ class Planner:
     def play(self, plan: Plan, draw: int | None, one_start: bool = False) -> Outcome:
         """With `one_start`, draws differ in their unknowns alone."""
         present = self._one_start if one_start else self._present
-        self.bench.replayer.rollouts += 1
-        return play(present.branch(draw if self.doubtful else None), plan, self.bench.task)
+        return self._play_in(present, plan, draw if self.doubtful else None)
 
     def search(
         self,
@@ -103,7 +102,7 @@ class Planner:
             belief = replace(believed.belief, best=believed.belief.best * factor**reaches)
             fit, trace = replace(believed, belief=belief), bench.recordings[-1]
             wider = Present(bench.model.physics, fit, trace, bench.replayer, one_start=True)
-            attempt = partial(self._play_in, wider)
+            attempt = partial(self._play_estimate, wider)
             found.append(self.search(sketch, attempt, 1, _LEAD_ROLLOUTS, [*found, *hints]))
         return found
 
@@ -130,9 +129,12 @@ class Planner:
         extra = self._precedent.cost(self.bench.task.scene, outcome.predicted)
         return replace(outcome, cost=outcome.cost + min(extra, _NOVEL))
 
-    def _play_in(self, present: Present, plan: Plan, _: int | None) -> Outcome:
+    def _play_in(self, present: Present, plan: Plan, draw: int | None) -> Outcome:
         self.bench.replayer.rollouts += 1
-        return play(present.branch(None), plan, self.bench.task)
+        return play(present.branch(draw), plan, self.bench.task)
+
+    def _play_estimate(self, present: Present, plan: Plan, _: int | None) -> Outcome:
+        return self._play_in(present, plan, None)
 
     def _play_hoping(self, lucky: int, plan: Plan, draw: int | None) -> Outcome:
         return self.play(plan, lucky if draw is None else draw)

@@ -20,11 +20,9 @@ class Precedent:
     """Knows the least and most that each quantity has been, and its peak in the last win."""
 
     def __init__(self, bench: Workbench) -> None:
-        tasks, self._seen, self._won = (
-            bench.history.tasks,
-            dict[Feature, Floats](),
-            dict[Feature, float](),
-        )
+        self._seen: dict[Feature, Floats] = {}
+        self._won: dict[Feature, float] = {}
+        tasks = bench.history.tasks
         for k, trace in enumerate(bench.recordings[:-1]):
             for feature, series in _quantities(trace.scene, np.nan_to_num(bench.predict(trace))):
                 if np.ptp(series):

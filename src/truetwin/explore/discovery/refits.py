@@ -18,9 +18,10 @@ from truetwin.explore.discovery.laws import (
 )
 from truetwin.explore.discovery.trial import Trial, scaled
 
-_ITERATIONS, _GLANCE = 12, 3
+ITERATIONS, GLANCE = 12, 3  # of a descent: to fit, and to compare starts
+
 _DRAGS_PER_S, _BOOSTS, _SCALES = (0.1, 0.5, 2.0, 6.0), (1.0, 1.3, 1.8, 2.6), (0.1, 0.33, 3.0)
-_FRICTIONS, _JOINT_FRICTION_WEIGHTS = (0.02, 0.1, 0.35), (0.002, 0.01, 0.05, 0.25)
+_FRICTIONS = (0.02, 0.1, 0.35)
 _EASED, _THICK_DRAGS_PER_S = 0.02, (0.5, 2.0, 6.0, 15.0, 40.0)
 _FRICTION_PRICE = 15.0  # nats
 _LEAPS = (-1.2, -0.6, 0.6, 1.2)  # logarithms
@@ -36,24 +37,24 @@ def joined(trial: Trial, bases: Sequence[Theory], law: Law) -> Theory:
     if releases(law):
         richer = _eased(trial, richer, law)
     if law in resistances(trial, bases[0], law.subject):
-        options = (trial.fitted(own, _GLANCE) for own in resisted(trial, bases[0], law))
+        options = (trial.fitted(own, GLANCE) for own in resisted(trial, bases[0], law))
         richer = min((richer, *options), key=trial.loss)
     if isinstance(law.effect, Force) and (friction := _overcome(trial, richer, law)):
-        richer = trial.fitted(richer, _GLANCE)
+        richer = trial.fitted(richer, GLANCE)
         if trial.left(richer) > _FRICTION_PRICE:
             richer = _with_best_friction(trial, richer, friction)
-    richer = trial.fitted(richer, _ITERATIONS)
+    richer = trial.fitted(richer, ITERATIONS)
     moved = _scanned(trial, richer, law)
-    return richer if moved is richer else trial.fitted(moved, _ITERATIONS)
+    return richer if moved is richer else trial.fitted(moved, ITERATIONS)
 
 
 def settled(trial: Trial, theory: Theory) -> Theory:
     """Fit all values thoroughly."""
-    theory = trial.fitted(_scanned(trial, theory), _ITERATIONS)
+    theory = trial.fitted(_scanned(trial, theory), ITERATIONS)
     for law in theory:
         rubs = law in resistances(trial, theory, law.subject) and law.effect != Setting("damping")
         if rubs and (best := _with_best_friction(trial, theory, law)) is not theory:
-            theory = trial.fitted(best, _ITERATIONS)
+            theory = trial.fitted(best, ITERATIONS)
     for law in filter(releases, theory) if trial.left(theory) > _FRICTION_PRICE else ():
         theory = min(theory, _eased(trial, theory, law), key=trial.loss)
     return _rescaled(trial, theory)
@@ -93,7 +94,7 @@ def _with_best_friction(trial: Trial, theory: Theory, friction: Law) -> Theory:
     options = list(resisted(trial, theory, friction))
     if friction in theory and friction.effect == Setting("friction"):
         options.append(with_scenes_friction(trial, theory, friction))
-    best = min((trial.fitted(own, _GLANCE) for own in options), key=cost)
+    best = min((trial.fitted(own, GLANCE) for own in options), key=cost)
     return best if cost(best) < cost(theory) - 3 else theory
 
 
@@ -107,10 +108,8 @@ def resisted(
     trial: Trial, theory: Theory, law: Law, frictions: Sequence[float] = _FRICTIONS
 ) -> Iterator[Theory]:
     """A strong push against much resistance begins like a weak one against little."""
-    kind, known = (
-        trial.kinds[law.subject],
-        {own.key: own.values[own.amounts[0]] for own in theory if own.amounts},
-    )
+    kind = trial.kinds[law.subject]
+    known = {own.key: own.values[own.amounts[0]] for own in theory if own.amounts}
     weight_n = forces.GRAVITY * known.get((Setting("mass"), law.subject), kind.mass_kg)
     if law.effect == Setting("damping"):
         changes = [(known.get(law.key, kind.damping) * own, own, 0.0) for own in _SCALES]
@@ -119,7 +118,8 @@ def resisted(
         changes = [(own, 1.0, (own - now) * weight_n) for own in frictions]
     else:
         now = known.get(law.key, kind.joint_friction)
-        changes = [(own * weight_n, 1.0, own * weight_n - now) for own in _JOINT_FRICTION_WEIGHTS]
+        frictions_n = (own * weight_n for own in settings.JOINT_FRICTION_WEIGHTS)
+        changes = [(own, 1.0, own - now) for own in frictions_n]
     pushes = [own for own in theory if isinstance(own.effect, Force) and own.subject == law.subject]
     for value, factor, more_n in changes:
         changed = with_law(theory, law.having({"amount": value}))
@@ -158,8 +158,8 @@ def _eased(trial: Trial, theory: Theory, friction: Law) -> Theory:
         drags = (drag.having({"amount": own * kind.mass_kg}) for own in _THICK_DRAGS_PER_S)
         eased = min((with_law(eased, own) for own in drags), key=trial.loss)
     for _ in range(2):
-        eased = _scanned(trial, trial.fitted(eased, _GLANCE), friction)
-    theory = trial.fitted(theory, _GLANCE)
+        eased = _scanned(trial, trial.fitted(eased, GLANCE), friction)
+    theory = trial.fitted(theory, GLANCE)
     return eased if trial.loss(eased) < trial.loss(theory) + _FRICTION_PRICE else theory
 
 

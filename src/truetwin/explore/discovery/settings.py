@@ -12,8 +12,10 @@ from truetwin.explore.discovery.trial import WINDOW, Trial
 from truetwin.explore.discovery.vocabulary import Vocabulary, is_presumed, split, traits_of
 from truetwin.lab.scene import HELD
 
+JOINT_FRICTION_WEIGHTS = (0.002, 0.01, 0.05, 0.25)
+
 _GATES, _DELAYED, _ZONES_M = 7, 2, (0.06, 0.11, 0.2)
-_DAMPING_PER_S, _JOINT_FRICTION_WEIGHTS = (0.03, 0.15, 0.7, 3.0, 12.0), (0.002, 0.01, 0.05, 0.25)
+_DAMPING_PER_S = (0.03, 0.15, 0.7, 3.0, 12.0)
 _FRICTIONS, _MASSES = (0.02, 0.06, 0.15, 0.3, 0.5, 0.8, 1.4), (0.2, 0.45, 2.2, 5.0)
 _LOOSER, _STIFFER = 0.1, (2, 5, 15, 50, 200, 1000)  # factors
 _SLOPES, _UNDER_WAY_M = (0.05, 0.9), 0.002  # The first are sines.
@@ -26,7 +28,7 @@ def new_settings(theory: Theory, kinds: Vocabulary, kind: str) -> Iterator[Law]:
         Setting("friction"): _FRICTIONS,
         Setting("damping"): [mass_kg * own for own in _DAMPING_PER_S],
         Setting("mass"): [mass_kg * own for own in _MASSES],
-        Setting("joint_friction"): [mass_kg * GRAVITY * own for own in _JOINT_FRICTION_WEIGHTS],
+        Setting("joint_friction"): [mass_kg * GRAVITY * own for own in JOINT_FRICTION_WEIGHTS],
     }
     for setting, values in options.items():
         absent = all(law.key != (setting, kind) for law in theory)
