@@ -115,10 +115,12 @@ def report_agent(folder: Path, agent: str, runs: list[dict]) -> None:
             for at in {r["world"] for r in runs}
         )
         row("  solved in its worst world", f"{least}", ">= 3", least >= 3)
+    if agent in ("discover", *ABLATIONS):
         cases = [(own["world"], own["seed"]) for own in runs]
         oracle = [kept(partial(played, "oracle"), "oracle", folder, case) for case in cases]
         ratio = sum(own["steps"] for own in runs) / sum(own["steps"] for own in oracle)
-        row("  steps, over the oracle's", f"{ratio:.2f}", "<= 2", ratio <= 2)
+        bar = ("<= 2", ratio <= 2) if agent == "discover" else ()
+        row("  steps, over the oracle's", f"{ratio:.2f}", *bar)
 
 
 def report_coverage(folder: Path, name: str, runs: list[dict]) -> None:
