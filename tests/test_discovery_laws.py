@@ -126,6 +126,29 @@ def test_a_drag_that_a_switch_changes_is_not_taken_for_a_plain_one():
     assert bench.believed.values["cart_damping_coefficient"] == pytest.approx(0.8, rel=0.15)
 
 
+def braked_runs(*runs):
+    """Revise after each run of so many steps driven, coasted and braked. Return the last laws."""
+    bench = Workbench(Session(planted.braked(), 2))
+    with no_log_file():
+        theorist = Theorist(bench, fitting=True)
+        for driven, coasted, braked in runs:
+            drive = [Set("motor", 1), Wait(driven), Set("motor", 0), Wait(coasted)]
+            bench.execute([Wait(16), *drive, Set("coil.live", 1), Wait(braked)])
+            theorist.revise()
+            bench.reset()
+    return [own["sentences"] for own in bench.events if own["event"] == "laws"][-1]
+
+
+def test_of_two_switched_parameters_that_explain_all_the_one_with_fewer_conditions_wins():
+    assert braked_runs((6, 4, 60)) == ["When the coil has live = 1, the cart's damping changes."]
+
+
+def test_a_plain_drag_gives_way_to_a_switched_one_instead_of_being_patched():
+    assert braked_runs((4, 1, 60)) == ["The cart's damping is not the scene's."]
+    laws = braked_runs((4, 1, 60), (25, 1, 20))
+    assert laws == ["When the coil has live = 1, the cart's damping changes."]
+
+
 def test_noise_alone_gives_no_law():
     assert explained(Simulator, (40, 150), (200, 10))[1] == ""
 

@@ -112,12 +112,10 @@ class MotionLaws:
         if unforced and (helpful := [law for _, law in small if self._helps(model, law)]):
             least = min(trial.left(self.add(model, own)) for own in helpful)
             # What seems a plain parameter may be the mean of two, between which something switches.
-            uneven = (
-                settings.uneven_settings(model, self._kinds, movers[0]) if least > PRICE else ()
-            )
-            gated = [law for _, law in ranked(filter(_switched, uneven), True)[:2]]
+            gated = self.switched_settings(base, movers[0], barred) if least > PRICE else []
             enough = (1 - _MOSTLY) * least
-            return [law for law in gated if trial.left(self.add(model, law)) < enough] or helpful
+            gated = [law for law in gated if trial.left(self.add(model, law)) < enough]
+            return self.plainest(model, gated) or helpful
         screened = ranked((law for own in movers for law in details(trial, base, own)), True)
         screened = [own for own in screened if own[0] > _PARTLY]
         small += {_sort_of(own[1]): own for own in screened[::-1]}.values()
@@ -126,11 +124,24 @@ class MotionLaws:
         # One more condition that explains it all is plainer than any new force, and found sooner.
         if not mends or trial.left(self.add(model, mends[0])) >= _NOTHING:
             rivals = [*self._rivals(model, base, movers, barred, [*likely, *mends]), *welded]
-            mends = self._best(
-                model, [(_SIZE_FACTOR ** self._size(model, own), own) for own in rivals]
-            )
+            mends = self.plainest(model, rivals)
         self._last = mends
         return mends
+
+    def switched_settings(
+        self, model: Theory, onset: Onset, barred: Collection[Part] = ()
+    ) -> list[Law]:
+        """Return each parameter of a thing that strays, under the switch that suits it best."""
+        uneven = settings.uneven_settings(model, self._kinds, onset)
+        fresh = [law for law in uneven if _switched(law) and law not in (*barred, *model)]
+        best: dict[Hashable, Law] = {}
+        for _, law in self._screened(model, fresh, True):
+            best.setdefault(law.effect, law)
+        return list(best.values())
+
+    def plainest(self, model: Theory, laws: Sequence[Law]) -> list[Law]:
+        """Return the law that leaves least for its size, if any helps."""
+        return self._best(model, [(_SIZE_FACTOR ** self._size(model, own), own) for own in laws])
 
     def with_amendment(self, model: Theory) -> Theory:
         """The search wants a gain to repeat. A change to a known law need only suffice."""

@@ -1,12 +1,16 @@
 """Revise the laws of motion: in order of time, and one surprise at a time."""
 
+from functools import partial
+
+import numpy as np
+
 from truetwin.explore.discovery import settings
 from truetwin.explore.discovery.amendments import amends
 from truetwin.explore.discovery.details import with_presumed_flags
-from truetwin.explore.discovery.laws import Force, Law, Theory, moves_things
+from truetwin.explore.discovery.laws import Force, Law, Setting, Theory, moves_things
 from truetwin.explore.discovery.motion_laws import MOST_STEPS, PRICE, MotionLaws, size_of
-from truetwin.explore.discovery.onsets import first_surprise
-from truetwin.explore.discovery.overhauls import overhauled, refaded
+from truetwin.explore.discovery.onsets import first_surprise, onsets
+from truetwin.explore.discovery.overhauls import overhauled, refaded, unmoved
 from truetwin.explore.discovery.trial import WINDOW, Trial
 from truetwin.explore.discovery.vocabulary import is_presumed
 from truetwin.inference.search import search
@@ -41,7 +45,8 @@ def _explained(trial: Trial, theory: Theory, since: tuple[int, int]) -> Theory:
         longer = _HORIZON * 2 ** max(stage - _STAGES // 2, 0)
         since = episode, frame + longer if stage < _STAGES - 1 else trial.frames[episode]
         so_far = trial.until(*since)
-        theory = _reconsidered(so_far, theory, _searched(so_far, theory))
+        patched = _reconsidered(so_far, theory, _searched(so_far, theory))
+        theory = _switched_instead(so_far, theory, patched)
     return theory
 
 
@@ -54,9 +59,7 @@ def _searched(trial: Trial, theory: Theory) -> Theory:
 
 def _reconsidered(trial: Trial, before: Theory, patched: Theory) -> Theory:
     """A force was chosen on its first frames. If it needs a patch, choose again on all of them."""
-
-    def cost(theory: Theory) -> float:
-        return trial.left(theory) + _PART * size_of(theory)
+    cost = partial(_cost, trial)
 
     def patches(force: Law) -> set[Law]:
         laws = (own for own in patched if own.subject == force.subject and moves_things(own))
@@ -80,6 +83,28 @@ def _reconsidered(trial: Trial, before: Theory, patched: Theory) -> Theory:
         if cost(fresh := _searched(trial, without)) < cost(best) - 1:
             best = fresh
     return best
+
+
+def _switched_instead(trial: Trial, before: Theory, patched: Theory) -> Theory:
+    """Parameters that need a patch may all stand in for one that a switch changes."""
+    if patched == before and trial.left(patched) < PRICE:
+        return patched
+    pushed = {law.subject for law in before if isinstance(law.effect, Force)}
+    resisted = dict.fromkeys(law.subject for law in before if isinstance(law.effect, Setting))
+    for kind in (own for own in resisted if own not in pushed):
+        rest = unmoved(patched, kind)
+        worst = int(np.argmax([own.sum() for own in trial.unexplained(rest)]))
+        onset = next((own for own in onsets(trial, rest, worst) if own.kind == kind), None)
+        if onset and trial.effort.steps < MOST_STEPS:
+            structures = MotionLaws(trial, rest)
+            found = structures.plainest(rest, structures.switched_settings(rest, onset))
+            rivals = (structures.add(rest, own) for own in found)
+            patched = min((patched, *rivals), key=partial(_cost, trial))
+    return patched
+
+
+def _cost(trial: Trial, theory: Theory) -> float:
+    return trial.left(theory) + _PART * size_of(theory)
 
 
 def _one_law_may_do(trial: Trial, theory: Theory) -> bool:

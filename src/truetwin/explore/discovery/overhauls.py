@@ -22,7 +22,7 @@ def overhauled(trial: Trial, theory: Theory, force: Law) -> Theory | None:
     frictions = refits.resistances(trial, theory, force.subject)[:1]
     if not frictions or not (act := _first_act(trial, theory, force)):
         return None
-    friction, rest = frictions[0], _unmoved(theory, force.subject)
+    friction, rest = frictions[0], unmoved(theory, force.subject)
     usual = next((own for own in theory if own.key == friction.key), friction)
     usual = friction.having({"amount": usual.values.get("usual", usual.values[usual.amounts[0]])})
     slides, starts = act.footage.scene.things[act.name].oriented, list[Theory]()
@@ -53,7 +53,8 @@ def _first_act(trial: Trial, theory: Theory, force: Law) -> Moment | None:
     return next(filter(None, acts), None)
 
 
-def _unmoved(theory: Theory, subject: str) -> Theory:
+def unmoved(theory: Theory, subject: str) -> Theory:
+    """Return a theory without the forces on a kind, and without its parameters."""
     return tuple(
         own
         for own in theory
