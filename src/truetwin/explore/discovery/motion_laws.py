@@ -20,7 +20,7 @@ from truetwin.explore.discovery.laws import (
     moves_things,
     with_law,
 )
-from truetwin.explore.discovery.onsets import Onset, onsets
+from truetwin.explore.discovery.onsets import Onset, worst_onsets
 from truetwin.explore.discovery.trial import Trial
 from truetwin.explore.discovery.vocabulary import is_presumed
 from truetwin.inference.validation import HeldOut
@@ -84,20 +84,19 @@ class MotionLaws:
     def leads(self, model: Theory, barred: Collection[Part]) -> Sequence[Part]:
         """Try what is plainest first: a weld or a parameter that explains most needs no force."""
         trial = self._trial
-        left = [own.sum() for own in trial.unexplained(model)]
-        if max(left) < PRICE or trial.effort.steps > MOST_STEPS:
+        worst = max(own.sum() for own in trial.unexplained(model))
+        if worst < PRICE or trial.effort.steps > MOST_STEPS:
             return []
         # A refit smears a surprise over all that came before it, and so hides where it began.
         base = self._surprised if model == self._surprised else model
-        left = [own.sum() for own in trial.unexplained(base)]
-        found = onsets(trial, base, int(np.argmax(left)))
+        left, found = trial.left(base), worst_onsets(trial, base)
         found = list({own.kind: own for own in reversed(found)}.values())[::-1]
         movers = self._movers(model, found)
 
         def ranked(laws: Iterable[Law], refit: bool) -> list[tuple[float, Law]]:
             fresh = [law for law in laws if law not in (*barred, *model)]
             fresh = list({(law, *law.values.items()): law for law in fresh}.values())
-            return [(gain / sum(left), law) for gain, law in self._screened(base, fresh, refit)]
+            return [(gain / left, law) for gain, law in self._screened(base, fresh, refit)]
 
         joins = ranked((law for own in found for law in self._welds(model, own)), False)
         # What snaps may be pushed from the same moment on, so less is asked of it.

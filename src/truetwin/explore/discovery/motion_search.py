@@ -2,14 +2,12 @@
 
 from functools import partial
 
-import numpy as np
-
 from truetwin.explore.discovery import settings
 from truetwin.explore.discovery.amendments import amends
 from truetwin.explore.discovery.details import with_presumed_flags
 from truetwin.explore.discovery.laws import Force, Law, Setting, Theory, moves_things
 from truetwin.explore.discovery.motion_laws import MOST_STEPS, PRICE, MotionLaws, size_of
-from truetwin.explore.discovery.onsets import first_surprise, onsets
+from truetwin.explore.discovery.onsets import first_surprise, worst_onsets
 from truetwin.explore.discovery.overhauls import overhauled, refaded, unmoved
 from truetwin.explore.discovery.trial import WINDOW, Trial
 from truetwin.explore.discovery.vocabulary import is_presumed
@@ -93,8 +91,7 @@ def _switched_instead(trial: Trial, before: Theory, patched: Theory) -> Theory:
     resisted = dict.fromkeys(law.subject for law in before if isinstance(law.effect, Setting))
     for kind in (own for own in resisted if own not in pushed):
         rest = unmoved(patched, kind)
-        worst = int(np.argmax([own.sum() for own in trial.unexplained(rest)]))
-        onset = next((own for own in onsets(trial, rest, worst) if own.kind == kind), None)
+        onset = next((own for own in worst_onsets(trial, rest) if own.kind == kind), None)
         if onset and trial.effort.steps < MOST_STEPS:
             structures = MotionLaws(trial, rest)
             found = structures.plainest(rest, structures.switched_settings(rest, onset))

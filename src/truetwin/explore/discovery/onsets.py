@@ -60,6 +60,11 @@ def onsets(trial: Trial, theory: Theory, episode: int) -> list[Onset]:
     return found
 
 
+def worst_onsets(trial: Trial, theory: Theory) -> list[Onset]:
+    """Return the onsets of the episode that a theory explains least."""
+    return onsets(trial, theory, int(np.argmax([own.sum() for own in trial.unexplained(theory)])))
+
+
 def _beginning(gaps_m: Floats) -> int:
     """Return the first frame of the parabola, line or jump that best ends a series."""
     firsts = np.arange(max(len(gaps_m) - _LOOK_BACK, 1), len(gaps_m))
