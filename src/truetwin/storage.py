@@ -102,11 +102,18 @@ def read_manifest(
     record: type[Record],
     name: str,
     version: int,
+    migrations: Mapping[int, Callable[[dict[str, Any]], dict[str, Any]]] | None = None,
 ) -> Record:
-    """Read a JSON file whose "format" is truetwin.`name`, and check it against its `record`."""
+    """Read a JSON file whose "format" is truetwin.`name`, and check it against its `record`.
+
+    Each of the `migrations` takes the content from its version to the next.
+    """
     content, kind = read_json(file, limit_bytes, error), f"truetwin.{name}"
     if not isinstance(content, dict) or content.get("format") != kind:
         raise error(f'{file} is not a {name}: its "format" is not "{kind}".')
+    for old, migrate in sorted((migrations or {}).items()):
+        if content.get("version") == old:
+            content = migrate(content) | {"version": old + 1}
     if content.get("version") != version:
         raise error(
             f"{file} has format version {str(content.get('version'))[:20]}, and this truetwin reads"

@@ -7,19 +7,22 @@ from dataclasses import replace
 import numpy as np
 
 from truetwin.arrays import Floats
-from truetwin.calibrate.limits import stock_torque_limit
 from truetwin.calibrate.pieces import Piece, clear_of, cut, spread
 from truetwin.calibrate.problem import Problem, Values, at_joint
 from truetwin.calibrate.surroundings import joint_sizes, surroundings
 from truetwin.logs.recording import Episode
+from truetwin.robots.actuators import torque_limits
 from truetwin.robots.robot import Robot
+from truetwin.robots.zeros import with_zeros
 from truetwin.trials.threads import Threads
+from truetwin.twin.effect import to_effects
 from truetwin.twin.kernel.engine import Run
 from truetwin.twin.kernel.layout import Site
 from truetwin.twin.kernel.single import single_kernel
 from truetwin.twin.kernel.stepping import start_values
 from truetwin.twin.mechanism import AnyMechanism, Mechanism
 from truetwin.twin.mechanisms import library
+from truetwin.twin.runner import drive_of
 from truetwin.twin.simulator import Simulator
 from truetwin.twin.timeline import STEP_S
 from truetwin.twin.units import scales_with_gain
@@ -43,12 +46,13 @@ class Bench:
     ) -> None:
         self.robot, self._limits, self._threads = robot, limits, threads
         self.joints = range(len(robot.joint_names))
-        self.mechanisms = [*library().values(), *extra]
+        known = [*library().values(), *extra]
+        self.mechanisms = [mechanism for mechanism in known if mechanism.searched]
         pieces = spread(cut(episodes, robot, STEP_S), MOST_MOTION_S / STEP_S)
         self._nominal = surroundings(robot, pieces, {})
         sizes = joint_sizes(robot, pieces, self._nominal)
         noise = _FIRST_NOISE * np.array([size.travel for size in sizes])
-        local = [m for m in self.mechanisms if issubclass(m, Mechanism) and m.is_local()]
+        local = [m for m in known if issubclass(m, Mechanism) and m.is_local()]
         self._single = single_kernel(local, STEP_S)
         simulator = Simulator(robot, limits, STEP_S, extra)
         runs = [simulator.prepare(piece.timeline) for piece in pieces]
@@ -86,7 +90,11 @@ class Bench:
     def clear_pieces(self, values: Values) -> Sequence[Piece]:
         """Return the pieces, without scoring contact with the surface that `values` may have."""
         surface, pieces = values.get(Site(library()["surface"], None)), self.whole_arm.pieces
-        return clear_of(surface["height"], self.robot, pieces) if surface else pieces
+        if not surface:
+            return pieces
+        effects = to_effects(values, self.robot)
+        zeros = np.array([drive_of(effects, name, STEP_S).zero for name in self.robot.joint_names])
+        return clear_of(surface["height"], with_zeros(self.robot, zeros), pieces)
 
     def share_gains(self, values: Values) -> Values:
         """Tie the gain of joints that gravity does not load to that of like motors that it does.
@@ -100,8 +108,7 @@ class Bench:
         loads = np.percentile(np.abs(np.vstack(self._nominal)[:, :, 1]), 95, axis=0)
         loaded = [k for k in self.joints if loads[k] > _LOADED * sizes[k].torque]
         armatures = self.robot.model.dof_armature[self.robot.dof_ids]
-        limits = [stock_torque_limit(self.robot, joint) for joint in self.robot.joint_ids]
-        motors = list(zip(armatures, limits, self.robot.slides, strict=True))
+        motors = list(zip(armatures, torque_limits(self.robot), self.robot.slides, strict=True))
         values = dict(values)
         for joint in (k for k in self.joints if k not in loaded and armatures[k] > 0):
             if gains := [
@@ -109,7 +116,7 @@ class Bench:
             ]:
                 gain = float(np.exp(np.log(gains).mean()))
                 own = values[Site(servo, joint)]["gain"]
-                values |= _rescaled(values, joint, float(np.clip(own, gain / 2, gain * 2)) / own)
+                values |= rescaled(values, joint, float(np.clip(own, gain / 2, gain * 2)) / own)
                 sizes[joint] = replace(sizes[joint], gain=gain)
         self.whole_arm = replace(self.whole_arm, sizes=sizes)
         return values
@@ -127,7 +134,8 @@ class Bench:
         return self._single.prepare(start, streams, line.frame_step, line.frame_blend)
 
 
-def _rescaled(values: Values, joint: int, factor: float) -> Values:
+def rescaled(values: Values, joint: int, factor: float) -> Values:
+    """Return one joint's mechanisms with all their torques and inertias multiplied."""
     return {
         site: {
             key: own[key] * (factor if scales_with_gain(parameter.unit) else 1.0)

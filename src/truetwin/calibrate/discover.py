@@ -10,6 +10,7 @@ from truetwin.calibrate.pieces import lowest, spread
 from truetwin.calibrate.problem import Problem, Values
 from truetwin.calibrate.speed_limits import with_sound_speed_limit
 from truetwin.calibrate.together import polish
+from truetwin.calibrate.zeros import shows_beyond_masses
 from truetwin.inference.search import Found, search
 from truetwin.progress import Progress, portion
 from truetwin.twin.kernel.layout import Site
@@ -21,6 +22,8 @@ Discovery = Found[Values, Site]
 _SAMPLE_STEPS = 50_000  # for searches on the coupled kernel
 _CONTACT_STEPS = 60_000
 _IDLE = 1e-3  # of the loss
+_ZERO = library()["zero_angle"]
+_LARGE_ZERO_RAD = 0.5  # A joint at which even this would not show is not tried.
 
 
 def discover(bench: Bench, values: Values, progress: Progress) -> Discovery:
@@ -97,7 +100,7 @@ def _search_masses(bench: Bench, found: Discovery) -> Discovery:
     arm = bench.robot.arm_joints
     free = [s for s in found.model if s.mechanism.standard and s.joint is not None and arm[s.joint]]
     free += options
-    result = _merged(found, search(MassFamily(sample, options, free), found.model), options)
+    result = _merged(found, _masses_and_zeros(bench, sample, found.model, options, free), options)
     if len(sample.pieces) == len(problem.pieces):
         return result
 
@@ -105,14 +108,37 @@ def _search_masses(bench: Bench, found: Discovery) -> Discovery:
     kept = Discovery(found.model, result.gains | found.gains)
     if set(result.model) == set(found.model):
         return kept
+    lost_a_zero = any(s.mechanism is _ZERO for s in found.model.keys() - result.model.keys())
     proposed = {
         s: (found.model if s.mechanism.is_local() else result.model)[s] for s in result.model
     }
     refitted = bench.each_joint(
         proposed, lambda joint, own: joint.with_noise_of(own).refine(own, 6)
     )
-    better = problem.loss(refitted) < 0.99 * problem.loss(found.model)
+    better = lost_a_zero or problem.loss(refitted) < 0.99 * problem.loss(found.model)
     return Discovery(refitted, result.gains) if better else kept
+
+
+def _masses_and_zeros(
+    bench: Bench, problem: Problem, values: Values, options: list[Site], free: list[Site]
+) -> Discovery:
+    """Search, and do so again without any zero whose sag a mass could explain as well."""
+
+    def is_sound(site: Site, model: Values) -> bool:
+        if site.mechanism is not _ZERO or site.joint is None:
+            return True
+        angle = model.get(site, {"angle": _LARGE_ZERO_RAD})["angle"]
+        judge = problem.with_noise_of(model)
+        return shows_beyond_masses(bench.robot, judge, model, site.joint, angle)
+
+    barred = {site for site in options if not is_sound(site, values)}
+    while True:
+        start = {site: own for site, own in values.items() if site not in barred}
+        left = [site for site in options if site not in barred]
+        found = search(MassFamily(problem, left, free), start)
+        if not (unsound := {site for site in found.model if not is_sound(site, found.model)}):
+            return found
+        barred |= unsound
 
 
 def _needs_a_scan(mechanism: AnyMechanism) -> bool:

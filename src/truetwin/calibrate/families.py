@@ -58,7 +58,7 @@ class Family:
         simpler = {site: own for site, own in model.items() if site != part}
         for site in simpler:
             # Another friction may have taken its place, and left it too small to have a slope.
-            if site.mechanism.name == "dry_friction" and "friction" in vars(part.mechanism):
+            if site.mechanism.name == "dry_friction" and part.mechanism.fills("friction"):
                 simpler = min(simpler, scan(self.problem, simpler, site), key=self.problem.loss)
         return self._refine(simpler, 4)
 

@@ -9,15 +9,15 @@ from truetwin.arrays import Floats
 from truetwin.calibrate.bench import MOST_MOTION_S, Bench
 from truetwin.calibrate.doubts import parameter_spread, with_bands
 from truetwin.calibrate.estimate import Estimate, first_estimate, improve
-from truetwin.calibrate.limits import assumed_torque_limits, widen_limits
+from truetwin.calibrate.limits import widen_limits
 from truetwin.calibrate.split import hold_out
 from truetwin.calibrate.stalls import stalls
+from truetwin.calibrate.strength import as_strong_as, notes_on_strength, within_model
 from truetwin.errors import LogError
 from truetwin.logs.recording import Episode, Recording
 from truetwin.progress import Progress, portion, silent
 from truetwin.robots.robot import Robot, compile_spec
 from truetwin.trials.threads import Threads
-from truetwin.twin.effect import to_effects
 from truetwin.twin.envelope import Envelope
 from truetwin.twin.export.mjcf import native_spec
 from truetwin.twin.mechanism import AnyMechanism
@@ -52,11 +52,11 @@ def calibrate(
     if not held_out:
         raise LogError(f"The episodes of {recording.source} are too short to hold any motion out.")
 
-    def as_twin(fit: Estimate, limits: Floats, episodes: Sequence[Episode]) -> Twin:
-        full, native = to_effects(fit.full, robot, fit.gains), to_effects(fit.native, robot)
-        assumed = assumed_torque_limits(robot, full, episodes)
-        assumed_native = assumed_torque_limits(robot, native, episodes)
-        return Twin(robot, full + assumed, limits, recording.channels, native + assumed_native)
+    def as_twin(fit: Estimate, limits: Floats) -> Twin:
+        full = within_model(bench, fit.full)
+        native = as_strong_as(bench, fit.native, full.torque_limits(len(limits)))
+        effects, exported = full.effects(robot, fit.gains), native.effects(robot)
+        return Twin(robot, effects, limits, recording.channels, exported)
 
     with Threads(workers) as threads:
         limits, _ = widen_limits(robot, fitted)
@@ -64,21 +64,22 @@ def calibrate(
         fit = first_estimate(bench, seed, search, portion(progress, 0.0, 0.15))
         fit = improve(bench, fit, search, portion(progress, 0.15, 0.6))
         progress("Testing on held-out motion", 0.6)
-        trial = _validate(as_twin(fit, limits, fitted), held_out, workers)
+        trial = _validate(as_twin(fit, limits), held_out, workers)
 
         limits, notes = widen_limits(robot, recording.episodes)
         bench = Bench(robot, limits, recording.episodes, threads, extra)
         fit = improve(bench, fit, search, portion(progress, 0.65, 0.93))
         progress("Measuring the uncertainty", 0.93)
-        twin = as_twin(fit, limits, recording.episodes)
-        twin = replace(twin, envelope=Envelope.of(recording.episodes))
+        twin = as_twin(fit, limits)
+        twin = replace(twin, envelope=Envelope.of(twin.geometry, recording.episodes, twin.travel))
         twin = replace(twin, uncertainty=parameter_spread(twin, bench.whole_arm))
-    seen = score(robot, held_out, twin.predict(held_out, workers=workers))
+    seen = score(twin.geometry, held_out, twin.predict(held_out, workers=workers))
     optimism = float(np.clip(trial.validation.after.arm.mae / max(seen.arm.mae, 1e-9), 1, 3))
     travel = np.array([size.travel for size in bench.whole_arm.sizes])
     twin = with_bands(twin, recording.episodes, optimism, travel)
     if recording.duration_s > MOST_MOTION_S:
         notes.append(f"The fit used {MOST_MOTION_S / 3600:g} hours, spread over the recording.")
+    notes += notes_on_strength(robot, twin.effects)
     notes += _left_out(twin, recording.episodes, extra)
     twin = replace(twin, validation=trial.validation, notes=tuple(notes))
     return replace(trial, twin=twin)
@@ -102,7 +103,7 @@ def _left_out(twin: Twin, episodes: Sequence[Episode], extra: Sequence[AnyMechan
 
 
 def _validate(twin: Twin, held_out: Sequence[Episode], workers: int | None) -> Calibration:
-    robot, names = twin.robot, twin.joint_names
+    robot, names, geometry = twin.robot, twin.joint_names, twin.geometry
     has_servos = position_actuators(robot.model, names) is not None
     before = [
         replay_plain(robot.model, names, e) if has_servos else e.command_at(e.time_s)
@@ -113,8 +114,8 @@ def _validate(twin: Twin, held_out: Sequence[Episode], workers: int | None) -> C
     validation = Validation(
         episodes=[episode.name for episode in held_out],
         baseline="stock model" if has_servos else "command",
-        before=score(robot, held_out, before),
-        after=score(robot, held_out, after),
-        exported=score(robot, held_out, [replay_plain(exported, names, e) for e in held_out]),
+        before=score(geometry, held_out, before),
+        after=score(geometry, held_out, after),
+        exported=score(geometry, held_out, [replay_plain(exported, names, e) for e in held_out]),
     )
     return Calibration(twin, validation, held_out, before, after)

@@ -88,6 +88,11 @@ class Problem:
         correlation_s = float(np.clip(frames / self._rate_hz, *_CORRELATION_S))
         return replace(self, noise=noise, correlation_s=correlation_s)
 
+    @property
+    def usual_error(self) -> Floats:
+        """The size of each joint's ordinary errors."""
+        return self.noise / _OUTLIER_FACTOR
+
     def vary(self, values: Values, sites: Collection[Site] | None = None) -> "Variation":
         """Free the parameters of some sites, or of all, and hold the rest."""
         free = [site for site in values if sites is None or site in sites]

@@ -1,10 +1,12 @@
 """Joints that a model's equality constraints make follow others."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import mujoco
 import numpy as np
+
+from truetwin.arrays import Floats
 
 
 @dataclass(frozen=True)
@@ -40,3 +42,18 @@ def mimics_of(model: mujoco.MjModel, driven: Collection[int]) -> dict[int, Mimic
             via.leader, rule.multiplier * via.multiplier, offset, rule.curved or via.curved
         )
     return {joint: mimic for joint, mimic in known.items() if joint not in driven}
+
+
+class Mimicry:
+    """Some driven joints of a model, together with those that mimic them."""
+
+    def __init__(self, model: mujoco.MjModel, driven: Sequence[int]) -> None:
+        mimics = {joint: Mimic(joint, 1.0, 0.0) for joint in driven} | mimics_of(model, driven)
+        self._qpos, self.dofs = model.jnt_qposadr[list(mimics)], model.jnt_dofadr[list(mimics)]
+        self._leaders = [list(driven).index(mimic.leader) for mimic in mimics.values()]
+        self._multipliers = np.array([mimic.multiplier for mimic in mimics.values()])
+        self._offsets = np.array([mimic.offset for mimic in mimics.values()])
+
+    def place(self, data: mujoco.MjData, pose: Floats) -> None:
+        """Set the positions of them all, given those of the driven ones."""
+        data.qpos[self._qpos] = self._multipliers * pose[self._leaders] + self._offsets

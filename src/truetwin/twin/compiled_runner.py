@@ -16,6 +16,7 @@ from truetwin.twin.kernel.coupled import arm_forces
 from truetwin.twin.kernel.layout import Layout, Site
 from truetwin.twin.kernel.program import Program
 from truetwin.twin.runner import AttachedTwin
+from truetwin.twin.scene_arm import SceneArm
 from truetwin.twin.symbolic import floor
 from truetwin.twin.twin import Twin
 
@@ -29,7 +30,7 @@ class CompiledTwin(AttachedTwin):
 
     def __init__(self, model: mujoco.MjModel, twin: Twin, steps_a_command: int) -> None:
         robot, effects = twin.robot, [e for e in twin.effects if not e.mechanism.scene]
-        super().__init__(model, robot, effects, twin.limits, twin.step_s)
+        super().__init__(SceneArm.built_on(model, robot), effects, twin.limits, twin.step_s)
         assert np.array_equal(self._dofs, robot.dof_ids)
         settings = to_settings(effects, robot)
         sites: Any = tuple(settings)  # mypy does not know that classes can be hashed.

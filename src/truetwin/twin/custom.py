@@ -27,7 +27,7 @@ def load_mechanisms(files: MechanismFiles) -> list[AnyMechanism]:
         try:
             module = user_code.run_as_module(source, file)
             cloudpickle.register_pickle_by_value(module)  # Workers cannot import it.
-            mechanisms = declared_in(module)
+            mechanisms = _without_shared_bases(declared_in(module))
             for mechanism in mechanisms:
                 _check(mechanism, taken={*library(), *found})
                 found[mechanism.name] = mechanism
@@ -36,6 +36,12 @@ def load_mechanisms(files: MechanismFiles) -> list[AnyMechanism]:
         if not mechanisms:
             raise TwinError(f"{file} declares no subclass of truetwin.mechanism.Mechanism.")
     return list(found.values())
+
+
+def _without_shared_bases(declared: list[AnyMechanism]) -> list[AnyMechanism]:
+    """Leave out a class that has no name of its own, and only serves others as their base."""
+    bases = {base for mechanism in declared for base in mechanism.__mro__[1:]}
+    return [own for own in declared if "name" in vars(own) or own not in bases]
 
 
 def _describe(file: Path, error: BaseException) -> str:
@@ -53,7 +59,7 @@ def _check(mechanism: AnyMechanism, taken: set[str]) -> None:
         raise TwinError(f'{mechanism.__name__} needs a `name` of its own, such as "my_effect".')
     if not mechanism.parameters():
         raise TwinError(f"{name} declares no parameter.")
-    mechanism.native = mechanism.standard = False
+    mechanism.native, mechanism.standard, mechanism.searched = False, False, True
 
     graph = Graph()
     keys = [*mechanism.parameters(), *mechanism.memory]

@@ -29,11 +29,10 @@ class Chain:
     def fillers(self, slot: str) -> list[tuple[Callable[..., Any], Value]]:
         """Return the function and the switch of each mechanism that overrides a slot."""
         if slot not in self._slots:
-            defaults = (vars(Mechanism).get(slot), vars(ArmMechanism).get(slot))
             self._slots[slot] = [
                 (getattr(m.mechanism, slot), m.enabled)
                 for m in self.members
-                if getattr(type(m.mechanism), slot) not in defaults
+                if m.mechanism.fills(slot)
             ]
         return self._slots[slot]
 
@@ -65,6 +64,7 @@ class Drive(Chain):
         self.joint = Joint(step_s)
         self.delay_s = self.run("delay", 0.0)
         self.damping = self.run("damping", 0.0)
+        self.joint.derivative_gain = self.damping * self.run("derivative_share", 0.0)
         self.armature = self.run("armature", 0.0)
         self.link_mass = self.run("link_mass", 1.0)
         self.zero = self.run("zero", 0.0)

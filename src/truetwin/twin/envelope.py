@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
 from truetwin.arrays import Floats
 from truetwin.logs.recording import Episode
+from truetwin.robots.robot import Robot
+from truetwin.twin.sightings import sightings, trusted
 
 _SPEED_WINDOW_S = 0.1
+_FRAMES_RUNNING = 3  # for a measured speed, so that a jump of the readings does not count
 
 
 def command_velocity(episode: Episode) -> Floats:
@@ -31,22 +34,32 @@ def frames_in(episode: Episode, seconds: float) -> int:
 
 @dataclass(frozen=True, eq=False)
 class Envelope:
-    """Of the commands in the fitted logs. Each is (joints,)."""
+    """Of the fitted logs. All but `seen` are (joints,)."""
 
-    low: Floats
+    low: Floats  # of the commands, as are the next two
     high: Floats
     top_speed: Floats
     rest: Floats  # the measured pose in which the episodes most typically began
+    fastest: Floats  # the highest speed that each joint was measured to keep up
+    seen: Floats  # (poses, joints) readings that show where the arm can be; see `sightings`
 
     @classmethod
-    def of(cls, episodes: Sequence[Episode]) -> "Envelope":
-        """Summarise episodes."""
+    def of(cls, robot: Robot, episodes: Sequence[Episode], travel: Floats) -> "Envelope":
+        """Summarise episodes. `robot` must take readings as its joints' positions."""
         commands = np.vstack([episode.command for episode in episodes])
         speeds = np.abs(np.vstack([command_velocity(episode) for episode in episodes]))
-        starts = np.array([episode.position[0] for episode in episodes])
+        sound = [e.frames(kept) for e in episodes if (kept := trusted(e, travel)).any()]
+        starts = np.array([episode.position[0] for episode in sound])
         typical = np.argmin(np.abs(starts - np.median(starts, axis=0)).sum(axis=1))
         top_speed = np.percentile(speeds, 99.9, axis=0)
-        return cls(commands.min(axis=0), commands.max(axis=0), top_speed, starts[typical])
+        seen = np.vstack([starts[typical], sightings(robot, episodes, travel)])
+        low, high = commands.min(axis=0), commands.max(axis=0)
+        return cls(low, high, top_speed, starts[typical], _fastest(sound), seen)
+
+
+def _fastest(episodes: Sequence[Episode]) -> Floats:
+    speeds = [np.abs(np.diff(e.position, axis=0)) / np.diff(e.time_s)[:, None] for e in episodes]
+    return np.asarray(minimum_filter1d(np.vstack(speeds), _FRAMES_RUNNING, axis=0).max(axis=0))
 
 
 @dataclass(frozen=True)

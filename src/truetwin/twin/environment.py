@@ -1,6 +1,7 @@
 """A Gymnasium environment whose arm is drawn from a twin's belief at each reset."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
@@ -21,8 +22,8 @@ class TwinEnv(gymnasium.Env[Floats, Floats]):
 
     An action is the position command, scaled so that -1 and 1 are the joint's limits. An
     observation is the readings, their rates and the goal, in SI units. `scene` is your own model
-    with the arm in it; without one, the arm is alone and contacts are off. After a reset,
-    `model` and `data` are the running simulation, and `drawn` is the twin in it.
+    with the arm in it; without one, the arm is alone. `prefix` and `joints` are those of
+    `Twin.attach`. After a reset, `model` and `data` are the running simulation, and `drawn` is the twin in it.
     """
 
     def __init__(
@@ -31,19 +32,19 @@ class TwinEnv(gymnasium.Env[Floats, Floats]):
         scene: mujoco.MjModel | None = None,
         *,
         prefix: str = "",
+        joints: Mapping[str, str] | None = None,
         rate_hz: float = 50.0,
         seconds: float = 4.0,
     ) -> None:
         if scene is None:
             scene = compile_spec(twin.robot.spec(), twin.robot.name)
             scene.opt.timestep = twin.step_s
-            scene.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
         steps = 1 / (rate_hz * scene.opt.timestep) if rate_hz > 0 else 0.0
         if steps < 1 - 1e-9 or seconds <= 0:
             raise TwinError(
                 "rate_hz and seconds must be positive, and the rate within the scene's."
             )
-        self.twin, self._scene, self._prefix = twin, scene, prefix
+        self.twin, self._scene, self._prefix, self._joints = twin, scene, prefix, joints
         self._steps_an_action, self._actions = steps, max(round(seconds * rate_hz), 1)
         low, high = np.where(np.isfinite(twin.limits), twin.limits, [-np.pi, np.pi]).T
         self._middle, self._reach = (low + high) / 2, (high - low) / 2
@@ -59,7 +60,7 @@ class TwinEnv(gymnasium.Env[Floats, Floats]):
         super().reset(seed=seed)
         self.drawn = self.twin.sample(int(self.np_random.integers(2**32)))
         self.model = copy.copy(self._scene)
-        self._arm = self.drawn.attach(self.model, prefix=self._prefix)
+        self._arm = self.drawn.attach(self.model, prefix=self._prefix, joints=self._joints)
         self.data = mujoco.MjData(self.model)
         self._reading = self.twin.envelope.rest if self.twin.envelope else self._middle
         self._arm.reset(self.data, self._reading)

@@ -39,6 +39,7 @@ class Joint:
     target: Value = 0.0  # the command after all filters; known from `torque` on
     load_torque: Value = 0.0  # gravity, contact and the like; known from `torque` on
     motor_torque: Value = 0.0  # known from `friction` on
+    derivative_gain: Value = 0.0  # N m s/rad; the part of the damping that the motor must supply
 
 
 @dataclass
@@ -76,28 +77,41 @@ class _Declared:
     """Whether a fit without the search includes it."""
     only_when_reached: ClassVar[bool] = False
     """Whether it is a limit, of which a log that stays below it says nothing."""
+    searched: ClassVar[bool] = True
+    """Whether a fit may propose it. The others are set from the robot's model."""
     native: ClassVar[bool] = False
     """Whether plain MJCF can express it."""
     scene: ClassVar[bool] = False
     """Whether it stands for the surroundings, and so stays out of the user's own scenes."""
+
+    def __init_subclass__(cls) -> None:
+        inherited = (name for base in cls.__mro__[::-1] for name in vars(base).get("memory", ()))
+        cls.memory = tuple(dict.fromkeys(inherited))
 
     def __init__(self, **values: Value) -> None:
         vars(self).update(dict.fromkeys(self.memory, 0.0), **values)
 
     @classmethod
     def parameters(cls) -> dict[str, Parameter]:
-        """Return the declared parameters by name."""
-        return {key: value for key, value in vars(cls).items() if isinstance(value, Parameter)}
+        """Return the parameters by name, those that it inherits first."""
+        declared = {key: value for base in cls.__mro__[::-1] for key, value in vars(base).items()}
+        return {key: value for key, value in declared.items() if isinstance(value, Parameter)}
+
+    @classmethod
+    def fills(cls, slot: str) -> bool:
+        """Tell whether it overrides a slot, itself or through a class that it inherits from."""
+        empty = (None, vars(Mechanism).get(slot), vars(ArmMechanism).get(slot))
+        return getattr(cls, slot, None) not in empty
 
     @classmethod
     def is_local(cls) -> bool:
         """Tell whether it acts on one joint alone, so that the single kernel can fit it."""
-        return issubclass(cls, Mechanism) and not {"link_mass", "zero"} & vars(cls).keys()
+        return issubclass(cls, Mechanism) and not (cls.fills("link_mass") or cls.fills("zero"))
 
     @classmethod
     def touches(cls) -> bool:
         """Tell whether it is a force from outside the arm."""
-        return "load" in vars(cls)
+        return cls.fills("load")
 
     @classmethod
     def summary(cls) -> str:
@@ -138,6 +152,10 @@ class Mechanism(_Declared):
     def damping(self, damping: Value) -> Value:
         """Return the viscous coefficient, which is integrated implicitly."""
         return damping
+
+    def derivative_share(self, share: Value) -> Value:
+        """Return the share of the damping that is the servo's doing, and saturates with it."""
+        return share
 
     def armature(self, inertia: Value) -> Value:
         """Return the inertia that the joint has besides its links'."""

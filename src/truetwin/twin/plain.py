@@ -10,7 +10,7 @@ import numpy as np
 
 from truetwin.arrays import Floats
 from truetwin.logs.recording import Episode
-from truetwin.twin.runner import actuators_of
+from truetwin.robots.actuators import actuators_of
 from truetwin.twin.timeline import Timeline
 
 _STATE = mujoco.mjtState.mjSTATE_FULLPHYSICS
@@ -27,10 +27,13 @@ def position_actuators(model: mujoco.MjModel, joint_names: Sequence[str]) -> lis
     return [servos[0] for servos in found] if all(found) else None
 
 
-def replay_plain(model: mujoco.MjModel, joint_names: Sequence[str], episode: Episode) -> Floats:
-    """Predict an episode with contacts off. The model needs `position_actuators`."""
+def replay_plain(
+    model: mujoco.MjModel, joint_names: Sequence[str], episode: Episode, *, contacts: bool = False
+) -> Floats:
+    """Predict an episode. The model needs `position_actuators`."""
     model = copy.copy(model)
-    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
+    if not contacts:
+        model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
     actuators = position_actuators(model, joint_names)
     assert actuators is not None
     qpos = np.array([model.joint(name).qposadr[0] for name in joint_names])

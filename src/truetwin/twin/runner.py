@@ -10,9 +10,12 @@ from numpy.typing import ArrayLike
 
 from truetwin.arrays import Floats
 from truetwin.errors import TwinError
-from truetwin.robots.robot import Robot
+from truetwin.robots.actuators import actuators_of, leverages
+from truetwin.robots.mimics import Mimicry
+from truetwin.robots.overlaps import Overlaps
 from truetwin.twin.drive import Drive, Switched
 from truetwin.twin.effect import Effect
+from truetwin.twin.scene_arm import SceneArm
 from truetwin.twin.simulator import limits_from
 from truetwin.twin.timeline import Timeline
 from truetwin.twin.whole_arm import WholeArm
@@ -33,21 +36,22 @@ class AttachedTwin:
 
     def __init__(
         self,
-        model: mujoco.MjModel,
-        robot: Robot,
+        arm: SceneArm,
         effects: Sequence[Effect],
         limits: Floats,
         fitted_step_s: float,
-        prefix: str = "",
+        overlaps: Overlaps | None = None,
     ) -> None:
-        self._model, self._robot, self._limits = model, robot, limits
-        self._joints = _find_joints(model, robot, prefix)
+        model, robot = arm.model, arm.robot
+        self.joint_names = robot.joint_names
+        """The twin's joints that it drives, in the order of commands and readings."""
+        self._model, self._limits, self._overlaps = model, limits, overlaps
+        self._joints, self._shifts = arm.joints, arm.shifts
         self._qpos, self._dofs = model.jnt_qposadr[self._joints], model.jnt_dofadr[self._joints]
+        self._mimicry = Mimicry(model, self._joints)
         self._step_s = step_s = float(model.opt.timestep)
         self._drives = [drive_of(effects, name, step_s) for name in robot.joint_names]
-        self._whole_arm = WholeArm(
-            model, robot, self._joints, self._drives, lambda: _members(effects, None)
-        )
+        self._whole_arm = WholeArm(arm, self._drives, lambda: _members(effects, None))
         # A command acts half a step early in this integrator, and the fit has absorbed that.
         shift_s = (step_s - fitted_step_s) / 2
         self._delay_steps = [max(d.delay_s + shift_s, 0.0) / step_s for d in self._drives]
@@ -58,9 +62,9 @@ class AttachedTwin:
         """Forget past commands. With `position`, also put the arm at rest at those readings."""
         self._history.clear()
         if position is not None:
-            zero = [drive.zero for drive in self._drives]
-            data.qpos[self._qpos] = np.add(self._per_joint(position, "position"), zero)
-            data.qvel[self._dofs] = 0
+            links = np.add(self._per_joint(position, "position"), [d.zero for d in self._drives])
+            self._mimicry.place(data, links - self._shifts)
+            data.qvel[self._mimicry.dofs] = 0
 
     def step(self, data: mujoco.MjData, command: ArrayLike | None = None) -> Floats:
         """Advance the scene by one time step, and return what the arm's encoders then read.
@@ -87,7 +91,10 @@ class AttachedTwin:
             friction.append(bound)
         self._model.dof_frictionloss[self._dofs] = friction
         data.qfrc_applied[self._dofs] = applied + outside + torque
-        mujoco.mj_step(self._model, data)
+        if self._overlaps:
+            self._overlaps.step(data)
+        else:
+            mujoco.mj_step(self._model, data)
         data.qfrc_applied[self._dofs] = applied
 
         self._sense(data)
@@ -111,9 +118,9 @@ class AttachedTwin:
         model.dof_damping[dofs] = model.dof_dampingpoly[dofs] = 0
         controls: list[int | None] = []
         for joint in self._joints:
-            actuators = actuators_of(model, joint)
+            actuators, every = actuators_of(model, joint), list(leverages(model, joint))
             for field in ("gainprm", "biasprm", "damping", "dampingpoly", "armature"):
-                getattr(model, f"actuator_{field}")[actuators] = 0
+                getattr(model, f"actuator_{field}")[every] = 0
             controls.append(int(model.actuator_ctrladr[actuators[0]]) if actuators else None)
         mujoco.mj_setConst(model, mujoco.MjData(model))
         model.dof_invweight0[dofs] *= _CREEP_REDUCTION
@@ -122,18 +129,19 @@ class AttachedTwin:
         return controls
 
     def _start(self, data: mujoco.MjData, command: list[float]) -> None:
-        reading = data.qpos[self._qpos] - [drive.zero for drive in self._drives]
+        reading = data.qpos[self._qpos] + self._shifts - [drive.zero for drive in self._drives]
         limits = limits_from(self._limits, reading)
         for k, (drive, joint) in enumerate(zip(self._drives, self._joints, strict=True)):
             drive.start(float(reading[k]), command[k], 0.0)
-            stops = np.array(drive.stops(*limits[k]))
+            stops = np.array(drive.stops(*limits[k])) - self._shifts[k]
             self._model.jnt_limited[joint] = np.isfinite(stops).any()
             self._model.jnt_range[joint] = np.clip(stops, -mujoco.mjMAXVAL, mujoco.mjMAXVAL)
         self._whole_arm.start()
         self._history.extend([command] * (self._history.maxlen or 0))
 
     def _sense(self, data: mujoco.MjData) -> None:
-        motion = zip(data.qpos[self._qpos].tolist(), data.qvel[self._dofs].tolist(), strict=True)
+        links = data.qpos[self._qpos] + self._shifts
+        motion = zip(links.tolist(), data.qvel[self._dofs].tolist(), strict=True)
         for drive, (position, velocity) in zip(self._drives, motion, strict=True):
             drive.joint.position, drive.joint.velocity = position, velocity
 
@@ -150,14 +158,14 @@ class AttachedTwin:
 
     def _ctrl(self, data: mujoco.MjData) -> Floats:
         if None in self._controls:
-            joint = self._robot.joint_names[self._controls.index(None)]
+            joint = self.joint_names[self._controls.index(None)]
             raise TwinError(f"The scene has no actuator on {joint}. Pass the command to step().")
         return np.asarray(data.ctrl[self._controls])
 
     def _per_joint(self, values: ArrayLike, what: str) -> list[float]:
         array = np.asarray(values, dtype=float)
         if array.shape != (len(self._drives),) or not np.isfinite(array).all():
-            joints = ", ".join(self._robot.joint_names)
+            joints = ", ".join(self.joint_names)
             raise TwinError(f"The {what} must be one finite number for each of {joints}: {array}.")
         return [float(value) for value in array]
 
@@ -169,26 +177,3 @@ def drive_of(effects: Sequence[Effect], joint: str, step_s: float) -> Drive:
 
 def _members(effects: Sequence[Effect], joint: str | None) -> list[Switched]:
     return [Switched(e.mechanism(**e.values)) for e in effects if e.joint == joint]
-
-
-def actuators_of(model: mujoco.MjModel, joint: int) -> list[int]:
-    """Return the actuators that act on a joint directly."""
-    kinds = (mujoco.mjtTrn.mjTRN_JOINT, mujoco.mjtTrn.mjTRN_JOINTINPARENT)
-    direct = np.isin(model.actuator_trntype, [int(kind) for kind in kinds])
-    return [int(k) for k in np.flatnonzero(direct & (model.actuator_trnid[:, 0] == joint))]
-
-
-def _find_joints(model: mujoco.MjModel, robot: Robot, prefix: str) -> list[int]:
-    if not isinstance(model, mujoco.MjModel):
-        raise TwinError(f"attach needs a compiled mujoco.MjModel, not {type(model).__name__}.")
-    present = [model.joint(k).name for k in range(model.njnt)]
-    wanted = [prefix + name for name in robot.joint_names]
-    if missing := [name for name in wanted if name not in present]:
-        raise TwinError(
-            f"The scene has no joint {missing[0]!r}; it has {', '.join(filter(None, present))}."
-            " If the arm's names carry a prefix, pass it as prefix=."
-        )
-    joints = [present.index(name) for name in wanted]
-    if (model.jnt_type[joints] != robot.model.jnt_type[robot.joint_ids]).any():
-        raise TwinError("The scene's joints have the twin's names, but are of other types.")
-    return joints

@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field, StrictFloat, StringConstraints
 
 from truetwin.twin.scores import Record, Stretch, Validation
+from truetwin.twin.sightings import MOST_POSES
 
 _FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
 
@@ -54,6 +55,8 @@ class StoredEnvelope(Record):
     high: list[float]
     top_speed: list[float]
     rest: list[float]
+    fastest: list[float]
+    seen: list[list[float]] = Field(min_length=1, max_length=2 * MOST_POSES)
 
 
 class Manifest(Record):

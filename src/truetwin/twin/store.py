@@ -38,7 +38,7 @@ from truetwin.twin.uncertainty import Interval, Uncertainty
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "twin.json"
 BELIEF = "belief.json"
 REPORT = "report.html"
@@ -134,8 +134,16 @@ def _digest_of_values(twin: Twin) -> str:
 
 def _read_manifest(file: Path) -> Manifest:
     return storage.read_manifest(
-        file, _MAX_MANIFEST_BYTES, TwinError, Manifest, "twin", FORMAT_VERSION
+        file, _MAX_MANIFEST_BYTES, TwinError, Manifest, "twin", FORMAT_VERSION, {1: _from_version_1}
     )
+
+
+def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
+    """Of all that was measured, version 1 kept only the pose in which the episodes began."""
+    envelope = content.get("envelope")
+    if not isinstance(envelope, dict) or not isinstance(rest := envelope.get("rest"), list):
+        return content
+    return content | {"envelope": envelope | {"fastest": [0.0] * len(rest), "seen": [rest]}}
 
 
 def _build(manifest: Manifest, folder: Path, known: Mapping[str, AnyMechanism]) -> Twin:
@@ -172,7 +180,8 @@ def _build(manifest: Manifest, folder: Path, known: Mapping[str, AnyMechanism]) 
 
 def _envelope(stored: StoredEnvelope, joints: int) -> Envelope:
     rows = stored.model_dump()
-    if any(len(row) != joints for row in rows.values()):
+    per_joint = [row for key, row in rows.items() if key != "seen"] + stored.seen
+    if any(len(row) != joints for row in per_joint):
         raise TwinError("its envelope must have one value for each joint.")
     return Envelope(**{key: np.array(row) for key, row in rows.items()})
 

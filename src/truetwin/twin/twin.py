@@ -1,6 +1,7 @@
 """The twin of one arm."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -13,16 +14,19 @@ from truetwin.errors import TwinError
 from truetwin.inference.belief import Belief
 from truetwin.logs.recording import Channel, Episode, Recording
 from truetwin.robots.robot import Robot, compile_spec
+from truetwin.robots.zeros import with_zeros
 from truetwin.trials.threads import Threads
 from truetwin.twin.bands import signs_of_difficulty
 from truetwin.twin.effect import Effect, to_settings
 from truetwin.twin.envelope import Envelope
 from truetwin.twin.kernel.layout import Settings
 from truetwin.twin.runner import AttachedTwin, drive_of
+from truetwin.twin.scene_arm import SceneArm
 from truetwin.twin.scores import Stretch, Validation, tool_positions
 from truetwin.twin.simulator import Simulator
 from truetwin.twin.timeline import STEP_S, Timeline
 from truetwin.twin.uncertainty import Interval, Uncertainty
+from truetwin.twin.units import travel_of
 
 Engine = Literal["kernel", "mujoco"]
 
@@ -54,12 +58,22 @@ class Twin:
     @property
     def travel(self) -> Floats:
         """Each joint's scale of motion: a radian, or for a slide its range, from 1 to 30 cm."""
-        return np.where(self.robot.slides, np.clip(np.diff(self.limits)[:, 0], 0.01, 0.3), 1.0)
+        return travel_of(self.robot.slides, self.limits)
 
     @property
     def zeros(self) -> Floats:
         """Each link's position in the model when its encoder reads zero."""
         return np.array([drive_of(self.effects, n, self.step_s).zero for n in self.joint_names])
+
+    @cached_property
+    def geometry(self) -> Robot:
+        """The robot with the twin's zeros, so that its joints' positions are readings."""
+        return with_zeros(self.robot, self.zeros)
+
+    @property
+    def seen(self) -> Floats:
+        """Readings, (poses, joints), that show where the real arm can be."""
+        return self.envelope.seen if self.envelope else np.empty((0, len(self.joint_names)))
 
     @property
     def gains(self) -> Floats:
@@ -126,14 +140,41 @@ class Twin:
         assert self.uncertainty is not None
         return [np.sum(own * self.uncertainty.band_weights, axis=-1) for own in signs]
 
-    def attach(self, model: mujoco.MjModel, *, prefix: str = "") -> AttachedTwin:
+    def attach(
+        self,
+        model: mujoco.MjModel,
+        *,
+        prefix: str = "",
+        joints: Mapping[str, str] | None = None,
+        gripper: bool = True,
+    ) -> AttachedTwin:
         """Make the arm in your own MuJoCo model move like the twin. The model is changed.
 
-        Its joints are found by name, after `prefix`. Mechanisms that stand for the surroundings
-        are left out, because your scene has its own.
+        Its joints are found by name, after `prefix`. `joints` maps the twin's names to the model's
+        where they differ. Without `gripper`, only the arm's joints are driven. Mechanisms that
+        stand for the surroundings are left out, because your scene has its own.
         """
+        if unknown := [name for name in joints or {} if name not in self.joint_names]:
+            raise TwinError(
+                f"joints= maps the twin's names to the scene's, and the twin has no {unknown[0]!r}."
+                f" Its joints are {', '.join(self.joint_names)}."
+            )
+        kept = self.robot.arm_joints | gripper
+        robot = self.robot if kept.all() else self._without_gripper
+        names = {name: prefix + (joints or {}).get(name, name) for name in robot.joint_names}
+        arm = SceneArm.find(model, robot, names, self.zeros[kept])
         effects = [effect for effect in self.effects if not effect.mechanism.scene]
-        return AttachedTwin(model, self.robot, effects, self.limits, self.step_s, prefix)
+        overlaps = arm.overlaps((self.seen + self.zeros)[:, kept]) if robot.has_geometry else None
+        return AttachedTwin(arm, effects, self.limits[kept], self.step_s, overlaps)
+
+    def alone(self) -> tuple[AttachedTwin, mujoco.MjData]:
+        """Return the twin in MuJoCo as `predict` has it: all its mechanisms, and no contacts."""
+        spec = self.robot.spec()
+        spec.option.timestep = self.step_s
+        spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
+        spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
+        arm = SceneArm.built_on(compile_spec(spec, self.robot.name), self.robot)
+        return AttachedTwin(arm, self.effects, self.limits, self.step_s), mujoco.MjData(arm.model)
 
     def roll_out(
         self,
@@ -179,7 +220,7 @@ class Twin:
         for episode, spread in zip(episodes, self.spread(episodes), strict=True):
             touching = np.zeros(len(spread), dtype=bool)
             if height_m is not None:
-                tools = tool_positions(self.robot, episode.command_at(episode.time_s))
+                tools = tool_positions(self.geometry, episode.command_at(episode.time_s))
                 touching = tools[:, :, 2].min(axis=1) < height_m + _NEAR_SURFACE_M
             signs.append(
                 signs_of_difficulty(episode, spread, touching, self.robot.arm_joints, top_speed)
@@ -208,11 +249,11 @@ class Twin:
         """The compiled kernel."""
         return Simulator(self.robot, self.limits, self.step_s, (e.mechanism for e in self.effects))
 
+    @cached_property
+    def _without_gripper(self) -> Robot:
+        names = itertools.compress(self.joint_names, self.robot.arm_joints)
+        return replace(self.robot, joint_names=tuple(names))
+
     def _predict_in_mujoco(self, episode: Episode) -> Floats:
-        spec = self.robot.spec()
-        spec.option.timestep = self.step_s
-        spec.option.integrator = mujoco.mjtIntegrator.mjINT_EULER
-        spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT
-        model = compile_spec(spec, self.robot.name)
-        arm = AttachedTwin(model, self.robot, self.effects, self.limits, self.step_s)
-        return arm.replay(mujoco.MjData(model), Timeline.of(episode, self.step_s))
+        arm, data = self.alone()
+        return arm.replay(data, Timeline.of(episode, self.step_s))

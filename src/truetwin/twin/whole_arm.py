@@ -2,16 +2,16 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 import mujoco
 import numpy as np
 
 from truetwin.arrays import Floats
-from truetwin.robots.robot import Robot
 from truetwin.twin.drive import Chain, Drive, Switched, arm_torques, arm_view
 from truetwin.twin.links import Inertia, build_tree, link_of_bodies
 from truetwin.twin.mechanism import Arm
+from truetwin.twin.scene_arm import SceneArm
 
 
 class WholeArm:
@@ -19,12 +19,11 @@ class WholeArm:
 
     def __init__(
         self,
-        model: mujoco.MjModel,
-        robot: Robot,
-        joints: list[int],
+        arm: SceneArm,
         drives: Sequence[Drive],
         members: Callable[[], list[Switched]],
     ) -> None:
+        model, robot, joints = arm.model, arm.robot, arm.joints
         self._model, self._drives, self._dofs = model, drives, model.jnt_dofadr[joints]
         self._tools = build_tree(robot).tools if members() else ()
         self._chains = [Chain(members()) for _ in self._tools]
@@ -36,7 +35,7 @@ class WholeArm:
                 model.body_mass[body] *= drives[link].link_mass
                 model.body_inertia[body] *= drives[link].link_mass
         self._bodies = [int(model.jnt_bodyid[joints[tool.link]]) for tool in self._tools]
-        self._points_m = [_tool_in_body(robot, k, tool.link) for k, tool in enumerate(self._tools)]
+        self._points_m = arm.tools_m[: len(self._tools)]
         self._bare = [_inertia_of(model, body) for body in self._bodies]
         self._payloads_kg = [0.0] * len(self._tools)
 
@@ -83,17 +82,6 @@ class WholeArm:
             mujoco.mj_jac(model, rest, jacobian[:3], jacobian[3:], point_m, body)
             arms.append(arm_view(tool, self._drives, point_m, jacobian[:, self._dofs], gravity))
         return arms
-
-
-@lru_cache(maxsize=8)
-def _tool_in_body(robot: Robot, tool: int, link: int) -> Floats:
-    """Return the tool point in its joint's body, because the user's scene may lack the site."""
-    data = mujoco.MjData(robot.model)
-    mujoco.mj_kinematics(robot.model, data)
-    body = data.body(robot.model.jnt_bodyid[robot.joint_ids[link]])
-    return np.asarray(
-        (data.site(robot.tool_sites[tool]).xpos - body.xpos) @ body.xmat.reshape(3, 3)
-    )
 
 
 def _inertia_of(model: mujoco.MjModel, body: int) -> Inertia:

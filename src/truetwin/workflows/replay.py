@@ -132,7 +132,7 @@ def _scored(result: ReplayResult, twin: Twin) -> ReplayResult:
     if not any(episode.has_reading[1:].any() for episode in tested):
         return result
     commands = [episode.command_at(episode.time_s) for episode in episodes]
-    own, plain = (score(twin.robot, tested, each) for each in (result.predictions, commands))
+    own, plain = (score(twin.geometry, tested, each) for each in (result.predictions, commands))
     coverage = None
     if result.bands is not None:
         errors = np.abs(np.vstack(result.predictions) - np.vstack([e.position for e in tested]))

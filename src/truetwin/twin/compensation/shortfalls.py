@@ -39,7 +39,7 @@ def shortfalls(
             cause: Cause = "range" if at_an_end[rows, k][np.argmax(errors[rows, k])] else "dynamics"
             missed.append(_shortfall(path, rows, joint, errors[:, k], cause))
     if (height_m := twin.parameters.get("arm.surface.height")) is not None:
-        depth_m = height_m - tool_positions(twin.robot, path.position)[:, :, 2].min(axis=1)
+        depth_m = height_m - tool_positions(twin.geometry, path.position)[:, :, 2].min(axis=1)
         for rows in _stretches(path.time_s, depth_m > 0):
             missed.append(_shortfall(path, rows, "tool", depth_m, "surface"))
     return sorted(missed, key=lambda shortfall: shortfall.from_s)

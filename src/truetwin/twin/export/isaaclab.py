@@ -75,6 +75,7 @@ def _entry(joint: NativeJoint) -> str:
     values = {
         "gain": joint.gain,
         "damping": joint.damping,
+        "derivative_gain": joint.derivative_gain,
         "armature": joint.armature,
         "friction": joint.friction,
         "torque_limit": joint.torque_limit,

@@ -5,7 +5,9 @@ import math
 import mujoco
 import numpy as np
 
-from truetwin.robots.robot import spec_to_xml
+from truetwin.robots.overlaps import allow_overlaps
+from truetwin.robots.parts import Parts
+from truetwin.robots.robot import compile_spec, spec_to_xml
 from truetwin.twin.export.markup import comment
 from truetwin.twin.export.native import (
     MARK,
@@ -29,7 +31,8 @@ _FINEST_STEP_S = 0.001  # The delay buffers are long enough for scenes with step
 
 def native_spec(twin: Twin) -> mujoco.MjSpec:
     """Return the robot with one position actuator for each joint, in the joints' order."""
-    spec = twin.robot.spec()
+    spec = twin.geometry.spec()
+    _allow_what_was_seen(spec, twin)
     spec.option.timestep = twin.step_s
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     names = _remove_actuators(spec, twin.joint_names)
@@ -45,7 +48,7 @@ def native_spec(twin: Twin) -> mujoco.MjSpec:
             if owner >= 0:
                 body.gravcomp += share * (1 - body.gravcomp)
     # A keyframe's controls may have been torques. Its own pose is a command that holds it.
-    for key, qpos in zip(spec.keys, twin.robot.model.key_qpos, strict=True):
+    for key, qpos in zip(spec.keys, twin.geometry.model.key_qpos, strict=True):
         key.ctrl, key.act = qpos[twin.robot.qpos_ids], []
     return spec
 
@@ -58,6 +61,13 @@ def to_mjcf(twin: Twin, asset_folder: str) -> Exported:
     notes = (_FILL_BUFFERS,) if twin.robot.has_geometry else (_FILL_BUFFERS, NO_MODEL)
     header = comment([MARK, f"Left out: {', '.join(left_out(twin)) or 'nothing'}.", *notes])
     return Exported(header + spec_to_xml(spec), twin.robot.assets, notes)
+
+
+def _allow_what_was_seen(spec: mujoco.MjSpec, twin: Twin) -> None:
+    if twin.robot.has_geometry:
+        model = compile_spec(spec, twin.robot.name)
+        fixed = np.flatnonzero(model.body_weldid[model.geom_bodyid] == 0)
+        allow_overlaps(spec, Parts(model, twin.robot.joint_ids.tolist(), fixed), twin.seen)
 
 
 def _remove_actuators(spec: mujoco.MjSpec, joints: tuple[str, ...]) -> dict[str, str]:
@@ -91,7 +101,7 @@ def _add_servo(spec: mujoco.MjSpec, native: NativeJoint, name: str) -> mujoco.Mj
     # The model's top-level defaults would otherwise leak in.
     servo.gear, servo.dyntype = [1, 0, 0, 0, 0, 0], mujoco.mjtDyn.mjDYN_NONE
     servo.damping, servo.armature, servo.inheritrange = [0, 0, 0], 0, 0
-    servo.biasprm[:3] = native.gain * native.offset, -native.gain, 0
+    servo.biasprm[:3] = native.gain * native.offset, -native.gain, -native.derivative_gain
     # A real servo accepts a command beyond its stop, and pushes against the stop.
     servo.ctrllimited = servo.forcelimited = mujoco.mjtLimited.mjLIMITED_FALSE
     if math.isfinite(native.low) and math.isfinite(native.high):

@@ -28,7 +28,8 @@ class NativeJoint:
 
     name: str
     gain: float
-    damping: float
+    damping: float  # passive, so that the torque limit does not clip it
+    derivative_gain: float  # the servo's own damping, which it does clip
     armature: float
     friction: float
     torque_limit: float  # infinite if the twin has none
@@ -45,11 +46,14 @@ def native_joints(twin: Twin) -> list[NativeJoint]:
         for effect in twin.native_effects or twin.effects
         for key, value in effect.values.items()
     }
+    damping = {n: values.get((n, "damping", "coefficient"), 0.0) for n in twin.joint_names}
+    share = {n: values.get((n, "derivative_gain", "share"), 0.0) for n in twin.joint_names}
     return [
         NativeJoint(
             name,
             gain=values[name, "servo", "gain"],
-            damping=values.get((name, "damping", "coefficient"), 0.0),
+            damping=damping[name] * (1 - share[name]),
+            derivative_gain=damping[name] * share[name],
             armature=values.get((name, "armature", "inertia"), 0.0),
             friction=values.get((name, "dry_friction", "threshold"), 0.0),
             torque_limit=values.get((name, "torque_limit", "limit"), math.inf),
@@ -82,4 +86,5 @@ def gravity_notes(twin: Twin, remedy: str) -> list[str]:
 
 def left_out(twin: Twin) -> list[str]:
     """Name the twin's mechanisms that an export lacks."""
-    return list(dict.fromkeys(e.name for e in twin.effects if not e.mechanism.native))
+    lacking = (e.name for e in twin.effects if not (e.mechanism.native or e.assumed))
+    return list(dict.fromkeys(lacking))

@@ -21,21 +21,21 @@ from truetwin.twin.export.urdf_shapes import numbers
 from truetwin.twin.export.urdf_tree import UrdfTree
 from truetwin.twin.twin import Twin
 
-_HELD = ("damping", "dry_friction", "torque_limit")  # of the native mechanisms
+_HELD = ("damping", "dry_friction", "torque_limit", "zero_angle")  # of the native mechanisms
 
 # URDF demands these limits. Where the twin has none, they are set out of the way.
 _NO_EFFORT_LIMIT, _NO_SPEED_LIMIT, _NO_STOP = 1e4, 100.0, 1e3
 
 _SERVOS = (
     "URDF has no servos. Drive each joint with the torque gain * (command(t - delay) + offset -"
-    " position), and add its armature to its inertia. Its damping is already in the file. In SI"
-    " units:"
+    " position) - derivative_gain * velocity, within its effort limit, and add its armature to its"
+    " inertia. Its damping is already in the file. In SI units:"
 )
 
 
 def to_urdf(twin: Twin, asset_folder: str) -> Exported:
     """Return the model. It looks for its meshes in a folder beside it."""
-    robot, natives = twin.robot, native_joints(twin)
+    robot, natives = twin.geometry, native_joints(twin)
     model, driven = robot.model, robot.joint_ids.tolist()
     mimics = mimics_of(model, driven)
     tree = UrdfTree(robot, [*driven, *mimics], asset_folder)
@@ -90,7 +90,8 @@ def _set_mimic(tree: UrdfTree, model: mujoco.MjModel, joint: int, mimic: Mimic) 
 def _servo_line(joint: NativeJoint) -> str:
     return (
         f"{joint.name}: gain {joint.gain:.6g}, armature {joint.armature:.6g},"
-        f" delay {joint.delay_s:.6g}, offset {joint.offset:.6g}"
+        f" delay {joint.delay_s:.6g}, offset {joint.offset:.6g},"
+        f" derivative_gain {joint.derivative_gain:.6g}"
     )
 
 

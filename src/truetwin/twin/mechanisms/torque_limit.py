@@ -14,4 +14,6 @@ class TorqueLimit(Mechanism):
     limit = relative("N m", 0.01, 100.0, 1.0)
 
     def torque(self, joint: Joint, torque: Value) -> Value:
-        return clip(torque, -self.limit, self.limit)
+        # The engine subtracts all damping afterwards. The servo's own part counts before the limit.
+        braking = joint.derivative_gain * joint.velocity
+        return clip(torque - braking, -self.limit, self.limit) + braking

@@ -8,6 +8,7 @@ class ZeroAngle(Mechanism):
     name = "zero_angle"
     finding = "when {joint} reads zero, its link is at {angle} in the model"
     stage = 95
+    native = True
     angle = relative("rad", -0.6, 0.6, 0.1)
 
     def zero(self, shift: Value) -> Value:

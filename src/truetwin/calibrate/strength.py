@@ -1,0 +1,196 @@
+"""Hold a twin to the strength of the robot's model, unless the logs prove more.
+
+Positions fix the ratios of a joint's gain, damping and friction far better than their common
+scale, and say nothing of loads that the arm never bore. In free air neither matters. In contact
+they decide what the twin lifts and what it crushes.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from truetwin.arrays import Floats
+from truetwin.calibrate.bench import Bench, rescaled
+from truetwin.calibrate.joint_fit import site
+from truetwin.calibrate.problem import Problem, Values
+from truetwin.robots.actuators import torque_limits
+from truetwin.robots.reach import rated_speed
+from truetwin.robots.robot import Robot
+from truetwin.twin.effect import Effect, to_effects
+from truetwin.twin.kernel.layout import Site
+
+_TOLERATED = 0.05  # of a joint's loss. What costs more than this, the logs contradict.
+_NEGLIGIBLE_ERROR = 2e-4  # of a joint's travel; on exact logs any change would cost more than 5%
+_SAME_SCALE = 1.1  # A smaller change of scale is not worth a refit.
+_FRICTION_SHARE = 1 / 3  # of the torque limit, so that a load of twice the limit drives it back
+_DAMPING_SHARE = 0.6  # of the torque limit, at the top speed seen; the rest carries the arm
+_RAISE = 1.25  # the steps in which a limit grows until the logs no longer contradict it
+_MOST_RAISES = 30
+
+_GAIN, _DAMPING = site("servo"), site("damping")
+_LIMIT, _DERIVATIVE, _FRICTION = map(site, ("torque_limit", "derivative_gain", "friction_limit"))
+
+
+@dataclass(frozen=True)
+class Strength:
+    """Fitted values on a sound scale, and the limits that are assumed beside them."""
+
+    fitted: Values
+    assumed: Values
+
+    def effects(
+        self, robot: Robot, gains: Mapping[Site, float] | None = None
+    ) -> tuple[Effect, ...]:
+        """Return both kinds as a twin's effects."""
+        assumed = (replace(effect, assumed=True) for effect in to_effects(self.assumed, robot))
+        return (*to_effects(self.fitted, robot, gains), *assumed)
+
+    def torque_limits(self, joints: int) -> Floats:
+        """Return the load at which each joint stalls."""
+        values, absent = self.fitted | self.assumed, {"limit": np.inf}
+        sites = (Site(_LIMIT.mechanism, joint) for joint in range(joints))
+        return np.array([values.get(own, absent)["limit"] for own in sites])
+
+
+def within_model(bench: Bench, values: Values) -> Strength:
+    """Give each joint the model's torque limit, or the least above it that the logs allow."""
+    limits, assumed = torque_limits(bench.robot), set[Site]()
+
+    def limit(problem: Problem, own: Values) -> Values:
+        joint = problem.joints[0]
+        if np.isinf(limits[joint]):
+            return own
+        problem = problem.with_noise_of(own)
+        bound = _tolerated_loss(problem, own)
+        if _LIMIT not in own or own[_LIMIT]["limit"] > limits[joint]:
+            own = _with_least_limit(bench, problem, own, limits[joint], bound)
+            assumed.update(Site(s.mechanism, joint) for s in (_LIMIT, _DERIVATIVE))
+        assumed.add(Site(_FRICTION.mechanism, joint))
+        return _with_least_friction_limit(problem, own, max(limits[joint], own[_LIMIT]["limit"]))
+
+    return _parted(bench.each_joint(_on_a_sound_scale(bench, values, limits), limit), assumed)
+
+
+def as_strong_as(bench: Bench, values: Values, limits: Floats) -> Strength:
+    """Refit the values for exports, so that their joints stall at the same loads as the twin's."""
+
+    def limit(problem: Problem, own: Values) -> Values:
+        wanted = float(limits[problem.joints[0]])
+        if np.isinf(wanted):
+            return {s: values for s, values in own.items() if s != _LIMIT}
+        problem, starts = problem.with_noise_of(own), [own]
+        if _LIMIT in own:  # It often stands in for a speed limit, which a common scale keeps.
+            starts.append(rescaled(own, 0, wanted / own[_LIMIT]["limit"]))
+        tried = [_with_limit(bench, problem, start, wanted) for start in starts]
+        if problem.loss(tried[0]) < _tolerated_loss(problem, own):
+            return tried[0]
+        return min((_refitted(problem, start) for start in tried), key=problem.loss)
+
+    limited = bench.each_joint(_on_a_sound_scale(bench, values, limits), limit)
+    mechanisms = _LIMIT.mechanism, _DERIVATIVE.mechanism
+    return _parted(limited, [s for s in limited if s.mechanism in mechanisms])
+
+
+def notes_on_strength(robot: Robot, effects: Sequence[Effect]) -> list[str]:
+    """Name the joints that the logs prove stronger than the model has them."""
+    stock = dict(zip(robot.joint_names, torque_limits(robot).tolist(), strict=True))
+    return [
+        f"{e.joint} could not move as it did within the model's limit of {stock[e.joint]:.3g}"
+        f" {e.units(robot)['limit']}. The twin's is {e.values['limit']:.3g}."
+        for e in effects
+        if e.joint and e.mechanism is _LIMIT.mechanism and e.values["limit"] > stock[e.joint]
+    ]
+
+
+def _on_a_sound_scale(bench: Bench, values: Values, limits: Floats) -> Values:
+    """Shrink the joints whose damping alone would use up their torque before their rated speed.
+
+    Joints that gravity loads go first. The others then take the gain of like motors.
+    """
+    speed = rated_speed(bench.robot)
+
+    def shrink(problem: Problem, own: Values) -> Values:
+        size = problem.sizes[0]
+        if size.gain is not None:
+            return own
+        needed = own[_DAMPING]["coefficient"] * speed * size.travel
+        factor = min(limits[problem.joints[0]] / needed, 1.0)
+        return _first_tolerated(problem, own, [factor, factor ** (2 / 3), factor ** (1 / 3)])
+
+    def follow(problem: Problem, own: Values) -> Values:
+        if (gain := problem.sizes[0].gain) is None:
+            return own
+        factor = gain / own[_GAIN]["gain"]
+        if _LIMIT in own:
+            factor = min(factor, limits[problem.joints[0]] / own[_LIMIT]["limit"])
+        return _first_tolerated(problem, own, [factor])
+
+    return bench.each_joint(bench.share_gains(bench.each_joint(values, shrink)), follow)
+
+
+def _first_tolerated(problem: Problem, values: Values, factors: Sequence[float]) -> Values:
+    """Return the values refitted on the first of these scales that the logs do not contradict."""
+    factors = [factor for factor in factors if not 1 / _SAME_SCALE < factor < _SAME_SCALE]
+    if not factors:
+        return values
+    problem = problem.with_noise_of(values)
+    bound, free = _tolerated_loss(problem, values), [s for s in values if s != _DAMPING]
+    tried = (problem.refine(rescaled(values, 0, factor), 8, free) for factor in factors)
+    return next((own for own in tried if problem.loss(own) < bound), values)
+
+
+def _with_least_limit(
+    bench: Bench, problem: Problem, values: Values, limit: float, bound: float
+) -> Values:
+    for _ in range(_MOST_RAISES):
+        limited = _with_limit(bench, problem, values, limit)
+        if problem.loss(limited) >= bound:
+            # The cheapest cure comes first: less of the damping is friction.
+            freer = limited | {_DERIVATIVE: {"share": (1 + limited[_DERIVATIVE]["share"]) / 2}}
+            limited = min(_refitted(problem, limited), freer, key=problem.loss)
+        if problem.loss(limited) < bound:
+            break
+        limit *= _RAISE
+    return limited
+
+
+def _with_limit(bench: Bench, problem: Problem, values: Values, limit: float) -> Values:
+    """Set the torque limit, and how much of the damping remains once the motor saturates."""
+    joint, damping = problem.joints[0], values[_DAMPING]["coefficient"]
+    if _LIMIT in values:  # The top speed stays what the fit found.
+        passive = damping * limit / values[_LIMIT]["limit"]
+    else:
+        speeds = np.concatenate([piece.velocity[:, joint] for piece in problem.pieces])
+        top_speed = float(np.percentile(np.abs(speeds), 99.9))
+        modelled = float(bench.robot.model.dof_damping[bench.robot.dof_ids[joint]])
+        rated = limit / (rated_speed(bench.robot) * problem.sizes[0].travel)
+        passive = min(modelled or rated, rated, _DAMPING_SHARE * limit / max(top_speed, 1e-9))
+    return values | {
+        _LIMIT: {"limit": limit},
+        _DERIVATIVE: {"share": max(1 - passive / damping, 0)},
+    }
+
+
+def _with_least_friction_limit(problem: Problem, values: Values, torque_limit: float) -> Values:
+    bound, limit = _tolerated_loss(problem, values), _FRICTION_SHARE * torque_limit
+    for _ in range(_MOST_RAISES):
+        if problem.loss(limited := values | {_FRICTION: {"limit": limit}}) < bound:
+            break
+        limit *= _RAISE
+    return limited
+
+
+def _refitted(problem: Problem, values: Values) -> Values:
+    return problem.refine(values, 6, [s for s in values if s not in (_LIMIT, _DERIVATIVE)])
+
+
+def _tolerated_loss(problem: Problem, values: Values) -> float:
+    return (1 + _TOLERATED) * problem.loss(values) + problem.loss_of_error(_NEGLIGIBLE_ERROR)
+
+
+def _parted(values: Values, assumed: Collection[Site]) -> Strength:
+    return Strength(
+        {s: own for s, own in values.items() if s not in assumed},
+        {s: own for s, own in values.items() if s in assumed},
+    )
