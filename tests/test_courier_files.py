@@ -62,7 +62,11 @@ def test_episodes_are_the_reference_experts_deliveries(recorded):
 
 
 def test_the_manifest_has_every_digest_and_validation_has_no_labels(recorded):
-    files = [file for file in recorded.iterdir() if file.name != "manifest.json"]
+    files = [
+        file
+        for file in recorded.iterdir()
+        if file.name not in ("manifest.json", ".truetwin-receipt")
+    ]
     digests = {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in files}
     assert json.loads((recorded / "manifest.json").read_text())["sha256"] == digests
     scenarios = json.loads((recorded / "validation_scenarios.json").read_text())["scenarios"]

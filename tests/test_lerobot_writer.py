@@ -6,9 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import truetwin
-from truetwin import storage
-from truetwin.errors import OutputError
-from truetwin.formats.lerobot_writer import Feature, files_of_dataset, write_lerobot
+from truetwin.formats.lerobot_writer import Feature, write_lerobot
 
 JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
 NAMES = tuple(f"{joint}.pos" for joint in JOINTS)
@@ -190,33 +188,3 @@ def test_bad_input_is_refused_before_anything_is_written(tmp_path, change, messa
     with pytest.raises(ValueError, match=message):
         write(tmp_path, **change)
     assert not any(tmp_path.iterdir())
-
-
-def test_force_replaces_our_files_and_keeps_the_users(dataset):
-    ours = files_in(dataset)
-    (dataset / "meta/notes.txt").write_text("mine")
-    assert files_of_dataset(dataset) == ours
-    with storage.publish_folder(dataset, True, files_of_dataset) as draft:
-        write(draft, episodes=EPISODES[:1])
-    assert files_in(dataset) == sorted([*ours, "meta/notes.txt"])
-    assert load(dataset / "meta/info.json")["total_episodes"] == 1
-
-
-def test_a_dataset_that_was_recorded_into_is_no_longer_ours(dataset):
-    info = dataset / "meta/info.json"
-    info.write_text(json.dumps(load(info) | {"total_episodes": 3}))
-    with pytest.raises(OutputError, match="kept even with --force"):
-        storage.check_output(dataset, True, files_of_dataset, folder=True)
-
-
-@pytest.mark.parametrize("damage", ["", "{", "[]", {"version": 2}, {"files": "a"}, {"files": [1]}])
-def test_damaged_provenance_owns_nothing(dataset, damage):
-    file = dataset / "meta/truetwin.json"
-    file.write_text(damage if isinstance(damage, str) else json.dumps(load(file) | damage))
-    assert files_of_dataset(dataset) == []
-
-
-def test_other_datasets_and_paths_are_not_ours(dataset):
-    (dataset / "meta/truetwin.json").unlink()
-    for path in (dataset, dataset / DATA, dataset / "missing"):
-        assert files_of_dataset(path) == []

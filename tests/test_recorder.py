@@ -306,6 +306,10 @@ def test_damage_is_not_built_on(out, name):
     (out / name).write_bytes((out / name).read_bytes()[:-1] + b"?")
     with pytest.raises(DatasetError, match=Path(name).name):
         record(out, 2)
+    if name.endswith(".parquet"):  # It may as well be the user's edit.
+        with pytest.raises(DatasetError, match="kept even with --force"):
+            record(out, 1, force=True)
+        (out / name).unlink()
     assert record(out, 1, force=True) == [0]
 
 

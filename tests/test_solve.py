@@ -125,6 +125,30 @@ def test_force_keeps_the_users_files_and_base_physics_does_not_suffice(copy, mon
     assert "episode_3.csv" not in recordings(copy)
 
 
+@pytest.mark.parametrize("name", ["models/model_1.py", "models/model_9.py", "report.html"])
+def test_force_keeps_a_file_that_the_user_edited_or_named_like_ours(copy, name):
+    with (copy / name).open("a") as file:
+        file.write("# mine\n")
+    before = recordings(copy), (copy / name).read_bytes(), (copy / "journal.jsonl").read_bytes()
+    with pytest.raises(OutputError, match=f"{Path(name).name} .* kept even with --force"):
+        again(copy, force=True)
+    after = recordings(copy), (copy / name).read_bytes(), (copy / "journal.jsonl").read_bytes()
+    assert after == before
+
+
+def test_force_keeps_the_model_that_is_to_play_and_a_run_without_a_receipt(copy, tmp_path):
+    with pytest.raises(OutputError, match=r"model_1\.py is an input"):
+        again(copy, agent=copy / "models/model_1.py", force=True)
+    with pytest.raises(OutputError, match="kept even with --force"):
+        again(shutil.copytree(FIXTURE, tmp_path / "old"), force=True)
+
+
+def test_resuming_sets_an_edited_file_aside(finished, copy):
+    (copy / "recordings/episode_1.csv").write_text("mine")
+    again(copy)
+    assert recordings(copy) == recordings(finished[0]) | {"episode_1-1.csv": b"mine"}
+
+
 def test_an_unsolved_run_exits_1_and_bad_input_exits_2(cli, tmp_path):
     hopeless = "from truetwin.explore import Simulator\nclass Hopeless(Simulator):\n"
     (tmp_path / "wrong.py").write_text(hopeless + "    def setup(self):\n        self['cat']\n")

@@ -12,10 +12,10 @@ from support import attempts
 from support.attempts import FILMED, FRONT, attempt, contents, opened, record
 from support.crashes import restore
 
-from truetwin import verify
+from truetwin import storage, verify
 from truetwin.errors import DatasetError, OutputError
 from truetwin.formats.lerobot_stream import Filing
-from truetwin.recorder import disk, opening
+from truetwin.recorder import opening
 from truetwin.recorder.manifest import read_manifest
 from truetwin.recorder.recorder import Recorder
 
@@ -72,7 +72,7 @@ def edit_json(file, **change):
 def reseal(folder, **change):
     """Give the manifest the digests of the files as they are, as a faulty writer would."""
     manifest = read_manifest(folder)
-    digests = {name: disk.file_digest(folder / name) for name in manifest.files}
+    digests = {name: storage.file_digest(folder / name) for name in manifest.files}
     (folder / MANIFEST).write_bytes(
         manifest.model_copy(update={"files": digests} | change).sealed()
     )

@@ -19,7 +19,6 @@ from truetwin.formats.text import decode
 ORIGINS = ("inferred", "assumed", "measured")
 
 _MAX_BYTES, _MOST_VALUES = 16 * storage.MIB, 2_000_000
-_MARK = "# Written by truetwin annotate, as "
 _HEAD = """\
 Edit what you know better: `expand` takes every value as it stands here. {inferred: ...} comes from
 the logs, and {assumed: ...} is a guess that they say nothing about. Write your own values bare, or
@@ -43,7 +42,7 @@ _COMMENTS = {
 
 def dump_task(task: Task, origins: Mapping[str, str]) -> str:
     """Return the file's text. `origins` marks every value that has one of its keys."""
-    sections = [_comment(_HEAD)]
+    sections = ["# Written by truetwin annotate.\n", _comment(_HEAD)]
     for key, value in task.model_dump(mode="json").items():
         plain = _without_defaults(value) if key in ("recipes", "demonstrations") else value
         # The regions are choices, though their keys are those of inferred positions.
@@ -52,21 +51,7 @@ def dump_task(task: Task, origins: Mapping[str, str]) -> str:
         if key == "instruction":  # In quotes, an edit may hold a # or a colon.
             text = f"{key}: " + yaml.safe_dump(value, default_style='"', allow_unicode=True)
         sections.append(f"\n{_comment(_COMMENTS[key])}{text}" if key in _COMMENTS else text)
-    body = "".join(sections)
-    return f"{_MARK}{storage.digest(body.encode())[:16]}\n{body}"
-
-
-def unedited_task(file: Path) -> list[str]:
-    """Recognise a task that is still as it was written; see `storage.Ownership`."""
-    if not is_annotated(file) or file.stat().st_size > _MAX_BYTES:
-        return []
-    head, _, body = _text(file).partition("\n")
-    return [file.name] if head == _MARK + storage.digest(body.encode())[:16] else []
-
-
-def is_annotated(file: Path) -> bool:
-    """Tell whether `annotate` wrote a file, however it was edited since."""
-    return bool(storage.marked_by(_MARK.encode())(file))
+    return "".join(sections)
 
 
 def load_task(file: Path) -> tuple[Task, dict[str, str]]:

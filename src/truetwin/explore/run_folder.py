@@ -2,8 +2,10 @@
 
 import itertools
 import json
+import logging
+import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,11 +19,14 @@ from truetwin.explore.history import Event
 from truetwin.lab.trace import Trace
 from truetwin.recorder import disk
 
+logger = logging.getLogger(__name__)
+
 MANIFEST, JOURNAL, REPORT = "run.json", "journal.jsonl", "report.html"
 TRANSCRIPT, WORKSPACE = "transcript.jsonl", "workspace"  # of a language model
 
 _FORMAT, _VERSION, _LOCK = "truetwin.run", 1, ".lock"
-_NUMBERED = re.compile(r"(recordings/episode_\d+\.csv|models/model_\d+\.py)(\.part)?")
+_KIND = "run"  # in its receipt
+_NUMBERED = re.compile(r"recordings/episode_\d+\.csv|models/model_\d+\.py")
 _MOST_BYTES = 256 * storage.MIB
 _START_OVER = "Pass --force to start over, or choose another --out."
 
@@ -44,6 +49,9 @@ class RunFolder:
         self._count = len(self.events)
         self._versions = sum(own["event"] == "model" for own in self.events)
         self._frames: dict[int, int] = {}
+        self._receipt = storage.Receipt(path / storage.RECEIPT)
+        if self._receipt.kind != _KIND:
+            self._receipt = storage.Receipt.start(path / storage.RECEIPT, _KIND)
 
     @property
     def last_model(self) -> str | None:
@@ -63,7 +71,7 @@ class RunFolder:
         if event["event"] == "model":
             self._versions += 1
             facts["file"] = self.last_model
-            disk.write(self.path / facts["file"], facts.pop("text").encode())
+            self._write(facts["file"], facts.pop("text").encode())
         line = _Line(number=self._count, **facts).sealed()
         disk.write_from(self.path / JOURNAL, self._size, line)
         self._size, self._count = self._size + len(line), self._count + 1
@@ -72,13 +80,24 @@ class RunFolder:
         """Write each recording that has grown."""
         for k, trace in enumerate(recordings, 1):
             if self._frames.get(k) != len(trace.observations):
-                disk.write(self.path / f"recordings/episode_{k}.csv", trace.to_csv().encode())
+                self._write(f"recordings/episode_{k}.csv", trace.to_csv().encode())
                 self._frames[k] = len(trace.observations)
 
     def finish(self, result: Mapping[str, Any], page: str) -> None:
         """Write the report, and the result as `--json` prints it."""
-        disk.write(self.path / REPORT, page.encode())
+        self._write(REPORT, page.encode())
         disk.write(self.path / MANIFEST, _manifest(self._identity, result))
+
+    def _write(self, name: str, data: bytes) -> None:
+        """The receipt comes first, so that a run that is killed leaves no file unproven."""
+        file = self.path / name
+        is_foreign = os.path.lexists(file) and not self._receipt.proves(name)
+        if is_foreign and disk.fault(file, storage.digest(data)):
+            logger.warning(
+                "%s may hold your edits, and is kept as %s.", file, _set_aside(file).name
+            )
+        self._receipt.add({name: storage.digest(data)})
+        disk.write(file, data)
 
     def _check_identity(self) -> None:
         file = self.path / MANIFEST
@@ -107,20 +126,20 @@ class RunFolder:
 
 
 @contextmanager
-def open_run(path: Path, identity: Mapping[str, Any], force: bool) -> Iterator[RunFolder]:
+def open_run(
+    path: Path, identity: Mapping[str, Any], force: bool, inputs: Collection[Path]
+) -> Iterator[RunFolder]:
     """Start a run, or go on with the same one, as the folder's only writer."""
-    if not _ours(path):
-        with storage.publish_folder(path, force, _ours) as draft:
+    is_new = not storage.has_mark(path / MANIFEST, _FORMAT)
+    if is_new:
+        with storage.Output(path, folder=True).publish() as draft:
             (draft / MANIFEST).write_bytes(_manifest(identity, None))
             (draft / JOURNAL).touch()
+            storage.Receipt.start(draft / storage.RECEIPT, _KIND)
     try:
         with FileLock(path / _LOCK).acquire(timeout=0):
-            if force:
-                disk.write(path / JOURNAL, b"")
-                disk.write(path / MANIFEST, _manifest(identity, None))
-                for name in set(_ours(path)) - {JOURNAL, MANIFEST}:
-                    (path / name).unlink(missing_ok=True)
-                _set_aside(path / WORKSPACE)
+            if force and not is_new:
+                _start_over(path, identity, inputs)
             yield RunFolder(path, identity)
     except Timeout:
         raise OutputError(
@@ -130,18 +149,36 @@ def open_run(path: Path, identity: Mapping[str, Any], force: bool) -> Iterator[R
         raise OutputError(f"Cannot write {path}: {cause.strerror or cause}.") from cause
 
 
-def _set_aside(folder: Path) -> None:
-    """A new run must not find an earlier one's notes, and they are not ours to delete."""
-    if folder.is_dir():
-        names = (folder.with_name(f"{folder.name}-{k}") for k in itertools.count(1))
-        folder.rename(next(own for own in names if not own.exists()))
+def _start_over(path: Path, identity: Mapping[str, Any], inputs: Collection[Path]) -> None:
+    """Discard an earlier run, unless that would cost an input or a file that is not proven ours."""
+    receipt = storage.Receipt(path / storage.RECEIPT)
+    if receipt.kind != _KIND:
+        raise OutputError(
+            f"{path} has no {storage.RECEIPT} to show what truetwin wrote there, so it is kept even"
+            " with --force. Choose another --out."
+        )
+    below = (own.relative_to(path).as_posix() for own in sorted(path.glob("*/*")))
+    names = [own for own in (REPORT, *filter(_NUMBERED.fullmatch, below)) if (path / own).exists()]
+    storage.spare_inputs([*(path / own for own in names), *(path / WORKSPACE).rglob("*")], inputs)
+    if unproven := [name for name in names if not receipt.proves(name)]:
+        raise OutputError(
+            f"{path / unproven[0]} is not as truetwin wrote it, and may hold your edits, so it is"
+            " kept even with --force. Move it away, or choose another --out."
+        )
+    disk.write(path / JOURNAL, b"")
+    disk.write(path / MANIFEST, _manifest(identity, None))
+    for name in names:
+        (path / name).unlink()
+    # A new run must not find an earlier one's notes, and they are not ours to delete.
+    for notes in filter(Path.exists, (path / WORKSPACE, path / TRANSCRIPT)):
+        _set_aside(notes)
+    storage.Receipt.start(receipt.file, _KIND)
 
 
-def _ours(folder: Path) -> list[str]:
-    if not storage.marked_by(_FORMAT.encode())(folder / MANIFEST):
-        return []
-    names = (own.relative_to(folder).as_posix() for own in folder.glob("*/*"))
-    return [MANIFEST, JOURNAL, REPORT, TRANSCRIPT, *filter(_NUMBERED.fullmatch, names)]
+def _set_aside(path: Path) -> Path:
+    """Give a file or folder the next free number, and return its new path."""
+    names = (path.with_stem(f"{path.stem}-{k}") for k in itertools.count(1))
+    return path.rename(next(own for own in names if not os.path.lexists(own)))
 
 
 def _manifest(identity: Mapping[str, Any], result: Mapping[str, Any] | None) -> bytes:

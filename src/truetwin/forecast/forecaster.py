@@ -98,7 +98,7 @@ class Forecaster:
 
     def save(self, path: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write one NPZ file. It holds no code."""
-        with storage.publish_file(Path(path), force, store.is_forecaster) as draft:
+        with storage.Output(path, "forecaster", force).publish() as draft:
             store.write(draft, self._model)
 
     @classmethod

@@ -13,12 +13,13 @@ from truetwin.errors import ForecastError, first_line
 
 FORMAT_VERSION = 1
 
-_KIND = (
-    "truetwin.forecaster"  # also the first entry's name, which is how a file shows that it is ours
-)
+_KIND = "truetwin.forecaster"  # also the first entry's name, which shows a file's format
 _MOST_BYTES = 1024 * storage.MIB
 
-is_forecaster = storage.marked_by(f"{_KIND}.npy".encode())
+
+def is_forecaster(path: Path) -> bool:
+    """Tell a saved forecaster from a table, whatever its name."""
+    return storage.has_mark(path, f"{_KIND}.npy")
 
 
 def write(path: Path, content: Any) -> None:

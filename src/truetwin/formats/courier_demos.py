@@ -71,12 +71,6 @@ def scenario_entries(starts: States, stalls: Bools) -> list[dict[str, Any]]:
     ]
 
 
-def written_files(folder: Path) -> list[str]:
-    """The `Ownership` of a folder of demonstrations."""
-    ours = storage.marked_by(FORMAT.encode())(folder / _MANIFEST)
-    return [_MANIFEST, _VALIDATION, *map(_file, _LAYOUT)] if ours else []
-
-
 def read_demonstrations(folder: Path) -> Demonstrations:
     """Read and check the five arrays. Nothing else need be there."""
     if not folder.is_dir():
@@ -102,7 +96,7 @@ def _file(name: str) -> str:
 
 def _digests(folder: Path) -> Mapping[str, Any]:
     """Return the digests in our own manifest. Another's has a layout that we do not know."""
-    if not written_files(folder):
+    if not storage.has_mark(folder / _MANIFEST, FORMAT):
         return {}
     manifest = storage.read_json(folder / _MANIFEST, storage.MIB, DatasetError)
     if not isinstance(manifest, dict) or not isinstance(digests := manifest.get("sha256"), dict):

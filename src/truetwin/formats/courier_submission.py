@@ -32,8 +32,6 @@ _MOST_NAMED = 5
 # The other methods' readers unpack without a limit, whatever is asked of them.
 _METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
-is_submission = storage.marked_by(FORMAT.encode())
-
 
 @dataclass(frozen=True, eq=False)
 class Submission:

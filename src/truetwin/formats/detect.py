@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from truetwin import storage
 from truetwin.errors import LogError
 from truetwin.formats import droid, hub, lerobot, sage, table
 from truetwin.formats.options import ReadOptions
@@ -33,6 +34,7 @@ def read_log(location: str | Path, options: ReadOptions) -> RawLog:
         if not path.exists():
             raise LogError(f"{location} does not exist. Check the path.")
         if reader := _reader_for(path, named=True):
+            storage.note_input(path)
             return reader(path, options)
         found = _search(path) if path.is_dir() else []
         if not found:
@@ -105,6 +107,7 @@ def _in_counting_order(path: Path) -> list[str]:
 
 
 def _read_part(reader: _Reader, path: Path, options: ReadOptions) -> RawLog:
+    storage.note_input(path)
     try:
         return reader(path, options)
     except LogError as error:

@@ -6,17 +6,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from truetwin import storage
 from truetwin.arrays import Floats
-from truetwin.errors import OutputError
 from truetwin.formats import lerobot_tables as tables
-from truetwin.formats.lerobot_schema import INFO, MAX_META_BYTES, Schema, SchemaError
+from truetwin.formats.lerobot_schema import INFO, Schema, SchemaError
 from truetwin.formats.lerobot_schema import Feature as Feature
 from truetwin.formats.lerobot_stats import statistics_of
-
-# A file of its own, because LeRobot warns of unknown keys in info.json and drops them.
-_PROVENANCE = "meta/truetwin.json"
-_PROVENANCE_HEAD = {"format": "truetwin-lerobot", "version": 1}
 
 
 def write_lerobot(
@@ -57,26 +51,3 @@ def write_lerobot(
         tables.write_parquet(folder / name, groups)
     for name, document in documents.items():
         tables.write_json(folder / name, document)
-    files = sorted([*row_groups, *documents, _PROVENANCE])
-    provenance = {**_PROVENANCE_HEAD, "info_sha256": _info_digest(folder), "files": files}
-    tables.write_json(folder / _PROVENANCE, provenance)
-
-
-def files_of_dataset(folder: Path) -> list[str]:
-    """Name the files that `write_lerobot` wrote, or none if the dataset is not truetwin's.
-
-    One that LeRobot has since recorded into is the user's: replacing it would lose their episodes.
-    """
-    try:
-        provenance = storage.read_json(folder / _PROVENANCE, MAX_META_BYTES, OutputError)
-        expected = {**_PROVENANCE_HEAD, "info_sha256": _info_digest(folder)}
-    except OutputError:
-        return []
-    if not isinstance(provenance, dict) or any(provenance.get(k) != v for k, v in expected.items()):
-        return []
-    files = provenance.get("files")
-    return files if isinstance(files, list) and all(isinstance(f, str) for f in files) else []
-
-
-def _info_digest(folder: Path) -> str:
-    return storage.digest(storage.read_bytes(folder / INFO, MAX_META_BYTES, OutputError))

@@ -5,14 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from truetwin import storage
 from truetwin.arrays import Floats
 from truetwin.formats.text import as_cell, writing_csv
 from truetwin.logs.recording import Recording
 
 _LEADING = ("episode", "frame", "time_s")
-
-is_predictions = storage.marked_by(",".join(_LEADING).encode() + b",")
 
 
 def write_predictions(

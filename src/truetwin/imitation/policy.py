@@ -82,11 +82,6 @@ class Policy:
         (folder / MANIFEST).write_text(about.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
-def files_of_policy(folder: Path) -> list[str]:
-    """Name what truetwin wrote in a policy's folder; see `storage.Ownership`."""
-    return [MANIFEST, WEIGHTS] if storage.marked_by(_KIND.encode())(folder / MANIFEST) else []
-
-
 def load_policy(path: str | os.PathLike[str]) -> Policy:
     """Open the folder that `imitate arm` wrote. Nothing in it is run."""
     file = Path(path) / MANIFEST

@@ -1,6 +1,5 @@
 """The files of a bundle: written once, the same bytes each time, and read within limits."""
 
-import hashlib
 import io
 import json
 import os
@@ -27,9 +26,8 @@ class DestinationExistsError(PrototypeError, FileExistsError):
 @contextmanager
 def write_once(path: Path, *, folder: bool) -> Iterator[Path]:
     """Yield a draft of a file or folder, which appears at `path` whole or not at all."""
-    publish = storage.publish_folder if folder else storage.publish_file
     try:
-        with publish(path, False, lambda _: ()) as draft:
+        with storage.Output(path, folder=folder).publish() as draft:
             yield draft
     except OutputError as error:
         if not _is_taken(path, folder):
@@ -75,8 +73,7 @@ def check_readable(name: str, size: int, limit: int) -> None:
 
 def digest_of(path: Path) -> str:
     try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return storage.file_digest(path)
     except OSError as error:
         raise PrototypeError(f"Cannot read {path}: {error.strerror}.") from error
 

@@ -1,6 +1,5 @@
 """Changes to files that are on the disk when they return, and records that prove themselves."""
 
-import hashlib
 import json
 import os
 from pathlib import Path, PurePosixPath, PureWindowsPath
@@ -59,17 +58,11 @@ def whole_lines(data: bytes) -> list[bytes]:
     return lines[:-1] if lines and (not lines[-1].endswith(b"\n") or b"\0" in lines[-1]) else lines
 
 
-def file_digest(path: Path) -> str:
-    """Return a file's SHA-256, in hex, without holding the file in memory."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def fault(path: Path, sha256: str) -> str | None:
     """Say how a file differs from the one that had this digest, if it does."""
     if not path.is_file():
         return "is missing"
-    return None if file_digest(path) == sha256 else "has changed since it was recorded"
+    return None if storage.file_digest(path) == sha256 else "has changed since it was recorded"
 
 
 def write(path: Path, data: bytes) -> None:

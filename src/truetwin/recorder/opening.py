@@ -1,7 +1,7 @@
 """Decide what a folder is for: a new dataset, one to resume, one to replace, or not ours."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -54,6 +54,7 @@ def prepare(
     identity: Mapping[str, str],
     attachments: Callable[[Path], None],
     force: bool,
+    inputs: Collection[Path],
 ) -> None:
     """Leave in a locked folder a sound dataset of this schema and identity."""
     complete(folder)
@@ -64,6 +65,7 @@ def prepare(
         obstacle = _difference(folder, old, fresh) or _damage(folder, old)
         if not obstacle:
             return
+        storage.spare_inputs((folder / name for name in old.files), inputs)
         if not force:
             raise DatasetError(
                 f"{obstacle} Pass --force to discard its episodes and start over, or choose another"
@@ -93,7 +95,7 @@ def _refuse_foreign(folder: Path) -> None:
 
 
 def _our_manifest(folder: Path) -> Manifest:
-    """Read the manifest, unless replacing the files it lists could lose the user's episodes."""
+    """Read the manifest, unless replacing the files it lists could lose the user's work."""
     kept = f"{folder} is kept even with --force. Choose another --out."
     try:
         manifest = read_manifest(folder)
@@ -107,6 +109,13 @@ def _our_manifest(folder: Path) -> Manifest:
             f"{folder / changed[0]} is not as truetwin left it, as when LeRobot has recorded into"
             f" a dataset. {kept}"
         )
+    for name, sha256 in manifest.files.items():
+        # Damage cannot be told from an edit.
+        if (file := folder / name).exists() and (fault := disk.fault(file, sha256)):
+            raise DatasetError(
+                f"{file} {fault}, and may hold your edits, so it is kept even with --force. Restore"
+                " it, move it away, or choose another --out."
+            )
     return manifest
 
 
@@ -134,8 +143,8 @@ def _change(was: str, now: str) -> str:
 
 def _damage(folder: Path, manifest: Manifest) -> str | None:
     for name in sorted(manifest.files.keys() - manifest.extras):  # `finish` writes those again
-        if fault := disk.fault(folder / name, manifest.files[name]):
-            return f"{folder / name} {fault}."
+        if not (folder / name).exists():
+            return f"{folder / name} is missing."
     try:
         journal = Journal(folder, manifest)
     except DatasetError as error:

@@ -8,7 +8,7 @@ and the payloads are removed. Opening the dataset carries on from whichever step
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -53,11 +53,12 @@ class Recorder:
         identity: Mapping[str, str],
         attachments: Callable[[Path], None],
         force: bool = False,
+        inputs: Collection[Path] = (),
     ) -> Iterator["Recorder"]:
         """Start a dataset, or resume the one that has this schema and identity.
 
         `attachments` fills a folder, once, with what the episodes were made from. `force` replaces
-        a dataset of ours that cannot be resumed.
+        a dataset of ours that cannot be resumed, unless one of its files is among the `inputs`.
         """
         folder = Path(folder)
         if schema.cameras:
@@ -66,7 +67,7 @@ class Recorder:
             with _writing(folder):
                 stack.enter_context(opening.locked(folder))
                 stack.callback(_discard_drafts, folder)
-                opening.prepare(folder, schema, identity, attachments, force)
+                opening.prepare(folder, schema, identity, attachments, force, inputs)
                 recorder = cls(folder, schema)
             try:
                 yield recorder
@@ -203,7 +204,7 @@ class Recorder:
         with suppress(DatasetError):
             if file.exists() and (payload := read_payload(file)).entry.number == self.attempted:
                 storage.sync(file.parent)
-                self._confirm(payload, disk.file_digest(file))
+                self._confirm(payload, storage.file_digest(file))
         if self._journal.attempts > self._manifest.attempts:
             self._publish()
         if (self.folder / PENDING).exists():

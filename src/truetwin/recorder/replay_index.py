@@ -10,7 +10,6 @@ from truetwin import storage
 from truetwin.errors import OutputError
 from truetwin.formats.lerobot_schema import Schema
 from truetwin.formats.lerobot_tables import DATA, VIDEO
-from truetwin.recorder import disk
 from truetwin.recorder.journal import Entry, Journal
 from truetwin.recorder.lineage import read_lineage
 from truetwin.recorder.manifest import (
@@ -31,7 +30,7 @@ def check_index_path(path: Path, folder: Path) -> None:
         raise OutputError(
             f"{path} would be a stray file in {folder}. Choose an --index outside it."
         )
-    storage.check_output(path, False, _nothing)
+    storage.Output(path)
 
 
 def write_index(folder: Path, path: Path) -> None:
@@ -40,7 +39,7 @@ def write_index(folder: Path, path: Path) -> None:
     sources = _sources(folder, manifest)
     head = json.dumps(_head(folder, manifest), indent=1).removesuffix("\n}")
     with (
-        storage.publish_file(path, False, _nothing) as draft,
+        storage.Output(path).publish() as draft,
         draft.open("w", encoding="ascii", newline="\n") as file,
     ):
         file.write(head + ',\n "attempts": [')
@@ -59,7 +58,7 @@ def _sources(folder: Path, manifest: Manifest) -> Iterator[list[str]]:
 
 
 def _head(folder: Path, manifest: Manifest) -> dict[str, Any]:
-    own = {name: disk.file_digest(folder / name) for name in (MANIFEST, JOURNAL)}
+    own = {name: storage.file_digest(folder / name) for name in (MANIFEST, JOURNAL)}
     return {
         "format": "truetwin-replay-index",
         "version": 1,
@@ -83,7 +82,3 @@ def _evidence(
         "lineage": filing.file(LINEAGE, episode),
         "sources": next(sources),
     }
-
-
-def _nothing(path: Path) -> list[str]:
-    return []

@@ -64,7 +64,7 @@ class Transaction:
         files = {
             name: digest for name, digest in self._manifest.files.items() if name not in remove
         }
-        files |= {name: disk.file_digest(self.draft(name)) for name in names if name != JOURNAL}
+        files |= {name: storage.file_digest(self.draft(name)) for name in names if name != JOURNAL}
         manifest = self._manifest.model_copy(
             update=changes | {"files": dict(sorted(files.items()))}
         )

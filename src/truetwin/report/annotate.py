@@ -10,8 +10,6 @@ from truetwin.expansion.holds import Seen
 from truetwin.expansion.task import Demonstration, Task
 from truetwin.report.page import packed, render
 
-MARK = "truetwin annotation"
-
 _MOST_FRAMES, _MOST_EPISODES = 2000, 500
 
 
@@ -20,7 +18,6 @@ def render_annotation(task: Task, everything: Sequence[Seen], heights_inferred: 
     pairs = list(zip(task.demonstrations, everything, strict=True))
     return render(
         "annotate.html",
-        mark=MARK,
         sound=len(task.used),
         total=len(pairs),
         objects=task.objects,

@@ -33,7 +33,7 @@ def describe_shortfall(shortfall: Shortfall, twin: Twin, name_episode: bool) -> 
 
 
 def render_compensation(
-    recording: Recording, twin: Twin, first: Compensation, warnings: Sequence[str], digest: str
+    recording: Recording, twin: Twin, first: Compensation, warnings: Sequence[str]
 ) -> str:
     """Return the preview of the first episode."""
     path = recording.episodes[0].position
@@ -44,4 +44,4 @@ def render_compensation(
         *warnings,
     ]
     table_m = twin.parameters.get("arm.surface.height", 0.0)
-    return render_preview("Commands", recording, twin.robot, curves, table_m, notes, digest)
+    return render_preview("Commands", recording, twin.robot, curves, table_m, notes)

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from truetwin.courier.rules import PLACES
-from truetwin.report.grade import MARK
 from truetwin.report.page import render
 from truetwin.worlds.courier.evaluation import Played
 
@@ -39,7 +38,6 @@ def render_courier(policy: str, played: Mapping[str, Played], notes: Sequence[st
     failed = {name: np.flatnonzero(~own.delivered) for name, own in played.items()}
     return render(
         "courier.html",
-        mark=MARK,
         title=f"{policy} on courier",
         verdict=", ".join(f"{name} {own.score:.1f}" for name, own in played.items()),
         notes=notes,

@@ -12,8 +12,6 @@ from truetwin.trials.seeds import Trials
 from truetwin.worlds.pickup.episode import Episode
 from truetwin.worlds.pickup.rules import PERIOD_S
 
-MARK = "truetwin grade report"
-
 _MOST_FAILURES = 5
 
 
@@ -64,7 +62,6 @@ def render_grade(title: str, split: str, trials: Trials, notes: Sequence[str]) -
     grade = trials.grade
     return render(
         "grade.html",
-        mark=MARK,
         title=title,
         verdict=gate_verdict(grade, split),
         passed=grade.passed,

@@ -6,7 +6,7 @@ import numpy as np
 
 from truetwin.motion.tabletop import Tabletop
 from truetwin.report.animation import Clip, animations
-from truetwin.report.grade import MARK, failure_lines, gate_verdict, metric_rows, rung_rows
+from truetwin.report.grade import failure_lines, gate_verdict, metric_rows, rung_rows
 from truetwin.report.page import render
 from truetwin.trials.seeds import Trials
 
@@ -40,5 +40,5 @@ def render_pick_place(
         }
         for name, own in runs.items()
     ]
-    content = {"mark": MARK, "title": title, "notes": notes, "scenarios": scenarios}
+    content = {"title": title, "notes": notes, "scenarios": scenarios}
     return render("pickplace.html", **content, **animations(scene, clips))

@@ -13,8 +13,6 @@ from truetwin.report.page import packed, render
 from truetwin.robots.robot import Robot
 from truetwin.twin.links import build_tree
 
-MARK = "truetwin preview"
-
 _MOST_FRAMES = 6000
 
 
@@ -25,14 +23,12 @@ def render_preview(
     curves: Mapping[str, Floats],
     table_height_m: float,
     notes: Sequence[str],
-    digest: str,
 ) -> str:
     """Return the first episode's page: the first curve in motion, and each joint over time."""
     time_s = recording.episodes[0].time_s
     rows = slice(None, None, math.ceil(len(time_s) / _MOST_FRAMES))
     return render(
         "preview.html",
-        mark=f"{MARK} {digest}",
         title=f"{title}, {time_s[-1]:.0f} s",
         notes=notes,
         has_geometry=robot.has_geometry,

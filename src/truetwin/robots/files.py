@@ -1,7 +1,9 @@
 """Read a user's MJCF or URDF into a model that needs no file outside itself."""
 
+import html
 import logging
 import math
+import re
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -20,6 +22,7 @@ MAX_STL_FACES = 200_000  # MuJoCo reads no more.
 
 _MESH_SUFFIXES = {".stl", ".obj", ".msh"}
 _READABLE = f"OBJ or binary STL of at most {MAX_STL_FACES} faces"
+_INCLUDED = re.compile(r"""<(?:include|model)\s[^<>]*?\bfile\s*=\s*(["'])(.*?)\1""")
 _ONE_AXIS = (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE)
 
 
@@ -65,6 +68,7 @@ def _parse(path: Path) -> mujoco.MjSpec:
             spec = mujoco.MjSpec.from_file(alias, include={alias: data})
     except ValueError as error:
         raise RobotError(f"MuJoCo cannot read {path}: {complaint(error)}") from error
+    _note_included(path, path.parent, set())
     if kind == "robot":
         # Fusing would lose the links that mark the tool.
         spec.compiler.fusestatic = False
@@ -72,6 +76,16 @@ def _parse(path: Path) -> mujoco.MjSpec:
     elif b"<attach" in data:
         _resolve_attached(spec, path)
     return spec
+
+
+def _note_included(file: Path, home: Path, seen: set[Path]) -> None:
+    """Count as inputs the models that MuJoCo opens by itself, from the main one's folder `home`."""
+    seen.add(file.resolve())
+    text = storage.read_bytes(file, MAX_MODEL_BYTES, RobotError).decode(errors="replace")
+    for _, name in _INCLUDED.findall(text):
+        for part in (folder / html.unescape(name) for folder in (home, file.parent)):
+            if part.is_file() and part.resolve() not in seen:
+                _note_included(part, home, seen)
 
 
 def _resolve_attached(spec: mujoco.MjSpec, path: Path) -> None:

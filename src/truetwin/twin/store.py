@@ -49,7 +49,7 @@ _MAX_MANIFEST_BYTES = 64 * storage.MIB
 
 
 def write_twin(twin: Twin, folder: Path) -> None:
-    """Write a twin into an empty folder, such as a draft of `storage.publish_folder`."""
+    """Write a twin into an empty folder, such as a draft of `storage.Output.publish`."""
     robot = twin.robot
     files = {_MODEL: robot.xml.encode(), **robot.assets}
     (folder / "robot").mkdir()
@@ -85,17 +85,6 @@ def write_twin(twin: Twin, folder: Path) -> None:
         values_sha256=_digest_of_values(twin),
     )
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
-
-
-def files_of_twin(folder: Path) -> list[str]:
-    """Name what truetwin wrote in a twin's folder; see `storage.Ownership`."""
-    if not storage.marked_by(_KIND.encode())(folder / MANIFEST):
-        return []
-    try:
-        names = list(_read_manifest(folder / MANIFEST).robot.files)
-    except TwinError:  # A damaged twin can be replaced too.
-        names = [file.name for file in folder.glob("robot/*")]
-    return [MANIFEST, BELIEF, REPORT, *(f"robot/{name}" for name in names)]
 
 
 def as_twin(twin: Twin | str | os.PathLike[str], mechanisms: MechanismFiles) -> Twin:

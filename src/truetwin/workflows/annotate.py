@@ -14,11 +14,11 @@ from truetwin.expansion.annotation import annotate_all
 from truetwin.expansion.defaults import proposed_cameras, proposed_planning
 from truetwin.expansion.holds import Seen
 from truetwin.expansion.task import Source, Task
-from truetwin.expansion.task_file import dump_task, is_annotated, unedited_task
+from truetwin.expansion.task_file import dump_task
 from truetwin.formats import hub
 from truetwin.logs.recording import Recording
 from truetwin.motion.gripper import Gripper
-from truetwin.report.annotate import MARK, render_annotation
+from truetwin.report.annotate import render_annotation
 from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
@@ -34,7 +34,6 @@ _ASSUMED = (
     *("shape", "length_m", "height_m", "color", "friction", "density_kg_m3", "least_mass_kg"),
     *("fingertip_height_m", "position_m", "look_at_m", "fov_deg"),
 )
-_is_plot = storage.marked_by(MARK.encode())
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,12 +91,8 @@ def annotate(
     if file.is_dir() or file.suffix.lower() not in (".yaml", ".yml"):
         raise OutputError(f"--out must be a file that ends in .yaml, not {file}.")
     plot = file.with_suffix(".html")
-    if is_annotated(file) and not unedited_task(file):
-        raise OutputError(
-            f"{file} has your edits, so it is kept even with --force. Choose another --out."
-        )
-    storage.check_output(file, force, unedited_task)
-    storage.check_output(plot, force, _is_plot)
+    task_output = storage.Output(file, "task", force)
+    plot_output = storage.Output(plot, "task plot", force)
 
     opened, options = as_twin(twin, mechanisms), options or LogOptions()
     gripper = Gripper(opened.robot)
@@ -123,10 +118,7 @@ def annotate(
     origins = dict.fromkeys(_INFERRED, "inferred") | dict.fromkeys(_ASSUMED, "assumed")
     if table_height is not None:
         origins |= dict.fromkeys(("support_height_m", "table_height_m"), "measured")
-    with (
-        storage.publish_file(plot, force, _is_plot) as page,
-        storage.publish_file(file, force, unedited_task) as draft,
-    ):
+    with plot_output.publish() as page, task_output.publish() as draft:
         draft.write_bytes(dump_task(task, origins).encode())
         page.write_text(render_annotation(task, everything, table_height is None), encoding="utf-8")
     return AnnotateResult(task, file, plot)

@@ -82,10 +82,11 @@ def compensate(
     if send_rate is not None and not _RATES_HZ[0] <= send_rate <= _RATES_HZ[1]:
         raise LogError(f"--send-rate must be from 10 to 1000 Hz, not {send_rate}.")
     file = None if out is None else Path(out)
-    if file:
-        previews.check_csv(file, force)
+    output = file and previews.PreviewedOutput(file, force)
     twin = as_twin(twin, mechanisms)
     wanted = _read_path(path, options, twin)
+    if output:
+        output.check()
 
     episodes, found, missed = [], [], list[Shortfall]()
     for number, episode in enumerate(_at_rate(e, send_rate) for e in wanted.episodes):
@@ -103,13 +104,9 @@ def compensate(
         logger.warning("%s", warning)
     before = _over_draws(twin, episodes, [own.uncompensated for own in found])
     after = _over_draws(twin, episodes, [own.reached for own in found])
-    if file:
-        previews.publish_csv(
-            file,
-            force,
-            lambda draft: write_commands(draft, recording),
-            lambda digest: render_compensation(recording, twin, found[0], warnings, digest),
-        )
+    if output:
+        with output.publish(render_compensation(recording, twin, found[0], warnings)) as draft:
+            write_commands(draft, recording)
     return CompensateResult(recording, found, before, after, tuple(missed), tuple(warnings), file)
 
 

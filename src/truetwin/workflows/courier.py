@@ -12,16 +12,11 @@ from truetwin import storage
 from truetwin.courier.routes import plan
 from truetwin.errors import DatasetError, GradeError, PolicyError
 from truetwin.formats import courier_demos
-from truetwin.formats.courier_submission import (
-    Submission,
-    is_submission,
-    read_submission,
-    write_submission,
-)
+from truetwin.formats.courier_submission import Submission, read_submission, write_submission
 from truetwin.imitation.network import Network
 from truetwin.progress import Progress, silent
 from truetwin.report.courier import render_courier
-from truetwin.workflows.grade_report import check_report, publish_report
+from truetwin.workflows.grade_report import publish_report, report_output
 from truetwin.worlds.courier.evaluation import Played, Player, observing, play
 from truetwin.worlds.courier.expert import record_expert
 from truetwin.worlds.courier.scenarios import SPLITS, draw_scenarios
@@ -139,7 +134,7 @@ def demonstrate_courier(
             f"--normal and --recovery must add up to between 1 and {_MOST_DEMONSTRATIONS:,}, and"
             f" neither they nor --seed be negative. They are {normal}, {recovery} and {seed}."
         )
-    with storage.publish_folder(Path(out), force, courier_demos.written_files) as draft:
+    with storage.Output(out, "courier demonstrations", force, folder=True).publish() as draft:
         demos = record_expert(normal, recovery, np.random.default_rng([seed, _DEMONSTRATIONS]))
         rng = np.random.default_rng([seed, _VALIDATION])
         validation = draw_scenarios(SPLITS["live"], _VALIDATION_EPISODES, rng)
@@ -168,7 +163,7 @@ def imitate_courier(
         raise PolicyError("--clone only copies the demonstrations. Drop it, or --own-maps.")
     if seed < 0:
         raise PolicyError(f"--seed must not be negative, and is {seed}.")
-    storage.check_output(Path(out), force, is_submission)
+    output = storage.Output(out, "courier submission", force)
     data = courier_demos.read_demonstrations(Path(demos))
 
     # Only training needs JAX.
@@ -184,7 +179,7 @@ def imitate_courier(
     method = "cloning" if clone else "arrival"
     result = CourierTraining(Path(out), method, own_maps, len(data.maps), steps, seed)
     manifest = {name: value for name, value in vars(result).items() if name != "out"}
-    with storage.publish_file(result.out, force, is_submission) as draft:
+    with output.publish() as draft:
         write_submission(draft, Submission(network.to_arrays(), manifest))
     return result
 
@@ -206,15 +201,17 @@ def grade_courier(
         raise GradeError(
             f"--seeds must be from 1 to {_MOST_EPISODES:,}, not {seeds}, and --seed not negative."
         )
-    report, (player, own_maps) = check_report(out, force), _player(policy)
+    report, (player, own_maps) = report_output(out, force), _player(policy)
     played = {}
     for k, (name, split) in enumerate(SPLITS.items()):
         progress(f"Playing the {name} split", k / len(SPLITS))
         rng = np.random.default_rng([seed, _PUBLIC if public else _HELD_OUT, k])
         played[name] = play(player, draw_scenarios(split, seeds, rng))
-    result = CourierGrade(os.fspath(policy), own_maps, public, played, report)
+    result = CourierGrade(
+        os.fspath(policy), own_maps, public, played, report.path if report else None
+    )
     if report:
-        publish_report(report, force, render_courier(result.policy, played, result.notes))
+        publish_report(report, render_courier(result.policy, played, result.notes))
     return result
 
 

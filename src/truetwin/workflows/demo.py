@@ -10,8 +10,7 @@ from truetwin.formats import sage
 from truetwin.logs.recording import Episode
 from truetwin.progress import Progress, portion, silent
 from truetwin.robots.builtin import SO101_JOINTS
-from truetwin.twin.store import files_of_twin
-from truetwin.workflows.fit import FitResult, fit, write_fit
+from truetwin.workflows.fit import DEMO_LOGS, TWIN, FitResult, fit, write_fit
 from truetwin.worlds.standin import StandInArm, varied_motions
 
 SIMULATED = "This data is simulated: it comes from a stand-in SO-101 with hidden faults."
@@ -28,8 +27,7 @@ def demo(
     progress: Progress = silent,
 ) -> FitResult:
     """Run the main job with no data of your own. The folder gets the twin, and `logs/`."""
-    folder = Path(out)
-    storage.check_output(folder, force, _files_of_demo, folder=True)
+    output = storage.Output(out, TWIN, force, folder=True)
     arm = StandInArm(seed)
     episodes: list[Episode] = []
     for name, command in zip(_MOTIONS, varied_motions(seed, len(_MOTIONS)), strict=True):
@@ -45,12 +43,7 @@ def demo(
         result = fit(scratch, seed=seed, workers=workers, progress=portion(progress, 0.2, 1.0))
     twin = replace(result.twin, notes=(SIMULATED, *result.twin.notes))
     calibration = replace(result.calibration, twin=twin)
-    with storage.publish_folder(folder, force, _files_of_demo) as draft:
+    with output.publish() as draft:
         write_fit(calibration, draft)
-        write_logs(draft / "logs")
-    return FitResult(calibration, result.logs, folder)
-
-
-def _files_of_demo(folder: Path) -> list[str]:
-    logs = [f"logs/{motion}/{name}" for motion in _MOTIONS for name in sage.FILES]
-    return twin + logs if (twin := files_of_twin(folder)) else []
+        write_logs(draft / DEMO_LOGS)
+    return FitResult(calibration, result.logs, output.path)

@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from truetwin import storage
 from truetwin.errors import DatasetError, TaskError
 from truetwin.expansion.generator import Brief, Generator
 from truetwin.expansion.tally import Tally
@@ -131,7 +132,7 @@ def expand(
         )
     if not 0 <= recovery <= 1:
         raise TaskError(f"--recovery is a share from 0 to 1, not {recovery}.")
-    file, folder = Path(task), Path(out)
+    file, folder, inputs = Path(task), Path(out), storage.Inputs()
     content, origins, opened = open_task(file, twin, mechanisms)
     content = _with_ranges(content, xy_range, yaw_range)
     names = list(dict.fromkeys(cameras.split(",") if isinstance(cameras, str) else cameras))
@@ -148,7 +149,8 @@ def expand(
     listed = len(content.layouts.listed) * len(content.recipes) * len(content.used)
     wanted = count or (None if listed else USUAL_COUNT)
     attach = partial(_attach, file, brief, generator)
-    with Recorder.open(folder, brief.schema, identity_of(brief), attach, force) as recorder:
+    identity, read = identity_of(brief), tuple(inputs.files)
+    with Recorder.open(folder, brief.schema, identity, attach, force, read) as recorder:
         if wanted and recorder.accepted > wanted:
             raise DatasetError(
                 f"{folder} already has {recorder.accepted} episodes, and none is ever removed."

@@ -9,14 +9,12 @@ from truetwin import storage
 from truetwin.errors import TwinError
 from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.export import FORMATS
-from truetwin.twin.export.native import MARK, left_out
+from truetwin.twin.export.native import left_out
 from truetwin.twin.scores import Score
 from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
 
 _BY_SUFFIX = {".urdf": "urdf", ".py": "isaaclab", ".mjcf": "mjcf"}
-
-_is_export = storage.marked_by(MARK.encode())
 
 
 @dataclass(frozen=True)
@@ -58,25 +56,19 @@ def export(
         raise TwinError(f"Cannot export to {to!r}. Choose from {', '.join(FORMATS)}.")
     if implied not in (None, to):
         raise TwinError(f"{file} is named like {implied}, not {to}. Change --out or --to.")
-    storage.check_output(file, force, _is_export)
+    output = storage.Output(file, "export", force)
     twin = as_twin(twin, mechanisms)
     # With the suffix in its name, twin.xml and twin.urdf do not replace each other's meshes.
     folder = file.with_name(f"{file.name.replace('.', '_')}_assets")
     exported = FORMATS[to](twin, folder.name)
 
-    with storage.publish_file(file, force, _is_export) as draft:
+    with output.publish() as draft:
         draft.write_text(exported.text, encoding="utf-8")
         if exported.assets:
-            with storage.publish_folder(folder, force, _named_by_digest) as assets:
+            with storage.Output(folder, "export assets", force, folder=True).publish() as assets:
                 for name, data in exported.assets.items():
                     (assets / name).write_bytes(data)
     validation = twin.validation
     scores = (validation.after, validation.exported) if validation else (None, None)
     lacking = (*exported.also_left_out, *left_out(twin))
     return ExportResult(file, to, lacking, exported.notes, *scores)
-
-
-def _named_by_digest(folder: Path) -> list[str]:
-    """Recognise our assets: each is named after its own content."""
-    files = [file for file in folder.glob("*") if file.is_file() and len(file.stem) == 16]
-    return [file.name for file in files if storage.digest(file.read_bytes())[:16] == file.stem]

@@ -13,10 +13,13 @@ from truetwin.report.findings import findings
 from truetwin.report.fit import render_fit
 from truetwin.twin.custom import MechanismFiles, load_mechanisms
 from truetwin.twin.scores import Validation
-from truetwin.twin.store import REPORT, files_of_twin, write_twin
+from truetwin.twin.store import REPORT, write_twin
 from truetwin.twin.twin import Twin
 from truetwin.workflows.inspect import Inspection, examine
 from truetwin.workflows.logs import LogOptions, Paths, open_logs, warn_or_refuse
+
+TWIN = "twin"  # the kind of output that `fit` and `demo` share
+DEMO_LOGS = "logs"  # within the demo's folder, where fitting again must leave them
 
 MODEL_FREE = (
     "There is no model of this robot, so the twin is model-free: each joint is fitted on its own."
@@ -88,13 +91,14 @@ def fit(
 ) -> FitResult:
     """Fit a twin to logs. With `out`, save it and its report in that folder."""
     folder = None if out is None else Path(out)
-    if folder:
-        storage.check_output(folder, force, files_of_twin, folder=True)
+    output = folder and storage.Output(folder, TWIN, force, folder=True, leaves=DEMO_LOGS)
     extra = load_mechanisms(mechanisms)
     progress("Reading the logs", 0.0)
     opened = open_logs(logs, options, robot)
     inspection, recording = examine(opened)
     warn_or_refuse(inspection.findings)
+    if output:
+        output.check()
     notes = [
         f"The robot is {opened.robot.name}: {opened.robot_evidence}."
         if opened.robot.has_geometry
@@ -112,8 +116,8 @@ def fit(
     )
     twin = replace(calibration.twin, notes=(*notes, *calibration.twin.notes))
     result = FitResult(replace(calibration, twin=twin), inspection, folder)
-    if folder:
-        with storage.publish_folder(folder, force, files_of_twin) as draft:
+    if output:
+        with output.publish() as draft:
             write_fit(result.calibration, draft)
     return result
 

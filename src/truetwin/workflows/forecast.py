@@ -1,5 +1,6 @@
 """`forecast`: from the contest's tables to its submission."""
 
+import json
 import logging
 import os
 import time
@@ -21,8 +22,6 @@ from truetwin.progress import Progress, portion, silent
 from truetwin.report.forecast import render_forecast
 
 logger = logging.getLogger(__name__)
-
-_results = storage.Inventory("forecast")
 
 _ZIP, _FORECASTER, _REPORT = "submission.zip", "forecaster.npz", "report.html"
 _USUAL_PREFIX = 0.3
@@ -76,8 +75,7 @@ def forecast_tables(
     """Train on a table, or open a saved forecaster, and predict the other tables' hidden rows."""
     began, folder = time.monotonic(), None if out is None else Path(out)
     check_settings(method, _USUAL_PREFIX if prefix is None else prefix, budget_minutes)
-    if folder:
-        storage.check_output(folder, force, _results, folder=True)
+    output = folder and storage.Output(folder, "forecast", force, folder=True)
     progress("Reading the tables", 0.0)
     tables = _read_evaluation([evaluate] if isinstance(evaluate, str | os.PathLike) else evaluate)
 
@@ -89,6 +87,8 @@ def forecast_tables(
         forecaster = Forecaster.load(train, workers=workers)
     else:
         training = _read_training(Path(train), tables, validate)
+        if output:
+            output.check()
         left_s = _FITTING_SHARE * (60 * budget_minutes - _START_UP_S - (time.monotonic() - began))
         forecaster = Forecaster(
             method,
@@ -105,8 +105,8 @@ def forecast_tables(
     progress("Predicting", 0.9)
     forecasts = {table.path.stem: forecaster.predict(table.trajectories) for table in tables}
     result = ForecastResult(forecaster, forecasts, folder)
-    if folder:
-        with storage.publish_folder(folder, force, _results) as draft:
+    if output:
+        with output.publish() as draft:
             _write(draft, result, tables)
     return result
 
@@ -166,4 +166,11 @@ def _write(folder: Path, result: ForecastResult, tables: Sequence[Table]) -> Non
         for pair in zip(table.trajectories, result.forecasts[table.path.stem], strict=True)
     ]
     (folder / _REPORT).write_text(render_forecast(result.forecaster, shown), encoding="utf-8")
-    _results.write(folder, result.to_dict())
+    files = sorted(file.name for file in folder.iterdir() if not file.name.startswith("."))
+    summary = {
+        "format": "truetwin.forecast",
+        "version": 1,
+        "files": files,
+        "result": result.to_dict(),
+    }
+    (folder / "forecast.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")

@@ -17,7 +17,7 @@ from truetwin.trials.ladder import Grade, choose_seeds
 from truetwin.trials.seeds import run_seeds
 from truetwin.trials.worker import Agent, InProcess, Worker
 from truetwin.workflows.courier import CourierGrade, grade_courier
-from truetwin.workflows.grade_report import check_report, publish_report
+from truetwin.workflows.grade_report import publish_report, report_output
 from truetwin.workflows.pickplace import PickPlaceGrade, grade_pick_place
 from truetwin.worlds.pickup.world import PickupWorld
 
@@ -158,7 +158,7 @@ def _grade_controller(
         )
     if not 0 < timeout < math.inf:
         raise GradeError(f"--timeout must be a positive number of seconds, not {timeout}.")
-    report = check_report(out, force)
+    report = report_output(out, force)
 
     name, new_agent = _agent(controller, timeout)
     if callable(controller) and cluster is not None:
@@ -166,11 +166,17 @@ def _grade_controller(
     workers = 1 if callable(controller) else workers or None
     trials = run_seeds(replace(task, ladder=ladder), new_agent, chosen, workers, cluster, progress)
     result = GradeResult(
-        world, scenario, name, public, trials.grade, trials.step_seconds_p99, report
+        world,
+        scenario,
+        name,
+        public,
+        trials.grade,
+        trials.step_seconds_p99,
+        report.path if report else None,
     )
     if report:
         page = render_grade(f"{name} on {world}, {scenario}", result.split, trials, result.notes)
-        publish_report(report, force, page)
+        publish_report(report, page)
     return result
 
 

@@ -16,7 +16,7 @@ from truetwin.formats.lerobot_meta import read_meta
 from truetwin.formats.lerobot_schema import ENVIRONMENT, STATE
 from truetwin.formats.options import ReadOptions
 from truetwin.imitation.chunks import STEPS, Lessons, train_policy
-from truetwin.imitation.policy import Policy, files_of_policy
+from truetwin.imitation.policy import Policy
 from truetwin.progress import Progress, silent
 from truetwin.recorder.audit import is_recorded
 from truetwin.workflows.logs import warn_or_refuse
@@ -55,10 +55,10 @@ def imitate_arm(
     if seed < 0:
         raise PolicyError(f"--seed must not be negative, and is {seed}.")
     folder, steps = Path(out), STEPS if steps is None else steps
-    storage.check_output(folder, force, files_of_policy, folder=True)
+    output = storage.Output(folder, "policy", force, folder=True)
     lessons = _read_lessons(os.fspath(dataset))
     policy = train_policy(lessons, steps, seed, progress)
-    with storage.publish_folder(folder, force, files_of_policy) as draft:
+    with output.publish() as draft:
         policy.write(draft)
     return ArmImitation(policy, folder, len(lessons.actions), sum(map(len, lessons.actions)), steps)
 

@@ -12,7 +12,7 @@ from truetwin.errors import GradeError, TaskError
 from truetwin.expansion.generator import Generator
 from truetwin.expansion.rehearsal import TwinWorld
 from truetwin.formats.lerobot_schema import ACTION, ENVIRONMENT, STATE, Feature
-from truetwin.formats.lerobot_writer import files_of_dataset, write_lerobot
+from truetwin.formats.lerobot_writer import write_lerobot
 from truetwin.imitation.policy import Policy, load_policy
 from truetwin.logs.columns import key_of
 from truetwin.motion.tabletop import Tabletop, pose_names
@@ -24,7 +24,7 @@ from truetwin.trials.worker import InProcess
 from truetwin.twin.custom import MechanismFiles
 from truetwin.workflows.annotate import INSTRUCTION
 from truetwin.workflows.briefing import brief_of, open_task
-from truetwin.workflows.grade_report import check_report, publish_report
+from truetwin.workflows.grade_report import publish_report, report_output
 from truetwin.worlds.pickplace import world as standin
 from truetwin.worlds.pickplace.world import StandInWorld
 
@@ -108,7 +108,7 @@ def demonstrate_pick_place(
     if not (1 <= count <= 1000 and 0 <= arm < 2**32 and seed >= 0):
         raise TaskError("--count must be from 1 to 1,000, and --arm and --seed not negative.")
     world, folder, episodes = StandInWorld(arm), Path(out), []
-    with storage.publish_folder(folder, force, files_of_dataset) as draft:
+    with storage.Output(folder, "pick-place demonstrations", force, folder=True).publish() as draft:
         for number in range(count):
             progress("Demonstrating", number / count)
             episodes.append(world.demonstration(seed, number))
@@ -145,7 +145,7 @@ def grade_pick_place(
         raise GradeError(f"There is no scenario {scenario!r}. Choose from {', '.join(SCENARIOS)}.")
     chosen, report, opened = (
         choose_seeds(seeds, public, seed),
-        check_report(out, force),
+        report_output(out, force),
         load_policy(policy),
     )
     world, scene, arm = _world_for(opened, task, mechanisms)
@@ -156,12 +156,13 @@ def grade_pick_place(
         runs[name] = run_seeds(
             replace(world, pushes=name == "pushes"), new_agent, chosen, workers, cluster, own
         )
-    result = PickPlaceGrade(arm, public, {name: own.grade for name, own in runs.items()}, report)
+    grades = {name: own.grade for name, own in runs.items()}
+    result = PickPlaceGrade(arm, public, grades, report.path if report else None)
     if report:
         page = render_pick_place(
             f"{os.fspath(policy)} on pick-place", result.split, runs, scene, result.notes
         )
-        publish_report(report, force, page)
+        publish_report(report, page)
     return result
 
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from truetwin import storage
 from truetwin.arrays import Floats
 from truetwin.calibrate.probe.design import Planner, as_episode
 from truetwin.calibrate.probe.ensemble import from_prior
@@ -17,7 +16,7 @@ from truetwin.calibrate.probe.moves import Limits
 from truetwin.calibrate.probe.safety import clearance_for, safe_limits
 from truetwin.errors import TwinError
 from truetwin.formats.commands import write_commands
-from truetwin.formats.lerobot_writer import Feature, files_of_dataset, write_lerobot
+from truetwin.formats.lerobot_writer import Feature, write_lerobot
 from truetwin.logs.ranges import calibrated_ranges
 from truetwin.logs.recording import Channel, Recording
 from truetwin.progress import Progress, silent
@@ -92,11 +91,7 @@ def probe(
         raise TwinError(f"--seconds must be up to {MAX_SECONDS:g}, and --rate from 10 to 200.")
     path = None if out is None else Path(out)
     for_lerobot = path is not None and path.suffix.lower() != ".csv"
-    if path and for_lerobot:
-        storage.check_output(path, force, files_of_dataset, folder=True)
-        storage.check_output(previews.preview_of(path), force, previews.is_preview)
-    elif path:
-        previews.check_csv(path, force)
+    output = path and previews.PreviewedOutput(path, force, folder=for_lerobot)
     fitted = None if twin is None else as_twin(twin, mechanisms)
     model = _robot(fitted, robot)
     channels = output_channels(model, fitted, for_lerobot, units, calibration)
@@ -114,9 +109,9 @@ def probe(
     recording = Recording(model.joint_names, (as_episode(design.command, rate),), channels)
     notes = _notes(recording, model, rest_source, table_height, path if for_lerobot else None)
     notes = (*notes[:3], *_exceptions(planner), *notes[3:])
-    if path:
+    if output:
         (predicted,) = planner.twin.predict(recording.episodes)
-        _publish(path, force, recording, model, predicted, table_height, notes, rate)
+        _publish(output, recording, model, predicted, table_height, notes, rate)
     preview = path and previews.preview_of(path)
     kinds = (("rad/s", ~model.slides), ("m/s", model.slides))
     speeds = " and ".join(f"{limits.speed[of].max():.2g} {unit}" for unit, of in kinds if of.any())
@@ -215,8 +210,7 @@ def _exceptions(planner: Planner) -> list[str]:
 
 
 def _publish(
-    path: Path,
-    force: bool,
+    output: previews.PreviewedOutput,
     recording: Recording,
     robot: Robot,
     predicted: Floats,
@@ -226,19 +220,12 @@ def _publish(
 ) -> None:
     (episode,) = recording.episodes
     curves = {"command": episode.command, "predicted": predicted}
-
-    def render(digest: str) -> str:
-        return render_preview("Probe", recording, robot, curves, table_m, notes, digest)
-
-    if path.suffix.lower() == ".csv":
-        previews.publish_csv(path, force, lambda draft: write_commands(draft, recording), render)
-        return
-    with (
-        storage.publish_file(previews.preview_of(path), force, previews.is_preview) as page,
-        storage.publish_folder(path, force, files_of_dataset) as draft,
-    ):
+    page = render_preview("Probe", recording, robot, curves, table_m, notes)
+    with output.publish(page) as draft:
+        if output.path.suffix.lower() == ".csv":
+            write_commands(draft, recording)
+            return
         kind = "so101_follower" if len(so101_roles(robot)) == 6 else None
         features = {"action": Feature(tuple(channel.name for channel in recording.channels))}
         frames = [{"action": recording.as_commands(episode.command)}]
         write_lerobot(draft, features, frames, fps=rate, task="Probe the arm", robot_type=kind)
-        page.write_text(render(""), encoding="utf-8")

@@ -13,7 +13,7 @@ from truetwin import storage
 from truetwin.arrays import Floats
 from truetwin.calibrate.adapt import Adaptation, adapt
 from truetwin.errors import LogError, TwinError
-from truetwin.formats.predictions import is_predictions, write_predictions
+from truetwin.formats.predictions import write_predictions
 from truetwin.logs.recording import Recording
 from truetwin.report.findings import describe_excursions
 from truetwin.trials.threads import Threads
@@ -92,8 +92,7 @@ def replay(
     if prefix is not None and not (0 < prefix < 1 and engine == "kernel"):
         raise TwinError("--prefix is a share between 0 and 1, and works with the kernel only.")
     file = None if out is None else Path(out)
-    if file:
-        storage.check_output(file, force, is_predictions)
+    output = file and storage.Output(file, "predictions", force)
     twin = as_twin(twin, mechanisms)
     opened = open_logs(logs, options, twin.robot, twin.channels)
     warn_or_refuse(opened.findings)
@@ -115,8 +114,8 @@ def replay(
     )
     for warning in warnings:
         logger.warning("%s", warning)
-    if file:
-        with storage.publish_file(file, force, is_predictions) as draft:
+    if output:
+        with output.publish() as draft:
             write_predictions(draft, recording, predictions, widths)
 
     result = ReplayResult(recording, predictions, None, None, file, widths, tuple(warnings))

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from truetwin import storage
 from truetwin.errors import WorkbenchError
 from truetwin.explore.account import Account
 from truetwin.explore.history import Event
@@ -75,6 +76,7 @@ class Run:
     """It puts a world's truth and its agent's workbench together."""
 
     def __init__(self, world: str | os.PathLike[str], seed: int, agent: str) -> None:
+        self._inputs = storage.Inputs()
         self.source, self._seed, self._agent = opened(world, seed), seed, agent
         self._session = Session(self.source.world, seed)
         self.bench = Workbench(self._session, seed=seed)
@@ -87,7 +89,7 @@ class Run:
         bench, source = self.bench, self.source
         identity = {"world": source.name, "agent": self._agent, "seed": self._seed}
         identity |= {"world's digest": source.digest} if source.file else {}
-        with open_run(path, identity, force) as folder:
+        with open_run(path, identity, force, tuple(self._inputs.files)) as folder:
             try:
                 bench.restore(folder.events)
             except WorkbenchError as error:

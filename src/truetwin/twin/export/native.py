@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from truetwin.twin.twin import Twin
 
 MARK = "Exported by truetwin."
-"""Every export has this in its first kilobyte, so that --force knows it for ours."""
 
 NO_MODEL = "This twin has no model of the arm: its masses stand in, and include no gravity."
 
