@@ -236,7 +236,7 @@ def test_attach_explains_wrong_names_and_commands():
         twin.attach(model, prefix="my/").step(mujoco.MjData(model), [0, 1])
 
 
-def test_the_kernel_compiles_once_and_survives_a_damaged_cache(tmp_path, monkeypatch):
+def test_the_kernel_compiles_once_and_heals_a_damaged_cache(tmp_path, monkeypatch):
     script = """
 import logging; logging.basicConfig(level="INFO")
 from truetwin.twin.kernel.single import single_kernel
@@ -253,9 +253,11 @@ print(sum(kernel._rollout.stats.cache_hits.values()))
         return "Compiling" in done.stderr, int(done.stdout)
 
     assert [start(), start()] == [(True, 0), (False, 1)]
-    for file in tmp_path.rglob("*.nbc"):
-        file.write_bytes(file.read_bytes()[:100])
-    assert start()[1] == 0
+    (file,) = tmp_path.iterdir()
+    data = bytearray(file.read_bytes())
+    data[len(data) // 2] ^= 1
+    file.write_bytes(data)
+    assert [start(), start()] == [(True, 0), (False, 1)]
 
 
 def test_mechanisms_with_memory_mass_and_contact_agree_between_the_engines():

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from truetwin.arrays import Floats, Ints
+from truetwin.machine_code import compiled
 
 _BLOCK = 32
 
@@ -65,7 +65,7 @@ class Forest:
         return np.asarray(self.baseline + _sum_of_trees(table, self.roots, self.links, self.values))
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled(nogil=True)
 def _sum_of_trees(features: Floats, roots: Ints, links: Ints, values: Floats) -> Floats:
     """Move a block of rows down each tree in step, which leaves no branch to mispredict."""
     total, nodes = np.zeros(len(features)), np.empty(_BLOCK, np.uint64)

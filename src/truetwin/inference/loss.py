@@ -4,15 +4,15 @@ With r the residual over its scale, the loss is 2 ((1 + r²)^(1/4) - 1): quadrat
 errors, and growing as the square root of large ones, so that a knock or a stall pulls little.
 """
 
-import numba
 import numpy as np
 
 from truetwin.arrays import Floats, Ints
+from truetwin.machine_code import compiled
 
 _WORST = 1e12  # of r²; what a diverged prediction counts as
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@compiled(nogil=True, error_model="numpy")
 def block_losses(
     predicted: Floats, observed: Floats, scale: Floats, weight: Floats, edges: Ints
 ) -> Floats:

@@ -2,10 +2,10 @@
 
 from functools import lru_cache
 
-import numba
 import numpy as np
 
 from truetwin.arrays import Bools, Floats
+from truetwin.machine_code import compiled
 from truetwin.motion.poses import inverse, pose_of
 from truetwin.robots.mimics import mimics_of
 from truetwin.robots.robot import Robot
@@ -44,7 +44,7 @@ class Kinematics:
         return np.asarray(_chain(self._steps, self._slides, moved))
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled(nogil=True)
 def _chain(steps: Floats, slides: Bools, moved: Floats) -> Floats:
     """Return (joints, samples, 4, 4). Each joint turns about its own z axis, or slides along it."""
     links = np.zeros((len(steps), len(moved), 4, 4))

@@ -5,12 +5,12 @@ It follows what `source` writes, step for step, and a test holds the two equal.
 
 from collections.abc import Collection, Mapping, Sequence
 
-import numba
 import numpy as np
 
 from truetwin.arrays import Bools, Floats, Ints
 from truetwin.explore.discovery.footage import Footage, holds, run_lengths
 from truetwin.explore.discovery.laws import Above, Condition, Flag, Latch, Law, Rate, Theory
+from truetwin.machine_code import compiled
 
 Feature = tuple[str, str]  # a kind, and one of its features
 
@@ -143,7 +143,7 @@ class Series:
         return (named.kind if named else kind, word) in self._late
 
 
-@numba.njit(cache=True)  # type: ignore[untyped-decorator]
+@compiled()
 def _run(steps: Floats, table: Floats, first: Bools, smooth: Floats, lost: float) -> Floats:
     """A row of `table` has a rate's sign and limit, or 0 and a latch's value."""
     predicted, value, wrong = np.empty(len(first)), 0.0, 0

@@ -2,13 +2,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-import numba
 import numpy as np
 
 from truetwin.arrays import Floats, Ints
 from truetwin.forecast.method import Context, at_times, evenly
 from truetwin.forecast.prefix import Adapter
 from truetwin.logs.trajectory import Trajectory
+from truetwin.machine_code import compiled
 
 _POINTS = 128  # of a sketch
 _SHORTLIST, _NEIGHBOURS = 8, 4
@@ -80,7 +80,7 @@ def warp(first: Floats, second: Floats) -> tuple[float, Floats]:
     return float(cost), path
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled(nogil=True)
 def _cheapest_path(costs: Floats, detour: float) -> tuple[float, Floats]:
     rows, columns = costs.shape
     best = np.full((rows + 1, columns + 1), np.inf)

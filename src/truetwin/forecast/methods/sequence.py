@@ -2,7 +2,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-import numba
 import numpy as np
 
 from truetwin.arrays import Floats
@@ -11,6 +10,7 @@ from truetwin.forecast.method import Context, at_times, evenly, rate_of, stride_
 from truetwin.forecast.prefix import Adapter
 from truetwin.forecast.servo import Servos
 from truetwin.logs.trajectory import Trajectory
+from truetwin.machine_code import compiled
 
 _PLAYS = (0.005, 0.03, 0.12)
 _MEMORIES_S = (0.04, 0.16, 0.8)
@@ -110,7 +110,7 @@ def _features(trajectory: Trajectory, followed: Floats, stride: int) -> Floats:
     return np.concatenate(tables, axis=-1, dtype=np.float32)
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled(nogil=True)
 def _trailing(time: Floats, values: Floats, memory_s: float, play: float) -> Floats:
     """Return how far values lead a follower that creeps after them, and is dragged at `play`."""
     lead = np.zeros(values.shape)
