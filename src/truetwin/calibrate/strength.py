@@ -21,6 +21,7 @@ from truetwin.twin.effect import Effect, to_effects
 from truetwin.twin.kernel.layout import Site
 
 _TOLERATED = 0.05  # of a joint's loss. What costs more than this, the logs contradict.
+_HARMLESS = 0.01  # likewise, for what can be had without giving anything up
 _NEGLIGIBLE_ERROR = 2e-4  # of a joint's travel; on exact logs any change would cost more than 5%
 _SAME_SCALE = 1.1  # A smaller change of scale is not worth a refit.
 _FRICTION_SHARE = 1 / 3  # of the torque limit, so that a load of twice the limit drives it back
@@ -83,9 +84,10 @@ def as_strong_as(bench: Bench, values: Values, limits: Floats) -> Strength:
         if _LIMIT in own:  # It often stands in for a speed limit, which a common scale keeps.
             starts.append(rescaled(own, 0, wanted / own[_LIMIT]["limit"]))
         tried = [_with_limit(bench, problem, start, wanted) for start in starts]
-        if problem.loss(tried[0]) < _tolerated_loss(problem, own):
+        if _LIMIT not in own and problem.loss(tried[0]) < _tolerated_loss(problem, own, _HARMLESS):
             return tried[0]
-        return min((_refitted(problem, start) for start in tried), key=problem.loss)
+        free = [s for s in tried[0] if s.mechanism.standard and s != _LIMIT] + [_DERIVATIVE]
+        return min((problem.refine(start, 8, free) for start in tried), key=problem.loss)
 
     limited = bench.each_joint(_on_a_sound_scale(bench, values, limits), limit)
     mechanisms = _LIMIT.mechanism, _DERIVATIVE.mechanism
@@ -135,8 +137,8 @@ def _first_tolerated(problem: Problem, values: Values, factors: Sequence[float])
     if not factors:
         return values
     problem = problem.with_noise_of(values)
-    bound, free = _tolerated_loss(problem, values), [s for s in values if s != _DAMPING]
-    tried = (problem.refine(rescaled(values, 0, factor), 8, free) for factor in factors)
+    bound = _tolerated_loss(problem, values)
+    tried = (_refitted(problem, rescaled(values, 0, factor)) for factor in factors)
     return next((own for own in tried if problem.loss(own) < bound), values)
 
 
@@ -145,11 +147,12 @@ def _with_least_limit(
 ) -> Values:
     for _ in range(_MOST_RAISES):
         limited = _with_limit(bench, problem, values, limit)
-        if problem.loss(limited) >= bound:
-            # The cheapest cure comes first: less of the damping is friction.
-            freer = limited | {_DERIVATIVE: {"share": (1 + limited[_DERIVATIVE]["share"]) / 2}}
-            limited = min(_refitted(problem, limited), freer, key=problem.loss)
-        if problem.loss(limited) < bound:
+        # If the joint is now too slow, less of its damping can be friction.
+        shares = np.linspace(limited[_DERIVATIVE]["share"], 1, 5)[:-1].tolist()
+        tried = [limited | {_DERIVATIVE: {"share": share}} for share in shares]
+        losses = np.array([problem.loss(own) for own in tried])
+        limited = tried[np.argmax(losses <= (1 + _HARMLESS) * losses.min())]
+        if problem.loss(limited) < bound or problem.loss(limited := _refitted(problem, limited)) < bound:
             break
         limit *= _RAISE
     return limited
@@ -175,18 +178,23 @@ def _with_limit(bench: Bench, problem: Problem, values: Values, limit: float) ->
 def _with_least_friction_limit(problem: Problem, values: Values, torque_limit: float) -> Values:
     bound, limit = _tolerated_loss(problem, values), _FRICTION_SHARE * torque_limit
     for _ in range(_MOST_RAISES):
-        if problem.loss(limited := values | {_FRICTION: {"limit": limit}}) < bound:
+        limited = values | {_FRICTION: {"limit": limit}}
+        if problem.loss(limited) < bound:
+            break
+        if problem.loss(limited := _refitted(problem, limited, _DAMPING)) < bound:
             break
         limit *= _RAISE
     return limited
 
 
-def _refitted(problem: Problem, values: Values) -> Values:
-    return problem.refine(values, 6, [s for s in values if s not in (_LIMIT, _DERIVATIVE)])
+def _refitted(problem: Problem, values: Values, *also: Site) -> Values:
+    """Refit what trades off against gravity. Stops, limits and timing have no cause to move."""
+    free = [s for s in values if s.mechanism.searched and s.mechanism.fills("friction")]
+    return problem.refine(values, 8, [*free, site("armature"), site("zero_offset"), *also])
 
 
-def _tolerated_loss(problem: Problem, values: Values) -> float:
-    return (1 + _TOLERATED) * problem.loss(values) + problem.loss_of_error(_NEGLIGIBLE_ERROR)
+def _tolerated_loss(problem: Problem, values: Values, share: float = _TOLERATED) -> float:
+    return (1 + share) * problem.loss(values) + problem.loss_of_error(_NEGLIGIBLE_ERROR)
 
 
 def _parted(values: Values, assumed: Collection[Site]) -> Strength:
