@@ -24,8 +24,10 @@ def stalls(episodes: Sequence[Episode], robot: Robot) -> list[Bools]:
         sides = [side[side > 0] for side in (every, -every)]
         friction = min(np.percentile(side, 75) if len(side) else 0.0 for side in sides)
         for episode, shortfall, mark in zip(episodes, shortfalls, marked, strict=True):
-            # Models close towards their low limit; without one, it may be either way.
-            closing = -shortfall if robot.has_geometry else np.abs(shortfall)
+            # Without a model, it may close either way.
+            closing = (
+                robot.closing[joint] * shortfall if robot.closing[joint] else np.abs(shortfall)
+            )
             stalled = closing > 3 * friction + _STILL_SHARE * moved
             mark[:, joint] = near_in_time(episode.time_s, stalled, _STILL_S, _RECOVERY_S)
     return marked

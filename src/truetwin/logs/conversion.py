@@ -10,7 +10,7 @@ from truetwin.logs.units import LENGTH_UNITS, OLD_ZEROS, Column
 
 _TICK_RAD = math.tau / TICKS_PER_TURN
 _LEROBOT_TICK_RAD = math.tau / 4095  # so that its degrees and its -100..100 agree
-_FIXED_SCALES = {"rad": 1.0, "deg": math.pi / 180, "m": 1.0, "mm": 1e-3, "opening-m": 0.5}
+_FIXED_SCALES = {"rad": 1.0, "deg": math.pi / 180, "m": 1.0, "mm": 1e-3}
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,8 @@ def _mapping(column: Column, unit: str, ticks: int | None) -> tuple[float, float
     """Return the scale, the offset, and what had to be assumed."""
     if unit in _FIXED_SCALES:
         return _FIXED_SCALES[unit], 0.0, None
+    if unit == "opening-m":
+        return column.opening / 2, column.fingers_meet, None
     if unit == "old-deg":
         return *_from_old_degrees(column, 1.0, 0.0), None
     if unit == "ticks":
@@ -72,10 +74,6 @@ def _model_travel(column: Column, otherwise: float) -> float:
     return column.high - column.low if math.isfinite(column.high - column.low) else otherwise
 
 
-def _closed(column: Column) -> float:
-    return column.low if math.isfinite(column.low) else 0.0
-
-
 def _from_old_degrees(column: Column, scale: float, offset: float) -> tuple[float, float]:
     sign, shift_deg = OLD_ZEROS.get(column.so101_role or "", (1, 0.0))
     return math.radians(sign * scale), math.radians(sign * offset + shift_deg)
@@ -84,12 +82,13 @@ def _from_old_degrees(column: Column, scale: float, offset: float) -> tuple[floa
 def _from_ticks(column: Column) -> tuple[float, float, str | None]:
     calibration = column.calibration
     if column.is_gripper:
+        opening_rad = column.opening * _TICK_RAD
         if calibration is None:
             closed_tick = float(column.numbers.states.values.min(initial=column.numbers.largest))
             assumption = f"it is taken to be closed at its lowest reading, {closed_tick:.0f}"
-            return _TICK_RAD, _closed(column) - _TICK_RAD * closed_tick, assumption
-        scale = math.copysign(_TICK_RAD, calibration.high_tick - calibration.low_tick)
-        return scale, _closed(column) - scale * calibration.low_tick, None
+            return opening_rad, column.closed - opening_rad * closed_tick, assumption
+        scale = opening_rad * math.copysign(1, calibration.high_tick - calibration.low_tick)
+        return scale, column.closed - scale * calibration.low_tick, None
     if calibration is None:
         assumption = "its zero is taken to be tick 2048; --calibration gives the true one"
         return _TICK_RAD, -math.pi, assumption
@@ -104,6 +103,7 @@ def _from_share(column: Column, unit: str, ticks: int | None) -> tuple[float, fl
     # and DROID use them in simulation.
     calibrated = unit == "percent" and not column.slides
     travel = ticks * _TICK_RAD if ticks and calibrated else _model_travel(column, 1.0)
+    stroke = column.opening * travel
     if unit == "closed-fraction":
-        return -travel, _closed(column) + travel
-    return travel / SHARE_UNITS[unit], _closed(column)
+        return -stroke, column.closed + stroke
+    return stroke / SHARE_UNITS[unit], column.closed

@@ -208,7 +208,8 @@ def _slide_unit(column: Column, arm: _Arm) -> Decision:
         return Decision("m", "the values fit the model's travel in metres")
     if not column.is_gripper:
         return Decision("mm", "the values pass the model's travel in metres")
-    if column.within(2 * column.low - travel / 4, 2 * column.high + travel / 4):
+    narrowest = 2 * abs(column.closed - column.fingers_meet)
+    if column.within(narrowest - travel / 4, narrowest + 2 * travel + travel / 4):
         return Decision("opening-m", "the values fit twice a finger's travel in metres")
     if share := _share_unit(column, arm):
         return share

@@ -36,6 +36,7 @@ class Column:
     slides: bool | None = None  # None if there is no model
     low: float = -math.inf  # the model's limits
     high: float = math.inf
+    closes_high: bool = False  # a finger that closes towards the high limit
     so101_role: str | None = None  # such as "elbow_flex", if the arm is an SO-100 or SO-101
     forced: str | None = None  # by the user
     stated: str | None = None  # by the file; "si" is radians or metres
@@ -56,6 +57,22 @@ class Column:
     def known_unit(self) -> str | None:
         """The unit that a column of this very name had before."""
         return self.known.unit if self.known and self.known.name == self.name else None
+
+    @property
+    def opening(self) -> float:
+        """The sign of a finger's motion as it opens."""
+        return -1.0 if self.closes_high else 1.0
+
+    @property
+    def closed(self) -> float:
+        """A finger's position when it is closed."""
+        limit = self.high if self.closes_high else self.low
+        return limit if math.isfinite(limit) else 0.0
+
+    @property
+    def fingers_meet(self) -> float:
+        """Where an opening counts from: zero if a finger stops short of that, or else `closed`."""
+        return 0.0 if self.opening * self.closed > 0 else self.closed
 
     def within(self, low: float, high: float) -> bool:
         """Tell whether all numbers lie in a range."""

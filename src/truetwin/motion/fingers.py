@@ -8,7 +8,8 @@ import numpy as np
 from truetwin.arrays import Floats
 from truetwin.errors import RobotError
 from truetwin.motion.kinematics import full_qpos
-from truetwin.motion.shapes import is_box, mesh_of, outline, solid_geoms
+from truetwin.motion.shapes import is_box, outline, solid_geoms
+from truetwin.robots.outlines import mesh_of
 from truetwin.robots.robot import Robot, compile_spec, spec_to_xml
 from truetwin.robots.welding import ancestry
 
@@ -56,21 +57,15 @@ def find_fingers(robot: Robot) -> Fingers:
         data = posed(robot, position)
         return {b: outline(model, data, solid_geoms(model, [b])).mean(axis=0) for b in beyond}
 
-    lowest, data = centres(limits[:, 0]), posed(robot, limits[:, 0])
+    closed, opened = np.where(robot.closing[~robot.arm_joints] > 0, limits.T[::-1], limits.T)
+    data = posed(robot, closed)
     anchor, axis = data.xanchor[wrist], data.xaxis[wrist]
-    closed, opened = limits.T.copy()
-    for k in range(len(limits)):
-        other = centres(np.where(np.arange(len(limits)) == k, limits[:, 1], limits[:, 0]))
-        off_axis = (np.cross(np.subtract([*own.values()], anchor), axis) for own in (lowest, other))
-        if beyond and np.diff([np.linalg.norm(own, axis=1).sum() for own in off_axis]) < 0:
-            closed[k], opened[k] = limits[k, ::-1]
-
     shut, wide = centres(closed), centres(opened)
     moves = {b: wide[b] - shut[b] for b in beyond if np.abs(wide[b] - shut[b]).max() > 1e-4}
     if max(map(np.linalg.norm, moves.values()), default=0) < _LEAST_STROKE_M:
         raise RobotError(
             f"The gripper's joint moves no solid finger of {robot.name}. Give the fingers collision"
-            " shapes, and couple a linkage by joint equalities."
+            " shapes, and fit the twin again."
         )
     ahead = _unit(np.mean([shut[body] for body in moves], axis=0) - anchor)
     ahead = axis * np.sign(axis @ ahead) if abs(axis @ ahead) > _ALONG_THE_WRIST else ahead

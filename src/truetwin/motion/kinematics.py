@@ -66,16 +66,19 @@ def _chain(steps: Floats, slides: Bools, moved: Floats) -> Floats:
 
 def full_qpos(robot: Robot, path: Floats) -> Floats:
     """Return the model's `qpos` for positions of the driven joints, with those that mimic them."""
-    spread, offset = _mimicry(robot)
-    return np.asarray(path @ spread + offset)
+    offset, *spreads = _mimicry(robot)
+    return np.asarray(offset.sum(axis=0) + sum(path**k @ own for k, own in enumerate(spreads, 1)))
 
 
 @lru_cache(maxsize=8)
-def _mimicry(robot: Robot) -> tuple[Floats, Floats]:
+def _mimicry(robot: Robot) -> Floats:
+    """Return (powers, driven joints, qpos): what each power of each joint adds to `qpos`."""
     model, driven = robot.model, robot.joint_ids.tolist()
-    spread, offset = np.zeros((len(driven), model.nq)), model.qpos0.copy()
-    spread[np.arange(len(driven)), robot.qpos_ids], offset[robot.qpos_ids] = 1.0, 0.0
-    for joint, mimic in mimics_of(model, driven).items():
-        spread[driven.index(mimic.leader), model.jnt_qposadr[joint]] = mimic.multiplier
-        offset[model.jnt_qposadr[joint]] = mimic.offset
-    return spread, offset
+    rules = {joint: (joint, np.array([0.0, 1.0])) for joint in driven}
+    rules |= {j: (own.leader, own.curve.trim().coef) for j, own in mimics_of(model, driven).items()}
+    terms = np.zeros((max(len(curve) for _, curve in rules.values()), len(driven), model.nq))
+    terms[0, 0] = model.qpos0
+    terms[0, 0, model.jnt_qposadr[list(rules)]] = 0.0
+    for joint, (leader, curve) in rules.items():
+        terms[: len(curve), driven.index(leader), model.jnt_qposadr[joint]] = curve
+    return terms

@@ -1,5 +1,6 @@
 """Read a user's MJCF or URDF into a model that needs no file outside itself."""
 
+import contextlib
 import logging
 import math
 from pathlib import Path
@@ -40,15 +41,47 @@ def read_scenery(path: Path) -> Robot:
 
 
 def _read(path: Path) -> tuple[mujoco.MjSpec, mujoco.MjModel, dict[str, bytes]]:
-    spec = _parse(path)
+    data = storage.read_bytes(path, MAX_MODEL_BYTES, RobotError)
+    if drawn := _with_visuals(data):
+        with contextlib.suppress(RobotError):  # A faulty visual is no reason to refuse the model.
+            return _gather(_parse(path, drawn, edited=True), path)
+    return _gather(_parse(path, data, edited=False), path)
+
+
+def _with_visuals(data: bytes) -> bytes | None:
+    """Return a URDF that keeps the visuals of links with no other shape, if it has such links.
+
+    MuJoCo discards a URDF's visuals, and they may be all that shows a finger.
+    """
+    try:
+        root = ElementTree.fromstring(data)
+    except (ElementTree.ParseError, LookupError, ValueError):
+        return None
+    if root.tag != "robot" or root.find("mujoco/compiler[@discardvisual]") is not None:
+        return None
+    for link in root.findall("link[collision]"):
+        for visual in link.findall("visual"):
+            link.remove(visual)
+    if root.find("link/visual") is None or b"<xacro:" in data:
+        return None
+    element = root
+    for tag in ("mujoco", "compiler"):
+        found = element.find(tag)
+        element = ElementTree.SubElement(element, tag) if found is None else found
+    element.set("discardvisual", "false")
+    return bytes(ElementTree.tostring(root))
+
+
+def _gather(
+    spec: mujoco.MjSpec, path: Path
+) -> tuple[mujoco.MjSpec, mujoco.MjModel, dict[str, bytes]]:
     spec.assets = assets = _gather_assets(spec, path)
     model = compile_spec(spec, str(path))
     spec.compiler.discardvisual = spec.compiler.fusestatic = False
     return spec, model, assets
 
 
-def _parse(path: Path) -> mujoco.MjSpec:
-    data = storage.read_bytes(path, MAX_MODEL_BYTES, RobotError)
+def _parse(path: Path, data: bytes, edited: bool) -> mujoco.MjSpec:
     try:
         kind = ElementTree.fromstring(data).tag
     except (ElementTree.ParseError, LookupError, ValueError):
@@ -58,7 +91,7 @@ def _parse(path: Path) -> mujoco.MjSpec:
     if b"<xacro:" in data:
         raise RobotError(f"{path} is a xacro template. Run xacro on it, and pass the URDF.")
     try:
-        if path.suffix in (".xml", ".urdf"):
+        if path.suffix in (".xml", ".urdf") and not edited:
             spec = mujoco.MjSpec.from_file(str(path))
         else:  # MuJoCo goes by the suffix, and looks for includes beside the name it is given.
             alias = f"{path}.xml"

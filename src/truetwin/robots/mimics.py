@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import mujoco
 import numpy as np
+from numpy.polynomial import Polynomial
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,7 @@ class Mimic:
     leader: int
     multiplier: float
     offset: float
+    curve: Polynomial  # of the leader's position; exact, unless it reverses a curved constraint
     curved: bool = False  # The constraint has higher powers, which the line leaves out.
 
 
@@ -27,16 +29,17 @@ def mimics_of(model: mujoco.MjModel, driven: Collection[int]) -> dict[int, Mimic
         # MuJoCo's polynomial is between the joints' distances from their reference positions.
         first_ref, second_ref = model.qpos0[model.jnt_qposadr[[first, second]]].tolist()
         offset = first_ref + constant - slope * second_ref
-        rules.append((first, Mimic(second, slope, offset, any(powers))))
+        curve = Polynomial([first_ref + constant, slope, *powers])(Polynomial([-second_ref, 1]))
+        rules.append((first, Mimic(second, slope, offset, curve, any(powers))))
         if slope:
-            rules.append((second, Mimic(first, 1 / slope, -offset / slope, any(powers))))
+            line = Polynomial([-offset / slope, 1 / slope])
+            rules.append((second, Mimic(first, 1 / slope, -offset / slope, line, any(powers))))
 
-    known = {joint: Mimic(joint, 1.0, 0.0) for joint in driven}
+    known = {joint: Mimic(joint, 1.0, 0.0, Polynomial([0, 1])) for joint in driven}
     while ready := [(j, rule) for j, rule in rules if rule.leader in known and j not in known]:
         joint, rule = ready[0]
         via = known[rule.leader]
         offset = rule.multiplier * via.offset + rule.offset
-        known[joint] = Mimic(
-            via.leader, rule.multiplier * via.multiplier, offset, rule.curved or via.curved
-        )
+        multiplier, curve = rule.multiplier * via.multiplier, rule.curve(via.curve)
+        known[joint] = Mimic(via.leader, multiplier, offset, curve, rule.curved or via.curved)
     return {joint: mimic for joint, mimic in known.items() if joint not in driven}

@@ -1,22 +1,17 @@
 """A robot: a self-contained MuJoCo model, and the joints of it that are driven."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import mujoco
 import numpy as np
+from numpy.typing import NDArray
 
 from truetwin.arrays import Bools, Floats, Ints
 from truetwin.errors import RobotError
-
-_GRIPPER_WORDS = re.compile("gripper|jaw|finger|claw|knuckle|(left|right)_driver", re.IGNORECASE)
-
-
-def is_gripper(joint_name: str) -> bool:
-    """Tell whether a joint's name marks it as a gripper's."""
-    return _GRIPPER_WORDS.search(joint_name) is not None
+from truetwin.robots.hands import Hand, find_hands
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,11 +56,30 @@ class Robot:
         """Which joints slide (in metres) rather than turn (in radians)."""
         return np.asarray(self.model.jnt_type[self.joint_ids] == mujoco.mjtJoint.mjJNT_SLIDE)
 
-    @property
+    @cached_property
+    def hands(self) -> tuple[Hand, ...]:
+        """The model's grippers, whether or not they are driven."""
+        return tuple(find_hands(self.model))
+
+    @cached_property
+    def finger_joints(self) -> Bools:
+        """Which joints are a gripper's."""
+        fingers = [joint for hand in self.hands for joint in hand.closing]
+        return _shared(np.isin(self.joint_ids, fingers))
+
+    @cached_property
     def arm_joints(self) -> Bools:
-        """Which joints are not a gripper's. Pooled errors cover these."""
-        arm = np.array([not is_gripper(name) for name in self.joint_names])
-        return arm if arm.any() else ~arm
+        """Which joints are not a gripper's; all, for a gripper alone. Pooled errors cover these."""
+        return _shared(~self.finger_joints | self.finger_joints.all())
+
+    @cached_property
+    def closing(self) -> Floats:
+        """-1 where a finger closes towards its low limit, and +1 where towards its high one.
+
+        It is 0 for the arm's joints, and for a gripper without a model.
+        """
+        signs = {joint: sign for hand in self.hands for joint, sign in hand.closing.items()}
+        return _shared(np.array([signs.get(joint, 0) for joint in self.joint_ids], dtype=float))
 
     @property
     def moving_mass_kg(self) -> float:
@@ -82,6 +96,12 @@ class Robot:
         """The model's ranges, (joints, 2), infinite where it has none."""
         limited = self.model.jnt_limited[self.joint_ids, None].astype(bool)
         return np.where(limited, self.model.jnt_range[self.joint_ids], [-np.inf, np.inf])
+
+
+def _shared(values: NDArray[Any]) -> NDArray[Any]:
+    """Guard a cached array against its users."""
+    values.flags.writeable = False
+    return values
 
 
 def complaint(error: ValueError) -> str:

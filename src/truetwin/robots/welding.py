@@ -26,7 +26,7 @@ def weld(spec: mujoco.MjSpec, model: mujoco.MjModel, joints: Collection[int]) ->
     def is_gone(kind: int | None, *ids: int) -> bool:
         return kind is not None and not gone.get(int(kind), set()).isdisjoint(ids)
 
-    tendons = [t for t in spec.tendons if is_gone(_OBJ.mjOBJ_JOINT, *_joints_of(model, t.id))]
+    tendons = [t for t in spec.tendons if is_gone(_OBJ.mjOBJ_JOINT, *joints_of_tendon(model, t.id))]
     gone[int(_OBJ.mjOBJ_TENDON)] = {tendon.id for tendon in tendons}
     actuators = [
         a
@@ -42,19 +42,20 @@ def weld(spec: mujoco.MjSpec, model: mujoco.MjModel, joints: Collection[int]) ->
         e
         for e in spec.equalities
         if is_gone(_COUPLED.get(int(e.type)), model.eq_obj1id[e.id], model.eq_obj2id[e.id])
-        or bodies & _loop_of(model, e.id)
+        or bodies & loop_of(model, e.id)
     ]
     own = [joint for joint in spec.joints if joint.id in joints]
     for element in [*spec.keys, *sensors, *actuators, *equalities, *tendons, *own]:
         spec.delete(element)
 
 
-def _joints_of(model: mujoco.MjModel, tendon: int) -> list[int]:
+def joints_of_tendon(model: mujoco.MjModel, tendon: int) -> list[int]:
+    """Return the joints that a fixed tendon sums."""
     wraps = range(model.tendon_adr[tendon], model.tendon_adr[tendon] + model.tendon_num[tendon])
     return [model.wrap_objid[w] for w in wraps if model.wrap_type[w] == mujoco.mjtWrap.mjWRAP_JOINT]
 
 
-def _loop_of(model: mujoco.MjModel, equality: int) -> set[int]:
+def loop_of(model: mujoco.MjModel, equality: int) -> set[int]:
     """Return the bodies of the linkage that a constraint closes. Welded in part, it would jam."""
     if int(model.eq_type[equality]) not in (_EQ.mjEQ_CONNECT, _EQ.mjEQ_WELD):
         return set()

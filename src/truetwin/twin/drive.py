@@ -117,4 +117,6 @@ def arm_view(
     """Narrow quantities of the whole robot to one arm's joints."""
     gripper = None if tool.gripper is None else drives[tool.gripper].joint
     joints = [drives[k].joint for k in tool.joints]
-    return Arm(joints, gripper, point_m, jacobian[:, tool.joints], gravity[tool.joints])
+    return Arm(
+        joints, gripper, point_m, jacobian[:, tool.joints], gravity[tool.joints], tool.closing
+    )

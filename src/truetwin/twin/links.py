@@ -75,6 +75,7 @@ class Tool:
     point_m: Floats  # (3,) in that link's frame
     joints: list[int]  # all of that arm's
     gripper: int | None  # among them
+    closing: float  # the sign of its motion as it closes; -1 where that is unknown
 
 
 @dataclass(frozen=True)
@@ -153,7 +154,8 @@ def build_tree(robot: Robot) -> Tree:
         joints = [k for k, root in enumerate(roots) if root == roots[carrier]]
         gripper = next((k for k in joints if not robot.arm_joints[k]), None)
         point_m = within(carrier, np.eye(3), data.site_xpos[site])[1]
-        tools.append(Tool(carrier, point_m, joints, gripper))
+        closing = 1.0 if gripper is not None and robot.closing[gripper] > 0 else -1.0
+        tools.append(Tool(carrier, point_m, joints, gripper, closing))
     return Tree(tuple(links), model.opt.gravity.copy(), tuple(tools))
 
 

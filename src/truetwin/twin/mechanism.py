@@ -50,6 +50,7 @@ class Arm:
     tool_position_m: Array  # (3,) in the world
     tool_jacobian: Array  # (6, joints) linear and then angular velocity per joint speed
     gravity_torque: Array  # (joints,) by the uncorrected model
+    closing: float = -1.0  # the sign of the gripper's motion as it closes
 
     @property
     def velocity(self) -> Array:

@@ -17,7 +17,8 @@ from truetwin.logs.recording import Channel
 from truetwin.logs.survey import Survey
 from truetwin.logs.unit_choice import decide_units
 from truetwin.logs.units import ARM_UNITS, UNKNOWN, AmbiguousUnitsError, Column, parse_units
-from truetwin.robots.robot import Robot, is_gripper
+from truetwin.robots.hands import named_like_a_gripper
+from truetwin.robots.robot import Robot
 from truetwin.workflows.identify import so101_roles
 
 _FAR_BEYOND, _OFF_CENTRE = 0.3, 0.25  # of a joint's range
@@ -112,11 +113,18 @@ def _columns(
     roles = so101_roles(robot) if robot else {}
     columns = []
     for name, joint, own in zip(log.state_names, joints, numbers, strict=True):
-        column = Column(name, joint, own, is_gripper(joint))
+        column = Column(name, joint, own, named_like_a_gripper(joint))
         if robot and robot.has_geometry:
             index = robot.joint_names.index(joint)
             low, high = robot.limits[index].tolist()
-            column = replace(column, slides=bool(robot.slides[index]), low=low, high=high)
+            column = replace(
+                column,
+                is_gripper=bool(robot.finger_joints[index]),
+                slides=bool(robot.slides[index]),
+                low=low,
+                high=high,
+                closes_high=bool(robot.closing[index] > 0),
+            )
         columns.append(replace(column, so101_role=roles.get(joint), stated=log.units.get(name)))
     return columns
 

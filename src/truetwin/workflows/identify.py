@@ -14,9 +14,11 @@ from truetwin.logs.encoder import Readings, find_lattice
 from truetwin.logs.raw import RawLog
 from truetwin.logs.recording import Channel
 from truetwin.robots.builtin import BUILTIN_NAMES, SO101_JOINTS, builtin, recognise, role_of
+from truetwin.robots.drivers import finger_driver
 from truetwin.robots.files import read_robot
 from truetwin.robots.robot import Robot
 from truetwin.robots.selection import driving
+from truetwin.robots.welding import ancestry
 
 NO_ROBOT = "none"
 
@@ -90,15 +92,22 @@ def match_joints(
     # An earlier mapping holds for the columns that --joints leaves as they are.
     before = {key_of(channel.name): channel.joint for channel in channels}
     keys = [key_of(name) for name in names]
-    joints = [
-        (before.get(key) if name == column else None) or by_key.get(key) or _by_role(key, robot)
+    named = [
+        (before.get(key) if name == column else None) or by_key.get(key)
         for column, name, key in zip(log.state_names, names, keys, strict=True)
+    ]
+    spelt = [joint or _by_role(key, robot) for joint, key in zip(named, keys, strict=True)]
+    joints = [
+        exact or _finger_for(key, dict(zip(keys, spelt, strict=True)), robot) or joint
+        for key, exact, joint in zip(keys, named, spelt, strict=True)
     ]
     numbered = not any(joints) and all(_NUMBERED.fullmatch(key) for key in keys)
     if numbered or not log.named:
         order = [channel.joint for channel in channels] or list(robot.joint_names)
         arm = [joint for joint, own in zip(robot.joint_names, robot.arm_joints, strict=True) if own]
-        if fitting := [option for option in (order, arm) if len(option) == len(names)]:
+        motors = {finger_driver(robot, hand) for hand in robot.hands}
+        driven = [joint for joint in robot.joint_names if joint in arm or joint in motors]
+        if fitting := [option for option in (order, arm, driven) if len(option) == len(names)]:
             return _in_number_order(keys, fitting[0])
         raise LogError(
             f"{log.source} has {len(names)} joints without names, and {robot.name} has"
@@ -143,6 +152,25 @@ def _by_role(key: str, robot: Robot) -> str | None:
         if chosen := [j for j in same if len(same) == 1 or own[j][0] == role[0]]:
             return chosen[0]
     return None
+
+
+def _finger_for(key: str, matched: dict[str, str | None], robot: Robot) -> str | None:
+    """Match a column such as gripper or left_gripper to the one driven finger joint of its arm."""
+    prefix, role = role_of(key, "so101") or ("", "")
+    if role != "gripper":
+        return None
+    model = robot.model
+    others = {own: model.joint(joint) for own, joint in matched.items() if joint and own != key}
+    arm = {int(joint.bodyid[0]) for own, joint in others.items() if own.startswith(prefix)}
+    taken = {joint.id for joint in others.values()}
+    hands = [
+        hand
+        for hand in robot.hands
+        if (arm & set(ancestry(model, hand.body)) or not (arm or prefix))
+    ]
+    if len(hands) != 1 or taken & hands[0].closing.keys():
+        return None
+    return finger_driver(robot, hands[0])
 
 
 def _narrowed(robot: Robot, joints: list[str | None], evidence: str) -> Identity:

@@ -77,7 +77,8 @@ def output_channels(
 def _converted(channel: Channel, unit: str, robot: Robot, lerobot_gripper: bool) -> Channel:
     ticks = channel.range_ticks
     if lerobot_gripper and unit != "rad":
-        low, high = robot.limits[robot.joint_names.index(channel.joint)]
+        index = robot.joint_names.index(channel.joint)
+        low, high = robot.limits[index]
         if channel.unit in ("percent", "fraction"):  # The twin was fitted by this very mapping.
             return replace(
                 channel,
@@ -85,7 +86,8 @@ def _converted(channel: Channel, unit: str, robot: Robot, lerobot_gripper: bool)
                 scale=channel.scale / (100 if channel.unit == "fraction" else 1),
             )
         travel = ticks * math.tau / TICKS_PER_TURN if ticks else high - low
-        return replace(channel, unit="percent", scale=float(travel) / 100, offset=float(low))
+        closed, stroke = (high, -travel) if robot.closing[index] > 0 else (low, travel)
+        return replace(channel, unit="percent", scale=float(stroke) / 100, offset=float(closed))
     if channel.slides:
         return channel
     if unit != "normalized":

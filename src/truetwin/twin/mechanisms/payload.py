@@ -18,7 +18,7 @@ class HeldPayload(ArmMechanism):
     """A mass at the tool whenever the gripper is told to close."""
 
     name = "held_payload"
-    finding = "the gripper holds a payload of {mass} whenever it is closed below {closed_below}"
+    finding = "the gripper holds a payload of {mass} whenever it is closed past {closed_below}"
     stage = 95
     scene = True
     mass = parameter("kg", 0.0, 20.0, 0.03)
@@ -27,4 +27,5 @@ class HeldPayload(ArmMechanism):
     def payload(self, arm: Arm, mass_kg: Value) -> Value:
         if arm.gripper is None:
             return mass_kg
-        return mass_kg + where(arm.gripper.target < self.closed_below, self.mass, 0.0)
+        short_of_closed = arm.closing * (self.closed_below - arm.gripper.target)
+        return mass_kg + where(short_of_closed < 0.0, self.mass, 0.0)
