@@ -103,7 +103,7 @@ def test_the_builtin_panda_is_the_published_one_with_its_linkage_welded(shared, 
 def test_a_driven_robotiq_counts_as_a_gripper(shared):
     robot = opened(shared / "models/panda_robotiq/panda.xml", [*PANDA_ARM, "right_driver_joint"])
     assert robot.arm_joints.tolist() == [True] * 7 + [False]
-    assert (robot.tool_sites, robot.model.nq, robot.model.neq) == (("pinch",), 9, 1)
+    assert (robot.tool_sites, robot.model.nq, robot.model.neq) == (("pinch",), 13, 5)
 
 
 def test_a_urdf_with_no_tool_frame_gets_a_tool_point(shared):

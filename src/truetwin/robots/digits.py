@@ -14,6 +14,7 @@ _STEPS = 17  # fine enough to find the closest approach of a jaw that can pass i
 _WIDEST_RAD = 3.2  # No finger turns further, so a wider range says nothing of where it stops.
 _UNLIMITED_RAD = np.pi / 2  # tried either way of the reference position
 _UNLIMITED_M = 0.05  # likewise: half the opening of a large gripper
+_MOST_CORNERS = 1000  # of one shape. A visual mesh may have a hundred times as many.
 _FILLERS = 12  # points of a shape that are joined, since a long face has corners only at its ends
 
 
@@ -44,12 +45,11 @@ def is_slide(model: mujoco.MjModel, joint: int) -> bool:
 
 
 def shape_points(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> Floats:
-    """Return points all over a body's solid shapes, or else over those that are only drawn."""
-    geoms = np.flatnonzero(model.geom_bodyid == body)
-    solid = geoms[(model.geom_contype[geoms] | model.geom_conaffinity[geoms]) != 0]
+    """Return points all over a body's shapes, whether they collide or are only drawn."""
     parts = [np.empty((0, 3))]
-    for geom in solid.tolist() or geoms.tolist():
+    for geom in np.flatnonzero(model.geom_bodyid == body).tolist():
         corners = own_outline(model, geom)
+        corners = corners[:: len(corners) // _MOST_CORNERS + 1]
         few = corners[np.linspace(0, len(corners) - 1, min(len(corners), _FILLERS)).astype(int)]
         between = [
             (share * few + (1 - share) * few[:, None]).reshape(-1, 3) for share in (0.25, 0.5)

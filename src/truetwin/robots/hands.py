@@ -18,6 +18,7 @@ from truetwin.robots.welding import ancestry
 
 _GRIPPER_WORDS = re.compile("gripper|jaw|finger|claw|knuckle|(left|right)_driver", re.IGNORECASE)
 _LONGEST_DIGIT_M = 0.3  # Two arms on one torso also close on each other, but they are longer.
+_CENTRED_KG_M = 1e-6  # A mass this near to the wrist is a placeholder, and points nowhere.
 _ONE_AXIS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
 
 
@@ -70,6 +71,7 @@ class _Palm:
         line = ancestry(model, body)
         arm = [j for b in line for j in np.flatnonzero(model.jnt_bodyid == b)[::-1]]
         self._on_arm = bool(arm)
+        self._wrist_axis = data.xaxis[arm[0]] if arm else data.xmat[body, 2::3]
         self._arm_m = np.vstack([data.xanchor[arm], data.xpos[line[-1:] if arm else [body]]])
         self._bodies = np.flatnonzero(model.body_weldid == body).tolist() if arm else [body]
         # The spread of its joints rules out most of an arm, before any mesh is read.
@@ -134,10 +136,11 @@ class _Palm:
         if not model.jnt_limited[joint]:
             return 0
         ahead = model.body_mass[self._bodies] @ (data.xipos[self._bodies] - self._arm_m[0])
-        if not ahead.any():
-            return -1  # Most models close towards the low limit.
+        if np.linalg.norm(ahead) < _CENTRED_KG_M:
+            ahead = self._wrist_axis
         ends = sweep(model, data, self._digits, joint).tips_m[index, [0, -1]] - self._arm_m[0]
         low_m, high_m = np.linalg.norm(across(ends, ahead / np.linalg.norm(ahead)), axis=1)
+        # Where that shows nothing, the low limit is the likelier.
         return 1 if high_m < low_m - LEAST_STROKE_M else -1
 
 
