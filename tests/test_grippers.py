@@ -237,7 +237,8 @@ def test_a_probes_percent_opens_a_reversed_jaw():
 
 
 def test_a_curved_linkage_follows_its_driver_as_mujocos_own_loop_does(tmp_path):
-    crank = """<body pos=".1 0 0"><joint name="crank" axis="0 1 0" range="-.6 .6" damping=".1" armature=".01"/>
+    crank = """<body pos=".1 0 0">
+      <joint name="crank" axis="0 1 0" range="-.6 .6" damping=".1" armature=".01"/>
       <geom size=".003" fromto="0 0 0 0 0 .03" type="capsule" contype="0" conaffinity="0"/>
       <body name="rod" pos="0 0 .03"><joint axis="0 1 0" damping=".001"/>
         <geom size=".003" fromto="0 0 0 -.05 0 -.01" type="capsule" contype="0" conaffinity="0"/>
