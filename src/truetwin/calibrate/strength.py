@@ -152,7 +152,10 @@ def _with_least_limit(
         tried = [limited | {_DERIVATIVE: {"share": share}} for share in shares]
         losses = np.array([problem.loss(own) for own in tried])
         limited = tried[np.argmax(losses <= (1 + _HARMLESS) * losses.min())]
-        if problem.loss(limited) < bound or problem.loss(limited := _refitted(problem, limited)) < bound:
+        if (
+            problem.loss(limited) < bound
+            or problem.loss(limited := _refitted(problem, limited)) < bound
+        ):
             break
         limit *= _RAISE
     return limited

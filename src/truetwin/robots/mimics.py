@@ -1,10 +1,13 @@
 """Joints that a model's equality constraints make follow others."""
 
+import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import mujoco
 import numpy as np
+from numpy.polynomial import Polynomial
+from numpy.polynomial.polynomial import polyval
 
 from truetwin.arrays import Floats
 
@@ -16,6 +19,7 @@ class Mimic:
     leader: int
     multiplier: float
     offset: float
+    curve: Polynomial  # of the leader's position; exact, unless it reverses a curved constraint
     curved: bool = False  # The constraint has higher powers, which the line leaves out.
 
 
@@ -29,18 +33,19 @@ def mimics_of(model: mujoco.MjModel, driven: Collection[int]) -> dict[int, Mimic
         # MuJoCo's polynomial is between the joints' distances from their reference positions.
         first_ref, second_ref = model.qpos0[model.jnt_qposadr[[first, second]]].tolist()
         offset = first_ref + constant - slope * second_ref
-        rules.append((first, Mimic(second, slope, offset, any(powers))))
+        curve = Polynomial([first_ref + constant, slope, *powers])(Polynomial([-second_ref, 1]))
+        rules.append((first, Mimic(second, slope, offset, curve, any(powers))))
         if slope:
-            rules.append((second, Mimic(first, 1 / slope, -offset / slope, any(powers))))
+            line = Polynomial([-offset / slope, 1 / slope])
+            rules.append((second, Mimic(first, 1 / slope, -offset / slope, line, any(powers))))
 
-    known = {joint: Mimic(joint, 1.0, 0.0) for joint in driven}
+    known = {joint: Mimic(joint, 1.0, 0.0, Polynomial([0, 1])) for joint in driven}
     while ready := [(j, rule) for j, rule in rules if rule.leader in known and j not in known]:
         joint, rule = ready[0]
         via = known[rule.leader]
         offset = rule.multiplier * via.offset + rule.offset
-        known[joint] = Mimic(
-            via.leader, rule.multiplier * via.multiplier, offset, rule.curved or via.curved
-        )
+        multiplier, curve = rule.multiplier * via.multiplier, rule.curve(via.curve)
+        known[joint] = Mimic(via.leader, multiplier, offset, curve, rule.curved or via.curved)
     return {joint: mimic for joint, mimic in known.items() if joint not in driven}
 
 
@@ -48,12 +53,13 @@ class Mimicry:
     """Some driven joints of a model, together with those that mimic them."""
 
     def __init__(self, model: mujoco.MjModel, driven: Sequence[int]) -> None:
-        mimics = {joint: Mimic(joint, 1.0, 0.0) for joint in driven} | mimics_of(model, driven)
+        own = {joint: Mimic(joint, 1.0, 0.0, Polynomial([0, 1])) for joint in driven}
+        mimics = own | mimics_of(model, driven)
         self._qpos, self.dofs = model.jnt_qposadr[list(mimics)], model.jnt_dofadr[list(mimics)]
         self._leaders = [list(driven).index(mimic.leader) for mimic in mimics.values()]
-        self._multipliers = np.array([mimic.multiplier for mimic in mimics.values()])
-        self._offsets = np.array([mimic.offset for mimic in mimics.values()])
+        curves = [mimic.curve.trim().coef for mimic in mimics.values()]
+        self._terms = np.array(list(itertools.zip_longest(*curves, fillvalue=0.0)))
 
     def place(self, data: mujoco.MjData, pose: Floats) -> None:
         """Set the positions of them all, given those of the driven ones."""
-        data.qpos[self._qpos] = self._multipliers * pose[self._leaders] + self._offsets
+        data.qpos[self._qpos] = polyval(pose[self._leaders], self._terms, tensor=False)
