@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import truetwin
 from truetwin.calibrate.fit import Calibration, calibrate
 from truetwin.logs.recording import Episode, Recording
 from truetwin.robots.builtin import builtin
@@ -52,3 +53,10 @@ def in_parallel(job: Callable[[int], Any], seeds: Sequence[int]) -> list[Any]:
     """Run a job for each seed, one process a core."""
     with ProcessPoolExecutor() as pool:
         return list(pool.map(job, seeds))
+
+
+def twin_of(name: str, folder: Path, **options: Any) -> truetwin.Twin:
+    """Fit a recording of the shared data, unless `folder` has its twin from an earlier run."""
+    if not (kept := folder / name.replace("/", "_")).exists():
+        truetwin.fit(SHARED / "data" / name, kept, **options)
+    return truetwin.load_twin(kept)

@@ -9,6 +9,7 @@ from benchmarks.common import fit_so101, in_parallel, row
 from truetwin import Compensator
 from truetwin.robots.builtin import builtin
 from truetwin.twin.compensation.learner import Learner
+from truetwin.twin.safety.check import SafetyCheck
 from truetwin.twin.scores import tool_positions
 from truetwin.worlds.standin import StandInArm, varied_motions
 
@@ -38,7 +39,8 @@ def fitted_twin(seed: int):
 def trial(seed: int, twin=None) -> list[float]:
     twin, arm, path = twin or fitted_twin(seed), StandInArm(seed), path_for(seed)
     time_s = np.arange(len(path)) / RATE_HZ
-    whole = Learner(twin, path.mean(axis=0), 1 / RATE_HZ, (), 0).solve(time_s, path).command
+    learner = Learner(twin, path.mean(axis=0), 1 / RATE_HZ, (), 0)
+    whole = learner.solve(time_s, path, SafetyCheck(twin).pace, None).command
     stream, began = Compensator(twin, RATE_HZ), time.process_time()
     streamed = np.array([stream.step(path[k : k + 1 + LOOK_AHEAD]) for k in range(len(path))])
     step_ms = 1000 * (time.process_time() - began) / len(path)

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from truetwin.workflows.inspect import inspect
     from truetwin.workflows.logs import LogOptions, read_logs
     from truetwin.workflows.pickplace import demonstrate_pick_place
+    from truetwin.workflows.play import play
     from truetwin.workflows.probe import probe
     from truetwin.workflows.replay import replay
     from truetwin.workflows.score import score
@@ -71,6 +72,7 @@ __all__ = [
     "load_policy",
     "load_twin",
     "open_world",
+    "play",
     "probe",
     "read_logs",
     "read_trajectories",

@@ -17,6 +17,21 @@ class TwinError(TruetwinError):
     """A twin cannot be opened, or cannot be used as asked."""
 
 
+class UnsafeMotionError(TwinError):
+    """A motion would harm the arm, and was neither written nor sent.
+
+    `hazard` has its `kind`, `time_s`, `parts`, `episode`, `line` and `message`.
+    """
+
+    def __init__(self, message: str, hazard: dict[str, object] | None = None) -> None:
+        super().__init__(message)
+        self.hazard = hazard or {}
+
+
+class ArmError(TruetwinError):
+    """A real arm cannot be reached, or is not fit to be moved."""
+
+
 class ForecastError(TruetwinError):
     """A forecaster cannot be fitted, opened or used as asked."""
 

@@ -14,7 +14,7 @@ def how_to_install(extra: str) -> str:
     packages = [
         f'"{own.partition(";")[0].strip()}"'
         for own in requires("truetwin") or ()
-        if re.search(rf"extra == .{extra}.$", own)
+        if re.search(rf"extra == .{extra}.", own)
     ]
     return f'In a clone, run: pip install ".[{extra}]". Or run: pip install {" ".join(packages)}'
 

@@ -152,10 +152,9 @@ def _with_least_limit(
         tried = [limited | {_DERIVATIVE: {"share": share}} for share in shares]
         losses = np.array([problem.loss(own) for own in tried])
         limited = tried[np.argmax(losses <= (1 + _HARMLESS) * losses.min())]
-        if (
-            problem.loss(limited) < bound
-            or problem.loss(limited := _refitted(problem, limited)) < bound
-        ):
+        if problem.loss(limited) >= bound:
+            limited = _refitted(problem, limited)
+        if problem.loss(limited) < bound:
             break
         limit *= _RAISE
     return limited
@@ -182,9 +181,9 @@ def _with_least_friction_limit(problem: Problem, values: Values, torque_limit: f
     bound, limit = _tolerated_loss(problem, values), _FRICTION_SHARE * torque_limit
     for _ in range(_MOST_RAISES):
         limited = values | {_FRICTION: {"limit": limit}}
+        if problem.loss(limited) >= bound:
+            limited = _refitted(problem, limited, _DAMPING)
         if problem.loss(limited) < bound:
-            break
-        if problem.loss(limited := _refitted(problem, limited, _DAMPING)) < bound:
             break
         limit *= _RAISE
     return limited

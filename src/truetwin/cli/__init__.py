@@ -21,6 +21,7 @@ from truetwin.cli import (
     imitate,
     inspect,
     mcp,
+    play,
     probe,
     replay,
     score,
@@ -36,7 +37,7 @@ class _Root(Group):
     headings: ClassVar[dict[str, list[str]]] = {
         "Make a twin from logs": ["demo", "inspect", "fit", "probe", "compare"],
         "Predict what the arm will do": ["replay", "export", "forecast", "score"],
-        "Control it": ["compensate", "grade"],
+        "Control it": ["compensate", "play", "grade"],
         "Make data and train a policy": ["annotate", "expand", "verify", "imitate", "demonstrate"],
         "Discover unknown physics": ["solve", "mcp"],
     }
@@ -63,6 +64,7 @@ for _command in (
     forecast.forecast,
     score.score,
     compensate.compensate,
+    play.play,
     grade.grade,
     annotate.annotate,
     expand.expand,

@@ -5,7 +5,14 @@ from typing import Annotated, Any
 import typer
 
 from truetwin.cli import flags
-from truetwin.cli.terminal import counted, print_json, print_table, progress_bar, say
+from truetwin.cli.terminal import (
+    counted,
+    print_json,
+    print_table,
+    progress_bar,
+    refusing_unsafe,
+    say,
+)
 
 
 @flags.reads_logs
@@ -20,6 +27,8 @@ def compensate(
     send_rate: Annotated[
         float | None, typer.Option(metavar="HZ", help="Commands a second. By default, the path's.")
     ] = None,
+    table_height: flags.TableHeight = None,
+    max_speed: flags.MaxSpeed = None,
     mechanism: flags.Mechanisms = None,
     seed: flags.Seed = 0,
     force: flags.Force = False,
@@ -27,16 +36,18 @@ def compensate(
     options: Any = None,
 ) -> None:
     """Find the commands that make the real arm follow a path, despite delay, sag and friction."""
-    from truetwin.report.compensate import CAUTION
     from truetwin.report.errors import error_rows
+    from truetwin.report.preview import CAUTION
     from truetwin.workflows.compensate import compensate
 
-    with progress_bar() as progress:
+    with refusing_unsafe(json), progress_bar() as progress:
         result = compensate(
             twin,
             path,
             out,
             send_rate=send_rate,
+            table_height=table_height,
+            max_speed=max_speed,
             options=options,
             mechanisms=mechanism or (),
             seed=seed,
@@ -54,4 +65,5 @@ def compensate(
     units = ", ".join(dict.fromkeys(channel.unit for channel in result.recording.channels))
     say(f"Wrote {result.out}: {counted(summary['frames'], 'row')}, in {units}.")
     say(f"Preview: {summary['preview']}")
+    say(result.checked)
     say(CAUTION)

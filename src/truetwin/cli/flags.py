@@ -57,6 +57,20 @@ Cluster = Annotated[
     str | None,
     typer.Option(metavar="ADDRESS", help="Run on a Ray cluster: auto, HOST:PORT or ray://HOST."),
 ]
+TableHeight = Annotated[
+    float | None,
+    typer.Option(
+        metavar="METRES",
+        help="The table's height above the base plane. By default 0, or lower where the logs show"
+        " the arm there.",
+    ),
+]
+MaxSpeed = Annotated[
+    float | None,
+    typer.Option(
+        metavar="RAD/S", help="By default, what suits an arm of that size, or the logs show."
+    ),
+]
 Force = Annotated[bool, typer.Option("--force", help="Replace an earlier output of truetwin's.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from truetwin.cli import flags
-from truetwin.cli.terminal import print_json, progress_bar, say
+from truetwin.cli.terminal import print_json, progress_bar, refusing_unsafe, say
 
 
 def probe(
@@ -28,9 +28,7 @@ def probe(
             metavar="A,B,...", help="The pose to start and end in, in the output's units."
         ),
     ] = None,
-    table_height: Annotated[
-        float, typer.Option(metavar="METRES", help="The table's height above the base plane.")
-    ] = 0.0,
+    table_height: flags.TableHeight = None,
     max_speed: Annotated[
         float | None,
         typer.Option(metavar="RAD/S", help="By default, 0.8, and less for a long arm."),
@@ -54,7 +52,7 @@ def probe(
     """Design the motion to record next: the one expected to teach the most."""
     from truetwin.workflows.probe import probe
 
-    with progress_bar() as progress:
+    with refusing_unsafe(json), progress_bar() as progress:
         result = probe(
             twin,
             out,

@@ -12,10 +12,9 @@ from truetwin.expansion.task import Task
 from truetwin.motion.acceptance import Events
 from truetwin.motion.collisions import FINGERS, Allowed, Collision, CollisionChecker, CollisionPhase
 from truetwin.motion.poses import upright
-from truetwin.motion.tabletop import SUPPORT, Arrangement, Tabletop
+from truetwin.motion.tabletop import FOLDED_SLACK_M, SUPPORT, Arrangement, Tabletop
 
 _NEARLY_M = 0.003
-_FOLDED_SLACK_M = 0.005  # Nothing stops the twin where the real arm came to rest on itself.
 
 
 class ContactRules:
@@ -100,7 +99,7 @@ def _rest_contacts(
             deepest_m[a, b] = max(deepest_m.get((a, b), 0.0), own_m)
     names, itself = checker.names, (pairs[:, 1] < len(checker.links)) & ~np.isin(pairs[:, 0], hand)
     allowed = [
-        Allowed(names[a], names[b], own + (depth_m if b == support else _FOLDED_SLACK_M))
+        Allowed(names[a], names[b], own + (depth_m if b == support else FOLDED_SLACK_M))
         for (a, b), own in deepest_m.items()
     ]
     return allowed, np.isin(np.arange(len(script.path)), rows[samples[itself]])

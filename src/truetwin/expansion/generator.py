@@ -33,6 +33,7 @@ from truetwin.motion.gripper import Gripper
 from truetwin.motion.poses import to_vectors
 from truetwin.recorder.attempt import Attempt, Outcome
 from truetwin.robots.robot import Robot
+from truetwin.twin.sightings import sightings
 from truetwin.twin.twin import Twin
 
 _ALWAYS_SHOWN, _SHOWN_EVERY_S = 6, 0.1  # The first attempts, and failed ones, keep their motion.
@@ -77,7 +78,9 @@ class Generator:
                 "It was annotated with another model of the robot than this twin has. Annotate"
                 " again with this twin, or delete robot_geometry_sha256."
             )
-        self.scene = build_scene(brief.task, gripper, brief.sceneries, 1 / brief.task.fps)
+        shown = sightings(twin.geometry, brief.recording.episodes, twin.travel)
+        seen = np.vstack([twin.seen, shown]) + twin.zeros
+        self.scene = build_scene(brief.task, gripper, brief.sceneries, 1 / brief.task.fps, seen)
         numbers = [k for k, own in enumerate(brief.task.demonstrations) if own.use]
         self.scripts = [
             write_script(Seen(episode, gripper, twin.zeros), own, number, self.scene, planning)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
+from truetwin.arrays import Floats
 from truetwin.errors import RobotError, TaskError
 from truetwin.expansion.task import Solid, Task
 from truetwin.motion.collisions import FINGERS
@@ -29,9 +30,9 @@ def read_sceneries(task: Task, folder: Path) -> dict[str, Robot]:
 
 
 def build_scene(
-    task: Task, gripper: Gripper, sceneries: Mapping[str, Robot], period_s: float
+    task: Task, gripper: Gripper, sceneries: Mapping[str, Robot], period_s: float, seen: Floats
 ) -> Tabletop:
-    """Return the scene, with enough stands for any of the demonstrations."""
+    """Return the scene, with enough stands for any of the demonstrations; see `Tabletop`."""
     model = gripper.robot.model
     taken = {SUPPORT, FINGERS, "table", *(model.body(body).name for body in range(model.nbody))}
     for name in (*task.objects, *task.obstacles):
@@ -55,4 +56,4 @@ def build_scene(
         for name, own in task.obstacles.items()
     ]
     moves = max(len(own.moves) for own in task.used) * task.planning.repeat
-    return Tabletop(gripper, items, obstacles, moves + len(items), period_s)
+    return Tabletop(gripper, items, obstacles, moves + len(items), period_s, seen)

@@ -23,6 +23,8 @@ from truetwin.logs.recording import Episode
 
 STATE, ACTION = "observation.state", "action"
 
+_NO_KEY = ""
+
 
 @dataclass(frozen=True)
 class _Rows:
@@ -49,6 +51,9 @@ def read_lerobot(path: Path, options: ReadOptions) -> RawLog:
     if not files:
         raise LogError(f"{path} has no data: there is no Parquet file under {path / 'data'}.")
     keys = options.single("state") or STATE, options.single("command") or ACTION
+    # A dataset of actions alone, as `probe` writes it, is read as a motion that was drawn up.
+    is_drawn = bool(options.path_of) and meta.has(keys[1]) and not meta.has(keys[0])
+    keys = (keys[1], _NO_KEY) if is_drawn else keys
     parts, unreadable = _read_files(files, keys, options.rate_hz, meta.fps)
     episodes = _episodes(path, parts)
     lost, losses = _losses(unreadable, meta.missing(episodes) if path.is_dir() else [], episodes)
@@ -68,6 +73,8 @@ def read_lerobot(path: Path, options: ReadOptions) -> RawLog:
         action_names or unnamed(action_width),
         episodes,
         lost,
+        units=meta.units(keys[0], state_names),
+        is_drawn=is_drawn,
         findings=(*findings, *about_states, *about_actions),
         named=bool(state_names),
         robot="none" if meta.is_another_arm else None,
@@ -119,7 +126,7 @@ def _read_table(
 ) -> pa.Table:
     def choose(present: Sequence[str]) -> list[str]:
         for key in keys:
-            if key not in present and key != ACTION:
+            if key not in present and key not in (ACTION, _NO_KEY):
                 raise UnreadableFileError(
                     f"{file} has no column {key!r}. Name the right ones with --state and --command,"
                     f" from: {listed(present, 40)}."

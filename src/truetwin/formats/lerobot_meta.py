@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from truetwin import storage
 from truetwin.errors import LogError
 from truetwin.logs.raw import MAX_EPISODES, Finding
 from truetwin.logs.recording import Episode
+from truetwin.logs.units import UNITS
 
 _MAX_BYTES = 16 * storage.MIB
 _RATE_TOLERANCE = 0.05
@@ -55,6 +56,18 @@ class Meta:
             claim = f"names {len(names)} joints in {key}"
             return (), [_mismatch(f"{claim}, but the data has {width}. The names are not used.")]
         return tuple(map(str, names)), []
+
+    def has(self, key: str) -> bool:
+        """Tell whether it lists a feature."""
+        return key in self.info.get("features", {})
+
+    def units(self, key: str, names: Sequence[str]) -> dict[str, str]:
+        """Return the units of a feature's columns. Only truetwin's own datasets state them."""
+        feature = self.info.get("features", {}).get(key)
+        units = feature.get("units") if isinstance(feature, dict) else None
+        if not isinstance(units, list) or len(units) != len(names):
+            return {}
+        return {name: unit for name, unit in zip(names, units, strict=True) if unit in UNITS}
 
     def missing(self, present: Collection[int]) -> list[int]:
         """Return the numbers of the episodes that are listed, but not present."""

@@ -21,10 +21,11 @@ def write_lerobot(
     fps: int,
     task: str,
     robot_type: str | None,
+    units: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
     """Fill an empty folder. Each episode maps every feature's key to its (frames, width).
 
-    Values are stored as given: the format has no place for their units.
+    Values are stored as given. LeRobot ignores their `units`, which are listed beside their names.
     """
     schema = Schema(fps, robot_type, task, features)
     if not episodes:
@@ -43,10 +44,10 @@ def write_lerobot(
         tables.EPISODES.format(**tables.place(0)): [pa.Table.from_pylist(rows)],
         tables.TASKS: [tables.task_table(task)],
     }
-    documents = {
-        INFO: tables.info_document(schema, len(parts), frames),
-        tables.STATS: statistics_of(whole),
-    }
+    info = tables.info_document(schema, len(parts), frames)
+    for key, own in (units or {}).items():
+        info["features"][key]["units"] = list(own)
+    documents = {INFO: info, tables.STATS: statistics_of(whole)}
     for name, groups in row_groups.items():
         tables.write_parquet(folder / name, groups)
     for name, document in documents.items():

@@ -16,9 +16,7 @@ class ReadOptions:
     time_unit: str | None = None
     episode: str | None = None
     rate_hz: float | None = None
-    path_of: frozenset[str] = (
-        frozenset()
-    )  # for a desired path, the keys of the joints that it moves
+    path_of: frozenset[str] = frozenset()  # the keys of its joints, if the file may be a motion
 
     def __post_init__(self) -> None:
         if self.rate_hz is not None and not 0 < self.rate_hz < 1e6:

@@ -11,7 +11,12 @@ from truetwin.arrays import Floats, Ints
 from truetwin.errors import LogError
 from truetwin.formats.cells import Cells, read_cells
 from truetwin.formats.options import ReadOptions
-from truetwin.formats.table_header import Header, looks_like_header, parse_header
+from truetwin.formats.table_header import (
+    Header,
+    is_named_as_measured,
+    looks_like_header,
+    parse_header,
+)
 from truetwin.formats.table_time import read_times
 from truetwin.logs.raw import MAX_EPISODES, RawLog
 from truetwin.logs.recording import Episode
@@ -30,18 +35,20 @@ def read_table(path: Path, options: ReadOptions) -> RawLog:
         _rtde_header(cells, options) if is_rtde else parse_header(cells.header, options, str(path))
     )
     state, command = (_matrix(cells, columns) for columns in (header.states, header.commands))
-    time_s = None
+    time_s, is_drawn = None, bool(options.path_of) and not header.commands
     if header.time is not None and not options.rate_hz:
-        time_s = read_times(cells, header.time, options.time_unit or header.time_unit)
+        time_s = read_times(cells, header.time, options.time_unit or header.time_unit, is_drawn)
 
-    episodes = {}
+    episodes, lines = {}, np.asarray(cells.line_numbers if is_drawn else ())
     for number, (name, rows) in enumerate(_episode_rows(cells, header, time_s)):
         clock = np.arange(len(rows)) / (options.rate_hz or 1) if time_s is None else time_s[rows]
         episodes[number] = _episode(name, clock, state[rows], command[rows])
+        if is_drawn:
+            episodes[number] = replace(episodes[number], lines=lines[rows])
     names = tuple(header.states), tuple(header.commands)
-    return RawLog(
-        str(path), "UR RTDE" if is_rtde else "table", *names, episodes, units=header.units
-    )
+    log = RawLog(str(path), "UR RTDE" if is_rtde else "table", *names, episodes, units=header.units)
+    measured = any(is_named_as_measured(cells.header[k]) for k in header.states.values())
+    return replace(log, is_drawn=is_drawn, looks_measured=is_drawn and measured)
 
 
 def _rtde_header(cells: Cells, options: ReadOptions) -> Header:

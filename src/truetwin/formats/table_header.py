@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from truetwin.errors import LogError
 from truetwin.formats.options import ReadOptions
 from truetwin.logs.columns import key_of, listed
+from truetwin.logs.units import UNITS
 
 TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
@@ -33,6 +34,8 @@ _UNIT_WORDS = {
     "m": "m",
     "mm": "mm",
 }
+# In brackets, any of our own names for a unit will do.
+_BRACKETED_UNIT = re.compile(rf"(.+?)\s*[(\[]\s*({'|'.join(UNITS)})\s*[)\]]", re.IGNORECASE)
 _TIME_UNIT_WORDS = {
     **dict.fromkeys(("s", "sec", "secs", "second", "seconds"), "s"),
     **dict.fromkeys(("ms", "msec", "millis", "milliseconds"), "ms"),
@@ -69,6 +72,12 @@ def looks_like_header(cells: Sequence[str], options: ReadOptions) -> bool:
     if options.path_of:
         return bool(timed) and bool(_path_roles(cells, options.path_of))
     return bool(timed) and any(not role.is_command for role in roles)
+
+
+def is_named_as_measured(cell: str) -> bool:
+    """Tell a state's column, such as `elbow_pos`, from a joint's name or LeRobot's `elbow.pos`."""
+    words = set(_words(re.sub(r"\.pos\b", "", cell)))
+    return not words & _COMMAND_WORDS and bool(words & (_STATE_WORDS | _POSITION_WORDS - {"angle"}))
 
 
 def parse_header(cells: Sequence[str], options: ReadOptions, source: str) -> Header:
@@ -148,6 +157,9 @@ def _words(cell: str) -> list[str]:
 
 
 def _role(cell: str) -> _Role | None:
+    if stated := _BRACKETED_UNIT.fullmatch(cell):
+        role = _role(stated[1])
+        return role and replace(role, unit=stated[2].lower())
     spelled = re.findall(r"[^\W_]+", _spaced(cell))
     words = [word.casefold() for word in spelled]
     unit = _UNIT_WORDS.get(words[-1]) if len(words) > 2 else None
@@ -180,6 +192,8 @@ def _path_roles(cells: Sequence[str], joints: frozenset[str]) -> dict[int, _Role
         *name, last = _words(cell) or [""]
         if key_of(cell) in joints:
             roles[column] = _Role(False, cell, None)
+        elif (stated := _BRACKETED_UNIT.fullmatch(cell)) and key_of(stated[1]) in joints:
+            roles[column] = _Role(False, stated[1], stated[2].lower())
         elif last in _UNIT_WORDS and "_".join(name) in joints:
             roles[column] = _Role(False, re.sub(r"[\W_]+[^\W_]*\W*$", "", cell), _UNIT_WORDS[last])
         elif role := _role(cell):

@@ -16,6 +16,8 @@ from truetwin.formats.table_header import TIME_UNITS
 _PERIODS_S = (4.5e-4, 0.9)
 _UNIX_S = (1e9, 4e9)  # the years 2001 to 2096
 _DAY_S = 86400.0
+_FURTHEST_WAYPOINTS_S = 120.0
+_SHORTEST_PATH_MS = 1000.0  # Hardly any is shorter, so a shorter one may well be in seconds.
 _CLOCK = re.compile(
     r"(?:(?P<date>\d{1,4}(?:[-/.]\d{1,2}[-/.]|[- ][a-z]{3}[- ])\d{1,4}),?[ T_]+)?"
     r"(?:(?P<hour>\d{1,3}):)?(?P<minute>\d{1,2}):(?P<second>\d{1,2}(?:[.,]\d+)?)"
@@ -24,8 +26,11 @@ _CLOCK = re.compile(
 )
 
 
-def read_times(cells: Cells, column: int, unit: str | None) -> Floats:
-    """Return seconds from the first row's time. Without `unit`, it is told from the steps."""
+def read_times(cells: Cells, column: int, unit: str | None, is_drawn: bool = False) -> Floats:
+    """Return seconds from the first row's time. Without `unit`, it is told from the steps.
+
+    A motion that `is_drawn` up may be a few waypoints, seconds apart.
+    """
     if unit is not None and unit not in TIME_UNITS:
         raise LogError(f"--time-unit must be one of {', '.join(TIME_UNITS)}, not {unit!r}.")
     text = cells.text(column)
@@ -38,7 +43,18 @@ def read_times(cells: Cells, column: int, unit: str | None) -> Floats:
         values = cells.numbers(column)
         origin = float(next(iter(values[np.isfinite(values)]), 0.0))
         values = values - origin
+    if unit is None and is_drawn:
+        _refuse_if_waypoints(values, cells, column)
     return np.asarray(values * TIME_UNITS[unit or _unit_from_steps(values, origin, cells, column)])
+
+
+def _refuse_if_waypoints(values: Floats, cells: Cells, column: int) -> None:
+    step, span = _usual_step(values), np.nanmax(values, initial=0.0)
+    if _PERIODS_S[1] < step <= _FURTHEST_WAYPOINTS_S and span < _SHORTEST_PATH_MS:
+        raise LogError(
+            f"In {cells.path}, the unit of {cells.header[column]!r} is ambiguous: the motion lasts"
+            f" {span:g} s, or {span:g} ms. Name the column time_s or time_ms, or pass --time-unit."
+        )
 
 
 def _unit_from_steps(values: Floats, origin: float, cells: Cells, column: int) -> str:

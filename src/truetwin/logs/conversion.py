@@ -44,6 +44,8 @@ def _differ(ticks: int | None, other: int | None) -> bool:
 
 
 def _range_shown(column: Column, unit: str) -> int | None:
+    if column.is_drawn:
+        return None
     if unit == "normalized":
         return column.numbers.states.normalized_range
     if unit in SHARE_UNITS and not column.slides:

@@ -36,6 +36,8 @@ class RawLog:
     units: Mapping[str, str] = field(default_factory=dict)  # that the file states, by state name
     findings: tuple[Finding, ...] = ()
     named: bool = True  # false if the names are ours, because the file has none
+    is_drawn: bool = False  # its states are a motion that someone drew up, and it has no commands
+    looks_measured: bool = False  # though read as drawn up, its columns are named like states
     robot: str | None = None  # the built-in robot that the format implies, or "none" for neither
 
 

@@ -21,6 +21,7 @@ class Episode:
     command_time_s: Floats  # (commands,) increasing; each command holds until the next
     command: Floats  # (commands, joints)
     rows: Ints | None = None  # (frames,) each frame's number in the log, if any were dropped
+    lines: Ints | None = None  # (frames,) each one's line in its table, for a motion drawn up
 
     @property
     def frame_numbers(self) -> Ints:

@@ -42,6 +42,7 @@ class Column:
     stated: str | None = None  # by the file; "si" is radians or metres
     known: Channel | None = None  # from a twin or an earlier log
     calibration: ServoCalibration | None = None
+    is_drawn: bool = False  # and not measured, so its steps are no encoder's
 
     @property
     def peak(self) -> float:

@@ -1,7 +1,8 @@
 """An arm at a table, with loose objects, stands under them, and fixed obstacles."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -14,6 +15,8 @@ from truetwin.motion.gripper import Gripper
 from truetwin.motion.kinematics import full_qpos
 from truetwin.motion.poses import to_vectors
 from truetwin.motion.shapes import geometry_digest, outline, solid_geoms
+from truetwin.robots.overlaps import allow_overlaps
+from truetwin.robots.parts import Parts
 from truetwin.robots.robot import Robot, compile_spec, complaint
 from truetwin.robots.welding import ancestry
 from truetwin.twin.timeline import STEP_S
@@ -22,6 +25,7 @@ SUPPORT = "support"
 """The table, the stands, and obstacles that objects may rest on."""
 
 STAND_MARGIN_M = 0.02  # around an object
+FOLDED_SLACK_M = 0.005  # beyond the overlap in which the real arm came to rest on itself
 
 _GEOM = mujoco.mjtGeom
 PREFIX = "scene:"  # keeps the scene's names apart from the robot's
@@ -82,10 +86,10 @@ def pose_names(objects: Sequence[str]) -> tuple[str, ...]:
 
 
 class Tabletop:
-    """`model` runs the physics, and `solid_model` also finds the arm's contacts with itself.
+    """`model` runs the physics, and `solid_model` measures contacts at the shapes' true surfaces.
 
-    Those are left out of the physics because a folded arm's model overlaps where the real one does
-    not. An episode in which any others occur is rejected all the same.
+    `seen` are (poses, joints) in which the real links stood. In the physics, the arm's parts may
+    overlap each other as deeply as they do there.
     """
 
     def __init__(
@@ -95,6 +99,7 @@ class Tabletop:
         obstacles: Sequence[Obstacle],
         stands: int,
         period_s: float,
+        seen: Iterable[Floats] = (),
     ) -> None:
         self.gripper, self.items, self.obstacles = gripper, items, obstacles
         self.period_s, self.steps_a_command = period_s, math.ceil(period_s / STEP_S - 1e-9)
@@ -107,10 +112,12 @@ class Tabletop:
 
         spec = self.spec()
         self.solid_model = model = compile_spec(spec, "the scene")
-        for geom in spec.geoms:
-            if geom.contype or geom.conaffinity:
-                of_arm = not geom.parent.name.startswith(PREFIX)
-                geom.contype, geom.conaffinity = (1, 2) if of_arm else (2, 3)
+        base = solid_geoms(model, range(gripper.robot.model.nbody))
+        parts = Parts(model, gripper.robot.joint_ids.tolist(), base)
+        allow_overlaps(spec, parts, seen, FOLDED_SLACK_M)
+        # Nothing in a hand is in another's way: its fingers stop at their joints' limits.
+        for first, second in itertools.combinations(gripper.bodies, 2):
+            spec.add_exclude(bodyname1=model.body(first).name, bodyname2=model.body(second).name)
         self.model = compile_spec(spec, "the scene")
 
         self.object_bodies = [self._tree(item.name) for item in items]

@@ -4,15 +4,11 @@ from collections.abc import Sequence
 
 from truetwin.logs.recording import Recording
 from truetwin.report.findings import spell
-from truetwin.report.preview import render_preview
+from truetwin.report.preview import CAUTION, describe_check, render_preview
 from truetwin.twin.compensation.learner import Compensation
 from truetwin.twin.compensation.shortfalls import Shortfall
+from truetwin.twin.safety.check import SafetyCheck
 from truetwin.twin.twin import Twin
-
-CAUTION = (
-    "These commands will move real hardware, and are not checked for collisions. Put the arm at the"
-    " path's first pose, and keep the power within reach."
-)
 
 _CAUSES = {
     "range": "it is at or beyond the end of its range",
@@ -33,15 +29,15 @@ def describe_shortfall(shortfall: Shortfall, twin: Twin, name_episode: bool) -> 
 
 
 def render_compensation(
-    recording: Recording, twin: Twin, first: Compensation, warnings: Sequence[str]
+    recording: Recording, check: SafetyCheck, first: Compensation, warnings: Sequence[str]
 ) -> str:
     """Return the preview of the first episode."""
     path = recording.episodes[0].position
     curves = {"path": path, "command": first.command, "predicted": first.predicted}
     notes = [
         CAUTION,
+        describe_check(check),
         *["Only the first episode is drawn."] * (len(recording.episodes) > 1),
         *warnings,
     ]
-    table_m = twin.parameters.get("arm.surface.height", 0.0)
-    return render_preview("Commands", recording, twin.robot, curves, table_m, notes)
+    return render_preview("Commands", recording, check.twin.geometry, curves, check.table_m, notes)

@@ -12,8 +12,26 @@ from truetwin.logs.recording import Recording
 from truetwin.report.page import packed, render
 from truetwin.robots.robot import Robot
 from truetwin.twin.links import build_tree
+from truetwin.twin.safety.check import SafetyCheck
+
+CAUTION = (
+    "This will move real hardware. Watch the preview, play it with `truetwin play`, and keep the"
+    " power within reach."
+)
 
 _MOST_FRAMES = 6000
+
+
+def describe_check(check: SafetyCheck) -> str:
+    """Say what a motion was checked against."""
+    robot = check.twin.robot
+    if not robot.has_geometry:
+        return "There is no model of this arm, so each joint stays within what its logs covered."
+    return (
+        f"It keeps clear of the arm itself and of a table {100 * check.table_m:.3g} cm above the"
+        " base plane, by the model or the logs. The check knows of no camera, cable or other"
+        " object, and takes any joint that the twin lacks to stand at zero."
+    ) + " The distance between the arms is assumed." * (len(robot.tool_sites) > 1)
 
 
 def render_preview(

@@ -25,7 +25,7 @@ _ROBOTS = {"so101": (SO101_JOINTS, "gripperframe"), "panda": (PANDA_JOINTS, "pin
 BUILTIN_NAMES = tuple(_ROBOTS)
 
 _REST = {
-    "so101": (0.0, -1.72, 1.6, 1.2, 0.0, -0.13),  # folded
+    "so101": (0.0, -1.72, 1.55, 1.1, 0.0, -0.13),  # folded, and 5 mm clear of itself and the table
     "panda": (0.0, -0.785, 0.0, -2.356, 0.0, 1.571, 0.785, 0.04),
 }
 _ARM_SPACING_M = {"so101": 0.4, "panda": 1.2}

@@ -57,7 +57,7 @@ class ArmMatch:
         # No axis shows the zero of the first joint or the last, but the frames beside them do.
         self._frames = [k for k, both in enumerate(ends) if self._share_a_frame(k, *both)]
         self._wanted = self._ours.lines(self._poses, self._frames)
-        self.shifts = np.zeros(len(arm))
+        self.shifts: Floats = np.zeros(len(arm))
         while (line := self._first_mismatch(self.shifts)) < len(self._owners):
             self._explain(line, zeros[arm])
 
@@ -110,7 +110,7 @@ class ArmMatch:
 
     def _mismatch(self, shifts: Floats, flipped: int | None = None) -> Floats:
         angle, distance_m = self._differences(shifts, flipped)
-        return np.maximum(angle / _ANGLE_RAD, distance_m / _DISTANCE_M)
+        return np.asarray(np.maximum(angle / _ANGLE_RAD, distance_m / _DISTANCE_M))
 
     def _first_mismatch(self, shifts: Floats, flipped: int | None = None) -> int:
         return int(np.argmax(np.append(self._mismatch(shifts, flipped), np.inf) > 1))
@@ -228,7 +228,7 @@ def _relations(lines: _Lines, parallel: Bools | None) -> tuple[Floats, Bools]:
 
 
 def _turn_onto(targets: Floats, directions: Floats) -> Floats:
-    """Return the rotation that best takes directions to targets; the least one if they are alike."""
+    """Return the rotation that best takes directions to targets, and turns no more."""
     left, _, right = np.linalg.svd(targets.T @ directions + 1e-6 * np.eye(3))
     return np.asarray(left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right)
 

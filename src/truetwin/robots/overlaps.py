@@ -25,19 +25,21 @@ _ON_THE_GROUND = (0.15, 0.45)  # A table is level, so one sighting says more abo
 class Overlaps:
     """The overlaps of a model at the poses in which the real arm was seen."""
 
-    def __init__(self, parts: Parts, poses: Iterable[Floats], reach_m: float) -> None:
+    def __init__(self, parts: Parts, reach_m: float) -> None:
         self.parts, self._reach_m = parts, reach_m
-        rows = defaultdict(list)
+        self._sightings: dict[Pair, Floats] = {}  # rows of an `offset_m` and the depth allowed
+        self._known = np.zeros((parts.other + 1,) * 2, dtype=bool)
+
+    def add(self, poses: Iterable[Floats]) -> None:
+        """Take it that the real arm was seen in these poses."""
+        parts, rows = self.parts, defaultdict(list)
         for pose in poses:
             for pair, depth_m in parts.depths_m(pose, SLACK_M).items():
                 rows[self._key(pair)].append([*parts.offset_m(parts.data, pair), depth_m + SLACK_M])
-        self._sightings = {key: np.array(own) for key, own in rows.items()}
-        self._known = np.zeros((parts.other + 1,) * 2, dtype=bool)
-        for outer, inner in self._sightings:
+        for (outer, inner), own in rows.items():
+            earlier = self._sightings.get((outer, inner), np.empty((0, 4)))
+            self._sightings[outer, inner] = np.vstack([earlier, own])
             self._known[slice(parts.ground) if inner == parts.ground else outer, inner] = True
-
-    def __bool__(self) -> bool:
-        return bool(self._sightings)
 
     @property
     def deepest_in_ground_m(self) -> float:
@@ -64,6 +66,9 @@ class Overlaps:
     def step(self, data: mujoco.MjData) -> None:
         """Do `mj_step`, with contacts that push back only beyond the depth that is allowed."""
         model = self.parts.model
+        if not self._sightings:
+            mujoco.mj_step(model, data)
+            return
         mujoco.mj_step1(model, data)
         if data.ncon and self._relieve(data):
             mujoco.mj_makeConstraint(model, data)

@@ -66,7 +66,7 @@ class Parts:
         """Return the `Pair` of each contact, (contacts, 2)."""
         parts = self._of_geom[data.contact.geom]
         rank = self._rank[parts]
-        return np.where(rank[:, :1] >= rank[:, 1:], parts, parts[:, ::-1])
+        return np.asarray(np.where(rank[:, :1] >= rank[:, 1:], parts, parts[:, ::-1]))
 
     def offset_m(self, data: mujoco.MjData, pair: Pair) -> Floats:
         """Return where a pair's first part is, seen from the second; on the ground, from above."""

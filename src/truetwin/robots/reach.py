@@ -26,7 +26,8 @@ def reach_m(robot: Robot) -> float:
     if not robot.has_geometry:
         return 0.0
     data, points = mujoco.MjData(robot.model), []
-    for data.qpos[robot.qpos_ids] in random_poses(robot, _SURVEY_POSES):
+    for pose in random_poses(robot, _SURVEY_POSES):
+        data.qpos[robot.qpos_ids] = pose
         mujoco.mj_kinematics(robot.model, data)
         points.append([data.site(name).xpos.copy() for name in robot.tool_sites])
     return float(np.ptp(points, axis=0).max() / 2)

@@ -23,7 +23,8 @@ class TwinEnv(gymnasium.Env[Floats, Floats]):
     An action is the position command, scaled so that -1 and 1 are the joint's limits. An
     observation is the readings, their rates and the goal, in SI units. `scene` is your own model
     with the arm in it; without one, the arm is alone. `prefix` and `joints` are those of
-    `Twin.attach`. After a reset, `model` and `data` are the running simulation, and `drawn` is the twin in it.
+    `Twin.attach`. After a reset, `model` and `data` are the running simulation, and `drawn` is
+    the twin in it.
     """
 
     def __init__(

@@ -60,7 +60,8 @@ class SceneArm:
         """Return what the scene must allow for the links to reach the positions that were seen."""
         ground, base = self._ground_and_base()
         parts = Parts(self.model, self.joints, base, ground)
-        overlaps = Overlaps(parts, seen - self.shifts, reach_m(self.robot))
+        overlaps = Overlaps(parts, reach_m(self.robot))
+        overlaps.add(seen - self.shifts)
         if overlaps.deepest_in_ground_m > _DEEPEST_BY_ERROR_M:
             overlaps.forget_ground()
         return overlaps

@@ -51,12 +51,8 @@ def map_channels(
     robot: Robot | None,
     known: Sequence[Channel],
     options: UnitOptions,
-    drawn_up: bool = False,
 ) -> Mapped:
-    """Decide the units. Where they are ambiguous, a fatal finding says so.
-
-    Numbers that were `drawn_up` and not measured have no encoder steps to tell their unit by.
-    """
+    """Decide the units. Where they are ambiguous, a fatal finding says so."""
     forced = parse_units(options.units, [*log.state_names, *joints])
     before = {channel.joint: channel for channel in known if channel.unit != UNKNOWN}
     columns = [
@@ -64,6 +60,7 @@ def map_channels(
             column,
             forced=forced.get(key_of(column.name)) or forced.get(key_of(column.joint)),
             known=before.get(column.joint),
+            is_drawn=log.is_drawn,
         )
         for column in _columns(log, joints, numbers, robot)
     ]
@@ -71,7 +68,7 @@ def map_channels(
     columns = [replace(c, calibration=s) for c, s in zip(columns, servos, strict=True)]
     flips = _flips(options.flip, columns)
     try:
-        columns = _in_known_units(columns) if drawn_up else columns
+        columns = _in_known_units(columns) if log.is_drawn and not options.units else columns
         decisions = decide_units(columns, forced.get(None), log.format.startswith("LeRobot"))
     except AmbiguousUnitsError as error:
         unknown = tuple(Channel(c.name, c.joint, UNKNOWN, 1.0) for c in columns)

@@ -17,22 +17,22 @@ from truetwin.logs.recording import Episode, Recording
 from truetwin.progress import Progress, silent
 from truetwin.report.compensate import describe_shortfall, render_compensation
 from truetwin.report.findings import describe_excursions
+from truetwin.report.preview import describe_check
 from truetwin.twin.compensation.learner import Compensation, Learner
 from truetwin.twin.compensation.shortfalls import Shortfall, shortfalls
 from truetwin.twin.custom import MechanismFiles
+from truetwin.twin.safety.check import SafetyCheck
 from truetwin.twin.scores import Score, score
 from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
 from truetwin.workflows import previews
-from truetwin.workflows.logs import LogOptions, Paths, open_logs, warn_or_refuse
+from truetwin.workflows.logs import LogOptions, Paths
+from truetwin.workflows.motions import MOST_FRAMES, read_motion, refuse
 
 logger = logging.getLogger(__name__)
 
 _RATES_HZ, _USUAL_RATE_HZ = (10.0, 1000.0), 50.0
 _JITTER = 0.3  # of the period
-_MOST_FRAMES, _LONGEST_S = 1_000_000, 3600.0
-# A log may be repaired. A path that will move hardware must be what its author meant.
-_REPAIRS = {"nan", "glitch", "encoder_wrap", "repeated_time", "backward_time", "out_of_range"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +49,7 @@ class CompensateResult:
     cannot_follow: tuple[Shortfall, ...]
     warnings: tuple[str, ...]
     out: Path | None
+    checked: str  # what the commands were checked against, in words
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -72,13 +73,18 @@ def compensate(
     out: str | os.PathLike[str] | None = None,
     *,
     send_rate: float | None = None,
+    table_height: float | None = None,
+    max_speed: float | None = None,
     options: LogOptions | None = None,
     mechanisms: MechanismFiles = (),
     seed: int = 0,
     force: bool = False,
     progress: Progress = silent,
 ) -> CompensateResult:
-    """Find the commands for a path: a table of times and joints, or the states of any log."""
+    """Find the commands for a path: a table of times and joints, or the states of any log.
+
+    An unsafe path raises `UnsafeMotionError`, and nothing is written.
+    """
     if send_rate is not None and not _RATES_HZ[0] <= send_rate <= _RATES_HZ[1]:
         raise LogError(f"--send-rate must be from 10 to 1000 Hz, not {send_rate}.")
     file = None if out is None else Path(out)
@@ -87,13 +93,20 @@ def compensate(
     wanted = _read_path(path, options, twin)
     if output:
         output.check()
+    check = SafetyCheck(twin, table_height, max_speed, wanted.channels)
 
     episodes, found, missed = [], [], list[Shortfall]()
-    for number, episode in enumerate(_at_rate(e, send_rate) for e in wanted.episodes):
+    for number, given in enumerate(wanted.episodes):
         progress("Finding the commands", number / len(wanted.episodes))
-        period_s = episode.duration_s / (len(episode.time_s) - 1)
-        learner = Learner(twin, episode.position.mean(axis=0), period_s, wanted.channels, seed)
-        found.append(learner.solve(episode.time_s, episode.position))
+        refuse(check.of_rows(given.time_s - given.time_s[0], given.position), wanted, given)
+        episode = _at_rate(given, send_rate)
+        time_s, poses = episode.time_s, episode.position
+        refuse(check.of_path(time_s, poses), wanted, given)
+        period_s = episode.duration_s / (len(time_s) - 1)
+        learner = Learner(twin, poses.mean(axis=0), period_s, wanted.channels, seed)
+        logged = given.command_at(given.time_s[0] + time_s) if given.command.shape[1] else None
+        found.append(learner.solve(time_s, poses, check.pace, logged))
+        refuse(check.of_commands(time_s, found[-1].command), wanted, given)
         episodes.append(replace(episode, command=found[-1].command))
         missed += shortfalls(twin, episode, found[-1], learner.low, learner.high)
 
@@ -105,40 +118,32 @@ def compensate(
     before = _over_draws(twin, episodes, [own.uncompensated for own in found])
     after = _over_draws(twin, episodes, [own.reached for own in found])
     if output:
-        with output.publish(render_compensation(recording, twin, found[0], warnings)) as draft:
+        with output.publish(render_compensation(recording, check, found[0], warnings)) as draft:
             write_commands(draft, recording)
-    return CompensateResult(recording, found, before, after, tuple(missed), tuple(warnings), file)
+    return CompensateResult(
+        recording, found, before, after, tuple(missed), tuple(warnings), file, describe_check(check)
+    )
 
 
 def _over_draws(twin: Twin, paths: Sequence[Episode], readings: Sequence[Floats]) -> Score:
     draws = range(readings[0].shape[-1])
     each = [own[..., draw] for draw in draws for own in readings]
-    return score(twin.robot, [*paths] * len(draws), each)
+    return score(twin.geometry, [*paths] * len(draws), each)
 
 
 def _read_path(path: Paths, options: LogOptions | None, twin: Twin) -> Recording:
-    opened = open_logs(path, options, twin.robot, twin.channels, as_path=True)
-    for finding in opened.findings:
-        if finding.kind in _REPAIRS or finding.skips_episode:
-            fault = finding.message.split("; ")[0].rstrip(".")  # without its repair
-            raise LogError(f"{opened.recording.source} cannot be followed as it is. {fault}.")
-    warn_or_refuse([finding for finding in opened.findings if finding.kind != "gap"])
-    if opened.recording.episodes[0].command.shape[1]:
+    recording = read_motion(path, options, twin, "path").recording
+    if recording.episodes[0].command.shape[1]:
         logger.warning("The log has commands and states. Its states are taken as the path.")
-    channels, logged = [], {channel.joint: channel.unit for channel in twin.channels}
-    for channel in opened.recording.channels:
-        if channel.unit != logged.get(channel.joint, channel.unit):
-            units = channel.unit, logged[channel.joint]
-            logger.warning(
-                "%s is in %s, and so are its commands. The twin's logs had %s.",
-                channel.name,
-                *units,
-            )
-        labelled = channel.name in opened.units_in_header
-        channels.append(
-            replace(channel, name=f"{channel.name} ({channel.unit})") if labelled else channel
+    logged = {channel.joint: channel.unit for channel in twin.channels}
+    if other := [c for c in recording.channels if c.unit != logged.get(c.joint, c.unit)]:
+        logger.warning(
+            "%s is in %s, and so are its commands. The twin's logs had %s.",
+            other[0].name,
+            other[0].unit,
+            logged[other[0].joint],
         )
-    return replace(opened.recording, channels=tuple(channels))
+    return recording
 
 
 def _at_rate(episode: Episode, rate_hz: float | None) -> Episode:
@@ -146,8 +151,8 @@ def _at_rate(episode: Episode, rate_hz: float | None) -> Episode:
     time_s, path = episode.time_s - episode.time_s[0], episode.position
     period_s = time_s[-1] / (len(time_s) - 1)
     even = np.abs(np.diff(time_s) / period_s - 1).max() < _JITTER
-    if max(time_s[-1] * (rate_hz or 0), len(time_s)) > _MOST_FRAMES or time_s[-1] > _LONGEST_S:
-        raise LogError(f"Path {episode.name} passes the limit of an hour and a million frames.")
+    if time_s[-1] * (rate_hz or 0) > MOST_FRAMES:
+        raise LogError(f"At that --send-rate, {episode.name} passes the limit of a million frames.")
     if rate_hz or not (even and 0.99 * _RATES_HZ[0] < 1 / period_s < 1.01 * _RATES_HZ[1]):
         rate_hz = rate_hz or _USUAL_RATE_HZ
         filled_s = np.arange(max(np.ceil(time_s[-1] * rate_hz - 1e-6), 1) + 1) / rate_hz

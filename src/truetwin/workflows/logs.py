@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from truetwin.formats.detect import read_log
 from truetwin.formats.options import ReadOptions
 from truetwin.logs.cleaning import clean
 from truetwin.logs.columns import key_of, listed, pair, take
+from truetwin.logs.drawn import as_drawn
 from truetwin.logs.raw import Finding, RawLog
 from truetwin.logs.recording import Channel, Recording
 from truetwin.logs.selection import numbered, selection
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+LoneStream = Literal["path", "commands"]
 
 _MOST_WARNINGS_OF_A_KIND = 5
 
@@ -61,7 +63,8 @@ class Logs:
     formats: tuple[str, ...]
     unit_evidence: tuple[str, ...]  # one a channel
     findings: tuple[Finding, ...]
-    units_in_header: tuple[str, ...] = ()  # the columns of a table that name their unit
+    stated_units: tuple[str, ...] = ()  # the columns whose unit the file states
+    is_drawn: bool = False  # a lone stream, read as a path or as commands
 
 
 def warn_or_refuse(findings: Sequence[Finding]) -> None:
@@ -113,9 +116,12 @@ def open_logs(
     robot: str | os.PathLike[str] | Robot | None = None,
     channels: Sequence[Channel] = (),
     *,
-    as_path: bool = False,
+    lone_stream: LoneStream | None = None,
 ) -> Logs:
-    """Read logs. Given a `Robot` and its `channels`, as from a twin, they must have its joints."""
+    """Read logs. Given a `Robot` and its `channels`, as from a twin, they must have its joints.
+
+    `lone_stream` is what to take a file for that has just one column a joint.
+    """
     locations = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not locations:
         raise LogError("No log was given.")
@@ -123,7 +129,7 @@ def open_logs(
     with np.errstate(over="ignore", invalid="ignore"):
         options = options or LogOptions()
         reading = _read_options(options)
-        if as_path and isinstance(robot, Robot):
+        if lone_stream and isinstance(robot, Robot):
             names = [*robot.joint_names, *(channel.name for channel in channels)]
             reading = replace(reading, path_of=frozenset(map(key_of, names)))
         raw = numbered([read_log(os.fspath(location), reading) for location in locations])
@@ -135,7 +141,7 @@ def open_logs(
             if not log.episodes:
                 findings += log.findings
                 continue
-            parts.append(_interpret(log, chosen, options, robot, channels, as_path))
+            parts.append(_interpret(log, chosen, options, robot, channels, lone_stream))
             findings += parts[-1].findings
             robot, channels = parts[-1].robot, channels or parts[-1].recording.channels
     return _joined(parts, findings, listed([log.source for log in raw], most=3, longest=None))
@@ -174,7 +180,7 @@ def _interpret(
     options: LogOptions,
     robot: str | os.PathLike[str] | Robot | None,
     known: Sequence[Channel],
-    as_path: bool,
+    lone_stream: LoneStream | None,
 ) -> Logs:
     log, names = pair(log, options.joints, options.command_joints)
     # Units are judged on all episodes, so that a selection cannot change them.
@@ -188,13 +194,16 @@ def _interpret(
     labels = [log.state_names[k] for k in kept] if log.named else joints
     log = take(log, kept, kept if log.command_names else [], labels)
 
-    drawn_up = as_path and log.format == "table" and not log.command_names and not options.units
-    mapped = map_channels(
-        log, joints, [numbers[k] for k in kept], identity.robot, known, options, drawn_up
-    )
+    is_commands = lone_stream == "commands"
+    log = replace(log, is_drawn=log.is_drawn and not (is_commands and log.looks_measured))
+    mapped = map_channels(log, joints, [numbers[k] for k in kept], identity.robot, known, options)
     model = identity.robot or without_model(joints, [channel.slides for channel in mapped.channels])
     selected = [episode for number, episode in log.episodes.items() if number in chosen]
-    episodes, problems = clean(selected, mapped.channels, model.joint_names)
+    if log.is_drawn:
+        layout, problems = (mapped.channels, model.joint_names, log.source), list[Finding]()
+        episodes = [as_drawn(episode, *layout, is_commands=is_commands) for episode in selected]
+    else:
+        episodes, problems = clean(selected, mapped.channels, model.joint_names)
     recording = Recording(model.joint_names, tuple(episodes), mapped.channels, log.source)
     findings = (*log.findings, *mapped.findings, *problems)
     return Logs(
@@ -204,5 +213,6 @@ def _interpret(
         (log.format,),
         mapped.evidence,
         findings,
-        tuple(log.units) if log.format == "table" else (),
+        tuple(log.units),
+        log.is_drawn,
     )

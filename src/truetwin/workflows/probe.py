@@ -12,18 +12,19 @@ import numpy as np
 from truetwin.arrays import Floats
 from truetwin.calibrate.probe.design import Planner, as_episode
 from truetwin.calibrate.probe.ensemble import from_prior
+from truetwin.calibrate.probe.limits import clear_rest, gentle_limits
+from truetwin.calibrate.probe.margins import Margins
 from truetwin.calibrate.probe.moves import Limits
-from truetwin.calibrate.probe.safety import clearance_for, safe_limits
 from truetwin.errors import TwinError
 from truetwin.formats.commands import write_commands
 from truetwin.formats.lerobot_writer import Feature, write_lerobot
-from truetwin.logs.ranges import calibrated_ranges
 from truetwin.logs.recording import Channel, Recording
 from truetwin.progress import Progress, silent
-from truetwin.report.preview import render_preview
+from truetwin.report.preview import CAUTION, describe_check, render_preview
 from truetwin.robots.robot import Robot
 from truetwin.robots.selection import driving
 from truetwin.twin.custom import MechanismFiles
+from truetwin.twin.safety.check import SafetyCheck
 from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
 from truetwin.workflows import previews
@@ -33,7 +34,6 @@ from truetwin.workflows.probe_units import output_channels, rest_of
 MAX_SECONDS = 600.0
 
 _DRAWS = 32
-_NOTABLE_OVERLAP_M = 0.002
 _LEAST_NOISE = 1e-3  # of the travel: about a hobby servo's encoder step
 
 
@@ -72,7 +72,7 @@ def probe(
     seconds: float = 30.0,
     robot: str | os.PathLike[str] | None = None,
     rest: str | Sequence[float] | None = None,
-    table_height: float = 0.0,
+    table_height: float | None = None,
     max_speed: float | None = None,
     max_acceleration: float | None = None,
     rate: int = 30,
@@ -95,23 +95,27 @@ def probe(
     fitted = None if twin is None else as_twin(twin, mechanisms)
     model = _robot(fitted, robot)
     channels = output_channels(model, fitted, for_lerobot, units, calibration)
-    start, rest_source = rest_of(rest, model, fitted, channels)
-    limits = safe_limits(
-        model,
-        fitted,
-        calibrated_ranges(model.joint_names, channels, model.arm_joints),
-        max_speed,
-        max_acceleration,
+    arm, doubt = (
+        (fitted, fitted.ensemble(_DRAWS, seed)) if fitted else from_prior(model, _DRAWS, seed)
     )
+    check = SafetyCheck(arm, table_height, max_speed, channels)
+    limits = gentle_limits(check, max_speed, max_acceleration)
+    start, rest_source = rest_of(rest, model, fitted, channels)
+    if rest is None and (clear := clear_rest(check, start)) is not start:
+        start, rest_source = clear, f"the nearest clear pose to {rest_source}"
+    if hazard := check.of_commands(np.arange(2) / rate, np.array([start, start])):
+        raise hazard.error("The rest pose")
 
-    planner = _planner(fitted, model, limits, table_height, start, rate, seed)
+    margins = Margins(arm.geometry, check.clearance) if check.clearance else None
+    planner = Planner(check, doubt, _noise(arm, limits), limits, margins, start, rate)
     design = planner.design(seconds, seed, progress)
-    recording = Recording(model.joint_names, (as_episode(design.command, rate),), channels)
-    notes = _notes(recording, model, rest_source, table_height, path if for_lerobot else None)
-    notes = (*notes[:3], *_exceptions(planner), *notes[3:])
+    episode = as_episode(design.command, rate)
+    if hazard := check.of_commands(episode.time_s, episode.command):
+        raise hazard.error("The probe")
+    recording = Recording(model.joint_names, (episode,), channels)
+    notes = _notes(recording, check, rest_source, path if for_lerobot else None)
     if output:
-        (predicted,) = planner.twin.predict(recording.episodes)
-        _publish(output, recording, model, predicted, table_height, notes, rate)
+        _publish(output, recording, check, notes, rate)
     preview = path and previews.preview_of(path)
     kinds = (("rad/s", ~model.slides), ("m/s", model.slides))
     speeds = " and ".join(f"{limits.speed[of].max():.2g} {unit}" for unit, of in kinds if of.any())
@@ -137,90 +141,49 @@ def _robot(twin: Twin | None, name: str | os.PathLike[str] | None) -> Robot:
     return driving(robot, robot.joint_names)
 
 
-def _planner(
-    twin: Twin | None,
-    robot: Robot,
-    limits: Limits,
-    table_m: float,
-    rest: Floats,
-    rate: int,
-    seed: int,
-) -> Planner:
-    clearance = clearance_for(robot, table_m, rest)
-    noise = _LEAST_NOISE * np.where(robot.slides, limits.high - limits.low + 1e-3, 1.0)
-    if twin is None:
-        poses = np.random.default_rng(seed).uniform(limits.low, limits.high, (60, len(rest)))
-        twin, doubt = from_prior(robot, poses, _DRAWS, seed)
-    else:
-        doubt = twin.ensemble(_DRAWS, seed)
-        if twin.validation:
-            noise = np.maximum(
-                noise, [error.mae for error in twin.validation.after.joints.values()]
-            )
-    return Planner(twin, doubt, noise, limits, clearance, rest, rate)
+def _noise(twin: Twin, limits: Limits) -> Floats:
+    """Return the size of the errors that a fit will not explain."""
+    noise = _LEAST_NOISE * np.where(twin.robot.slides, limits.high - limits.low + 1e-3, 1.0)
+    if twin.validation:
+        noise = np.maximum(noise, [error.mae for error in twin.validation.after.joints.values()])
+    return noise
 
 
 def _notes(
-    recording: Recording, robot: Robot, rest_source: str, table_m: float, dataset: Path | None
+    recording: Recording, check: SafetyCheck, rest_source: str, dataset: Path | None
 ) -> tuple[str, ...]:
-    first = recording.in_log_units(recording.episodes[0].command[:1])[0]
+    first, robot = recording.in_log_units(recording.episodes[0].command[:1])[0], check.twin.robot
     pose = ", ".join(
         f"{c.name} {x:.3g} {c.unit}" for c, x in zip(recording.channels, first, strict=True)
     )
     notes = [
-        "This will move real hardware. Watch the preview first, and keep the power within reach.",
-        f"Put the arm in the rest pose first ({rest_source}; --rest changes it): {pose}.",
-        f"It keeps clear of itself and of a table {100 * table_m:g} cm above the base plane."
-        " It knows of no camera, cable or other object, and takes any joint that it does not move"
-        " to stand at zero."
-        if robot.has_geometry
-        else "There is no model of this arm, so collisions are NOT checked. Each joint only stays"
-        " within what its logs covered.",
+        CAUTION,
+        f"It starts and ends in the rest pose ({rest_source}; --rest changes it): {pose}.",
+        describe_check(check),
     ]
-    if len(robot.tool_sites) > 1:
-        notes.append("The distance between the arms is assumed. Check that they cannot meet.")
     if dataset and len(so101_roles(robot)) == 6:
         degrees = str(recording.channels[0].unit == "deg").lower()
         notes.append(
-            "Play it with: lerobot-replay --robot.type=so101_follower --robot.port=PORT"
+            "LeRobot plays it too: lerobot-replay --robot.type=so101_follower --robot.port=PORT"
             f" --robot.id=ID --robot.use_degrees={degrees} --dataset.repo_id=local/probe"
             f" --dataset.root={shlex.quote(str(dataset))} --dataset.episode=0"
         )
         notes.append(
-            "lerobot-replay records nothing. docs/probe.md shows how to play and record it."
+            "lerobot-replay records nothing, and has no ramp. Put the arm in the rest pose first."
         )
     return tuple(notes)
-
-
-def _exceptions(planner: Planner) -> list[str]:
-    """Say where the promise of clearance does not hold."""
-    if planner.clearance is None:
-        return []
-    overlaps = [
-        f"{first} is {-1000 * distance:.0f} mm inside {second}"
-        for (first, second), distance in planner.clearance.distances(planner.rest).items()
-        if distance < -_NOTABLE_OVERLAP_M
-    ]
-    note = (
-        f"The rest pose itself is not clear in the model: {'; '.join(overlaps)}. The ramps from"
-        " and to it go no deeper. If the real arm is clear there, its zeros or --table-height"
-        " differ from the model's by that much."
-    )
-    return [note] if overlaps else []
 
 
 def _publish(
     output: previews.PreviewedOutput,
     recording: Recording,
-    robot: Robot,
-    predicted: Floats,
-    table_m: float,
+    check: SafetyCheck,
     notes: Sequence[str],
     rate: int,
 ) -> None:
-    (episode,) = recording.episodes
-    curves = {"command": episode.command, "predicted": predicted}
-    page = render_preview("Probe", recording, robot, curves, table_m, notes)
+    (episode,), robot = recording.episodes, check.twin.geometry
+    curves = {"command": episode.command, "predicted": check.twin.predict([episode])[0]}
+    page = render_preview("Probe", recording, robot, curves, check.table_m, notes)
     with output.publish(page) as draft:
         if output.path.suffix.lower() == ".csv":
             write_commands(draft, recording)
@@ -228,4 +191,7 @@ def _publish(
         kind = "so101_follower" if len(so101_roles(robot)) == 6 else None
         features = {"action": Feature(tuple(channel.name for channel in recording.channels))}
         frames = [{"action": recording.as_commands(episode.command)}]
-        write_lerobot(draft, features, frames, fps=rate, task="Probe the arm", robot_type=kind)
+        units = {"action": [channel.unit for channel in recording.channels]}
+        write_lerobot(
+            draft, features, frames, fps=rate, task="Probe the arm", robot_type=kind, units=units
+        )

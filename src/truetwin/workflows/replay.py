@@ -14,7 +14,7 @@ from truetwin.arrays import Floats
 from truetwin.calibrate.adapt import Adaptation, adapt
 from truetwin.errors import LogError, TwinError
 from truetwin.formats.predictions import write_predictions
-from truetwin.logs.recording import Recording
+from truetwin.logs.recording import Episode, Recording
 from truetwin.report.findings import describe_excursions
 from truetwin.trials.threads import Threads
 from truetwin.twin.custom import MechanismFiles
@@ -87,16 +87,19 @@ def replay(
 ) -> ReplayResult:
     """Predict each episode from its commands and its first state. With `out`, write a CSV.
 
-    With `prefix`, that share of each episode is not scored, but updates offsets, payload and state.
+    A file of commands alone starts at its first. With `prefix`, that share of each episode is
+    not scored, but updates offsets, payload and state.
     """
     if prefix is not None and not (0 < prefix < 1 and engine == "kernel"):
         raise TwinError("--prefix is a share between 0 and 1, and works with the kernel only.")
     file = None if out is None else Path(out)
     output = file and storage.Output(file, "predictions", force)
     twin = as_twin(twin, mechanisms)
-    opened = open_logs(logs, options, twin.robot, twin.channels)
+    opened = open_logs(logs, options, twin.robot, twin.channels, lone_stream="commands")
     warn_or_refuse(opened.findings)
     recording = opened.recording
+    if opened.is_drawn:
+        recording = recording.with_episodes([_unmeasured(own) for own in recording.episodes])
     episodes = recording.episodes
     if not episodes[0].command.shape[1]:
         raise LogError(f"{recording.source} has no commands, so there is nothing to replay.")
@@ -120,6 +123,13 @@ def replay(
 
     result = ReplayResult(recording, predictions, None, None, file, widths, tuple(warnings))
     return _scored(replace(result, adaptations=adaptations), twin)
+
+
+def _unmeasured(commands: Episode) -> Episode:
+    """Of commands alone, nothing is known but that the arm waits at the first."""
+    position = np.full_like(commands.position, np.nan)
+    position[0] = commands.command[0]
+    return replace(commands, position=position)
 
 
 def _scored(result: ReplayResult, twin: Twin) -> ReplayResult:

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from truetwin.arrays import Floats
+from truetwin.calibrate.probe.margins import Margins
 from truetwin.calibrate.probe.moves import Limits, straight, wander
 from truetwin.errors import TwinError
 from truetwin.inference.information import disagreement, information
 from truetwin.logs.recording import Episode
-from truetwin.motion.clearance import Clearance
 from truetwin.progress import Progress
 from truetwin.twin.kernel.layout import Settings
-from truetwin.twin.twin import Twin
+from truetwin.twin.safety.check import SafetyCheck
 
 _STRETCH_S, _SHORTEST_STRETCH_S = 3.0, 0.8
 _PAUSE_S = 0.4  # at rest at either end, and before each candidate so that it can settle
@@ -36,11 +36,11 @@ class Design:
 class Planner:
     """An arm, what is in doubt about it, and what it may do."""
 
-    twin: Twin
+    check: SafetyCheck  # of the twin
     doubt: Settings  # draws of the twin's parameters
     noise: Floats  # (joints,) the size of the errors that a fit will not explain
     limits: Limits
-    clearance: Clearance | None
+    margins: Margins | None
     rest: Floats
     rate_hz: float
 
@@ -78,19 +78,20 @@ class Planner:
         nearest = np.clip(self.rest, limits.low, limits.high)
         anywhere = rng.uniform(limits.low, limits.high, (_HOME_TRIES, len(nearest)))
         shares = np.linspace(0, 1, _HOME_TRIES)[:, None]
-        obstacle = None
         for home in nearest + shares * (anywhere - nearest):
             ramp = straight(self.rest, home, gentle, self.rate_hz)
-            if self.clearance is None:
+            if self.margins is None:
                 return ramp
-            obstacle = self.clearance.violation(home[None]) or self.clearance.violation(
-                ramp, self.rest
-            )
-            if obstacle is None:
-                return ramp
+            if self.margins.are_kept(home[None]) and self.margins.are_kept(ramp, self.rest):
+                both_ways = np.vstack([self.rest, ramp, ramp[::-1], self.rest])
+                time_s = np.arange(len(both_ways)) / self.rate_hz
+                if not (
+                    self.check.collision(time_s, both_ways)
+                    or self.check.of_prediction(*self.check.predict(time_s, both_ways))
+                ):
+                    return ramp
         raise TwinError(
-            f"There is no clear way out of the rest pose: {' meets '.join(obstacle or ())}."
-            " Check --rest and --table-height."
+            "There is no clear way out of the rest pose. Check --rest and --table-height."
         )
 
     def _next_length(self, here: Floats, home: Floats, left: int) -> int:
@@ -125,9 +126,8 @@ class Planner:
         return staying
 
     def _is_clear(self, stretch: Floats, way_home: Floats) -> bool:
-        if self.clearance is None:
-            return True
-        return not any(self.clearance.violation(poses) for poses in (stretch[::-1], way_home))
+        margins = self.margins
+        return margins is None or (margins.are_kept(stretch[::-1]) and margins.are_kept(way_home))
 
     def _disagreement(self, stretches: list[Floats], here: Floats) -> list[Floats]:
         """Return for each stretch (joints, draws, draws): how the draws' readings differ on it."""
@@ -139,7 +139,7 @@ class Planner:
             return disagreement(np.clip(moved, -10, 10).transpose(1, 0, 2) / noise[:, None, None])
 
         episodes = [as_episode(np.vstack([[here] * settle, s]), self.rate_hz) for s in stretches]
-        return self.twin.roll_out(self.doubt, episodes, summarise)
+        return self.check.twin.roll_out(self.doubt, episodes, summarise)
 
 
 def as_episode(command: Floats, rate_hz: float) -> Episode:

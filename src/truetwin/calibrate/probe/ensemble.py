@@ -7,6 +7,7 @@ from truetwin.calibrate.pieces import cut
 from truetwin.calibrate.surroundings import joint_sizes, surroundings
 from truetwin.inference.parameter import Space
 from truetwin.logs.recording import Episode
+from truetwin.robots.reach import random_poses
 from truetwin.robots.robot import Robot
 from truetwin.twin.effect import to_effects
 from truetwin.twin.kernel.layout import Settings, Site
@@ -16,6 +17,7 @@ from truetwin.twin.twin import Twin
 
 # The prior's full width holds arms that collapse or ring, and any motion tells those apart.
 _NARROWING = 0.15
+_POSES = 60  # for the size of each joint's load
 _USUAL = (
     "servo",
     "damping",
@@ -28,8 +30,14 @@ _USUAL = (
 _ALSO_POSSIBLE = ("zero_offset", "dead_band", "backlash")
 
 
-def from_prior(robot: Robot, poses: Floats, count: int, seed: int) -> tuple[Twin, Settings]:
-    """Return a typical twin of a robot that will move through some poses, and draws around it."""
+def typical_twin(robot: Robot) -> Twin:
+    """Return what to expect of an arm of which there are no logs."""
+    return from_prior(robot, 1, 0)[0]
+
+
+def from_prior(robot: Robot, count: int, seed: int) -> tuple[Twin, Settings]:
+    """Return a typical twin of a robot, and draws around it."""
+    poses = random_poses(robot, _POSES)
     time_s = np.arange(len(poses), dtype=float)
     pieces = cut([Episode("poses", time_s, poses, time_s, poses)], robot, STEP_S)
     sizes = joint_sizes(robot, pieces, surroundings(robot, pieces, {}))

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from truetwin.arrays import Bools, Floats
-from truetwin.logs.ranges import calibrated_ranges
 from truetwin.logs.recording import Channel, Episode
 from truetwin.twin.compensation.response import Filters, Response
 from truetwin.twin.effect import to_settings
-from truetwin.twin.export.native import native_joints
 from truetwin.twin.kernel.engine import Candidates
+from truetwin.twin.safety.bounds import command_bounds
+from truetwin.twin.safety.pace import Pace
 from truetwin.twin.timeline import Timeline
 from truetwin.twin.twin import Twin
 
@@ -47,12 +47,7 @@ class Learner:
         self._twin = twin = replace(
             twin, effects=tuple(e for e in twin.effects if e.name != "surface")
         )
-        stops = np.array([(j.low, j.high) for j in native_joints(replace(twin, native_effects=()))])
-        names, arm = twin.joint_names, twin.robot.arm_joints
-        ranges = np.array(
-            [stops, *(calibrated_ranges(names, own, arm) for own in (twin.channels, channels))]
-        )
-        self.low, self.high = ranges[:, :, 0].max(axis=0), ranges[:, :, 1].min(axis=0)
+        self.low, self.high = command_bounds(twin, channels).T
         self.travel = twin.travel
         self._pose = np.clip(pose, self.low, self.high)
         self.response = Response.of(twin, self._pose, self.travel, period_s)
@@ -83,14 +78,21 @@ class Learner:
         """Return commands that are one step better, and within the limits."""
         command = command + self.travel * filters.step(error / self.travel, command / self.travel)
         reach = _LARGEST_CORRECTION * self.travel
-        return np.clip(np.clip(command, path - reach, path + reach), self.low, self.high)
+        command = self._gripping(np.clip(command, path - reach, path + reach), path)
+        return np.clip(command, self.low, self.high)
 
-    def solve(self, time_s: Floats, path: Floats) -> Compensation:
-        """Find the commands for a whole path, from rest at its first pose."""
+    def solve(self, time_s: Floats, path: Floats, pace: Pace, grip: Floats | None) -> Compensation:
+        """Find the commands for a whole path, from rest at its first pose.
+
+        `grip` has the commands that a log was recorded with. They, and not its states, squeezed.
+        """
         path, rest = np.clip(path, self.low, self.high), np.zeros(path.shape[1])
         command = self._learn(
             time_s, path, self._taught, self.response, _ITERATIONS, np.zeros(len(rest), bool)
         )
+        if grip is not None:
+            command = self._gripping(command, np.clip(grip, self.low, self.high))
+        command = pace.slowed(time_s, command)
         reached = (self.run(time_s, sent, path[0], rest, self._fresh) for sent in (command, path))
         return Compensation(command, *reached)
 
@@ -111,6 +113,15 @@ class Learner:
         own = Response.of(drawn, self._pose, self.travel, self.response.period_s)
         thorough = self._learn(time_s, path, arm, own, _ITERATIONS // 2, given)
         return thorough if error(thorough) < left else quick
+
+    def _gripping(self, command: Floats, grip: Floats) -> Floats:
+        """Return commands whose fingers are no more open than in `grip`.
+
+        The twin holds no object, so it cannot tell which correction would drop one.
+        """
+        robot = self._twin.robot
+        loosens = ~robot.arm_joints & (robot.closing * (command - grip) <= 0)
+        return np.where(loosens, grip, command)
 
     def _learn(
         self,

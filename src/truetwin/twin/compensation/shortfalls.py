@@ -29,6 +29,8 @@ def shortfalls(
     """List them by time. `low` and `high` bound the commands."""
     predicted = found.predicted
     errors = np.abs(predicted - path.position)
+    # A gripper is never told to open early, so it is late by design.
+    errors[twin.robot.closing * (predicted - path.position) > 0] = 0.0
     at_an_end = (found.command <= low) | (found.command >= high)
     at_an_end |= (path.position < low) | (path.position > high)
     # A joint that is still hurrying after the path is held back by its speed, wherever it is sent.

@@ -2,6 +2,7 @@
 
 import math
 import os
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,8 @@ from truetwin.arrays import Floats
 from truetwin.errors import TwinError
 from truetwin.logs.recording import Channel, Recording
 from truetwin.twin.compensation.learner import Learner
+from truetwin.twin.safety.check import SafetyCheck
+from truetwin.twin.safety.hazard import Hazard
 from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
 
@@ -18,11 +21,23 @@ _COASTING_S = 0.1  # how long a path is taken to go on beyond its last known pos
 _ITERATIONS_A_SECOND = 150
 
 
+@dataclass(frozen=True, eq=False)
+class _Past:
+    """The window of time around the next step, as the last one left it."""
+
+    path: Floats  # (frames, joints)
+    command: Floats
+    start: Floats  # (joints,) the twin's reading at the window's first frame
+    velocity: Floats
+    steps: int
+
+
 class Compensator:
     """Call `step` once a period, and send what it returns. The arm starts at rest on the path.
 
     Poses and commands are in the names, order and units of the twin's logs; with `si`, in SI units
     and the twin's order. It is open loop: it follows the twin, and reads nothing from the arm.
+    `table_height` and `max_speed` are those of `compensate`.
     """
 
     def __init__(
@@ -31,6 +46,8 @@ class Compensator:
         rate_hz: float,
         *,
         si: bool = False,
+        table_height: float | None = None,
+        max_speed: float | None = None,
         seed: int = 0,
     ) -> None:
         twin = as_twin(twin, ())
@@ -43,6 +60,7 @@ class Compensator:
         self._time_s = np.arange(self._now + round(_HORIZON_S * rate_hz)) / rate_hz
         pose = twin.envelope.rest if twin.envelope else np.zeros(len(channels))
         self._learner = Learner(twin, pose, self._period_s, channels, seed)
+        self._check = SafetyCheck(twin, table_height, max_speed, channels)
         self._filters = self._learner.response.filters(len(self._time_s))
         self.reset()
 
@@ -53,37 +71,52 @@ class Compensator:
 
     def reset(self) -> None:
         """Forget the past, for a new episode."""
-        self._command: Floats | None = None
+        self._past: _Past | None = None
 
     def step(self, upcoming: ArrayLike) -> Floats:
         """Return the command for now, from (poses, joints): the one wanted now, and later ones.
 
         A fifth of a second ahead is enough. A lone pose gets only sag and friction made up for.
+        Unsafe poses raise `UnsafeMotionError`, and leave the stream as it was.
         """
-        learner, now, ahead = self._learner, self._now, self._ahead(upcoming)
-        if self._command is None:
-            self._path = np.vstack([[ahead[0]] * now, ahead])
-            self._command = self._path.copy()
-            self._start, self._velocity = ahead[0], np.zeros_like(ahead[0])
+        learner, now, poses = self._learner, self._now, self._in_si(upcoming)
+        time_s, known = self._time_s, slice(self._now, self._now + len(poses))
+        past = self._past or self._at_rest(np.clip(poses[0], learner.low, learner.high))
+        self._refuse(self._check.unit(time_s[known], poses), past)
+        poses = np.clip(poses, learner.low, learner.high)
+        so_far = np.vstack([past.path[:now], poses])
+        self._refuse(self._check.of_rows(time_s[: known.stop], so_far), past)
+        self._refuse(self._check.collision(time_s[now - 1 : known.stop], so_far[now - 1 :]), past)
+
+        path = np.vstack([so_far, self._coasting(poses)])
         # Each command keeps the correction that earlier calls found for it.
-        self._command[now:] += ahead - self._path[now:]
-        self._path[now:] = ahead
+        command = past.command + path - past.path
         for _ in range(math.ceil(_ITERATIONS_A_SECOND * self._period_s)):
-            readings = learner.run(self._time_s, self._command, self._start, self._velocity).mean(
-                -1
-            )
-            error = self._path - readings
+            readings = learner.run(time_s, command, past.start, past.velocity).mean(axis=-1)
+            error = path - readings
             error[: now + 1] = 0  # too late to change
-            better = learner.improved(self._command, error, self._path, self._filters)
-            self._command[now:] = better[now:]
+            command[now:] = learner.improved(command, error, path, self._filters)[now:]
+        command[now] = self._check.pace.slowed(time_s[: now + 1], command[: now + 1])[now]
+        soon = slice(now, now + 2)
+        self._refuse(self._check.of_prediction(time_s[soon], readings[soon]), past)
 
-        command = self._command[now]
-        self._start, self._velocity = readings[1], (readings[2] - readings[0]) / 2 / self._period_s
-        self._command, self._path = (np.vstack([a[1:], a[-1]]) for a in (self._command, self._path))
-        return np.asarray(self._units.as_commands(command[None])[0])
+        velocity = (readings[2] - readings[0]) / 2 / self._period_s
+        later = (np.vstack([rows[1:], rows[-1]]) for rows in (path, command))
+        self._past = _Past(next(later), next(later), readings[1], velocity, past.steps + 1)
+        return np.asarray(self._units.as_commands(command[[now]])[0])
 
-    def _ahead(self, upcoming: ArrayLike) -> Floats:
-        """Return the path over the horizon, in SI units and within the limits."""
+    def _at_rest(self, pose: Floats) -> _Past:
+        still = np.tile(pose, (len(self._time_s), 1))
+        return _Past(still, still, pose, np.zeros_like(pose), 0)
+
+    def _refuse(self, hazard: Hazard | None, past: _Past) -> None:
+        if hazard:
+            since_s = max(hazard.time_s + (past.steps - self._now) * self._period_s, 0.0)
+            units = ", ".join(dict.fromkeys(channel.unit for channel in self._units.channels))
+            raise replace(hazard, time_s=since_s).error(f"The path, read in {units},")
+
+    def _in_si(self, upcoming: ArrayLike) -> Floats:
+        """Return the poses that lie within the horizon."""
         try:
             poses = np.atleast_2d(np.asarray(upcoming, dtype=float))
         except (TypeError, ValueError):
@@ -92,9 +125,15 @@ class Compensator:
             raise TwinError(
                 f"Each pose must be one finite number for each of {', '.join(self.names)}."
             )
-        frames = len(self._time_s) - self._now
-        poses = self._units.in_si_units(poses[:frames])
-        velocity = (poses[-1] - poses[-2:][0]) / self._period_s
-        beyond_s = self._period_s * np.arange(1, frames - len(poses) + 1)[:, None]
-        coasted = poses[-1] + velocity * _COASTING_S * np.tanh(beyond_s / _COASTING_S)
-        return np.clip(np.vstack([poses, coasted]), self._learner.low, self._learner.high)
+        return self._units.in_si_units(poses[: len(self._time_s) - self._now])
+
+    def _coasting(self, poses: Floats) -> Floats:
+        """Guess the rest of the horizon: the path slows to a stop, or stops at once if it must."""
+        beyond_s = self._period_s * np.arange(1, len(self._time_s) - self._now - len(poses) + 1)
+        # A finger that snaps open or shut is not on its way anywhere.
+        velocity = (poses[-1] - poses[-2:][0]) / self._period_s * self._check.twin.robot.arm_joints
+        coasted = poses[-1] + velocity * _COASTING_S * np.tanh(beyond_s[:, None] / _COASTING_S)
+        coasted = np.clip(coasted, self._learner.low, self._learner.high)
+        if len(coasted) and self._check.collision(beyond_s, coasted):
+            coasted[:] = poses[-1]
+        return np.asarray(coasted)
