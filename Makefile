@@ -24,21 +24,24 @@ wheel-test: .venv/.installed-dev
 	cd "$$scratch"; TRUETWIN_CACHE="$$scratch/cache" env/bin/truetwin demo; \
 	test -s truetwin-demo/report.html
 
-# The real LeRobot reads what truetwin records. It needs Python 3.12 and torch, which micromamba
-# installs in .conformance, unless LEROBOT_PYTHON names a Python that has LeRobot already.
+# The real LeRobot reads what truetwin records, and drives mock servos for it. It needs Python 3.12
+# and torch, which micromamba installs in .conformance, unless LEROBOT_PYTHON names a Python that
+# has LeRobot and truetwin already.
 LEROBOT_PYTHON ?= .conformance/bin/python
 MAMBA ?= micromamba
 conformance: .venv/.installed-dev $(if $(filter .conformance/%,$(LEROBOT_PYTHON)),.conformance/.installed)
 	set -e; cache=$$(mktemp -d); trap 'rm -rf "$$cache"' EXIT; \
 	HF_HOME="$$cache" HF_HUB_OFFLINE=1 HF_DATASETS_DISABLE_PROGRESS_BARS=1 TQDM_DISABLE=1 SVT_LOG=1 \
 	$(LEROBOT_PYTHON) tests/conformance/check.py $(BIN)/python 2> "$$cache/log" \
-	  || { tail -n 50 "$$cache/log" >&2; exit 1; }
+	  || { tail -n 50 "$$cache/log" >&2; exit 1; }; \
+	HF_HOME="$$cache" HF_HUB_OFFLINE=1 $(LEROBOT_PYTHON) tests/conformance/play.py
 
-.conformance/.installed: tests/conformance/requirements.txt
+.conformance/.installed: tests/conformance/requirements.txt pyproject.toml
 	rm -rf .conformance
 	$(MAMBA) create --yes --quiet --prefix "$(CURDIR)/.conformance" --channel conda-forge \
 	  python=3.12 pip pytorch-cpu 'torchvision=*=cpu*' 'torchcodec=*=cpu*'
-	.conformance/bin/python -m pip install --quiet --requirement $<
+	.conformance/bin/python -m pip install --quiet --requirement $< --editable '.[lerobot]'
+	.conformance/bin/python -m pip check
 	touch $@
 
 bench: .venv/.installed-dev

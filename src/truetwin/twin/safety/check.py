@@ -87,9 +87,15 @@ class SafetyCheck:
 
     def of_path(self, time_s: Floats, path: Floats) -> Hazard | None:
         """Test where the arm should be. Beyond a limit, it is only ever sent to that limit."""
-        return self.of_rows(time_s, path) or self.collision(
-            time_s, np.clip(path, self.low, self.high)
-        )
+        within = np.clip(path, self.low, self.high)
+        hazard = self.of_rows(time_s, path) or self.collision(time_s, within)
+        if (
+            hazard
+            and hazard.kind in ("table", "self")
+            and (also := self._past_a_limit(time_s, path))
+        ):
+            return replace(hazard, what=f"{hazard.what} At {also.time_s:.2f} s, {also.what}")
+        return hazard
 
     def of_commands(self, time_s: Floats, command: Floats) -> Hazard | None:
         """Test commands for an arm that waits at the first of them."""
