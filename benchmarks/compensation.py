@@ -14,6 +14,7 @@ from truetwin.twin.scores import tool_positions
 from truetwin.worlds.standin import StandInArm, varied_motions
 
 RATE_HZ, LOOK_AHEAD = 30, 6
+NO_TABLE_M = -1.0  # The stand-in hangs in free air, and some paths pass below its base.
 CENTRE, REACH = np.array([0, -0.3, 0.3, 0.4, 0, 0.7]), np.array([0.8, 0.6, 0.6, 0.7, 1.0, 0.5])
 
 
@@ -41,7 +42,7 @@ def trial(seed: int, twin=None) -> list[float]:
     time_s = np.arange(len(path)) / RATE_HZ
     learner = Learner(twin, path.mean(axis=0), 1 / RATE_HZ, (), 0)
     whole = learner.solve(time_s, path, SafetyCheck(twin).pace, None).command
-    stream, began = Compensator(twin, RATE_HZ), time.process_time()
+    stream, began = Compensator(twin, RATE_HZ, table_height=NO_TABLE_M), time.process_time()
     streamed = np.array([stream.step(path[k : k + 1 + LOOK_AHEAD]) for k in range(len(path))])
     step_ms = 1000 * (time.process_time() - began) / len(path)
 

@@ -68,7 +68,8 @@ def main() -> None:
             subject = {"robot": twin} if isinstance(twin, str) else {"twin": twin}
             file = Path(scratch) / f"probe{seed}.csv"
             truetwin.probe(**subject, out=file, seconds=20, seed=seed)
-            assert truetwin.play(twin, file).completed
+            if not (result := truetwin.play(twin, file)).completed:
+                raise UnsafeMotionError(result.stopped or f"{file} did not come to rest.")
 
         alarms = sum(refused(probe_and_play, seed) for seed in range(arguments.probes))
         row(f"{arguments.probes} probes, each played: refused", str(alarms), "none", not alarms)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import truetwin
+
 SHARED = Path(os.environ.get("TRUETWIN_SHARED", Path(__file__).parents[2] / "shared"))
 
 
@@ -44,3 +46,11 @@ def cli(tmp_path):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tape_twin(shared, tmp_path_factory):
+    """The folder of a twin of 50 real pick-and-places, whose rest pose overlaps in the model."""
+    folder = tmp_path_factory.mktemp("tape") / "twin"
+    truetwin.fit(shared / "data/so101_tape", folder)
+    return folder

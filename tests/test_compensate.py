@@ -17,7 +17,7 @@ from truetwin.twin.store import write_twin
 from truetwin.worlds.standin import StandInArm, varied_motions
 
 ARM, SO101, TIME_S = StandInArm(0), builtin("so101"), np.arange(180) / 30
-PATH = [0, -0.3, 0.3, 0.4, 0, 0.7] + 0.25 * (1 - np.cos(np.outer(TIME_S, [1, 2, 2.5, 3, 1.5, 1])))
+PATH = [0, -0.6, 0.0, 0.4, 0, 0.7] + 0.25 * (1 - np.cos(np.outer(TIME_S, [1, 2, 2.5, 3, 1.5, 1])))
 IN_DEGREES = tuple(Channel(f"{name}.pos", name, "deg", np.pi / 180) for name in SO101_JOINTS[::-1])
 
 
@@ -51,7 +51,7 @@ def test_the_commands_follow_the_path_on_the_arm_and_are_smooth(twin, cli, tmp_p
     done = cli("compensate", "twin", "path.csv", "--out", "commands.csv", "--json")
     assert json.loads(done.stdout)["cannot_follow"] == []
     header, *rows = csv.reader((tmp_path / "commands.csv").read_text().splitlines())
-    assert header == ["time_s", *(f"{name}.pos" for name in SO101_JOINTS)]
+    assert header == ["time_s", *(f"{name}.pos (deg)" for name in SO101_JOINTS)]
     command = np.radians(np.array(rows, float)[:, 1:])
     assert error_mm(command) < 1 < 15 < error_mm(PATH)
     assert np.abs(np.diff(command, 2, axis=0)).max() < 0.02
@@ -77,7 +77,7 @@ def test_streaming_needs_only_a_short_look_ahead(twin, ahead, share):
 def test_what_cannot_be_followed_is_named_and_the_commands_stay_within_limits(twin, tmp_path):
     path = PATH.copy()
     path[:, 0] = 2.2 * np.sin(TIME_S / 3)
-    path[90:, 4] += 1.5
+    path[:, 4] += np.clip(4.5 * (TIME_S - 3), 0, 1.5)
     result = truetwin.compensate(twin, write_path(tmp_path, np.degrees(path)))
     # The path starts at full speed, which may or may not be a shortfall of one frame.
     jump, beyond = (

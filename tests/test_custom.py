@@ -85,3 +85,44 @@ def test_the_helpers_agree_with_math(name):
         assert getattr(mechanism, name)(x) == pytest.approx(
             getattr(math, name)(x), rel=1e-8, abs=1e-12
         )
+
+
+def test_a_subclass_keeps_what_it_inherits(write):
+    file = write(
+        GOOD
+        + """
+class Tiring(Warmth):
+    name = "tiring"
+    memory = ("age",)
+    drag = parameter("N m", 0, 1, 0.1)
+
+    def friction(self, joint, bound):
+        self.age = self.age + joint.step_s
+        return bound + self.drag * self.age
+
+class Shared(ArmMechanism):
+    push = parameter("N m", 0, 1, 0.1)
+
+    def load(self, arm, torque):
+        return torque + self.push
+
+class Wind(Shared):
+    name = "wind"
+
+from truetwin.twin.mechanisms.link_mass import LinkMass
+
+class Cable(LinkMass):
+    name = "cable"
+"""
+    )
+    warmth, tiring, wind, cable = load_mechanisms([file])
+    assert list(tiring.parameters()) == ["size", "drag"]
+    assert (wind.touches(), cable.is_local(), tiring.is_local()) == (True, False, True)
+
+    plain = make_twin(without_model(["a"], [False]))
+    base, derived = (
+        replace(plain, effects=(*plain.effects, Effect(kind, "a", {"size": 0.5, **more})))
+        for kind, more in ((warmth, {}), (tiring, {"drag": 0.0}))
+    )
+    episodes = [waves(plain.robot)]
+    np.testing.assert_allclose(derived.predict(episodes), base.predict(episodes), atol=1e-5)

@@ -1,20 +1,21 @@
 """A probe moves real hardware, so its limits are checked independently of how it was planned."""
 
 import json
-import runpy
-import time
+from dataclasses import replace
 
 import mujoco
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from support.logs import RANGES, write_calibration
+from support.twins import FOLDED, having_seen, make_twin
 
 import truetwin
 from truetwin.calibrate.probe.moves import Limits, wander
-from truetwin.motion.clearance import TABLE, Clearance
+from truetwin.inference.parameter import Parameter
 from truetwin.robots.builtin import SO101_JOINTS, builtin
 from truetwin.twin.scores import tool_positions
+from truetwin.twin.uncertainty import Uncertainty
 
 SO101 = builtin("so101")
 UPRIGHT = "0,-30,0,20,0,30"
@@ -23,6 +24,13 @@ UPRIGHT = "0,-30,0,20,0,30"
 def assert_within(command, rate_hz, speed, acceleration):
     assert (np.abs(np.diff(command, axis=0)) * rate_hz <= speed * (1 + 1e-6)).all()
     assert (np.abs(np.diff(command, 2, axis=0)) * rate_hz**2 <= acceleration * (1 + 1e-6)).all()
+
+
+def fitted_like(twin):
+    prior = {"elbow_flex.servo.gain": Parameter("N m/rad", 1, 100, 15)}
+    return replace(
+        twin, uncertainty=Uncertainty(prior, np.eye(1) / 100, np.zeros(1), np.zeros((6, 9)))
+    )
 
 
 @pytest.fixture(scope="module")
@@ -86,14 +94,28 @@ def test_random_moves_never_break_a_limit():
         assert ((motion >= limits.low - 1e-12) & (motion <= limits.high + 1e-12)).all()
 
 
-def test_clearance_sees_the_table_and_the_arm_itself():
-    clearance = Clearance(SO101, 0.0, 0.04, 0.01)
-    assert clearance.violation(np.zeros((1, 6))) is None
-    assert TABLE in clearance.violation(np.array([[0, 0.9, 0, 0.5, 0, 0]]))
-    folded = np.array([[0, -1.2, 1.69, 1.6, 0, 0]])
-    assert clearance.violation(folded) is not None
-    assert Clearance(SO101, -1.0, 0.04, 0.01).violation(folded) is not None
-    assert clearance.violation(folded, excused_pose=folded[0]) is None
+def test_the_usual_rest_pose_is_clear_by_the_makers_own_meshes(default_probe, shared):
+    model = mujoco.MjModel.from_xml_path(str(shared / "models/so101/scene.xml"))
+    data = mujoco.MjData(model)
+    data.qpos = default_probe.command[0]
+    mujoco.mj_forward(model, data)
+    assert data.ncon == 0
+
+
+def test_a_twin_starts_where_its_arm_rested_unless_todays_table_is_there():
+    twin = having_seen(fitted_like(make_twin()), FOLDED)
+    np.testing.assert_array_equal(truetwin.probe(twin, seconds=10).command[0], FOLDED)
+    lifted = truetwin.probe(twin, seconds=10, table_height=0.0).command
+    assert (
+        tool_positions(SO101, lifted)[:, 0, 2].min() > 0 > tool_positions(SO101, FOLDED[None]).min()
+    )
+
+
+def test_an_unsafe_rest_pose_exits_1_and_writes_nothing(cli, tmp_path):
+    done = cli("probe", "--rest", "0,52,0,29,0,30", "--out", "probe.csv", "--json")
+    assert done.returncode == 1
+    assert json.loads(done.stdout)["hazard"]["parts"][1] == "the table"
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_lerobot_dataset_in_normalised_units_with_a_preview(tmp_path):
@@ -124,7 +146,7 @@ def test_force_replaces_our_csv_but_not_a_log_with_the_same_header(tmp_path):
     [
         ({"rest": "1,2"}, "needs 6 numbers"),
         ({"rest": "0,0,0,0,0,5", "units": "rad"}, "gripper far outside"),
-        ({"table_height": 0.3}, "below the table"),
+        ({"table_height": 0.3}, "runs into the table"),
         ({"units": "normalized"}, "--calibration"),
         ({"max_speed": -1.0}, "positive"),
         ({"seconds": float("nan")}, "--seconds"),
@@ -133,32 +155,3 @@ def test_force_replaces_our_csv_but_not_a_log_with_the_same_header(tmp_path):
 def test_unsafe_or_unclear_requests_are_refused(options, cause):
     with pytest.raises(truetwin.TruetwinError, match=cause):
         truetwin.probe(**options)
-
-
-def test_the_example_player_records_a_log_that_reads_back(tmp_path, request, monkeypatch):
-    player = runpy.run_path(request.config.rootpath / "examples/play_and_record.py")
-    result = truetwin.probe(out=tmp_path / "probe.csv", seconds=12, units="deg")
-    commands, clock = player["read_commands"](tmp_path / "probe.csv"), [0.0]
-    monkeypatch.setattr(time, "perf_counter", lambda: clock[0])
-    monkeypatch.setattr(time, "sleep", lambda seconds: clock.__setitem__(0, clock[0] + seconds))
-
-    class Follower:
-        def __init__(self, offset):
-            self.pose = {
-                f"{j}.pos": x + offset for j, x in zip(SO101_JOINTS, commands[0][1], strict=True)
-            }
-
-        def get_observation(self):
-            return self.pose
-
-        def send_action(self, action):
-            assert max(abs(action[key] - self.pose[key]) for key in action) < 2
-            self.pose = action
-
-    with (tmp_path / "log.csv").open("w", newline="") as log:
-        player["play"](Follower(10), commands, log)
-    options = truetwin.LogOptions(units="deg,gripper=percent")
-    (episode,) = truetwin.read_logs(tmp_path / "log.csv", options=options).episodes
-    np.testing.assert_allclose(episode.command, result.command, atol=1e-5)
-    with pytest.raises(SystemExit, match="far from the start"):
-        player["play"](Follower(40), commands, None)

@@ -1,4 +1,4 @@
-"""Six mock STS3215 servos on a pseudo-terminal. They speak Feetech's protocol, and keep a history."""
+"""Six mock STS3215 servos on a pseudo-terminal. They speak Feetech's protocol."""
 
 import os
 import select

@@ -10,7 +10,7 @@ from truetwin.calibrate.pieces import lowest, spread
 from truetwin.calibrate.problem import Problem, Values
 from truetwin.calibrate.speed_limits import with_sound_speed_limit
 from truetwin.calibrate.together import polish
-from truetwin.calibrate.zeros import shows_beyond_masses
+from truetwin.calibrate.zeros import ZeroJudge
 from truetwin.inference.search import Found, search
 from truetwin.progress import Progress, portion
 from truetwin.twin.kernel.layout import Site
@@ -23,7 +23,6 @@ _SAMPLE_STEPS = 50_000  # for searches on the coupled kernel
 _CONTACT_STEPS = 60_000
 _IDLE = 1e-3  # of the loss
 _ZERO = library()["zero_angle"]
-_LARGE_ZERO_RAD = 0.5  # A joint at which even this would not show is not tried.
 
 
 def discover(bench: Bench, values: Values, progress: Progress) -> Discovery:
@@ -123,20 +122,14 @@ def _masses_and_zeros(
     bench: Bench, problem: Problem, values: Values, options: list[Site], free: list[Site]
 ) -> Discovery:
     """Search, and do so again without any zero whose sag a mass could explain as well."""
-
-    def is_sound(site: Site, model: Values) -> bool:
-        if site.mechanism is not _ZERO or site.joint is None:
-            return True
-        angle = model.get(site, {"angle": _LARGE_ZERO_RAD})["angle"]
-        judge = problem.with_noise_of(model)
-        return shows_beyond_masses(bench.robot, judge, model, site.joint, angle)
-
-    barred = {site for site in options if not is_sound(site, values)}
+    judge, zeros = ZeroJudge(bench.robot, problem), [s for s in options if s.mechanism is _ZERO]
+    barred = {site for site in zeros if not judge.allows(values, site)}
     while True:
         start = {site: own for site, own in values.items() if site not in barred}
         left = [site for site in options if site not in barred]
         found = search(MassFamily(problem, left, free), start)
-        if not (unsound := {site for site in found.model if not is_sound(site, found.model)}):
+        kept = [site for site in zeros if site in found.model]
+        if not (unsound := {site for site in kept if not judge.allows(found.model, site)}):
             return found
         barred |= unsound
 

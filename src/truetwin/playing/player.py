@@ -65,8 +65,8 @@ class Player:
         check.note_reading(reading)
         # A powered joint may be pushing at a goal that it never reached. Only a grip is kept up.
         self._sent = np.where(self._is_arm, reading, self._sent)
-        starts = [self._sent, *(motion.command[-1] for motion in motions[:-1])]
-        self._ramps = [self._ramp(a, b.command[0]) for a, b in zip(starts, motions, strict=True)]
+        starts = [(self._sent, reading), *((own.command[-1], own.expected[-1]) for own in motions)]
+        self._ramps = [self._ramp(*starts[k], own.command[0]) for k, own in enumerate(motions)]
         self._recent: deque[tuple[float, Floats]] = deque(maxlen=_MOST_RECENT)
         self.released = False
 
@@ -88,14 +88,15 @@ class Player:
             self._come_to_rest(back_off=departure is not None)
         return departure
 
-    def _ramp(self, start: Floats, goal: Floats) -> list[Move]:
+    def _ramp(self, start: Floats, reading: Floats, goal: Floats) -> list[Move]:
         """Return the way to a motion's start. Fingers that must open do so only once there."""
         opening = ~self._is_arm & (self._twin.robot.closing * (goal - start) <= 0)
         stops, moves = [start, np.where(opening, start, goal), goal], list[Move]()
         for here, there in itertools.pairwise(stops):
-            if isinstance(way := route(self._check, here, there), Hazard):
+            if isinstance(way := route(self._check, here, there, reading), Hazard):
                 raise way.error("The way from where the arm stands to the start")
             moves.append(way)
+            reading = way.expected[-1]
         return moves
 
     def _refuse_to_let_go(self, reading: Floats, first: Floats) -> None:
@@ -174,7 +175,8 @@ class Player:
         opens = self._twin.robot.closing * (np.array(poses) - self._sent) <= 0
         for pose, would_open in zip(poses, opens, strict=True):
             for held in (~self._is_arm, ~self._is_arm & would_open):
-                way = route(self._check, self._sent, np.where(held, self._sent, pose))
+                goal = np.where(held, self._sent, pose)
+                way = route(self._check, self._sent, goal, self._arm.read())
                 if isinstance(way, Move):
                     self._follow(way)
                     return True

@@ -34,9 +34,12 @@ class Move:
         return cls(time_s, command, *check.predict(time_s, command, start))
 
 
-def route(check: SafetyCheck, start: Floats, goal: Floats) -> Move | Hazard:
-    """Return a move along a line, or by way of one other pose; or else what blocks the line."""
-    direct = _checked(check, [start, goal])
+def route(check: SafetyCheck, start: Floats, goal: Floats, reading: Floats) -> Move | Hazard:
+    """Return a move along a line, or by way of one other pose; or else what blocks the line.
+
+    `start` is the command in force, and `reading` is where that has taken the arm.
+    """
+    direct = _checked(check, [start, goal], reading)
     if isinstance(direct, Move) or check.collision(np.zeros(1), goal[None]):
         return direct
     arm, middle = check.twin.robot.arm_joints, (start + goal) / 2
@@ -44,12 +47,12 @@ def route(check: SafetyCheck, start: Floats, goal: Floats) -> Move | Hazard:
     anywhere = np.random.default_rng(0).uniform(low, high, (_DETOURS, len(start)))
     # The shortest detours come first. The fingers take none, lest they let go of something.
     for pose in middle + np.linspace(0.05, 1, _DETOURS)[:, None] * arm * (anywhere - middle):
-        if isinstance(detour := _checked(check, [start, pose, goal]), Move):
+        if isinstance(detour := _checked(check, [start, pose, goal], reading), Move):
             return detour
     return direct
 
 
-def _checked(check: SafetyCheck, poses: list[Floats]) -> Move | Hazard:
+def _checked(check: SafetyCheck, poses: list[Floats], reading: Floats) -> Move | Hazard:
     speed = np.minimum(_PACE * rated_speed(check.twin.robot) * check.twin.travel, check.pace.speed)
     limits = Limits(check.low, check.high, speed, speed / _SECONDS_TO_FULL_SPEED)
     legs = [straight(a, b, limits, _RATE_HZ) for a, b in itertools.pairwise(poses)]
@@ -57,5 +60,5 @@ def _checked(check: SafetyCheck, poses: list[Floats]) -> Move | Hazard:
     time_s = np.arange(len(command)) / _RATE_HZ
     if hazard := check.collision(time_s, command):
         return hazard
-    move = Move.of(check, time_s, command, poses[0])
+    move = Move.of(check, time_s, command, reading)
     return check.of_prediction(move.expected_time_s, move.expected) or move

@@ -27,25 +27,29 @@ class Overlaps:
 
     def __init__(self, parts: Parts, reach_m: float) -> None:
         self.parts, self._reach_m = parts, reach_m
-        self._sightings: dict[Pair, Floats] = {}  # rows of an `offset_m` and the depth allowed
+        self._sightings: dict[Pair, tuple[Floats, Floats]] = {}  # placements, and depths allowed
         self._known = np.zeros((parts.other + 1,) * 2, dtype=bool)
 
     def add(self, poses: Iterable[Floats]) -> None:
         """Take it that the real arm was seen in these poses."""
         parts, rows = self.parts, defaultdict(list)
+        for key, earlier in self._sightings.items():
+            rows[key] = list(zip(*earlier, strict=True))
         for pose in poses:
             for pair, depth_m in parts.depths_m(pose, SLACK_M).items():
-                rows[self._key(pair)].append([*parts.offset_m(parts.data, pair), depth_m + SLACK_M])
+                rows[self._key(pair)].append(
+                    (parts.placement_m(parts.data, pair), depth_m + SLACK_M)
+                )
         for (outer, inner), own in rows.items():
-            earlier = self._sightings.get((outer, inner), np.empty((0, 4)))
-            self._sightings[outer, inner] = np.vstack([earlier, own])
+            placements_m, depths_m = map(np.array, zip(*own, strict=True))
+            self._sightings[outer, inner] = placements_m, depths_m
             self._known[slice(parts.ground) if inner == parts.ground else outer, inner] = True
 
     @property
     def deepest_in_ground_m(self) -> float:
         """How far below the ground any part was seen."""
         sightings = self._sightings.get((self.parts.ground,) * 2)
-        return 0.0 if sightings is None else float(sightings[:, 3].max()) - SLACK_M
+        return 0.0 if sightings is None else float(sightings[1].max()) - SLACK_M
 
     def forget_ground(self) -> None:
         """Allow no overlap with the ground."""
@@ -56,12 +60,11 @@ class Overlaps:
         """Return how deeply two parts may overlap, as they now stand in `data`."""
         if not self._known[pair]:
             return 0.0
-        sightings = self._sightings[self._key(pair)]
+        placements_m, depths_m = self._sightings[self._key(pair)]
         whole, none = _ON_THE_GROUND if pair[1] == self.parts.ground else _ON_THE_ARM
-        apart = sightings[:, :3] - self.parts.offset_m(data, pair)
-        away = np.sqrt(np.einsum("ij,ij->i", apart, apart)) / self._reach_m
-        share = np.minimum((none - away) / (none - whole), 1.0)
-        return max(float((np.maximum(share, 0.0) * sightings[:, 3]).max()), 0.0)
+        apart_m = placements_m - self.parts.placement_m(data, pair)
+        away = np.sqrt(np.einsum("ijk,ijk->ij", apart_m, apart_m).max(axis=1)) / self._reach_m
+        return max(float((np.clip((none - away) / (none - whole), 0, 1) * depths_m).max()), 0.0)
 
     def step(self, data: mujoco.MjData) -> None:
         """Do `mj_step`, with contacts that push back only beyond the depth that is allowed."""

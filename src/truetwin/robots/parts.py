@@ -7,6 +7,7 @@ import numpy as np
 
 from truetwin.arrays import Bools, Floats, Ints
 from truetwin.robots.mimics import Mimicry
+from truetwin.robots.welding import ancestry
 
 Pair = tuple[int, int]
 """Two parts: first the one that is further out along the arm, and the ground always second."""
@@ -35,6 +36,7 @@ class Parts:
         self._of_geom = np.append(of_geom, self.other)  # MuJoCo gives a flex the geom -1.
         self._rank = np.append(np.where(self.moving, 1, 0) * np.arange(model.nbody), [-1, -2])
         self._mimicry = Mimicry(model, joints)
+        self._chains: dict[Pair, list[int]] = {}
 
     def collide(self, pose: Floats, within_m: float = 0.0) -> None:
         """Put the arm at a pose in `data`, with a contact wherever two geoms are that close."""
@@ -68,12 +70,20 @@ class Parts:
         rank = self._rank[parts]
         return np.asarray(np.where(rank[:, :1] >= rank[:, 1:], parts, parts[:, ::-1]))
 
-    def offset_m(self, data: mujoco.MjData, pair: Pair) -> Floats:
-        """Return where a pair's first part is, seen from the second; on the ground, from above."""
-        centre_m = data.xipos[pair[0]]
-        if pair[1] == self.ground:
-            return np.array([centre_m[0], centre_m[1], 0.0])
-        return np.asarray((centre_m - data.xpos[pair[1]]) @ data.xmat[pair[1]].reshape(3, 3))
+    def placement_m(self, data: mujoco.MjData, pair: Pair) -> Floats:
+        """Return (points, 3): where a pair's first part is, as seen from the second.
+
+        The links between them count too, since they decide from which side it comes. On the
+        ground, it is the one spot under the part.
+        """
+        outer, inner = pair
+        if inner == self.ground:
+            return np.asarray(data.xipos[[outer]] * [1.0, 1.0, 0.0])
+        if pair not in self._chains:
+            beyond = set(ancestry(self.model, outer)) - set(ancestry(self.model, inner))
+            self._chains[pair] = sorted(beyond)
+        centres_m = data.xipos[self._chains[pair]] - data.xpos[inner]
+        return np.asarray(centres_m @ data.xmat[inner].reshape(3, 3))
 
 
 def moved_by(model: mujoco.MjModel, joints: Sequence[int]) -> Bools:

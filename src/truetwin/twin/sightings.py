@@ -59,8 +59,8 @@ def _closest_calls(robot: Robot, poses: Floats, travel: Floats) -> list[int]:
     clearance, calls = Clearance(robot, 0.0), defaultdict(list)
     for row, pose in enumerate(poses):
         for pair, depth_m in clearance.depths_m(pose, _NEARLY_M).items():
-            offset_m = clearance.parts.offset_m(clearance.parts.data, pair)
-            calls[pair].append([-depth_m, row, *offset_m])
+            placement_m = clearance.parts.placement_m(clearance.parts.data, pair)
+            calls[pair].append([-depth_m, row, *placement_m.ravel().tolist()])
     tables = [np.array(sorted(own)) for own in calls.values()]
 
     def covering(coarseness: float) -> set[int]:

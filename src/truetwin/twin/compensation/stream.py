@@ -86,7 +86,10 @@ class Compensator:
         poses = np.clip(poses, learner.low, learner.high)
         so_far = np.vstack([past.path[:now], poses])
         self._refuse(self._check.of_rows(time_s[: known.stop], so_far), past)
-        self._refuse(self._check.collision(time_s[now - 1 : known.stop], so_far[now - 1 :]), past)
+        # The last step has tested its whole path, so only what differs from that is new.
+        differs = np.append((so_far != past.path[: known.stop]).any(axis=1)[now:-1], True)
+        new = slice(now - 1 + int(np.argmax(differs)) * bool(past.steps), known.stop)
+        self._refuse(self._check.collision(time_s[new], so_far[new]), past)
 
         path = np.vstack([so_far, self._coasting(poses)])
         # Each command keeps the correction that earlier calls found for it.
@@ -134,6 +137,6 @@ class Compensator:
         velocity = (poses[-1] - poses[-2:][0]) / self._period_s * self._check.twin.robot.arm_joints
         coasted = poses[-1] + velocity * _COASTING_S * np.tanh(beyond_s[:, None] / _COASTING_S)
         coasted = np.clip(coasted, self._learner.low, self._learner.high)
-        if len(coasted) and self._check.collision(beyond_s, coasted):
+        if self._check.collision(np.append(0, beyond_s), np.vstack([poses[-1], coasted])):
             coasted[:] = poses[-1]
         return np.asarray(coasted)
