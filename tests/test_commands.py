@@ -255,8 +255,8 @@ def test_compare_names_a_worn_servo_and_nothing_else(twin, cli, home, tmp_path):
 def test_a_probe_from_a_twin_is_in_its_units_and_starts_where_its_logs_did(twin, tmp_path):
     result = truetwin.probe(twin, tmp_path / "next.csv", seconds=8)
     table = columns_of(tmp_path / "next.csv")
-    assert list(table) == ["time_s", *SAGE_NAMES]
-    jaw = np.array(table["Jaw"], float)
+    assert list(table) == ["time_s", *(f"{n} (rad)" for n in SAGE_NAMES[:5]), "Jaw (fraction)"]
+    jaw = np.array(table["Jaw (fraction)"], float)
     np.testing.assert_allclose(jaw * 1.9198622 - 0.174533, result.command[:, 5], atol=1e-6)
     np.testing.assert_allclose(result.command[[0, -1]], [twin.envelope.rest] * 2)
 

@@ -168,7 +168,7 @@ def test_urdf_holds_the_twins_limits_and_tells_the_rest(tmp_path):
     assert values == pytest.approx(
         dict(lower=-1.79, upper=1.89, effort=1.5, velocity=3, damping=0.8, friction=0.12)  # noqa: C408
     )
-    line = "elbow_flex: gain 15, armature 0.02, delay 0.0234, offset 0.02"
+    line = "elbow_flex: gain 15, armature 0.02, delay 0.0234, offset 0.02, derivative_gain 0"
     assert line in result.notes
     assert line in result.file.read_text()
     assert {"servo", "delay", "armature", "zero_offset", "dead_band"} <= set(result.left_out)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import contest, demos
 from support.logs import write_rows
-from support.twins import make_twin, waves
+from support.twins import UPRIGHT, eased, make_twin, waves, write_motion
 
 import truetwin
 from truetwin.errors import OutputError
@@ -54,11 +54,12 @@ def test_predictions_among_the_logs_are_replaced_only_if_they_are_not_read():
 
 
 def test_compensate_keeps_its_own_output_when_that_is_the_path():
-    truetwin.compensate("twin", "logs/log.csv", "commands.csv")
+    write_motion("path.csv", *eased(UPRIGHT, UPRIGHT + 0.1))
+    truetwin.compensate("twin", "path.csv", "commands.csv")
     assert_refused("is an input", truetwin.compensate, "twin", "commands.csv", "commands.csv")
     with Path("commands.preview.html").open("a") as page:
         page.write("<p>Checked on Monday.</p>")
-    assert_refused("your edits", truetwin.compensate, "twin", "logs/log.csv", "commands.csv")
+    assert_refused("your edits", truetwin.compensate, "twin", "path.csv", "commands.csv")
 
 
 def test_fit_keeps_logs_and_exports_in_its_folder_and_the_model_that_it_reads():

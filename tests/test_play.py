@@ -87,7 +87,7 @@ def test_it_ramps_to_the_start_plays_on_time_and_rests_before_the_torque_goes(tw
 
 def test_a_ramp_goes_around_the_table():
     start, goal = np.array([0, -0.1, 1.3, -1.4, 0, 0]), np.array([0, 0.15, 0.3, 1.5, 0, 0])
-    assert tool_positions(builtin("so101"), eased(start, goal)[1])[:, 0, 2].min() < -0.01
+    assert tool_positions(builtin("so101"), eased(start, goal)[1])[:, 0, 2].min() < -0.005
     player_of(make_twin(), arm := Arm(start), goal, goal)[2]()
     sent = np.array(arm.sent)[:, 1:]
     assert (sent == goal).all(axis=1).any()

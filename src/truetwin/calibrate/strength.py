@@ -5,7 +5,7 @@ scale, and say nothing of loads that the arm never bore. In free air neither mat
 they decide what the twin lifts and what it crushes.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,14 +20,15 @@ from truetwin.robots.robot import Robot
 from truetwin.twin.effect import Effect, to_effects
 from truetwin.twin.kernel.layout import Site
 
-_TOLERATED = 0.05  # of a joint's loss. What costs more than this, the logs contradict.
+_TOLERATED = 0.05  # of a joint's loss or its squared error. What costs more, the logs contradict.
 _HARMLESS = 0.01  # likewise, for what can be had without giving anything up
-_NEGLIGIBLE_ERROR = 2e-4  # of a joint's travel; on exact logs any change would cost more than 5%
+_SMALL_ERROR = 1e-3  # of a joint's travel
 _SAME_SCALE = 1.1  # A smaller change of scale is not worth a refit.
 _FRICTION_SHARE = 1 / 3  # of the torque limit, so that a load of twice the limit drives it back
 _DAMPING_SHARE = 0.6  # of the torque limit, at the top speed seen; the rest carries the arm
 _RAISE = 1.25  # the steps in which a limit grows until the logs no longer contradict it
 _MOST_RAISES = 30
+_SHARES_TRIED = 6
 
 _GAIN, _DAMPING = site("servo"), site("damping")
 _LIMIT, _DERIVATIVE, _FRICTION = map(site, ("torque_limit", "derivative_gain", "friction_limit"))
@@ -63,9 +64,8 @@ def within_model(bench: Bench, values: Values) -> Strength:
         if np.isinf(limits[joint]):
             return own
         problem = problem.with_noise_of(own)
-        bound = _tolerated_loss(problem, own)
         if _LIMIT not in own or own[_LIMIT]["limit"] > limits[joint]:
-            own = _with_least_limit(bench, problem, own, limits[joint], bound)
+            own = _with_least_limit(bench, problem, own, limits[joint])
             assumed.update(Site(s.mechanism, joint) for s in (_LIMIT, _DERIVATIVE))
         assumed.add(Site(_FRICTION.mechanism, joint))
         return _with_least_friction_limit(problem, own, max(limits[joint], own[_LIMIT]["limit"]))
@@ -84,7 +84,7 @@ def as_strong_as(bench: Bench, values: Values, limits: Floats) -> Strength:
         if _LIMIT in own:  # It often stands in for a speed limit, which a common scale keeps.
             starts.append(rescaled(own, 0, wanted / own[_LIMIT]["limit"]))
         tried = [_with_limit(bench, problem, start, wanted) for start in starts]
-        if _LIMIT not in own and problem.loss(tried[0]) < _tolerated_loss(problem, own, _HARMLESS):
+        if _LIMIT not in own and _harm_to(problem, own)(tried[0]) < _HARMLESS:
             return tried[0]
         free = [s for s in tried[0] if s.mechanism.standard and s != _LIMIT] + [_DERIVATIVE]
         return min((problem.refine(start, 8, free) for start in tried), key=problem.loss)
@@ -137,24 +137,23 @@ def _first_tolerated(problem: Problem, values: Values, factors: Sequence[float])
     if not factors:
         return values
     problem = problem.with_noise_of(values)
-    bound = _tolerated_loss(problem, values)
+    harm = _harm_to(problem, values)
     tried = (_refitted(problem, rescaled(values, 0, factor)) for factor in factors)
-    return next((own for own in tried if problem.loss(own) < bound), values)
+    return next((own for own in tried if harm(own) < _TOLERATED), values)
 
 
-def _with_least_limit(
-    bench: Bench, problem: Problem, values: Values, limit: float, bound: float
-) -> Values:
+def _with_least_limit(bench: Bench, problem: Problem, values: Values, limit: float) -> Values:
+    harm = _harm_to(problem, values)
     for _ in range(_MOST_RAISES):
         limited = _with_limit(bench, problem, values, limit)
         # If the joint is now too slow, less of its damping can be friction.
-        shares = np.linspace(limited[_DERIVATIVE]["share"], 1, 5)[:-1].tolist()
-        tried = [limited | {_DERIVATIVE: {"share": share}} for share in shares]
-        losses = np.array([problem.loss(own) for own in tried])
-        limited = tried[np.argmax(losses <= (1 + _HARMLESS) * losses.min())]
-        if problem.loss(limited) >= bound:
+        shares = np.linspace(limited[_DERIVATIVE]["share"], 1, _SHARES_TRIED, endpoint=False)
+        tried = [limited | {_DERIVATIVE: {"share": share}} for share in shares.tolist()]
+        harms = np.array([harm(own) for own in tried])
+        limited = tried[np.argmax(harms <= harms.min() + _HARMLESS)]
+        if harm(limited) >= _TOLERATED:
             limited = _refitted(problem, limited)
-        if problem.loss(limited) < bound:
+        if harm(limited) < _TOLERATED:
             break
         limit *= _RAISE
     return limited
@@ -178,12 +177,12 @@ def _with_limit(bench: Bench, problem: Problem, values: Values, limit: float) ->
 
 
 def _with_least_friction_limit(problem: Problem, values: Values, torque_limit: float) -> Values:
-    bound, limit = _tolerated_loss(problem, values), _FRICTION_SHARE * torque_limit
+    harm, limit = _harm_to(problem, values), _FRICTION_SHARE * torque_limit
     for _ in range(_MOST_RAISES):
         limited = values | {_FRICTION: {"limit": limit}}
-        if problem.loss(limited) >= bound:
+        if harm(limited) >= _TOLERATED:
             limited = _refitted(problem, limited, _DAMPING)
-        if problem.loss(limited) < bound:
+        if harm(limited) < _TOLERATED:
             break
         limit *= _RAISE
     return limited
@@ -195,8 +194,22 @@ def _refitted(problem: Problem, values: Values, *also: Site) -> Values:
     return problem.refine(values, 8, [*free, site("armature"), site("zero_offset"), *also])
 
 
-def _tolerated_loss(problem: Problem, values: Values, share: float = _TOLERATED) -> float:
-    return (1 + share) * problem.loss(values) + problem.loss_of_error(_NEGLIGIBLE_ERROR)
+def _harm_to(problem: Problem, fitted: Values) -> Callable[[Values], float]:
+    """Return a measure of the share by which other values fit worse.
+
+    The robust loss would overlook the rare, fast move that proves a joint's strength. So the plain
+    squared error counts too.
+    """
+    scored = np.concatenate([piece.scored[:, problem.joints[0]] for piece in problem.pieces])
+
+    def costs(values: Values) -> Floats:
+        errors = np.vstack(problem.errors(values))[scored] / problem.sizes[0].travel
+        return np.array([problem.loss(values), np.sum(errors**2) / max(len(errors), 1)])
+
+    before = costs(fitted)
+    # On exact logs any change would cost a large share, though it is far below an encoder's tick.
+    least = np.array([problem.loss_of_error(_SMALL_ERROR), _SMALL_ERROR**2])
+    return lambda values: float(((costs(values) - before) / (before + least)).max())
 
 
 def _parted(values: Values, assumed: Collection[Site]) -> Strength:
