@@ -14,7 +14,8 @@ _SAMPLE_FRAMES = 100_000
 _STRETCH_FRAMES = 2000
 _MOST_STRETCHES = 100
 _SMALL_SAMPLE_FRAMES = 4000  # enough for a lag, or to see that commands are copies
-_LAGS_S = np.arange(61) / 100
+_SHIFTS_S = np.arange(-10, 11) / 20
+_LAG_STEP_S = 0.01
 _LEAST_MOTION = 0.02  # rad, or this share of `_SLIDE_TRAVEL_M`
 _SLIDE_TRAVEL_M = 0.05
 _STOP_EXCESS = 0.1  # rad by which commands must pass a stop
@@ -53,9 +54,10 @@ def assess(recording: Recording, grippers: Bools) -> tuple[list[Tracking], list[
     findings = [finding for finding in diagnoses if finding]
     moving = [k for k, f in enumerate(diagnoses) if f is None or f.kind == "joint_stop"]
     errors = np.sqrt(np.mean((command - state) ** 2, axis=0))
+    lags_s = _lags(stretches)
     tracking = [
-        Tracking(float(lag_s) if k in moving else None, float(errors[k]))
-        for k, lag_s in enumerate(_lags(stretches))
+        Tracking(float(lag_s) if k in moving and np.isfinite(lag_s) else None, float(errors[k]))
+        for k, lag_s in enumerate(lags_s)
     ]
 
     if all(finding and finding.kind == "joint_still" for finding in diagnoses):
@@ -70,6 +72,13 @@ def assess(recording: Recording, grippers: Bools) -> tuple[list[Tracking], list[
     copied = _copied_share(*_side_by_side(stretches, 1))
     copies = [k for k in moving if copied[k] > 0.95]
     names = [channel.name for channel in channels]
+    if not copies and np.sum(lags_s[moving] < 0) > len(moving) / 2:
+        message = (
+            f"In {recording.source}, the states lead the commands by"
+            f" {-1000 * np.nanmedian(lags_s[moving]):.0f} ms, so the two are swapped, or their clocks"
+            " differ. Exchange them with --state and --command."
+        )
+        return tracking, [Finding("swapped", message, fatal=True)]
     return tracking, _copy_findings(recording, names, copies, moving, grippers) + findings
 
 
@@ -115,17 +124,30 @@ def _copied_share(state: Floats, command: Floats) -> Floats:
 
 
 def _lags(episodes: Sequence[Episode]) -> Floats:
-    """Return the shift of each joint's commands that best matches its states, offsets aside."""
-    joints = episodes[0].position.shape[1]
-    spread = np.zeros((len(_LAGS_S), joints))
+    """Return the shift of each joint's commands that best matches its states, offsets aside.
+
+    It is negative where the states lead, and NaN if none within the episodes' length matches best.
+    """
     stride = math.ceil(sum(len(e.time_s) for e in episodes) / _SMALL_SAMPLE_FRAMES)
-    for episode in episodes:
-        earlier = episode.time_s[::stride] - _LAGS_S[:, None]
-        for k in range(joints):
-            gap = np.interp(earlier, episode.command_time_s, episode.command[:, k])
-            gap -= episode.position[::stride, k]
-            spread[:, k] += gap.var(axis=1) * gap.shape[1]
-    return np.asarray(_LAGS_S[np.argmin(spread, axis=0)])
+
+    def best(joint: int, shifts_s: Floats) -> float:
+        spread = np.zeros(len(shifts_s))
+        for episode in episodes:
+            earlier = episode.time_s[::stride] - shifts_s[:, None]
+            gap = np.interp(earlier, episode.command_time_s, episode.command[:, joint])
+            spread += (gap - episode.position[::stride, joint]).var(axis=1) * gap.shape[1]
+        return float(shifts_s[np.argmin(spread)])
+
+    lags_s, longest_s = [], max(episode.duration_s for episode in episodes) / 2
+    for joint in range(episodes[0].position.shape[1]):
+        # Near shifts come first, since a periodic motion matches again a period later.
+        lag_s = best(joint, shifts_s := _SHIFTS_S)
+        while shifts_s[-1] == abs(lag_s) < longest_s:
+            lag_s = best(joint, shifts_s := 2 * shifts_s)
+        step_s = shifts_s[1] - shifts_s[0]
+        finer_s = np.round(lag_s + np.arange(-step_s, step_s, _LAG_STEP_S), 2) + 0.0
+        lags_s.append(np.nan if abs(lag_s) == shifts_s[-1] else best(joint, finer_s))
+    return np.array(lags_s)
 
 
 def _diagnose(channel: Channel, state: Floats, command: Floats, is_gripper: bool) -> Finding | None:

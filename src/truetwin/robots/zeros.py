@@ -24,3 +24,20 @@ def with_zeros(robot: Robot, zeros: Floats) -> Robot:
     for key, qpos in zip(spec.keys, robot.model.key_qpos, strict=True):
         key.qpos = qpos - np.bincount(robot.qpos_ids, zeros, len(qpos))
     return replace(robot, xml=spec_to_xml(spec))
+
+
+def recounted(robot: Robot, joint: int, sign: float, zero: float) -> Robot:
+    """Return the robot with one joint, range and all, at `q` where the given is at `sign q + zero`."""
+    name, spec = robot.joint_names[joint], robot.spec()
+    own: mujoco.MjsJoint = spec.joint(name)
+    shift = math.degrees(zero) if own.compiler.degree and not robot.slides[joint] else zero
+    own.axis = sign * own.axis
+    own.ref, own.springref = sign * (own.ref - shift), sign * (own.springref - shift)
+    if robot.model.jnt_limited[robot.joint_ids[joint]]:
+        own.range = np.sort(sign * (own.range - shift))
+    for servo in spec.actuators:
+        if servo.target == name and servo.biasprm[1] and servo.ctrlrange.any():
+            servo.ctrlrange = np.sort(sign * (servo.ctrlrange - zero))
+    for key in list(spec.keys):
+        spec.delete(key)
+    return replace(robot, xml=spec_to_xml(spec))

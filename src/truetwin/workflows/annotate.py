@@ -22,7 +22,8 @@ from truetwin.report.annotate import render_annotation
 from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
-from truetwin.workflows.logs import LogOptions, Paths, read_logs
+from truetwin.workflows.logs import LogOptions, Paths, open_logs
+from truetwin.workflows.vetting import vet_for
 
 INSTRUCTION = "Pick up the object and place it on the target."
 
@@ -126,7 +127,9 @@ def annotate(
 
 def read_demonstrations(logs: Paths, twin: Twin, options: LogOptions) -> Recording:
     """Read demonstrations, which need commands as well as states."""
-    recording = read_logs(logs, twin=twin, options=options)
+    opened = open_logs(logs, options, twin.robot, twin.channels)
+    vet_for(twin, opened)
+    recording = opened.recording
     if not recording.episodes[0].command.shape[1]:
         raise TaskError(
             f"{recording.source} has no commands. A hold shows as the gripper stopping short of"

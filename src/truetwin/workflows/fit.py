@@ -95,7 +95,7 @@ def fit(
     extra = load_mechanisms(mechanisms)
     progress("Reading the logs", 0.0)
     opened = open_logs(logs, options, robot)
-    inspection, recording = examine(opened)
+    inspection, opened = examine(opened)
     warn_or_refuse(inspection.findings)
     if output:
         output.check()
@@ -107,7 +107,7 @@ def fit(
     ]
     calibration = calibrate(
         opened.robot,
-        recording,
+        opened.recording,
         search=search,
         extra=extra,
         seed=seed,

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from truetwin.logs.raw import Finding, skipped
-from truetwin.logs.recording import Channel, Episode, Recording
-from truetwin.logs.tracking import Tracking, assess
-from truetwin.logs.units import UNKNOWN
+from truetwin.logs.raw import Finding
+from truetwin.logs.recording import Channel, Recording
+from truetwin.logs.tracking import Tracking
 from truetwin.workflows.logs import LogOptions, Logs, NothingUsableError, Paths, open_logs
+from truetwin.workflows.vetting import vet
 
 LEAST_MOTION_S = 2.0
 LEAST_FRAMES = 20
@@ -80,14 +80,15 @@ def inspect(
         return Inspection("unknown", None, "no episode is usable", 0, 0, 0.0, None, (), findings)
 
 
-def examine(logs: Logs) -> tuple[Inspection, Recording]:
-    """Return the description, and the recording without the frames that a fit cannot use."""
-    recording, robot = logs.recording, logs.robot
-    usable, measured, findings = _measured(recording)
-    tracking = [Tracking(None, None)] * len(recording.joint_names)
-    if measured.episodes and UNKNOWN not in {channel.unit for channel in recording.channels}:
-        tracking, problems = assess(measured, ~robot.arm_joints)
-        findings += problems
+def examine(logs: Logs) -> tuple[Inspection, Logs]:
+    """Return the description, and the logs as a fit may use them."""
+    vetted = vet(logs)
+    recording, robot, tracking = logs.recording, vetted.logs.robot, vetted.tracking
+    usable, measured = vetted.logs.recording, vetted.sound
+    # A model that is this far from the readings is not the arm's, and nothing has explained why.
+    findings = [
+        replace(f, fatal=True) if f.kind == "out_of_range" else f for f in vetted.logs.findings
+    ]
     if measured.frames < LEAST_FRAMES or measured.duration_s < LEAST_MOTION_S:
         message = (
             f"{recording.source} is too short: {measured.frames} usable frames in"
@@ -108,35 +109,14 @@ def examine(logs: Logs) -> tuple[Inspection, Recording]:
             _report(channel, evidence, tracking[recording.joint_names.index(channel.joint)])
             for channel, evidence in zip(recording.channels, logs.unit_evidence, strict=True)
         ),
-        findings=tuple(sorted([*logs.findings, *findings], key=lambda f: not f.fatal)),
+        findings=tuple(sorted(findings, key=lambda f: not f.fatal)),
     )
-    return inspection, measured
+    return inspection, replace(vetted.logs, recording=measured)
 
 
 def _rate_hz(recording: Recording) -> float:
     some = recording.episodes[:: math.ceil(len(recording.episodes) / 100)]
     return float(1 / np.median(np.concatenate([np.diff(e.time_s[:10_000]) for e in some])))
-
-
-def _measured(recording: Recording) -> tuple[Recording, Recording, list[Finding]]:
-    """Return the episodes with enough readings: whole, and with only the frames that have one."""
-    whole: list[Episode] = []
-    measured: list[Episode] = []
-    findings = []
-    for episode in recording.episodes:
-        if not np.isnan(episode.position.min()):
-            measured.append(episode)
-        elif (known := episode.has_reading).mean() > 0.5 and known.sum() >= 2:
-            measured.append(episode.frames(known))
-        else:
-            findings.append(skipped(episode.name, "most of its states have NaN.", "nan"))
-            continue
-        whole.append(episode)
-    return (
-        replace(recording, episodes=tuple(whole)),
-        replace(recording, episodes=tuple(measured)),
-        findings,
-    )
 
 
 def _report(channel: Channel, evidence: str, tracking: Tracking) -> JointReport:

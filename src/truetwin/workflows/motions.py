@@ -1,12 +1,15 @@
 """Read a motion that is to move an arm, and refuse it by its place in the file if it is unsafe."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from truetwin.errors import LogError
 from truetwin.logs.recording import Episode, Recording
 from truetwin.twin.safety.hazard import Hazard
 from truetwin.twin.twin import Twin
-from truetwin.workflows.logs import LogOptions, Logs, LoneStream, Paths, open_logs, warn_or_refuse
+from truetwin.workflows.logs import LogOptions, Logs, LoneStream, Paths, open_logs
+from truetwin.workflows.vetting import vet_for
 
 LONGEST_S = 3600.0
 MOST_FRAMES = 1_000_000
@@ -23,7 +26,8 @@ def read_motion(paths: Paths, options: LogOptions | None, twin: Twin, role: Lone
         if finding.kind in _REPAIRS or finding.skips_episode:
             fault = finding.message.split("; ")[0].rstrip(".")  # without its repair
             raise LogError(f"{opened.recording.source} cannot be followed as it is. {fault}.")
-    warn_or_refuse([finding for finding in opened.findings if finding.kind not in _CHECKED_LATER])
+    findings = tuple(own for own in opened.findings if own.kind not in _CHECKED_LATER)
+    vet_for(twin, replace(opened, findings=findings))
     for episode in opened.recording.episodes:
         if len(episode.command_time_s) > MOST_FRAMES or episode.duration_s > LONGEST_S:
             raise LogError(f"{episode.name} passes the limit of an hour and a million frames.")

@@ -175,7 +175,13 @@ def _in_the_arms_ranges(commands: Recording, roles: dict[str, str], ranges: Rang
 def _rests(twin: Twin, roles: dict[str, str], found_at: Floats) -> list[Floats]:
     """Return folded poses, the arm's own first. From any other, it would fall."""
     order = [SO101_JOINTS.index(roles[joint]) for joint in twin.joint_names]
-    usual = np.asarray(rest_pose(builtin("so101")))[order] - twin.zeros
+    # The twin's model may count a joint the other way than the maker's, or from another zero.
+    model, joints = twin.geometry.model, twin.geometry.joint_ids
+    signs, origins = (
+        np.sign(model.jnt_axis[joints].sum(axis=1)),
+        model.qpos0[twin.geometry.qpos_ids],
+    )
+    usual = origins + signs * np.asarray(rest_pose(builtin("so101")))[order]
     folding = np.isin(order, [SO101_JOINTS.index(own) for own in ("shoulder_lift", "elbow_flex")])
     own = [found_at, *([twin.envelope.rest] if twin.envelope else [])]
     return [*(pose for pose in own if np.abs(pose - usual)[folding].max() < _FOLDED_RAD), usual]

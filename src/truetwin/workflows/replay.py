@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from truetwin import storage
-from truetwin.arrays import Floats
+from truetwin.arrays import Bools, Floats
 from truetwin.calibrate.adapt import Adaptation, adapt
 from truetwin.errors import LogError, TwinError
 from truetwin.formats.predictions import write_predictions
@@ -21,7 +21,8 @@ from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.scores import Error, Score, score
 from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Engine, Twin
-from truetwin.workflows.logs import LogOptions, Paths, open_logs, warn_or_refuse
+from truetwin.workflows.logs import LogOptions, Paths, open_logs
+from truetwin.workflows.vetting import vet_for
 
 logger = logging.getLogger(__name__)
 
@@ -96,7 +97,7 @@ def replay(
     output = file and storage.Output(file, "predictions", force)
     twin = as_twin(twin, mechanisms)
     opened = open_logs(logs, options, twin.robot, twin.channels, lone_stream="commands")
-    warn_or_refuse(opened.findings)
+    faulty = vet_for(twin, opened)
     recording = opened.recording
     if opened.is_drawn:
         recording = recording.with_episodes([_unmeasured(own) for own in recording.episodes])
@@ -122,7 +123,7 @@ def replay(
             write_predictions(draft, recording, predictions, widths)
 
     result = ReplayResult(recording, predictions, None, None, file, widths, tuple(warnings))
-    return _scored(replace(result, adaptations=adaptations), twin)
+    return _scored(replace(result, adaptations=adaptations), twin, faulty)
 
 
 def _unmeasured(commands: Episode) -> Episode:
@@ -132,12 +133,14 @@ def _unmeasured(commands: Episode) -> Episode:
     return replace(commands, position=position)
 
 
-def _scored(result: ReplayResult, twin: Twin) -> ReplayResult:
-    """Add the errors on the frames that were not part of a prefix."""
+def _scored(result: ReplayResult, twin: Twin, faulty: Sequence[Bools]) -> ReplayResult:
+    """Add the errors on the frames that are neither faulty nor part of a prefix."""
     episodes, given = result.recording.episodes, [own.frames for own in result.adaptations]
     tested = [replace(episode, position=episode.position.copy()) for episode in episodes]
     for episode, frames in zip(tested, given, strict=False):
         episode.position[:frames] = np.nan
+    for episode, marked in zip(tested, faulty, strict=True):
+        episode.position[marked] = np.nan
     if not any(episode.has_reading[1:].any() for episode in tested):
         return result
     commands = [episode.command_at(episode.time_s) for episode in episodes]
