@@ -234,6 +234,8 @@ def main() -> None:
     for plant in (own for own in PLANTS if not arguments.only or own.__name__ in arguments.only):
         found = sum(is_found(plant, seed, arguments.verbose) for seed in seeds)
         row(f"{plant.__name__}: found", f"{found} of 20", ">= 18", found >= 18)
+    if arguments.only:
+        return
     sound = {
         "real sets": [open_logs(SHARED / "data" / name) for name in SOUND_SETS],
         "simulated arms": [stand_in_logs(seeds[0] + k) for k in range(arguments.arms)],

@@ -71,10 +71,12 @@ def audit(recording: Recording, robot: Robot, lags_s: Mapping[int, float]) -> Au
     judged = follows & robot.arm_joints  # An object may hold a gripper anywhere.
     lags_s = {joint: lag_s for joint, lag_s in lags_s.items() if judged[joint]}
 
-    faults = glitches(frames, follows, robot.arm_joints)
-    frames = frames.bridged(faults)
-    jumps = teleports(frames, judged)
     frames, wraps = command_wraps(frames, judged & ~robot.slides)
+    swinging = frames.within([own for own in wraps if own.kind not in MENDED], _BEFORE_S, _AFTER_S)
+    faults = glitches(frames, follows, robot.arm_joints)
+    faults = [own for own in faults if not swinging[frames.row_of(own)]]
+    frames = frames.bridged(faults)
+    jumps = [own for own in teleports(frames, judged) if not swinging[frames.row_of(own)]]
     scales = {channel.joint: abs(channel.scale) for channel in recording.channels}
     units = np.array([scales.get(name, 1.0) for name in robot.joint_names]) / travel
     faults += wraps

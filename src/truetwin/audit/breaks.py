@@ -7,13 +7,13 @@ import numpy as np
 
 from truetwin.arrays import Bools, Floats, Ints
 from truetwin.audit.frames import Fault, Frames
+from truetwin.logs.branches import jumps_a_turn
 
 # In travels. On real arms, a step stands out from its neighbours by under 0.03.
 _SUDDEN = 0.06
 _SUDDEN_COMMAND = 0.3  # Commands may jitter, and step.
 _LONGEST_GLITCH = 2  # frames
 _TWITCH_S = 0.4  # A bad command may have been sent, so the arm's answer is left out too.
-_WRAP_RAD = 4.5
 _CAUGHT_UP_RAD = 0.3
 _NEAR_RAD = 0.8
 
@@ -47,7 +47,9 @@ def teleports(frames: Frames, is_arm: Bools) -> list[Fault]:
         pace = np.maximum(np.abs(before), np.abs(after))
         clear[rows] += np.abs(own) > _SUDDEN + 3 * pace
         likely[rows] += np.abs(own - (before + after) / 2) > _SUDDEN + pace
-    found = ((clear > 0) | (likely > 1)) & (np.diff(frames.episode) == 0)
+    # At the start an arm may well snap to its first command, as its torque comes on.
+    begun = frames.since_start_s(np.arange(1, len(frames.time_s))) > _TWITCH_S
+    found = ((clear > 0) | (likely > 1)) & begun
     return [frames.fault("teleport", np.array([row, row + 1])) for row in np.flatnonzero(found)]
 
 
@@ -55,7 +57,7 @@ def command_wraps(frames: Frames, hinges: Bools) -> tuple[Frames, list[Fault]]:
     """Find commands that jump a turn. Where the arm ignores that, only the log wrapped: mend it."""
     command, faults = frames.command, []
     for joint in np.flatnonzero(hinges).tolist():
-        jumps = np.flatnonzero(np.abs(np.diff(command[:, joint])) > _WRAP_RAD) + 1
+        jumps = np.flatnonzero(jumps_a_turn(np.diff(command[:, joint]))) + 1
         jumps = jumps[frames.episode[jumps] == frames.episode[jumps - 1]]
         if not len(jumps):
             continue

@@ -26,17 +26,21 @@ def unclipped(
 ) -> tuple[Frames, list[Fault]]:
     """Return the frames with the commands as they were sent, and where that differs.
 
-    Only the joints with a lag are judged, at the `usable` frames. `units` is the size of the log's unit for each joint, in travels.
+    Only the joints with a lag are judged, at the `usable` frames. `units` is the size of the log's
+    unit for each joint, in travels.
     """
     rows, joints = frames.rows(_FRAMES), list(lags_s)
     rows, judged = rows[usable[rows]], np.isin(np.arange(len(units)), joints)
     if len(joints) < 2 or len(rows) < _FEWEST_FRAMES:
         return frames, []
-    shares = units / np.median(units[joints])
-    errors = frames.command - frames.position
-    fits = [_fits(frames, Motion.of(frames, rows, k, None), errors, shares, lags_s) for k in joints]
-    losses, speeds = np.transpose(fits, (1, 0, 2))
-    common = int(np.argmin(np.log(losses).sum(axis=0)))
+    errors, motions = frames.command - frames.position, [Motion.of(frames, rows, k, None) for k in joints]
+    # The log may be in other units than the driver that clipped, which may have used angles.
+    trials = []
+    for shares in np.unique([units / np.median(units[joints]), np.ones_like(units)], axis=0):
+        fits = np.array([_fits(frames, motion, errors, shares, lags_s) for motion in motions])
+        scores = np.log(fits[:, 0]).sum(axis=0)
+        trials.append((scores.min(), int(scores.argmin()), shares, fits[:, 0], fits[:, 1]))
+    _, common, shares, losses, speeds = min(trials, key=lambda trial: trial[0])
     best, shown = losses.min(axis=1), losses[:, common] < _CLEAR_GAIN
     agree = losses[:, common] - best <= _SAME * np.maximum(1 - best, 1 - _CLEAR_GAIN) + 0.02
     if shown.sum() < 2 or not agree.all() or speeds[shown, common].max() > _FASTEST * rated_speed:
@@ -55,7 +59,7 @@ def unclipped(
 def _fits(
     frames: Frames, motion: Motion, errors: Floats, shares: Floats, lags_s: Mapping[int, float]
 ) -> Floats:
-    """Return (2, distances): the squared error against no clipping, and the speed at that distance."""
+    """Return (2, distances): the squared error against no clipping, and the speed there."""
     joint = motion.joint
     earlier = [frames.earlier(errors[:, joint], motion.rows, s * lags_s[joint]) for s in (0.2, 0.8)]
     speed, others, found = motion.speed, motion.terms[:, 3:], []

@@ -115,4 +115,4 @@ def _places(faults: Sequence[Fault], recording: Recording) -> str:
             parts.append(f"episode {episode.name} from {fault.from_s:.1f} to {fault.to_s:.1f} s")
     if whole:
         parts.insert(0, f"episode{'s' * (len(whole) > 1)} {listed(whole, 50)}")
-    return listed(parts, _MOST_PLACES, longest=None)
+    return listed(list(dict.fromkeys(parts)), _MOST_PLACES, longest=None)

@@ -1,4 +1,4 @@
-"""Put all episodes of a joint that wraps on one turn."""
+"""Angles that wrap: their jumps, and one turn for all episodes."""
 
 import math
 from collections.abc import Collection
@@ -6,8 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.arrays import Bools, Floats
 from truetwin.logs.recording import Recording
+
+WRAP_RAD = (4.5, 7.0)  # A leader's calibrated range may be short of the full turn.
+
+
+def jumps_a_turn(steps_rad: Floats) -> Bools:
+    """Tell which steps from one frame to the next are wraps."""
+    return np.asarray((np.abs(steps_rad) > WRAP_RAD[0]) & (np.abs(steps_rad) < WRAP_RAD[1]))
 
 
 def on_one_turn(recording: Recording, wrapping: Collection[int], limits: Floats) -> Recording:

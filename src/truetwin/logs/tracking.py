@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from truetwin.arrays import Bools, Floats
+from truetwin.logs.branches import WRAP_RAD, jumps_a_turn
 from truetwin.logs.raw import Finding
 from truetwin.logs.recording import Channel, Episode, Recording
 
@@ -42,6 +43,7 @@ def assess(recording: Recording, grippers: Bools) -> tuple[list[Tracking], list[
         blank = [Tracking(None, None)] * len(recording.joint_names)
         return blank, [Finding("no_commands", message, fatal=True)]
 
+    recording = _without_wraps(recording)
     # A stop may show in one episode only, so frames are thinned and no episode is left out.
     state, command = _side_by_side(recording.episodes, math.ceil(recording.frames / _SAMPLE_FRAMES))
     stretches = _stretches(recording)
@@ -80,6 +82,21 @@ def assess(recording: Recording, grippers: Bools) -> tuple[list[Tracking], list[
         )
         return tracking, [Finding("swapped", message, fatal=True)]
     return tracking, _copy_findings(recording, names, copies, moving, grippers) + findings
+
+
+def _without_wraps(recording: Recording) -> Recording:
+    """Put commands that jump a turn on their readings' turn. The jumps would outweigh all else."""
+    hinges = [own.joint for own in recording.channels if not own.slides]
+    episodes = list(recording.episodes)
+    spans = np.ptp(np.concatenate([episode.command for episode in episodes]), axis=0)
+    for joint in np.flatnonzero(np.isin(recording.joint_names, hinges) & (spans > WRAP_RAD[0])):
+        for k, e in enumerate(episodes):
+            if jumps_a_turn(np.diff(e.command[:, joint])).any():
+                command = e.command.copy()
+                state = np.interp(e.command_time_s, e.time_s, e.position[:, joint])
+                command[:, joint] -= math.tau * np.round((command[:, joint] - state) / math.tau)
+                episodes[k] = replace(e, command=command)
+    return replace(recording, episodes=tuple(episodes))
 
 
 def _side_by_side(episodes: Sequence[Episode], stride: int) -> tuple[Floats, Floats]:
