@@ -11,6 +11,7 @@ from truetwin.audit.breaks import command_wraps, glitches, teleports
 from truetwin.audit.clipping import unclipped
 from truetwin.audit.conventions import Counting, other_countings
 from truetwin.audit.frames import Fault, Frames
+from truetwin.audit.payloads import odd_payloads
 from truetwin.audit.residuals import Explanation
 from truetwin.logs.recording import Episode, Recording
 from truetwin.robots.reach import rated_speed
@@ -88,18 +89,15 @@ def audit(recording: Recording, robot: Robot, lags_s: Mapping[int, float]) -> Au
     frames, clipped = unclipped(frames, lags_s, ~faulty(), units, rated_speed(robot))
     faults += clipped
     seen = Explanation.of(frames, robot, lags_s, faulty())
+    if countings := other_countings(seen, robot):
+        robot = recounted(robot, countings[0].joint, countings[0].sign, countings[0].zero)
+        seen = Explanation.of(frames, robot, lags_s, faulty())
     if drop_outs := residuals.drop_outs(seen, robot):
         seen = seen.refitted(lags_s, drop_outs)
         near = frames.within(drop_outs, _BEFORE_S, 3 * _AFTER_S)
         jumps = [own for own in jumps if not near[frames.row_of(own)]]  # It snaps back, at the end.
     seen, slow = _without_slow_loops(seen, lags_s)
-
-    countings = other_countings(seen, robot)
-    if countings:
-        best = countings[0]
-        robot = recounted(robot, best.joint, best.sign, best.zero)
-        seen = Explanation.of(frames, robot, lags_s, faulty()).refitted(lags_s, drop_outs + slow)
-    loaded = _odd_payloads(seen, robot, lags_s)
+    loaded = odd_payloads(seen, robot, lags_s)
     return Audit(frames, [*faults, *jumps, *drop_outs, *slow, *loaded], countings)
 
 
@@ -115,28 +113,6 @@ def _without_slow_loops(
             on_time = seen.refitted(lags_s, [seen.frames.whole("", k) for k in short.tolist()])
     slow = residuals.slow_loops(replace(on_time, usable=seen.usable))
     return (seen.refitted(lags_s, slow) if slow else seen), slow
-
-
-def _odd_payloads(seen: Explanation, robot: Robot, lags_s: Mapping[int, float]) -> list[Fault]:
-    """Return the episodes whose load differs from that of most. On a tie, they are the heavy ones."""
-    least_kg, odd = residuals.least_payload_kg(robot), list[Fault]()
-    masses_kg = residuals.payloads_kg(seen, robot)
-    if (
-        np.isfinite(masses_kg).sum() < 2
-        or np.nanmax(masses_kg) - np.nanmin(masses_kg) < least_kg / 2
-    ):
-        return []
-    # The first fit is a blend of both kinds, and understates how they differ.
-    for share in (0.4, 1.0):
-        usual_kg = np.nanquantile(masses_kg, 0.5, method="lower")
-        differ = np.flatnonzero(np.abs(masses_kg - usual_kg) > share * least_kg).tolist()
-        odd = [seen.frames.whole("payload", k, float(masses_kg[k] - usual_kg)) for k in differ]
-        if share < 1:
-            refitted = replace(seen.refitted(lags_s, odd), usable=seen.usable)
-            masses_kg = residuals.payloads_kg(refitted, robot)
-            if not np.isfinite(masses_kg).any():
-                return []
-    return odd
 
 
 def _spanned(episode: Episode, faults: Sequence[Fault], before_s: float, after_s: float) -> Bools:

@@ -14,10 +14,13 @@ _POSES = 800
 _LOADED = 0.05  # of the weight on the most loaded joint
 _ZEROS_RAD = np.radians([own for own in range(-165, 181, 15) if abs(own) >= 30])
 _OFFSETS = (-0.008, 0.0, 0.008)  # in travels: as far as a servo settles from its command unloaded
-_PLAIN_SAG = 0.6  # Some joint's error must fall to this share, or the arm shows no sag to judge by.
-# Scores are sums over the joints of the logarithm of the error. On sound logs, no other way of
-# counting gains over 0.15.
-_CLEAR = 0.25
+# A joint sags if its load explains its steady error down to this share. Where a controller holds
+# the arm up, 0.89 or more is left.
+_PLAIN_SAG = 0.75
+# Scores are sums over the joints of the logarithm of the error. On sound logs of arms that sag,
+# no other zero gains over 0.03, and a mirror loses over 0.1.
+_CLEAR_ZERO = 0.25
+_CLEAR_MIRROR = 0.12
 _DECIDES = 0.12  # against every rival
 
 
@@ -37,14 +40,7 @@ class Counting:
 
 def other_countings(seen: Explanation, robot: Robot) -> list[Counting]:
     """Return the ways of counting that explain the sag clearly better, if any; the best first."""
-    rows = np.flatnonzero(np.any([seen.weights(joint) > 0 for joint in seen.servos], axis=0))
-    if not robot.has_geometry or not len(rows):
-        return []
-    rows = rows[:: len(rows) // (2 * _POSES) + 1]
-    poses = seen.frames.position[seen.rows[rows]] * seen.frames.travel
-    weight = np.abs(weight_torques(robot, poses)).mean(axis=0)
-    loaded = [k for k in seen.servos if weight[k] > _LOADED * weight.max()]
-    sags = {k: sag for k in loaded if len((sag := _sag(seen, k, rows))[0]) >= _POSES // 10}
+    poses, loaded, sags = _sags(seen, robot)
 
     def errors(counting: Counting) -> Floats:
         changed = poses.copy()
@@ -62,13 +58,39 @@ def other_countings(seen: Explanation, robot: Robot) -> list[Counting]:
     gains = np.log(as_modelled / left).sum(axis=1)
     best = int(np.argmax(gains))
     unexplained = left[best] / [_error(sag, np.zeros_like(sag)) for _, sag in sags.values()]
-    if gains[best] < _CLEAR or unexplained.min() > _PLAIN_SAG:
+    clear = _CLEAR_MIRROR if rivals[best].sign < 0 else _CLEAR_ZERO
+    if gains[best] < clear or unexplained.min() > _PLAIN_SAG:
         return []
     # Of one joint's zeros, only the best is a rival of its own.
     found: dict[tuple[int, float], Counting] = {}
     for k in np.argsort(-gains)[: np.sum(gains > gains[best] - _DECIDES)]:
         found.setdefault((rivals[k].joint, rivals[k].sign), rivals[k])
     return list(found.values())
+
+
+def sagging_joints(seen: Explanation, robot: Robot) -> dict[int, float]:
+    """Return how far each joint that plainly gives to the arm's weight gives to a unit of torque."""
+    poses, _, sags = _sags(seen, robot)
+    torques = weight_torques(robot, poses) if sags else poses
+    return {
+        joint: seen.servos[joint].sag
+        for joint, (kept, sag) in sags.items()
+        if _error(sag, -torques[kept, joint]) < _PLAIN_SAG * _error(sag, np.zeros_like(sag))
+        and seen.servos[joint].sag > 0
+    }
+
+
+def _sags(seen: Explanation, robot: Robot) -> tuple[Floats, list[int], dict[int, tuple[Ints, Floats]]]:
+    """Return some poses in motion, the joints that bear weight, and `_sag` of those that show it."""
+    rows = np.flatnonzero(np.any([seen.weights(joint) > 0 for joint in seen.servos], axis=0))
+    rows = rows[:: len(rows) // (2 * _POSES) + 1]
+    poses = seen.frames.position[seen.rows[rows]] * seen.frames.travel
+    if not robot.has_geometry or not len(rows):
+        return poses, [], {}
+    weight = np.abs(weight_torques(robot, poses)).mean(axis=0)
+    loaded = [k for k in seen.servos if weight[k] > _LOADED * weight.max()]
+    sags = {k: _sag(seen, k, rows) for k in loaded}
+    return poses, loaded, {k: own for k, own in sags.items() if len(own[0]) >= _POSES // 10}
 
 
 def _sag(seen: Explanation, joint: int, rows: Ints) -> tuple[Ints, Floats]:

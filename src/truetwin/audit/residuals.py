@@ -33,8 +33,6 @@ _BRISK = 0.25  # travels a second. In slower motion, the lag is mostly friction.
 _SLOW_EVIDENCE_S = 10.0  # of frames that each fit better by one usual error squared
 _EVEN = 1e-3  # of the period; a real clock jitters by more
 
-_PAYLOAD = 0.1  # of the arm's moving mass. Real episodes differ by up to half of that.
-
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
@@ -83,6 +81,10 @@ class Explanation:
             np.abs(self.motions[joint].speed) > least_speed,
         )
         return np.asarray(self.usable * moving / (usual**2 + (self.residuals[joint] / 8) ** 2))
+
+    def by_episode(self, values: Floats) -> Floats:
+        """Sum values of the rows over each episode."""
+        return np.bincount(self.frames.episode[self.rows], values, len(self.frames.start_s))
 
     @property
     def step_s(self) -> float:
@@ -137,7 +139,7 @@ def _astray(seen: Explanation, joint: int, downward: Floats) -> Floats:
 
 def lag_shares(seen: Explanation) -> Floats:
     """Return each episode's lag as a share of the fitted one; NaN if it has no brisk motion."""
-    surplus, weight = (_by_episode(seen, own) for own in _lag_evidence(seen))
+    surplus, weight = (seen.by_episode(own) for own in _lag_evidence(seen))
     return np.asarray(1 + surplus / np.where(weight > _SLOW_EVIDENCE_S, weight, np.nan))
 
 
@@ -151,7 +153,7 @@ def slow_loops(seen: Explanation) -> list[Fault]:
     gains = -2 * shortfall * surplus - shortfall**2 * weight
     edges = np.searchsorted(frames.episode[seen.rows], np.arange(len(frames.start_s) + 1))
     faults = []
-    for episode in np.flatnonzero(_by_episode(seen, np.maximum(gains, 0)) > _SLOW_EVIDENCE_S):
+    for episode in np.flatnonzero(seen.by_episode(np.maximum(gains, 0)) > _SLOW_EVIDENCE_S):
         own = np.arange(edges[episode], edges[episode + 1])
         total = np.append(0, np.cumsum(gains[own]))
         stop = int(np.argmax(total - np.minimum.accumulate(total)))
@@ -181,26 +183,3 @@ def _lag_evidence(seen: Explanation) -> tuple[Floats, Floats]:
     return surplus, weight
 
 
-def payloads_kg(seen: Explanation, robot: Robot) -> Floats:
-    """Return each episode's load at the tool beyond the fitted one; NaN where nothing shows it."""
-    frames = seen.frames
-    surplus, weight = np.zeros((2, len(seen.rows)))
-    sagging = [k for k, own in seen.servos.items() if own.sags(seen.motions[k])]
-    if robot.has_geometry and sagging:
-        torques = payload_torques(robot, frames.position[seen.rows] * frames.travel)
-        for joint in sagging:
-            sag = -seen.servos[joint].sag * torques[:, joint]
-            pull = seen.weights(joint) * sag * seen.step_s
-            surplus += pull * seen.residuals[joint]
-            weight += pull * sag
-    surplus, weight = _by_episode(seen, surplus), _by_episode(seen, weight)
-    return np.asarray(surplus / np.where(weight * least_payload_kg(robot) ** 2 > 1, weight, np.nan))
-
-
-def least_payload_kg(robot: Robot) -> float:
-    """Return the smallest difference between episodes that counts as a payload."""
-    return _PAYLOAD * robot.moving_mass_kg / max(len(robot.tool_sites), 1)
-
-
-def _by_episode(seen: Explanation, values: Floats) -> Floats:
-    return np.bincount(seen.frames.episode[seen.rows], values, len(seen.frames.start_s))

@@ -16,7 +16,6 @@ _DELAY_SHARES = (0.1, 0.45, 0.8, 1.0)  # of the joint's whole lag
 _SPAN_S = 0.03  # Over less, an encoder's steps would swamp the speed.
 _MOVING = 0.03  # travels a second
 _REWEIGHINGS = 6
-_LEAST_SAG = 0.005  # travels
 _OUTLIER = 3.0  # usual errors
 _FINEST_ERROR = 4e-4  # of a travel: what rounding to a hobby servo's ticks leaves
 
@@ -84,12 +83,6 @@ class Servo:
     def sag(self) -> float:
         """How far the joint gives to a unit of torque, if its load is from a model."""
         return float(self.coefficients[_LOAD])
-
-    def sags(self, motion: Motion) -> bool:
-        """Tell whether it plainly gives to the arm's weight. A controller may hold that up."""
-        rms_sag = self.sag * float(np.sqrt(np.mean(motion.terms[:, _LOAD] ** 2)))
-        # Under a steady load, an offset and a sag can cancel, and neither is real.
-        return rms_sag > max(self.usual_error, abs(self.coefficients[_STEADY][0]), _LEAST_SAG)
 
     def steady(self, motion: Motion) -> Floats:
         """Return the part of the error that is there whichever way the joint moves."""
