@@ -93,7 +93,7 @@ _LOG_FLAGS: dict[str, tuple[Any, str, str]] = {
     "state": (str, "NAME", "The column or topic of the measured positions; in tables, a pattern."),
     "command": (str, "NAME", "The column or topic of the commands; in tables, a pattern."),
     "time": (str, "NAME", "A table's time column."),
-    "time_unit": (str, "UNIT", "Its unit: s, ms, us or ns."),
+    "time_unit": (str, "UNIT", "Its unit: s, ms, us or ns; for SAGE also 10us."),
     "episode_column": (str, "NAME", "A table's episode column."),
     "rate": (float, "HZ", "Frames a second, for a log without times."),
 }

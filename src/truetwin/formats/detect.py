@@ -52,14 +52,14 @@ def _reader_for(path: Path, named: bool) -> _Reader | None:
     """Choose a reader. A file that the user `named` is given the benefit of the doubt."""
     if path.is_dir():
         if sage.is_motion(path):
-            return lambda folder, _: sage.read_sage(folder)
+            return sage.read_sage
         if is_bag_folder(path):
             return read_bag
         return lerobot.read_lerobot if lerobot.is_dataset(path) else None
     if not path.is_file():
         return None
     if path.name in sage.FILES and sage.is_motion(path.parent):
-        return lambda file, _: sage.read_sage(file.parent)
+        return lambda file, options: sage.read_sage(file.parent, options)
     with path.open("rb") as file:
         head = file.read(4096)
     if is_bag_file(head) or path.name.lower().endswith(BAG_SUFFIXES):
@@ -154,8 +154,16 @@ def _merge(root: Path, parts: Sequence[tuple[Path, RawLog]]) -> RawLog:
 
 
 def _layout(log: RawLog) -> tuple[object, ...]:
-    states = sorted((key_of(name), log.units.get(name, "")) for name in log.state_names)
-    return tuple(states), tuple(sorted(map(key_of, log.command_names)))
+    # A unit that one stream states is the other's too, unless that has its own.
+    states = {key_of(name): unit for name, unit in log.units.items()}
+    commands = {key_of(name): unit for name, unit in log.command_units.items()}
+    return tuple(
+        tuple(sorted((key, units.get(key, "")) for key in map(key_of, names)))
+        for names, units in (
+            (log.state_names, commands | states),
+            (log.command_names, states | commands),
+        )
+    )
 
 
 def _in_order_of(first: RawLog, log: RawLog) -> RawLog:

@@ -50,6 +50,8 @@ def read_lerobot(path: Path, options: ReadOptions) -> RawLog:
     files = sorted(path.glob("data/**/[!.]*.parquet")) if path.is_dir() else [path]
     if not files:
         raise LogError(f"{path} has no data: there is no Parquet file under {path / 'data'}.")
+    files, strays = _in_layout(files, meta.version)
+    findings += strays
     keys = options.single("state") or STATE, options.single("command") or ACTION
     # A dataset of actions alone, as `probe` writes it, is read as a motion that was drawn up.
     is_drawn = bool(options.path_of) and meta.has(keys[1]) and not meta.has(keys[0])
@@ -77,8 +79,23 @@ def read_lerobot(path: Path, options: ReadOptions) -> RawLog:
         is_drawn=is_drawn,
         findings=(*findings, *about_states, *about_actions),
         named=bool(state_names),
-        robot="none" if meta.is_another_arm else None,
+        robot_type=meta.robot_type,
+        command_units=meta.units(keys[1], action_names),
     )
+
+
+def _in_layout(files: list[Path], version: str) -> tuple[list[Path], list[Finding]]:
+    """Keep the files of the layout that `meta/` names. A conversion may leave the old ones."""
+    of_v2 = [file for file in files if _own_number(file) is not None]
+    of_v3 = [file for file in files if _own_number(file) is None]
+    if not (of_v2 and of_v3 and version.startswith(("v2", "v3"))):
+        return files, []
+    kept, strays = (of_v2, of_v3) if version.startswith("v2") else (of_v3, of_v2)
+    message = (
+        f"meta/info.json says {version}, so {len(strays)} files of another layout, such as"
+        f" {strays[0]}, are not read."
+    )
+    return kept, [Finding("meta_mismatch", message)]
 
 
 def _dataset_around(file: Path) -> Path | None:

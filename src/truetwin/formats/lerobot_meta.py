@@ -1,7 +1,6 @@
 """A LeRobot dataset's `meta/info.json`, and where it disagrees with the data."""
 
 import itertools
-import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,7 +16,9 @@ from truetwin.logs.units import UNITS
 
 _MAX_BYTES = 16 * storage.MIB
 _RATE_TOLERANCE = 0.05
-_OTHER_ARMS = re.compile("koch|omx|moss", re.IGNORECASE)  # with the very joint names of an SO-101
+# What LeRobot's port of DROID calls its robot and its columns, and the units that DROID has.
+_DROID_TYPE = "Franka"
+_DROID_UNITS = {**{f"joint_{k}": "rad" for k in range(7)}, "gripper": "closed-fraction"}
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,10 @@ class Meta:
         return fps if isinstance(fps, int | float) and 0 < fps < 1e6 else None
 
     @property
-    def is_another_arm(self) -> bool:
-        """Whether the robot is one that its joints' names would pass off as an SO-101."""
-        return _OTHER_ARMS.search(str(self.info.get("robot_type"))) is not None
+    def robot_type(self) -> str | None:
+        """Such as "so101_follower"."""
+        kind = self.info.get("robot_type")
+        return kind[:60] if isinstance(kind, str) else None
 
     def names(self, key: str, width: int) -> tuple[tuple[str, ...], list[Finding]]:
         """Return the names of a feature's columns, or none."""
@@ -62,11 +64,12 @@ class Meta:
         return key in self.info.get("features", {})
 
     def units(self, key: str, names: Sequence[str]) -> dict[str, str]:
-        """Return the units of a feature's columns. Only truetwin's own datasets state them."""
+        """Return the units of a feature's columns, in truetwin's own datasets and in DROID's."""
         feature = self.info.get("features", {}).get(key)
         units = feature.get("units") if isinstance(feature, dict) else None
         if not isinstance(units, list) or len(units) != len(names):
-            return {}
+            is_droid = self.robot_type == _DROID_TYPE and tuple(names) == tuple(_DROID_UNITS)
+            return dict(_DROID_UNITS) if is_droid else {}
         return {name: unit for name, unit in zip(names, units, strict=True) if unit in UNITS}
 
     def missing(self, present: Collection[int]) -> list[int]:

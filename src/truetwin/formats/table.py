@@ -48,6 +48,7 @@ def read_table(path: Path, options: ReadOptions) -> RawLog:
     names = tuple(header.states), tuple(header.commands)
     log = RawLog(str(path), "UR RTDE" if is_rtde else "table", *names, episodes, units=header.units)
     measured = any(is_named_as_measured(cells.header[k]) for k in header.states.values())
+    log = replace(log, command_units=header.command_units)
     return replace(log, is_drawn=is_drawn, looks_measured=is_drawn and measured)
 
 

@@ -1,5 +1,6 @@
 """Work out from a table's header which columns are time, episode, commands and states."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -11,16 +12,22 @@ from truetwin.logs.units import UNITS
 
 TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 
+_Words = tuple[str, ...]
+
 _COMMAND_WORDS = {
     *("cmd", "command", "commanded", "target", "goal", "action", "desired", "des"),
     *("setpoint", "ref", "reference"),
 }
 _STATE_WORDS = {"actual", "state", "measured", "meas", "present", "feedback", "observation", "obs"}
 _POSITION_WORDS = {"pos", "position", "positions", "qpos", "angle"}  # a state, unless a command too
+_MARKERS = _COMMAND_WORDS | _STATE_WORDS | _POSITION_WORDS
+_MOST_MARKERS = 3  # on one side of a name, as in observation.state.position
+_MOST_PATTERNS = 8  # that are tried for each stream, so that a wide header stays quick
+_NO_JOINT_WORDS = {"tcp", "pose", "raw", "error"}  # These have positions too, but no joint's.
 _OTHER_WORDS = {
     *("vel", "velocity", "velocities", "speed", "qd", "qdd", "qvel", "acc", "acceleration"),
     *("torque", "effort", "moment", "force", "current", "voltage", "load", "temp", "temperature"),
-    *("tcp", "pose", "raw", "error", "mode", "bits", "scaling", "accelerometer", "momentum"),
+    *("mode", "bits", "scaling", "accelerometer", "momentum", *_NO_JOINT_WORDS),
 }
 _TIME_WORDS = {"time", "timestamp", "timestamps", "t", "stamp", "datetime", "date", "elapsed"}
 _EPISODE_KEYS = re.compile(
@@ -54,6 +61,7 @@ class Header:
     time: int | None = None
     time_unit: str | None = None
     episode: int | None = None
+    command_units: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -97,6 +105,7 @@ def parse_header(cells: Sequence[str], options: ReadOptions, source: str) -> Hea
 
     flagged = {False: options.state, True: options.command}
     roles = {k: role for k, cell in enumerate(cells) if (role := _role(cell))}
+    roles |= _named_with_our_words(cells)
     roles = {k: role for k, role in roles.items() if not flagged[role.is_command]}
     for is_command, pattern in flagged.items():
         found = _matching(cells, pattern) if pattern else {}
@@ -132,13 +141,8 @@ def _assign(header: Header, roles: dict[int, _Role], cells: Sequence[str], sourc
                 f" {role.joint}. Choose with --{kind}, as a pattern with * for the joint."
             )
         (header.commands if role.is_command else header.states)[role.joint] = column
-    for joint, column in header.states.items():
-        partner = seen.get((True, key_of(joint)), column)
-        units = {unit for unit in (roles[column].unit, roles[partner].unit) if unit}
-        if len(units) > 1:
-            raise LogError(f"In {source}, {cells[column]!r} and {cells[partner]!r} differ in unit.")
-        if units:
-            header.units[joint] = units.pop()
+        if role.unit:
+            (header.command_units if role.is_command else header.units)[role.joint] = role.unit
     if not header.states:
         raise LogError(
             f"{source} has no columns such as JOINT_pos and JOINT_cmd. Name them with --state and"
@@ -156,26 +160,72 @@ def _words(cell: str) -> list[str]:
     return re.findall(r"[^\W_]+", _spaced(cell).casefold())
 
 
-def _role(cell: str) -> _Role | None:
+def _split(cell: str) -> tuple[list[str], str | None]:
+    """Return a cell's words as they are spelled, and apart from them its unit."""
     if stated := _BRACKETED_UNIT.fullmatch(cell):
-        role = _role(stated[1])
-        return role and replace(role, unit=stated[2].lower())
+        return _split(stated[1])[0], stated[2].lower()
     spelled = re.findall(r"[^\W_]+", _spaced(cell))
+    unit = _UNIT_WORDS.get(spelled[-1].casefold()) if len(spelled) > 2 else None
+    return spelled[:-1] if unit else spelled, unit
+
+
+def _as_spelled(name: Sequence[str], cell: str) -> str:
+    """Keep the user's own spelling where the name stands in one piece."""
+    whole = re.search(r"[\W_]*".join(map(re.escape, name)), cell)
+    return whole[0] if whole else "_".join(name)
+
+
+def _role(cell: str) -> _Role | None:
+    spelled, unit = _split(cell)
     words = [word.casefold() for word in spelled]
-    unit = _UNIT_WORDS.get(words[-1]) if len(words) > 2 else None
-    if unit:
-        spelled, words = spelled[:-1], words[:-1]
-    markers = _COMMAND_WORDS | _STATE_WORDS | _POSITION_WORDS
-    if _POSITION_WORDS & set(words):
-        markers |= {"current"}  # On its own it is the motor's.
+    # On its own, "current" is the motor's.
+    markers = _MARKERS | {"current"} if _POSITION_WORDS & set(words) else _MARKERS
     if not markers & set(words) or (_OTHER_WORDS - markers) & set(words):
         return None
     name = [original for original, word in zip(spelled, words, strict=True) if word not in markers]
-    if not name:
-        return _Role(bool(_COMMAND_WORDS & set(words)), "joint", unit)
-    # Keep the user's own spelling where the name stands in one piece.
-    whole = re.search(r"[\W_]*".join(map(re.escape, name)), cell)
-    return _Role(bool(_COMMAND_WORDS & set(words)), whole[0] if whole else "_".join(name), unit)
+    joint = _as_spelled(name, cell) if name else "joint"
+    return _Role(bool(_COMMAND_WORDS & set(words)), joint, unit)
+
+
+def _named_with_our_words(cells: Sequence[str]) -> dict[int, _Role]:
+    """Read joints such as `wrist_angle` by the patterns that the other joints' columns follow."""
+    patterns = _patterns(cells)
+    usual = sorted(patterns, key=lambda pattern: -len(patterns[pattern]))
+    states = [p for p in usual if _COMMAND_WORDS.isdisjoint(p)][:_MOST_PATTERNS]
+    commands = [p for p in usual if not _COMMAND_WORDS.isdisjoint(p)][:_MOST_PATTERNS]
+    ours = _MARKERS | _OTHER_WORDS
+
+    def paired(both: tuple[_Words, _Words]) -> list[_Words]:
+        # Beside `*_actual`, a joint called elbow_speed is a speed. Beside `*_pos`, it is a joint.
+        barred = _OTHER_WORDS if _POSITION_WORDS.isdisjoint(both[0]) else _NO_JOINT_WORDS
+        names = [n for n in patterns[both[0]] if n in patterns[both[1]] and barred.isdisjoint(n)]
+        return names if any(map(ours.isdisjoint, names)) else []
+
+    pairs = list(itertools.product(states, commands))
+    if not pairs:
+        return {}
+    best = max(pairs, key=lambda both: len(paired(both)))
+    roles = {}
+    for name in itertools.filterfalse(ours.isdisjoint, paired(best)):
+        for is_command, pattern in zip((False, True), best, strict=True):
+            column = patterns[pattern][name]
+            spelled, unit = _split(cells[column])
+            own = spelled[pattern.index("*") :][: len(name)]
+            roles[column] = _Role(is_command, _as_spelled(own, cells[column]), unit)
+    return roles
+
+
+def _patterns(cells: Sequence[str]) -> dict[_Words, dict[_Words, int]]:
+    """Return each way to read cells as our words around a name, with its names and columns."""
+    patterns: dict[_Words, dict[_Words, int]] = {}
+    for column, cell in enumerate(cells):
+        words = tuple(word.casefold() for word in _split(cell)[0])
+        for before, after in itertools.product(range(_MOST_MARKERS + 1), repeat=2):
+            end = len(words) - after
+            if before < end and _MARKERS.issuperset(words[:before] + words[end:]):
+                pattern = (*words[:before], "*", *words[end:])
+                patterns.setdefault(pattern, {})[words[before:end]] = column
+    return patterns
 
 
 def _bare_states(cells: Sequence[str], roles: dict[int, _Role]) -> dict[int, _Role]:

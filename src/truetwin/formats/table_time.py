@@ -49,7 +49,7 @@ def read_times(cells: Cells, column: int, unit: str | None, is_drawn: bool = Fal
 
 
 def _refuse_if_waypoints(values: Floats, cells: Cells, column: int) -> None:
-    step, span = _usual_step(values), np.nanmax(values, initial=0.0)
+    step, span = usual_step(values), np.nanmax(values, initial=0.0)
     if _PERIODS_S[1] < step <= _FURTHEST_WAYPOINTS_S and span < _SHORTEST_PATH_MS:
         raise LogError(
             f"In {cells.path}, the unit of {cells.header[column]!r} is ambiguous: the motion lasts"
@@ -58,7 +58,7 @@ def _refuse_if_waypoints(values: Floats, cells: Cells, column: int) -> None:
 
 
 def _unit_from_steps(values: Floats, origin: float, cells: Cells, column: int) -> str:
-    step = _usual_step(values)
+    step = usual_step(values)
     if np.isnan(step):
         return "s"  # The times never advance, which is reported with the episode.
     fitting = [u for u, s in TIME_UNITS.items() if _PERIODS_S[0] <= step * s <= _PERIODS_S[1]]
@@ -73,7 +73,8 @@ def _unit_from_steps(values: Floats, origin: float, cells: Cells, column: int) -
     )
 
 
-def _usual_step(values: Floats) -> float:
+def usual_step(values: Floats) -> float:
+    """Return the median step of a clock, or NaN if it never advances."""
     steps = np.diff(values[np.isfinite(values)])
     return float(np.median(steps[steps > 0])) if (steps > 0).any() else np.nan
 

@@ -6,13 +6,24 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from truetwin.errors import LogError
 from truetwin.logs.raw import Finding, RawLog, unnamed
 from truetwin.logs.recording import Episode
+from truetwin.logs.survey import side_by_side
 
 MAX_JOINTS = 200
 
+_FLAG = "--command-joints"
 _SKIP = ("-", "_", "")
+_NO_POSITION = re.compile(
+    r"(^|_)(q?vel|velocity|torque|effort)(_?\d+)?$|_(speed|current|load|eff|tau|temperature)$"
+)
+_HAND = re.compile("gripper|finger|jaw", re.IGNORECASE)
+_WHOLE_ARM = 5  # joints. So many are an arm of their own, whatever else the robot has.
+_SAME_MOTION = 0.5  # the most that a state differs from its command, in the command's spreads
+_CLEAR_LEAD = 2.0  # times as far must any other state be
 
 
 def key_of(name: str) -> str:
@@ -55,27 +66,86 @@ def pair(log: RawLog, joints: str | None, command_joints: str | None) -> tuple[R
     if (width := max(len(log.state_names), len(log.command_names))) > MAX_JOINTS:
         raise LogError(f"{log.source} has {width:,} joints; the limit is {MAX_JOINTS}.")
     wanted = parse_names(joints, log.state_names, "--joints")
+    offered = parse_names(command_joints if log.command_names else None, log.command_names, _FLAG)
+    others = [n for n in dict.fromkeys(wanted + offered) if n and _NO_POSITION.search(key_of(n))]
+    wanted, offered = ([None if n in others else n for n in own] for own in (wanted, offered))
+    for kind, own in (("states", wanted), ("commands", offered)):
+        if others and own and not any(own):
+            raise LogError(
+                f"The {kind} of {log.source} are not positions: {listed(others)}. A twin needs the"
+                " positions that were commanded and measured. Name them with --state and --command."
+            )
     chosen = {k: joint for k, joint in enumerate(wanted) if joint is not None}
     _check_names(log.source, list(chosen.values()))
 
     commands: dict[int, int] = {}
     findings = list(log.findings)
+    if others:
+        findings.append(Finding("unpaired", f"Not positions, and left out: {listed(others)}."))
     if log.command_names:
-        offered = parse_names(command_joints, log.command_names, "--command-joints")
         commands = _commands_for(log, wanted, offered, flagged=command_joints is not None)
-        lone = [log.state_names[k] for k in chosen if k not in commands]
-        spare = [name for k, name in enumerate(offered) if name and k not in commands.values()]
-        findings += [
-            Finding("unpaired", f"There are no {lacking} for {listed(names)}: left out.")
-            for lacking, names in (("commands", lone), ("states", spare))
-            if names
-        ]
+        if moving := _by_motion(log, wanted, offered, commands):
+            commands |= moving
+            pairs = [f"{log.command_names[c]} with {log.state_names[k]}" for k, c in moving.items()]
+            message = f"Commands are paired with states by their motion: {listed(pairs, 16, 130)}."
+            findings.append(Finding("paired_by_motion", message))
+        if not commands:
+            raise LogError(
+                f"In {log.source}, the {len(offered)} commands ({listed(log.command_names)}) cannot"
+                f" be matched to the {len(wanted)} states ({listed(log.state_names)}). Give each"
+                " column's joint with --joints and --command-joints, or - to leave it out."
+            )
+        findings += _unpaired(log, chosen, offered, commands)
         chosen = {k: joint for k, joint in chosen.items() if k in commands}
 
     names = [log.state_names[k] if log.named else joint for k, joint in chosen.items()]
     paired = take(log, list(chosen), [commands[k] for k in chosen if commands], names)
     named = log.named or bool(joints)
     return replace(paired, findings=tuple(findings), named=named), list(chosen.values())
+
+
+def _by_motion(
+    log: RawLog, wanted: list[str | None], offered: list[str | None], paired: dict[int, int]
+) -> dict[int, int]:
+    """Pair columns whose names differ, where each is clearly the nearest to the other."""
+    lone = [k for k, name in enumerate(wanted) if name and k not in paired]
+    spare = [k for k, name in enumerate(offered) if name and k not in paired.values()]
+    if not (lone and spare and log.named):
+        return {}
+    state, command = side_by_side(list(log.episodes.values()))
+    if not len(state):
+        return {}
+    apart = np.array([np.abs(state[:, lone].T - command[:, k]).mean(axis=1) for k in spare])
+    found = {}
+    for row, column in enumerate(apart.argmin(axis=1).tolist()):
+        rivals = np.append(np.delete(apart[row], column), np.delete(apart[:, column], row))
+        most = min(_SAME_MOTION * command[:, spare[row]].std(), *rivals / _CLEAR_LEAD, np.inf)
+        if apart[row, column] < most:
+            found[lone[column]] = spare[row]
+    return found
+
+
+def _unpaired(
+    log: RawLog, chosen: dict[int, str], offered: list[str | None], commands: dict[int, int]
+) -> list[Finding]:
+    """Name the columns that have no partner. If they are most of the arm, nothing can be fitted."""
+    lone = [log.state_names[k] for k in chosen if k not in commands]
+    spare = [name for k, name in enumerate(offered) if name and k not in commands.values()]
+    dropped = {key_of(n) for n, own in zip(log.command_names, offered, strict=True) if not own}
+    kept = sum(not _HAND.search(chosen[k]) for k in chosen if k in commands)
+    findings = []
+    for lacking, names, flag in (("commands", lone, "--joints"), ("states", spare, _FLAG)):
+        message = f"There are no {lacking} for {listed(names)}"
+        lost = sum(not _HAND.search(name) and key_of(name) not in dropped for name in names)
+        if kept < min(lost, _WHOLE_ARM):
+            message += (
+                f", which is most of the arm in {log.source}. Pair them with {_FLAG} COLUMN=JOINT,"
+                f" or leave them out with {flag} COLUMN=-."
+            )
+            findings.append(Finding("unpaired", message, fatal=True))
+        elif names:
+            findings.append(Finding("unpaired", f"{message}: left out."))
+    return findings
 
 
 def _check_names(source: str, joints: Sequence[str]) -> None:
@@ -98,8 +168,10 @@ def take(log: RawLog, states: list[int], commands: list[int], names: Sequence[st
             lambda e: replace(e, position=e.position[:, states], command=e.command[:, commands]),
         )
     renamed = {log.state_names[k]: name for k, name in zip(states, names, strict=True)}
+    stated = [log.command_units.get(log.command_names[k]) for k in commands]
     return replace(
         log,
+        command_units={name: unit for name, unit in zip(names, stated, strict=False) if unit},
         state_names=tuple(names),
         command_names=tuple(names) if commands else (),
         units={renamed[name]: unit for name, unit in log.units.items() if name in renamed},
@@ -135,8 +207,4 @@ def _commands_for(
             return {k: k for k in range(len(wanted))}
         if len(offered) == len(kept):
             return {k: column for column, k in enumerate(kept)}
-    raise LogError(
-        f"In {log.source}, the {len(log.command_names)} commands ({listed(log.command_names)})"
-        f" cannot be matched to the {len(log.state_names)} states ({listed(log.state_names)})."
-        " Give each column's joint with --joints and --command-joints, or - to leave it out."
-    )
+    return {}

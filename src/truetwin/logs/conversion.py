@@ -20,6 +20,7 @@ class Conversion:
     channel: Channel
     assumption: str | None = None  # what had to be taken on trust
     conflict: str | None = None  # how the data contradicts the calibration file
+    is_guess: bool = False  # its range or its zero is neither shown nor given
 
 
 def convert(column: Column, unit: str) -> Conversion:
@@ -29,14 +30,23 @@ def convert(column: Column, unit: str) -> Conversion:
         raise LogError(f"{column.joint} {kind}, so {column.name} cannot be in {unit}. Fix --units.")
     found, calibration, known = _range_shown(column, unit), column.calibration, column.known
     if known and known.unit == unit and not calibration and not _differ(found, known.range_ticks):
-        return Conversion(replace(known, name=column.name, joint=column.joint))
+        channel = replace(known, name=column.name, joint=column.joint)
+        return Conversion(channel, is_guess=_is_guess(column, unit, known.range_ticks))
 
     ticks = found or (calibration and calibration.range_ticks) or None
     scale, offset, assumption = _mapping(column, unit, ticks)
     slides = column.slides or unit in LENGTH_UNITS
     channel = Channel(column.name, column.joint, unit, scale, offset, ticks, slides)
     conflict = calibration.conflict(unit, column.numbers.states, found) if calibration else None
-    return Conversion(channel, assumption, conflict)
+    return Conversion(channel, assumption, conflict, _is_guess(column, unit, ticks))
+
+
+def _is_guess(column: Column, unit: str, ticks: int | None) -> bool:
+    if unit == "normalized":
+        return not (ticks or column.numbers.states.normalized_range_deg)
+    if unit == "percent" and not column.slides:
+        return not ticks
+    return unit == "ticks" and column.calibration is None
 
 
 def _differ(ticks: int | None, other: int | None) -> bool:
@@ -55,6 +65,8 @@ def _range_shown(column: Column, unit: str) -> int | None:
 
 def _mapping(column: Column, unit: str, ticks: int | None) -> tuple[float, float, str | None]:
     """Return the scale, the offset, and what had to be assumed."""
+    if unit == "deg" and _counts_from_middle(column):
+        return _FIXED_SCALES[unit], _middle(column), _about_middle(column)
     if unit in _FIXED_SCALES:
         return _FIXED_SCALES[unit], 0.0, None
     if unit == "opening-m":
@@ -66,10 +78,39 @@ def _mapping(column: Column, unit: str, ticks: int | None) -> tuple[float, float
     instead = "the model's is used" if math.isfinite(column.low) else "its scale is a guess"
     guess = None if ticks else f"its states do not show its range, so {instead}"
     if unit == "normalized":
-        travel = ticks * _LEROBOT_TICK_RAD if ticks else _model_travel(column, math.pi)
-        return travel / 200 * (column.calibration.sign if column.calibration else 1), 0.0, guess
+        return _from_normalized(column, ticks, guess)
     guess = guess if unit == "percent" and not column.slides else None
     return *_from_share(column, unit, ticks), guess
+
+
+def _from_normalized(
+    column: Column, ticks: int | None, guess: str | None
+) -> tuple[float, float, str | None]:
+    travel, middle = _model_travel(column, math.pi), _middle(column)
+    if ticks:
+        travel = ticks * _LEROBOT_TICK_RAD
+    elif not column.is_drawn and (range_deg := column.numbers.states.normalized_range_deg):
+        # These are the maker's limits too, so one that the model has at zero stays there.
+        middle *= math.radians(range_deg) / travel
+        travel, guess = math.radians(range_deg), None
+    sign = column.calibration.sign if column.calibration else 1
+    return sign * travel / 200, middle, guess or _about_middle(column)
+
+
+def _counts_from_middle(column: Column) -> bool:
+    """Tell degrees that LeRobot's servo bus wrote: only it divides a turn by 4095."""
+    step_deg = math.degrees(_LEROBOT_TICK_RAD)
+    is_of_bus = column.calibration or column.numbers.states.steps_by(step_deg)
+    return bool(column.is_lerobot and not column.is_gripper and _middle(column) and is_of_bus)
+
+
+def _middle(column: Column) -> float:
+    """Return where LeRobot's zero is. An SO-101's model must share it, as `play` relies on that."""
+    return 0.0 if column.so101_role else column.middle
+
+
+def _about_middle(column: Column) -> str | None:
+    return "its zero is the middle of the model's range" if _middle(column) else None
 
 
 def _model_travel(column: Column, otherwise: float) -> float:

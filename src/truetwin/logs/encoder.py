@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.arrays import Floats, Ints
 from truetwin.logs.raw import LARGEST_VALUE
 
 TICKS_PER_TURN = 4096
@@ -21,6 +21,7 @@ FULL_SCALE = 100.001  # of -100..100, with room for float32
 _SAMPLE_VALUES = 200
 _ENOUGH_VALUES = 12  # for a lattice to show, if there is one
 _RANGES = np.arange(500, TICKS_PER_TURN + 1)
+_MILLIDEGREE_RANGES = 1000 * np.arange(30, 361)  # An industrial arm's limits are whole degrees.
 _BY_CHANCE = 1e-3  # the most that a lattice may be likely to fit by luck
 _FLOAT32 = 2.5e-7  # relative error after a little arithmetic in it
 _STEPS = {  # LeRobot divides a turn by 4095; its older versions and most other code by 4096.
@@ -53,14 +54,20 @@ class Readings:
         """The number of ticks from -100 to 100, if the values determine it."""
         return self.range_ticks(-100.0, 100.0)
 
-    def range_ticks(self, low: float, high: float) -> int | None:
+    @cached_property
+    def normalized_range_deg(self) -> float | None:
+        """The degrees from -100 to 100, for an arm that reports millidegrees, as a Piper does."""
+        steps = self.range_ticks(-100.0, 100.0, _MILLIDEGREE_RANGES)
+        return steps and steps / 1000
+
+    def range_ticks(self, low: float, high: float, possible: Ints = _RANGES) -> int | None:
         """Return the number of ticks from `low` to `high`, if the values determine it."""
         shares = (self.values - low) / (high - low)
         shares = shares[np.abs(shares - 0.5) < 0.499995]  # The ends fit any range.
         if len(shares) < 2:
             return None
         slack_a_tick = self.rounding / (high - low)
-        ranges = _RANGES[slack_a_tick * _RANGES < 0.2]
+        ranges = possible[slack_a_tick * possible < 0.2]
         # A few values rule out nearly every range, at a small part of the cost.
         for some in (shares[:: math.ceil(len(shares) / 4)], shares):
             ticks = np.outer(some, ranges)
@@ -68,12 +75,15 @@ class Readings:
         if not len(ranges):
             return None
         best = int(ranges[0])
-        by_chance = len(_RANGES) * (2 * slack_a_tick * best) ** len(shares)
+        by_chance = len(possible) * (2 * slack_a_tick * best) ** len(shares)
         others_are_multiples = not (ranges % best).any()
         # If every value happened to be an even tick, half the true range would fit as well.
-        could_be_double = 2 * best <= _RANGES[-1] and len(shares) < 8
+        could_be_double = 2 * best <= possible[-1] and len(shares) < 8
         sure = by_chance < _BY_CHANCE and others_are_multiples and not could_be_double
         return best if sure else None
+
+
+NO_READINGS = Readings(np.empty(0), 0.0)
 
 
 @dataclass(frozen=True)
@@ -148,6 +158,12 @@ def find_lattice(joints: Sequence[Readings]) -> Lattice | None:
     if peak <= FULL_SCALE and any(joint.normalized_range for joint in joints):
         rich = [joint for joint in joints if len(joint.values) >= _ENOUGH_VALUES]
         if all(joint.normalized_range for joint in rich):
+            return Lattice("normalized")
+    if peak <= FULL_SCALE:
+        # Any one range may be a decimal step in degrees. Several different ones cannot be.
+        rich = [joint for joint in joints if len(joint.values) >= _ENOUGH_VALUES]
+        fine = all(joint.normalized_range_deg for joint in rich)
+        if fine and len({joint.normalized_range_deg for joint in rich}) > 1:
             return Lattice("normalized")
     return None
 

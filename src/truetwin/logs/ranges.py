@@ -33,5 +33,6 @@ def calibrated_ranges(
         if channel.unit in _ENDS:
             ranges[joint] = np.sort(channel.scale * np.array(_ENDS[channel.unit]) + channel.offset)
         elif channel.range_ticks and arm[joint]:
-            ranges[joint] = np.array([-0.5, 0.5]) * channel.range_ticks * LEROBOT_TICK_RAD
+            middle = channel.offset if channel.unit == "deg" else 0.0
+            ranges[joint] = middle + np.array([-0.5, 0.5]) * channel.range_ticks * LEROBOT_TICK_RAD
     return ranges

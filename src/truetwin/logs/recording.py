@@ -65,6 +65,7 @@ class Channel:
     range_ticks: int | None = None  # of the servo's calibration, where it is known
     slides: bool = False  # in metres rather than radians
     flipped: bool = False  # the log's commands have the opposite sign to its states
+    command_unit: str | None = None  # of the log's commands, if they were converted to `unit`
 
     @property
     def command_mapping(self) -> tuple[float, float]:

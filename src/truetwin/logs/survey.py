@@ -7,13 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from truetwin.arrays import Floats
-from truetwin.logs.encoder import Readings, readings_of
+from truetwin.logs.encoder import NO_READINGS, Readings, readings_of
 from truetwin.logs.raw import LARGEST_VALUE
 from truetwin.logs.recording import Episode
 
 _MOST_EPISODES = 100
 _MOST_FRAMES = 10_000
 _FEWEST_TO_FILTER = 20
+_COMPARED_EPISODES = 20  # Two streams are compared on less than it takes to see an encoder's steps.
+_COMPARED_FRAMES = 1000
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,11 @@ class Survey:
     commands: Readings
     smallest: float
     largest: float
+
+    @property
+    def of_states(self) -> "Survey":
+        """The same, as if the log had no commands."""
+        return Survey(self.states, NO_READINGS, *_extremes(self.states.values))
 
 
 def survey(episodes: Sequence[Episode], *, wary: bool = False) -> list[Survey]:
@@ -43,6 +50,18 @@ def survey(episodes: Sequence[Episode], *, wary: bool = False) -> list[Survey]:
     commands = commands or [np.empty(0)] * len(states)
     readings = zip(readings_of(states), readings_of(commands), bounding, strict=True)
     return [Survey(own, sent, *_extremes(values, sent.values)) for own, sent, values in readings]
+
+
+def side_by_side(episodes: Sequence[Episode], lag_s: float = 0.0) -> tuple[Floats, Floats]:
+    """Return some states, and the commands in force `lag_s` before. Damaged rows are left out."""
+    some = [e for e in episodes[:: math.ceil(len(episodes) / _COMPARED_EPISODES)] if len(e.command)]
+    if not some:
+        return episodes[0].position[:0], episodes[0].command[:0]
+    step = math.ceil(sum(len(e.time_s) for e in some) / _COMPARED_FRAMES) or 1
+    state = np.vstack([e.position[::step] for e in some]).astype(float)
+    command = np.vstack([e.command_at(e.time_s[::step] - lag_s) for e in some]).astype(float)
+    whole = (np.abs(np.hstack([state, command])) < LARGEST_VALUE).all(axis=1)
+    return state[whole], command[whole]
 
 
 def _stride(arrays: Sequence[Floats]) -> int:

@@ -14,13 +14,21 @@ from truetwin.logs.encoder import (
     step_alike,
 )
 from truetwin.logs.recording import SHARE_UNITS
-from truetwin.logs.units import ARM_UNITS, OLD_ZEROS, AmbiguousUnitsError, Column, Decision
+from truetwin.logs.units import (
+    ARM_UNITS,
+    FAR_BEYOND,
+    OLD_ZEROS,
+    AmbiguousUnitsError,
+    Column,
+    Decision,
+)
 
 _TURN_RAD = math.tau + 0.1
 _MOST_RADIANS = 2 * _TURN_RAD
 _MOST_DEGREES = 800.0
 _BEYOND_LIMITS_RAD = 1.5  # Real arms pass a model's limits, and may have other zeros.
 _REACH_DEG = {"deg": (-120, 120), "old-deg": (-30, 210)}  # of shoulder_lift and elbow_flex
+_FINE_ROUNDING = 1e-3  # With three decimals, a peak of just 100 is no accident.
 _AS_BEFORE = "as in the twin or the first log"
 _PEAKS = {  # that an arm's values may have, and still be believed to be in an earlier log's unit
     "rad": (0.0, math.inf),
@@ -46,8 +54,9 @@ class _Arm:
         return "deg" if self.unit in ("old-deg", "normalized") else self.unit
 
 
-def decide_units(columns: Sequence[Column], forced: str | None, lerobot: bool) -> list[Decision]:
+def decide_units(columns: Sequence[Column], forced: str | None) -> list[Decision]:
     """Decide on one unit for the arm's hinges, and then on each gripper's and slide's."""
+    lerobot = any(column.is_lerobot for column in columns)
     hinges = [c for c in columns if _is_hinge(c) and not c.is_gripper]
     hinges = hinges or [c for c in columns if _is_hinge(c) and c.slides is None]
     units_before = Counter(c.known_unit for c in hinges)
@@ -168,6 +177,14 @@ def _arm_unit_by_size(columns: Sequence[Column], so101: bool) -> Decision:
             f"The units are ambiguous: values reach {peak:.1f}, which is a lot for radians and"
             " little for degrees. Pass --units rad or --units deg."
         )
+    if _ends_at_full_scale(columns):
+        return Decision("normalized", "the states reach exactly ±100, and never pass it")
+    beyond = [c.name for c in columns if not c.within(*_degrees_allowed(c))]
+    if beyond and peak <= FULL_SCALE and not so101:
+        raise AmbiguousUnitsError(
+            f"The units are ambiguous: in degrees, {beyond[0]} is far outside the model's range,"
+            " and all values fit LeRobot's -100..100. Pass --units normalized or --units deg."
+        )
     if so101 and peak <= FULL_SCALE:
         raise AmbiguousUnitsError(
             "The units are ambiguous: the values fit both degrees and LeRobot's -100..100, and the"
@@ -175,6 +192,18 @@ def _arm_unit_by_size(columns: Sequence[Column], so101: bool) -> Decision:
         )
     steps = ", and do not step like -100..100" if peak <= FULL_SCALE else ""
     return Decision("deg", f"values reach {peak:.1f}, too large for radians{steps}")
+
+
+def _ends_at_full_scale(columns: Sequence[Column]) -> bool:
+    """Tell whether states were clipped to -100..100. Coarse ones may hit 100 by chance."""
+    states = [column.numbers.states for column in columns]
+    peak = max(float(abs(own.values).max(initial=0)) for own in states)
+    return peak == 100 and all(own.rounding < _FINE_ROUNDING for own in states)
+
+
+def _degrees_allowed(column: Column) -> tuple[float, float]:
+    slack = FAR_BEYOND * (column.high - column.low)
+    return math.degrees(column.low - slack), math.degrees(column.high + slack)
 
 
 def _old_zeros(columns: Sequence[Column], lattice: Lattice | None, lerobot: bool) -> str | None:

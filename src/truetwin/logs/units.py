@@ -14,6 +14,7 @@ ARM_UNITS = ("rad", "deg", "ticks", "normalized", "old-deg")
 LENGTH_UNITS = ("m", "mm", "opening-m")  # the last is between two fingers, twice the joint's travel
 UNITS = (*ARM_UNITS, *LENGTH_UNITS, *SHARE_UNITS)
 UNKNOWN = "unknown"
+FAR_BEYOND = 0.3  # of a joint's range: more than a real arm passes its model's limits by
 
 # The old SO-100 degrees had the arm stretched out level at zero: new = sign * old + shift.
 OLD_ZEROS = {"shoulder_lift": (-1, 90.0), "elbow_flex": (1, -90.0)}
@@ -43,6 +44,7 @@ class Column:
     known: Channel | None = None  # from a twin or an earlier log
     calibration: ServoCalibration | None = None
     is_drawn: bool = False  # and not measured, so its steps are no encoder's
+    is_lerobot: bool = False  # from a LeRobot dataset
 
     @property
     def peak(self) -> float:
@@ -53,6 +55,11 @@ class Column:
     def span(self) -> float:
         """From the smallest number to the largest."""
         return self.numbers.largest - self.numbers.smallest
+
+    @property
+    def middle(self) -> float:
+        """The middle of the model's range, or zero if it has none."""
+        return (self.low + self.high) / 2 if math.isfinite(self.high - self.low) else 0.0
 
     @property
     def known_unit(self) -> str | None:

@@ -45,6 +45,11 @@ _SPELLINGS = {
         "gripper": "(?:(?:panda|fer|franka)_)?(?:gripper|finger_joint_?1)",
     },
 }
+# Patterns for what datasets call each robot. LeKiwi and XLeRobot carry SO-101 arms.
+_TYPES = {
+    "so101": r"so[-_ ]?(arm[-_ ]?)?10[01]|(^|_)so_(arm|follower|leader)|lekiwi|xlerobot",
+    "panda": "panda|franka",
+}
 
 
 @cache
@@ -74,10 +79,15 @@ def rest_pose(robot: Robot) -> Floats | None:
     return np.array(pose)
 
 
+def builtin_of_type(robot_type: str) -> str | None:
+    """Return the built-in robot that a dataset's `robot_type` stands for."""
+    return next((name for name, own in _TYPES.items() if re.search(own, robot_type.lower())), None)
+
+
 def role_of(key: str, robot: str) -> tuple[str, str] | None:
     """Split a joint's key into its arm's prefix and the built-in robot's name for the joint."""
     for joint, spelling in _SPELLINGS[robot].items():
-        if match := re.fullmatch(rf"(|.*?_)(?:{spelling})(?:_joint)?", key):
+        if match := re.fullmatch(rf"(|.*?_)(?:{spelling})(?:_joint)?(?:_angle)?", key):
             return match[1], joint
     return None
 

@@ -32,6 +32,7 @@ class StoredChannel(Record):
     range_ticks: int | None
     slides: bool
     flipped: bool
+    command_unit: str | None = None
 
 
 class StoredValue(Record):

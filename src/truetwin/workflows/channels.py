@@ -2,26 +2,37 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
+
+import numpy as np
 
 from truetwin.errors import LogError
 from truetwin.formats.calibration import read_calibration
 from truetwin.logs.calibration import ServoCalibration
-from truetwin.logs.columns import key_of, listed
+from truetwin.logs.columns import each_episode, key_of, listed
 from truetwin.logs.conversion import Conversion, convert
 from truetwin.logs.raw import Finding, RawLog
 from truetwin.logs.recording import Channel
+from truetwin.logs.streams import Streams, command_units, compare_streams
 from truetwin.logs.survey import Survey
 from truetwin.logs.unit_choice import decide_units
-from truetwin.logs.units import ARM_UNITS, UNKNOWN, AmbiguousUnitsError, Column, parse_units
+from truetwin.logs.units import (
+    ARM_UNITS,
+    FAR_BEYOND,
+    UNKNOWN,
+    AmbiguousUnitsError,
+    Column,
+    Decision,
+    parse_units,
+)
 from truetwin.robots.hands import named_like_a_gripper
 from truetwin.robots.robot import Robot
 from truetwin.workflows.identify import so101_roles
 
-_FAR_BEYOND, _OFF_CENTRE = 0.3, 0.25  # of a joint's range
+_OFF_CENTRE = 0.25  # of a joint's range
 
 
 class UnitOptions(Protocol):
@@ -39,6 +50,7 @@ class UnitOptions(Protocol):
 class Mapped:
     """One channel and its evidence for each column, and what was noticed."""
 
+    log: RawLog  # with its commands in the units of its states
     channels: tuple[Channel, ...]
     evidence: tuple[str, ...]
     findings: tuple[Finding, ...]
@@ -61,29 +73,103 @@ def map_channels(
             forced=forced.get(key_of(column.name)) or forced.get(key_of(column.joint)),
             known=before.get(column.joint),
             is_drawn=log.is_drawn,
+            is_lerobot=log.format.startswith("LeRobot"),
         )
         for column in _columns(log, joints, numbers, robot)
     ]
     servos = _calibrations(options.calibration, columns)
     columns = [replace(c, calibration=s) for c, s in zip(columns, servos, strict=True)]
     flips = _flips(options.flip, columns)
+
+    def read(columns: Sequence[Column]) -> list[_Read]:
+        decisions = decide_units(columns, forced.get(None))
+        return list(map(_read, columns, decisions, flips))
+
     try:
         columns = _in_known_units(columns) if log.is_drawn and not options.units else columns
-        decisions = decide_units(columns, forced.get(None), log.format.startswith("LeRobot"))
+        return _in_two_units(log, columns, read) or _mapped(log, read(columns))
     except AmbiguousUnitsError as error:
         unknown = tuple(Channel(c.name, c.joint, UNKNOWN, 1.0) for c in columns)
         finding = Finding("ambiguous_units", f"{log.source}: {error}", fatal=True)
-        return Mapped(unknown, ("ambiguous",) * len(columns), (finding,))
+        return Mapped(log, unknown, ("ambiguous",) * len(columns), (finding,))
 
-    channels, evidence, findings = [], [], []
-    for column, decision, flip in zip(columns, decisions, flips, strict=True):
-        conversion = convert(column, decision.unit)
-        channels.append(replace(conversion.channel, flipped=flip))
-        evidence.append("; ".join(filter(None, [decision.evidence, conversion.assumption])))
+
+class _Read(NamedTuple):
+    column: Column
+    conversion: Conversion
+    evidence: str
+
+
+def _read(column: Column, decision: Decision, flip: bool) -> _Read:
+    conversion = convert(column, decision.unit)
+    channel = replace(conversion.channel, flipped=flip, command_unit=None)
+    evidence = "; ".join(filter(None, [decision.evidence, conversion.assumption]))
+    return _Read(column, replace(conversion, channel=channel), evidence)
+
+
+def _mapped(log: RawLog, read: Sequence[_Read]) -> Mapped:
+    findings = []
+    for column, conversion, _ in read:
         findings += _mismatches(log.source, column, conversion)
         findings += _out_of_range(column, conversion.channel)
         findings += _other_zero(column, conversion.channel)
-    return Mapped(tuple(channels), tuple(evidence), tuple(findings))
+    channels = tuple(own.conversion.channel for own in read)
+    return Mapped(log, channels, tuple(own.evidence for own in read), tuple(findings))
+
+
+def _in_two_units(
+    log: RawLog, columns: Sequence[Column], read: Callable[[Sequence[Column]], list[_Read]]
+) -> Mapped | None:
+    """Read the states alone, and convert the commands to their units. None if none differs."""
+    if not log.command_names:
+        return None
+    seen = compare_streams(list(log.episodes.values()))
+    stated = [log.command_units.get(column.name) for column in columns]
+    is_stated = any(unit not in (None, c.stated) for c, unit in zip(columns, stated, strict=True))
+    was_so = any(column.known and column.known.command_unit for column in columns)
+    if not (is_stated or was_so or any(own.is_suspect for own in seen)):
+        return None
+    alone = [replace(c, numbers=c.numbers.of_states, stated=log.units.get(c.name)) for c in columns]
+    try:
+        states = read(alone)
+    except AmbiguousUnitsError as error:
+        if any(own.is_gross for own in seen):
+            cause = "States and commands are in different units, and the states' is not clear."
+            raise AmbiguousUnitsError(f"{cause} {error}") from error
+        return None
+    # A unit that only the commands state is the states' too, unless the motion says otherwise.
+    stated = [unit if c.stated else None for c, unit in zip(alone, stated, strict=True)]
+    joints = [
+        Streams(own.column, own.conversion, *both)
+        for own, both in zip(states, zip(seen, stated, strict=True), strict=True)
+    ]
+    units = command_units(joints)
+    if units == [joint.unit for joint in joints]:
+        return None
+    return _converted(_mapped(log, states), joints, units)
+
+
+def _converted(mapped: Mapped, joints: Sequence[Streams], units: Sequence[str]) -> Mapped:
+    scale, offset = np.transpose([j.to_states(unit) for j, unit in zip(joints, units, strict=True)])
+    log = each_episode(mapped.log, lambda e: replace(e, command=e.command * scale + offset))
+    channels = tuple(
+        replace(channel, command_unit=None if unit == channel.unit else unit)
+        for channel, unit in zip(mapped.channels, units, strict=True)
+    )
+    groups: dict[tuple[str, str], list[str]] = {}
+    for channel in channels:
+        if channel.command_unit:
+            groups.setdefault((channel.unit, channel.command_unit), []).append(channel.name)
+    findings = [
+        Finding(
+            "two_units",
+            f"States and commands are in different units in {log.source}: {listed(names)} in"
+            f" {own}, and the commands in {other}. Each is read in its own unit. Commands that"
+            f" truetwin writes are in {own}.",
+        )
+        for (own, other), names in groups.items()
+    ]
+    return Mapped(log, channels, mapped.evidence, (*findings, *mapped.findings))
 
 
 def _in_known_units(columns: Sequence[Column]) -> list[Column]:
@@ -122,7 +208,8 @@ def _columns(
                 high=high,
                 closes_high=bool(robot.closing[index] > 0),
             )
-        columns.append(replace(column, so101_role=roles.get(joint), stated=log.units.get(name)))
+        stated = log.units.get(name) or log.command_units.get(name)
+        columns.append(replace(column, so101_role=roles.get(joint), stated=stated))
     return columns
 
 
@@ -188,7 +275,7 @@ def _mismatches(source: str, column: Column, conversion: Conversion) -> list[Fin
 
 def _other_zero(column: Column, channel: Channel) -> list[Finding]:
     """LeRobot's units put zero in the middle of a joint's range, and some models do not."""
-    middle = (column.low + column.high) / 2
+    middle = column.middle
     in_lerobot_units = column.so101_role not in (None, "gripper") and channel.unit != "rad"
     if not (in_lerobot_units and abs(middle) > _OFF_CENTRE * (column.high - column.low)):
         return []
@@ -196,14 +283,16 @@ def _other_zero(column: Column, channel: Channel) -> list[Finding]:
         f"The model's range of {column.joint} is centred on {math.degrees(middle):.0f}°, but this"
         " log's zero is the middle of the range. Use a model with that zero, such as --robot so101."
     )
-    return [Finding("model_zero", message, column.name, fatal=channel.unit != "deg")]
+    # A path that was drawn up for this model, or a twin's own degrees, may have the model's zeros.
+    may_fit = channel.unit == "deg" and (column.is_drawn or column.known_unit == "deg")
+    return [Finding("model_zero", message, column.name, fatal=not may_fit)]
 
 
 def _out_of_range(column: Column, channel: Channel) -> list[Finding]:
     extremes = column.numbers.smallest, column.numbers.largest
     ends = [channel.scale * value + channel.offset for value in extremes]
     beyond = max(column.low - min(ends), max(ends) - column.high)
-    if not beyond > _FAR_BEYOND * (column.high - column.low):
+    if not beyond > FAR_BEYOND * (column.high - column.low):
         return []
     message = (
         f"Read as {channel.unit}, {column.name} goes from {extremes[0]:.4g} to {extremes[1]:.4g},"

@@ -13,9 +13,17 @@ from truetwin.logs.columns import key_of, listed
 from truetwin.logs.encoder import Readings, find_lattice
 from truetwin.logs.raw import RawLog
 from truetwin.logs.recording import Channel
-from truetwin.robots.builtin import BUILTIN_NAMES, SO101_JOINTS, builtin, recognise, role_of
+from truetwin.robots.builtin import (
+    BUILTIN_NAMES,
+    SO101_JOINTS,
+    builtin,
+    builtin_of_type,
+    recognise,
+    role_of,
+)
 from truetwin.robots.drivers import finger_driver
 from truetwin.robots.files import read_robot
+from truetwin.robots.hands import named_like_a_gripper
 from truetwin.robots.robot import Robot
 from truetwin.robots.selection import driving
 from truetwin.robots.welding import ancestry
@@ -23,6 +31,7 @@ from truetwin.robots.welding import ancestry
 NO_ROBOT = "none"
 
 _NUMBERED = re.compile(r"(.*?_|)(?:j|q|joint|motor|servo)?_?(\d{1,9})")
+_NO_TYPE = re.compile(r"|unknown|none|null|custom|robot|arm|sim(_robot)?|truetwin.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -54,9 +63,8 @@ def identify(
 ) -> Identity:
     """Choose the robot. `names` are the columns' joints as far as the log and the flags say."""
     keys = [key_of(name) for name in names]
-    if str(wanted or log.robot or "").lower() == NO_ROBOT:
-        reason = "set by --robot" if wanted else "meta/info.json names an arm that is not built in"
-        return Identity(None, list(names), reason)
+    if str(wanted or "").lower() == NO_ROBOT:
+        return Identity(None, list(names), "set by --robot")
     recognised = recognise(keys)
     if wanted is not None or log.robot:
         robot = open_robot(os.fspath(wanted or log.robot or ""))
@@ -64,6 +72,8 @@ def identify(
             robot = recognised[0]  # which may be two of them
         joints = match_joints(log, names, robot)
         return _narrowed(robot, joints, "set by --robot" if wanted else f"implied by {log.format}")
+    if stated := _as_stated(log, names, recognised[0].name if recognised else None):
+        return stated
     if recognised:
         twice = ", for each of two arms" if len(recognised[0].tool_sites) > 1 else ""
         return _narrowed(*recognised, f"the log has exactly its joints{twice}")
@@ -72,6 +82,22 @@ def identify(
         reason = "the joints have no names, but their number and encoder steps are an SO-101's"
         return Identity(robot, _in_number_order(keys, robot.joint_names), reason)
     return Identity(None, list(names), "its joints are not those of a built-in robot")
+
+
+def _as_stated(log: RawLog, names: Sequence[str], guess: str | None) -> Identity | None:
+    """Go by the dataset's `robot_type`, where that says more than the joints' names or another."""
+    if _NO_TYPE.fullmatch(log.robot_type or ""):
+        return None
+    name, says = builtin_of_type(log.robot_type or ""), f"meta/info.json says {log.robot_type!r}"
+    if name is None or guess not in (None, name):
+        return Identity(None, list(names), f"{says}; --robot gives it a model")
+    # Columns such as motor_0 may as well hold a tool's pose.
+    arm = [key for key in map(key_of, names) if not named_like_a_gripper(key)]
+    numbered = log.named and all(re.fullmatch(r"joint_?\d", key) for key in arm)
+    robot = builtin(name)
+    if guess or not numbered or len(arm) != robot.arm_joints.sum() or len(names) > len(arm) + 1:
+        return None
+    return _narrowed(robot, match_joints(log, names, robot), says)
 
 
 def confirm(
@@ -96,23 +122,25 @@ def match_joints(
         (before.get(key) if name == column else None) or by_key.get(key)
         for column, name, key in zip(log.state_names, names, keys, strict=True)
     ]
-    spelt = [joint or _by_role(key, robot) for joint, key in zip(named, keys, strict=True)]
+    spelt = {
+        key: joint or _by_role(key, robot) or _by_letters(key, robot)
+        for joint, key in zip(named, keys, strict=True)
+    }
+    counted = [key for key in keys if not named_like_a_gripper(key)]
+    if not log.named or _are_counted({key: spelt[key] for key in counted}):
+        counted = counted if log.named else keys
+        order = _joints_to_count(robot, channels, len(counted), len(counted) < len(keys))
+        if order is None:
+            raise LogError(
+                f"{log.source} has {len(counted)} joints without names, and {robot.name} has"
+                f" {listed(robot.joint_names)}. Give each column's joint with --joints."
+            )
+        spelt |= dict(zip(counted, _in_number_order(counted, order), strict=True))
+        named = [spelt[k] if k in counted else joint for k, joint in zip(keys, named, strict=True)]
     joints = [
-        exact or _finger_for(key, dict(zip(keys, spelt, strict=True)), robot) or joint
-        for key, exact, joint in zip(keys, named, spelt, strict=True)
+        exact or _finger_for(key, spelt, robot) or spelt[key]
+        for key, exact in zip(keys, named, strict=True)
     ]
-    numbered = not any(joints) and all(_NUMBERED.fullmatch(key) for key in keys)
-    if numbered or not log.named:
-        order = [channel.joint for channel in channels] or list(robot.joint_names)
-        arm = [joint for joint, own in zip(robot.joint_names, robot.arm_joints, strict=True) if own]
-        motors = {finger_driver(robot, hand) for hand in robot.hands}
-        driven = [joint for joint in robot.joint_names if joint in arm or joint in motors]
-        if fitting := [option for option in (order, arm, driven) if len(option) == len(names)]:
-            return _in_number_order(keys, fitting[0])
-        raise LogError(
-            f"{log.source} has {len(names)} joints without names, and {robot.name} has"
-            f" {listed(robot.joint_names)}. Give each column's joint with --joints."
-        )
     for name, key, joint in zip(names, keys, joints, strict=True):
         if joint is None and not (re.search("finger_joint_?2$", key) and "gripper" in by_key):
             raise RobotError(
@@ -133,6 +161,27 @@ def so101_roles(robot: Robot) -> dict[str, str]:
     return {j: role[1] for j, role in roles.items() if role and is_so101 and robot.has_geometry}
 
 
+def _are_counted(matched: dict[str, str | None]) -> bool:
+    """Tell whether columns go by their numbers. From 0, joint1 is not the model's joint1."""
+    numbers = {int(m[2]) if (m := _NUMBERED.fullmatch(key)) else -1 for key in matched}
+    if -1 in numbers or all(matched.values()):
+        return False
+    in_a_row = min(numbers) <= 1 and max(numbers) - min(numbers) < len(numbers)
+    return in_a_row or not any(matched.values())
+
+
+def _joints_to_count(
+    robot: Robot, channels: Sequence[Channel], count: int, has_gripper: bool
+) -> list[str] | None:
+    """Return the joints that so many numbered columns stand for, beside any named gripper."""
+    order = [channel.joint for channel in channels] or list(robot.joint_names)
+    arm = [joint for joint, own in zip(robot.joint_names, robot.arm_joints, strict=True) if own]
+    motors = {finger_driver(robot, hand) for hand in robot.hands}
+    driven = [joint for joint in robot.joint_names if joint in arm or joint in motors]
+    options = [arm] if has_gripper else [order, arm, driven]
+    return next((option for option in options if len(option) == count), None)
+
+
 def _in_number_order(keys: Sequence[str], joints: Sequence[str]) -> list[str | None]:
     """Deal joints out to columns such as q2, q1, q3 by their numbers, one prefix after another."""
     matches = [_NUMBERED.fullmatch(key) for key in keys]
@@ -140,6 +189,16 @@ def _in_number_order(keys: Sequence[str], joints: Sequence[str]) -> list[str | N
     prefixes = [prefix for prefix, _ in labels]
     ranked = sorted(range(len(keys)), key=lambda k: (prefixes.index(prefixes[k]), labels[k][1]))
     return [joints[ranked.index(k)] for k in range(len(keys))]
+
+
+def _by_letters(key: str, robot: Robot) -> str | None:
+    """Match joint_1 to joint1, and wrist to wrist_angle, which a table's header leaves in doubt."""
+
+    def letters(name: str) -> str:
+        return key_of(name).removesuffix("_angle").replace("_", "")
+
+    same = [joint for joint in robot.joint_names if letters(joint) == letters(key)]
+    return same[0] if len(same) == 1 else None
 
 
 def _by_role(key: str, robot: Robot) -> str | None:

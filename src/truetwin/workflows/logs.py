@@ -198,7 +198,7 @@ def _interpret(
     log = replace(log, is_drawn=log.is_drawn and not (is_commands and log.looks_measured))
     mapped = map_channels(log, joints, [numbers[k] for k in kept], identity.robot, known, options)
     model = identity.robot or without_model(joints, [channel.slides for channel in mapped.channels])
-    selected = [episode for number, episode in log.episodes.items() if number in chosen]
+    selected = [episode for number, episode in mapped.log.episodes.items() if number in chosen]
     if log.is_drawn:
         layout, problems = (mapped.channels, model.joint_names, log.source), list[Finding]()
         episodes = [as_drawn(episode, *layout, is_commands=is_commands) for episode in selected]
@@ -213,6 +213,6 @@ def _interpret(
         (log.format,),
         mapped.evidence,
         findings,
-        tuple(log.units),
+        tuple({**log.units, **log.command_units}),
         log.is_drawn,
     )

@@ -88,7 +88,7 @@ def _converted(channel: Channel, unit: str, robot: Robot, lerobot_gripper: bool)
         travel = ticks * math.tau / TICKS_PER_TURN if ticks else high - low
         closed, stroke = (high, -travel) if robot.closing[index] > 0 else (low, travel)
         return replace(channel, unit="percent", scale=float(stroke) / 100, offset=float(closed))
-    if channel.slides:
+    if channel.slides or channel.unit == unit == "deg":
         return channel
     if unit != "normalized":
         return replace(
@@ -96,7 +96,9 @@ def _converted(channel: Channel, unit: str, robot: Robot, lerobot_gripper: bool)
         )
     if not ticks:
         raise TwinError(f"-100..100 needs the range of {channel.joint}. Pass --calibration.")
-    return replace(channel, unit=unit, scale=ticks * LEROBOT_TICK_RAD / 200, offset=0.0)
+    ends = robot.limits[robot.joint_names.index(channel.joint)]
+    middle = float(ends.mean()) if np.isfinite(ends).all() and not so101_roles(robot) else 0.0
+    return replace(channel, unit=unit, scale=ticks * LEROBOT_TICK_RAD / 200, offset=middle)
 
 
 def rest_of(

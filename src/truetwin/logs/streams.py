@@ -1,0 +1,215 @@
+"""Find the unit of a log's commands, where it is not the unit of its states.
+
+An arm follows its commands. So they are in the unit that puts them where the states are.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from truetwin.arrays import Floats
+from truetwin.logs.conversion import Conversion, convert
+from truetwin.logs.encoder import NO_READINGS
+from truetwin.logs.recording import Episode
+from truetwin.logs.survey import side_by_side
+from truetwin.logs.units import LENGTH_UNITS, AmbiguousUnitsError, Column
+
+_LAGS_S = (0.0, 0.1, 0.25, 0.5)
+_FEWEST_ROWS = 20
+_FOLLOWS = 0.7  # the correlation from which a joint tells anything of its commands' scale
+_GROSS = 5.0  # No servo falls short by this factor, and the units that differ most do by over 9.
+_CLEAR_GAIN = 2.0  # the factor by which another unit must cut the error
+_SAG_RAD = 0.06  # how far a sound joint may stay from its command
+_SAG_M = 0.003
+_ANGLE_UNITS = ("rad", "deg", "ticks", "normalized")
+_SHARES = ("fraction", "percent")
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Some states of one joint and the commands that they answer, as the file has them."""
+
+    state: Floats
+    command: Floats
+
+    @cached_property
+    def likeness(self) -> float:
+        """The correlation of the two, or 0 if either stands still."""
+        if len(self.state) < _FEWEST_ROWS or not (np.ptp(self.state) and np.ptp(self.command)):
+            return 0.0
+        return float(np.corrcoef(self.state, self.command)[0, 1])
+
+    @property
+    def follows(self) -> bool:
+        """Whether the joint moves with its commands, or against them."""
+        return abs(self.likeness) > _FOLLOWS
+
+    @cached_property
+    def ratio(self) -> float:
+        """How many times as far the states move as the commands."""
+        return float(self.state.std() / self.command.std())
+
+    @property
+    def is_gross(self) -> bool:
+        """Whether the two move alike, and yet cannot be in one unit."""
+        return self.follows and not 1 / _GROSS < self.ratio < _GROSS
+
+    @cached_property
+    def least_error(self) -> float:
+        """The error that is left with whatever scale and zero suit the commands."""
+        gap = self.state - np.sign(self.likeness) * self.ratio * self.command
+        return float(np.median(np.abs(gap - np.median(gap))))
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether another unit might fit clearly better."""
+        return self.follows and self.error(1.0, 0.0) > _CLEAR_GAIN * self.least_error
+
+    def error(self, scale: float, offset: float) -> float:
+        """Return the usual distance of the states from `scale * command + offset`."""
+        return float(np.median(np.abs(self.state - scale * self.command - offset)))
+
+
+def compare_streams(episodes: Sequence[Episode]) -> list[Comparison]:
+    """Sample each joint, at the lag that makes its two streams most alike."""
+    samples = [side_by_side(episodes, lag_s) for lag_s in _LAGS_S]
+    return [
+        max((Comparison(s[:, k], c[:, k]) for s, c in samples), key=lambda own: abs(own.likeness))
+        for k in range(episodes[0].position.shape[1])
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class Streams:
+    """One joint: what its states are read as, and what is known of its commands."""
+
+    column: Column
+    states: Conversion
+    seen: Comparison
+    stated: str | None  # the commands' unit, by the file
+
+    @property
+    def unit(self) -> str:
+        """The states' unit."""
+        return self.states.channel.unit
+
+    @property
+    def candidates(self) -> list[str]:
+        """The units that the commands may be in, the states' own first."""
+        plain = LENGTH_UNITS if self.states.channel.slides else _ANGLE_UNITS
+        shares = _SHARES if self.column.is_gripper else ()
+        barred = "normalized" if self.column.is_gripper else "opening-m"
+        return [self.unit, *(unit for unit in (*plain, *shares) if unit not in (self.unit, barred))]
+
+    def to_states(self, unit: str) -> tuple[float, float]:
+        """Return the scale and offset that take commands in `unit` to the states' unit."""
+        scale, offset = self._as(unit).channel.command_mapping
+        own_scale, own_offset = self.states.channel.command_mapping
+        return scale / own_scale, (offset - own_offset) / own_scale
+
+    def error(self, unit: str) -> float:
+        """Return the usual error in radians or metres, with the commands read in `unit`."""
+        own, (scale, offset) = self.states.channel, self._as(unit).channel.command_mapping
+        return abs(own.scale) * self.seen.error(
+            scale / own.scale, (offset - own.offset) / own.scale
+        )
+
+    def stretch(self, unit: str) -> float:
+        """Return by how much the two streams' spreads then differ, as a logarithm."""
+        return abs(float(np.log(self.seen.ratio / abs(self.to_states(unit)[0]))))
+
+    def is_explained(self, unit: str) -> bool:
+        """Tell whether `unit` fits nearly as well as any scale and zero would."""
+        own = self.states.channel
+        least = abs(own.scale) * self.seen.least_error
+        return self.error(unit) < _CLEAR_GAIN * least + (_SAG_M if own.slides else _SAG_RAD)
+
+    def is_exact(self, unit: str) -> bool:
+        """Tell whether `unit` converts to the states' unit with no guess at a range or a zero."""
+        return unit == self.unit or not (self.states.is_guess or self._as(unit).is_guess)
+
+    def _as(self, unit: str) -> Conversion:
+        if unit == self.unit:
+            return self.states
+        # The commands' steps are a leader arm's, and say nothing of this arm's range.
+        numbers = replace(self.column.numbers, states=NO_READINGS)
+        other = convert(replace(self.column, numbers=numbers, known=None), unit)
+        return replace(other, channel=replace(other.channel, flipped=self.states.channel.flipped))
+
+
+def command_units(joints: Sequence[Streams]) -> list[str]:
+    """Return the unit of each joint's commands. The arm's hinges are judged together first."""
+    arm = [j for j in joints if not (j.column.is_gripper or j.states.channel.slides)]
+    arm = [j for j in arm if j.unit == arm[0].unit and j.stated in (None, j.unit)]
+    shared = _unit_of([joint for joint in arm if joint.seen.follows])
+    units = []
+    for joint in joints:
+        if joint.stated not in (None, joint.unit):
+            unit = joint.stated or joint.unit
+        elif joint in arm and shared:
+            unit = shared
+        elif joint.seen.follows and (shared or joint.seen.is_gross or joint.column.is_gripper):
+            unit = _unit_alone(joint, arm_differs=bool(shared))
+        else:
+            unit = _unit_at_rest(joint, shared)
+        _check(joint, unit)
+        units.append(unit)
+    return units
+
+
+def _unit_of(arm: Sequence[Streams]) -> str | None:
+    """Return another unit than the states', if it clearly suits these joints' commands better."""
+    if not arm:
+        return None
+    own = arm[0].unit
+    errors = {unit: sum(joint.error(unit) for joint in arm) for unit in arm[0].candidates}
+    best = min(errors, key=errors.__getitem__)
+    if 2 * sum(joint.seen.is_gross for joint in arm) > len(arm):
+        return None if best == own else best
+    # A joint with another zero can look like another unit, but its spread does not.
+    stretches = [sum(joint.stretch(unit) for joint in arm) for unit in (best, own)]
+    is_better = _CLEAR_GAIN * errors[best] < errors[own] and stretches[0] < stretches[1]
+    return best if is_better and not any(joint.seen.is_gross for joint in arm) else None
+
+
+def _unit_alone(joint: Streams, arm_differs: bool) -> str:
+    """A gripper that closes on things falls short, so beside a sound arm it takes strong proof."""
+    best = min(joint.candidates, key=joint.error)
+    if joint.seen.is_gross or (arm_differs and not joint.is_explained(joint.unit)):
+        return best
+    is_proven = joint.is_exact(best) and joint.is_explained(best)
+    is_better = _CLEAR_GAIN * joint.stretch(best) < joint.stretch(joint.unit)
+    return best if is_proven and is_better and not joint.is_explained(joint.unit) else joint.unit
+
+
+def _unit_at_rest(joint: Streams, shared: str | None) -> str:
+    """Where motion tells nothing, the arm's unit or the twin's may still suit the level better."""
+    known = joint.column.known
+    before = known.command_unit if known and joint.column.known_unit == joint.unit else None
+    units = [unit for unit in (before, joint.unit, shared) if unit in joint.candidates]
+    return min(filter(None, units), key=joint.error) if len(joint.seen.state) else joint.unit
+
+
+def _check(joint: Streams, unit: str) -> None:
+    """Refuse a unit that rests on a guess, or that the motion contradicts."""
+    name, own = joint.column.name, joint.unit
+    if unit == own and not joint.seen.is_gross:
+        return
+    if joint.seen.follows and (unit == own or joint.stretch(unit) > np.log(_CLEAR_GAIN)):
+        cause = f"{name} moves {joint.seen.ratio:.3g} times as far as its commands"
+    elif not joint.is_exact(unit):
+        raise AmbiguousUnitsError(
+            f"States and commands are in different units: {name} is in {own}, and its commands"
+            f" seem to be in {unit}. Converting them takes the servo's range and zero. Pass"
+            " --calibration, or log both in one unit."
+        )
+    elif joint.seen.follows and not (unit == joint.stated or joint.is_explained(unit)):
+        cause = f"the commands of {name} are nearest to {unit}, but do not meet its states in that"
+    else:
+        return
+    raise AmbiguousUnitsError(
+        f"States and commands are in different units: {cause}. With the states in {own}, no unit"
+        " makes the two agree. Check the states' unit (--units), or log both in one unit."
+    )
