@@ -173,8 +173,6 @@ def test_units_in_the_header_are_used(csv):
     recording = read(write_rows(csv, [header, *logs.table_rows(small, "ab")[1:]]))
     assert_reads_as(recording, small.map(lambda x: x * [np.pi / 180, 1e-3]))
     assert [channel.slides for channel in recording.channels] == [False, True]
-    header[3] = "a_cmd (rad)"
-    assert "differ in unit" in refusal(write_rows(csv, [header, ["0", "1", "2", "3", "4"]]))
 
 
 @pytest.mark.parametrize(

@@ -37,8 +37,8 @@ def is_motion(folder: Path) -> bool:
 def read_sage(folder: Path, options: ReadOptions) -> RawLog:
     """Read one motion. A damaged one gives a log with no episodes, and the cause."""
     if options.time_unit not in (None, *_TIME_UNITS):
-        units = ", ".join(_TIME_UNITS)
-        raise LogError(f"For SAGE, --time-unit is one of {units}, not {options.time_unit!r}.")
+        known = ", ".join(_TIME_UNITS)
+        raise LogError(f"For SAGE, --time-unit is one of {known}, not {options.time_unit!r}.")
     name = folder.resolve().name
     try:
         lines = read_text(folder / JOINTS).replace(",", " ") if (folder / JOINTS).exists() else ""
@@ -79,8 +79,7 @@ def _is_so101(folder: Path, episode: Episode) -> bool:
 
 
 def _question_rate(folder: Path, episode: Episode) -> tuple[Finding, ...]:
-    rates_hz = [1 / usual_step(clock) for clock in (episode.time_s, episode.command_time_s)]
-    rate_hz = float(np.fmax(*rates_hz))
+    rate_hz = 1 / float(np.fmin(usual_step(episode.time_s), usual_step(episode.command_time_s)))
     if not rate_hz > _FASTEST_HZ:
         return ()
     message = (

@@ -112,10 +112,11 @@ def _by_motion(
     spare = [k for k, name in enumerate(offered) if name and k not in paired.values()]
     if not (lone and spare and log.named):
         return {}
-    state, command = side_by_side(list(log.episodes.values()))
-    if not len(state):
+    samples = [(s, c) for s, c in side_by_side(list(log.episodes.values())) if len(s)]
+    if not samples:
         return {}
-    apart = np.array([np.abs(state[:, lone].T - command[:, k]).mean(axis=1) for k in spare])
+    gaps = [[np.abs(s[:, lone].T - c[:, k]).mean(axis=1) for k in spare] for s, c in samples]
+    apart, command = np.min(gaps, axis=0), samples[0][1]
     found = {}
     for row, column in enumerate(apart.argmin(axis=1).tolist()):
         rivals = np.append(np.delete(apart[row], column), np.delete(apart[:, column], row))

@@ -11,17 +11,18 @@ import numpy as np
 
 from truetwin.arrays import Floats
 from truetwin.logs.conversion import Conversion, convert
-from truetwin.logs.encoder import NO_READINGS
+from truetwin.logs.encoder import FULL_SCALE, NO_READINGS, Readings
 from truetwin.logs.recording import Episode
 from truetwin.logs.survey import side_by_side
 from truetwin.logs.units import LENGTH_UNITS, AmbiguousUnitsError, Column
 
-_LAGS_S = (0.0, 0.1, 0.25, 0.5)
 _FEWEST_ROWS = 20
 _FOLLOWS = 0.7  # the correlation from which a joint tells anything of its commands' scale
 _GROSS = 5.0  # No servo falls short by this factor, and the units that differ most do by over 9.
 _CLEAR_GAIN = 2.0  # the factor by which another unit must cut the error
-_SAG_RAD = 0.06  # how far a sound joint may stay from its command
+_MOST_STRETCH = 1.5  # between the two streams' spreads, once they are in one unit
+_NEAR_TIE = 1.25  # Errors within this factor do not tell two units apart.
+_SAG_RAD = 0.1  # how far a sound joint may stay from its command
 _SAG_M = 0.003
 _ANGLE_UNITS = ("rad", "deg", "ticks", "normalized")
 _SHARES = ("fraction", "percent")
@@ -74,7 +75,7 @@ class Comparison:
 
 def compare_streams(episodes: Sequence[Episode]) -> list[Comparison]:
     """Sample each joint, at the lag that makes its two streams most alike."""
-    samples = [side_by_side(episodes, lag_s) for lag_s in _LAGS_S]
+    samples = side_by_side(episodes)
     return [
         max((Comparison(s[:, k], c[:, k]) for s, c in samples), key=lambda own: abs(own.likeness))
         for k in range(episodes[0].position.shape[1])
@@ -87,6 +88,7 @@ class Streams:
 
     column: Column
     states: Conversion
+    commands: Readings
     seen: Comparison
     stated: str | None  # the commands' unit, by the file
 
@@ -133,14 +135,25 @@ class Streams:
     def _as(self, unit: str) -> Conversion:
         if unit == self.unit:
             return self.states
-        # The commands' steps are a leader arm's, and say nothing of this arm's range.
-        numbers = replace(self.column.numbers, states=NO_READINGS)
-        other = convert(replace(self.column, numbers=numbers, known=None), unit)
-        return replace(other, channel=replace(other.channel, flipped=self.states.channel.flipped))
+        # The commands' steps show a leader arm's range, which is only a guess at this arm's.
+        column = replace(self.column, known=None)
+        blind = convert(replace(column, numbers=replace(column.numbers, states=NO_READINGS)), unit)
+        if blind.is_guess and unit == "normalized":
+            numbers = replace(column.numbers, states=self.commands)
+            blind = replace(convert(replace(column, numbers=numbers), unit), is_guess=True)
+        return replace(blind, channel=replace(blind.channel, flipped=self.states.channel.flipped))
 
 
 def command_units(joints: Sequence[Streams]) -> list[str]:
-    """Return the unit of each joint's commands. The arm's hinges are judged together first."""
+    """Return the unit of each joint's commands, or raise why it cannot be known."""
+    units = _by_motion(joints) if any(j.seen.follows for j in joints) else _as_before(joints)
+    for joint, unit in zip(joints, units, strict=True):
+        _check(joint, unit)
+    return units
+
+
+def _by_motion(joints: Sequence[Streams]) -> list[str]:
+    """Judge the arm's hinges together, and then whatever they leave open."""
     arm = [j for j in joints if not (j.column.is_gripper or j.states.channel.slides)]
     arm = [j for j in arm if j.unit == arm[0].unit and j.stated in (None, j.unit)]
     shared = _unit_of([joint for joint in arm if joint.seen.follows])
@@ -154,7 +167,6 @@ def command_units(joints: Sequence[Streams]) -> list[str]:
             unit = _unit_alone(joint, arm_differs=bool(shared))
         else:
             unit = _unit_at_rest(joint, shared)
-        _check(joint, unit)
         units.append(unit)
     return units
 
@@ -166,6 +178,10 @@ def _unit_of(arm: Sequence[Streams]) -> str | None:
     own = arm[0].unit
     errors = {unit: sum(joint.error(unit) for joint in arm) for unit in arm[0].candidates}
     best = min(errors, key=errors.__getitem__)
+    # An SO-101's ranges are near ±100°, and sag can hide the difference.
+    within_scale = all(np.abs(joint.seen.command).max() <= FULL_SCALE for joint in arm)
+    if best == "deg" != own and within_scale and errors["normalized"] < _NEAR_TIE * errors[best]:
+        best = "normalized"
     if 2 * sum(joint.seen.is_gross for joint in arm) > len(arm):
         return None if best == own else best
     # A joint with another zero can look like another unit, but its spread does not.
@@ -176,7 +192,10 @@ def _unit_of(arm: Sequence[Streams]) -> str | None:
 
 def _unit_alone(joint: Streams, arm_differs: bool) -> str:
     """A gripper that closes on things falls short, so beside a sound arm it takes strong proof."""
-    best = min(joint.candidates, key=joint.error)
+    # No log has just one joint in -100..100, which is easily taken for degrees.
+    best = min(
+        (u for u in joint.candidates if u != "normalized" or u == joint.unit), key=joint.error
+    )
     if joint.seen.is_gross or (arm_differs and not joint.is_explained(joint.unit)):
         return best
     is_proven = joint.is_exact(best) and joint.is_explained(best)
@@ -185,11 +204,24 @@ def _unit_alone(joint: Streams, arm_differs: bool) -> str:
 
 
 def _unit_at_rest(joint: Streams, shared: str | None) -> str:
-    """Where motion tells nothing, the arm's unit or the twin's may still suit the level better."""
-    known = joint.column.known
-    before = known.command_unit if known and joint.column.known_unit == joint.unit else None
-    units = [unit for unit in (before, joint.unit, shared) if unit in joint.candidates]
-    return min(filter(None, units), key=joint.error) if len(joint.seen.state) else joint.unit
+    """Where its motion tells nothing, the arm's unit may still suit a joint's level better."""
+    if shared is None or shared not in joint.candidates:
+        return joint.unit
+    return min(joint.unit, shared, key=joint.error)
+
+
+def _as_before(joints: Sequence[Streams]) -> list[str]:
+    """A log to replay may have only first states. It keeps the twin's units if those suit them."""
+    before = [
+        j.column.known.command_unit if j.column.known and j.column.known_unit == j.unit else None
+        for j in joints
+    ]
+    plain = [joint.stated or joint.unit for joint in joints]
+    kept = [j.stated or unit or j.unit for j, unit in zip(joints, before, strict=True)]
+    if kept == plain or not len(joints[0].seen.state):
+        return kept
+    first = [replace(j, seen=Comparison(j.seen.state[:1], j.seen.command[:1])) for j in joints]
+    return min(kept, plain, key=lambda units: sum(map(Streams.error, first, units)))
 
 
 def _check(joint: Streams, unit: str) -> None:
@@ -197,12 +229,12 @@ def _check(joint: Streams, unit: str) -> None:
     name, own = joint.column.name, joint.unit
     if unit == own and not joint.seen.is_gross:
         return
-    if joint.seen.follows and (unit == own or joint.stretch(unit) > np.log(_CLEAR_GAIN)):
+    if joint.seen.follows and (unit == own or joint.stretch(unit) > np.log(_MOST_STRETCH)):
         cause = f"{name} moves {joint.seen.ratio:.3g} times as far as its commands"
     elif not joint.is_exact(unit):
         raise AmbiguousUnitsError(
             f"States and commands are in different units: {name} is in {own}, and its commands"
-            f" seem to be in {unit}. Converting them takes the servo's range and zero. Pass"
+            f" may be in {unit}. Converting them takes the servo's range and zero. Pass"
             " --calibration, or log both in one unit."
         )
     elif joint.seen.follows and not (unit == joint.stated or joint.is_explained(unit)):

@@ -16,6 +16,7 @@ _MOST_FRAMES = 10_000
 _FEWEST_TO_FILTER = 20
 _COMPARED_EPISODES = 20  # Two streams are compared on less than it takes to see an encoder's steps.
 _COMPARED_FRAMES = 1000
+_LAGS_S = (0.0, 0.1, 0.25, 0.5)
 
 
 @dataclass(frozen=True)
@@ -52,16 +53,19 @@ def survey(episodes: Sequence[Episode], *, wary: bool = False) -> list[Survey]:
     return [Survey(own, sent, *_extremes(values, sent.values)) for own, sent, values in readings]
 
 
-def side_by_side(episodes: Sequence[Episode], lag_s: float = 0.0) -> tuple[Floats, Floats]:
-    """Return some states, and the commands in force `lag_s` before. Damaged rows are left out."""
+def side_by_side(episodes: Sequence[Episode]) -> list[tuple[Floats, Floats]]:
+    """Return some states beside their commands, at each of a few lags, without damaged rows."""
     some = [e for e in episodes[:: math.ceil(len(episodes) / _COMPARED_EPISODES)] if len(e.command)]
     if not some:
-        return episodes[0].position[:0], episodes[0].command[:0]
+        return [(episodes[0].position[:0], episodes[0].command[:0])]
     step = math.ceil(sum(len(e.time_s) for e in some) / _COMPARED_FRAMES) or 1
     state = np.vstack([e.position[::step] for e in some]).astype(float)
-    command = np.vstack([e.command_at(e.time_s[::step] - lag_s) for e in some]).astype(float)
-    whole = (np.abs(np.hstack([state, command])) < LARGEST_VALUE).all(axis=1)
-    return state[whole], command[whole]
+    samples = []
+    for lag_s in _LAGS_S:
+        command = np.vstack([e.command_at(e.time_s[::step] - lag_s) for e in some]).astype(float)
+        whole = (np.abs(np.hstack([state, command])) < LARGEST_VALUE).all(axis=1)
+        samples.append((state[whole], command[whole]))
+    return samples
 
 
 def _stride(arrays: Sequence[Floats]) -> int:

@@ -137,11 +137,11 @@ def _in_two_units(
             cause = "States and commands are in different units, and the states' is not clear."
             raise AmbiguousUnitsError(f"{cause} {error}") from error
         return None
-    # A unit that only the commands state is the states' too, unless the motion says otherwise.
-    stated = [unit if c.stated else None for c, unit in zip(alone, stated, strict=True)]
+    # A unit that only one stream states is the other's too, unless the motion says otherwise.
+    stated = [None if c.stated in (None, u) else u for c, u in zip(alone, stated, strict=True)]
     joints = [
-        Streams(own.column, own.conversion, *both)
-        for own, both in zip(states, zip(seen, stated, strict=True), strict=True)
+        Streams(own.column, own.conversion, columns[k].numbers.commands, seen[k], stated[k])
+        for k, own in enumerate(states)
     ]
     units = command_units(joints)
     if units == [joint.unit for joint in joints]:
