@@ -76,10 +76,17 @@ def test_the_stated_robot_outranks_the_names(tmp_path, robot_type, robot):
 
 
 def test_commands_under_other_names_are_paired_by_their_motion(tmp_path):
-    motion, order = logs.waves(3, 600), [4, 0, 2, 1, 5]
+    motion, order = logs.waves(0, 600), [4, 0, 2, 1, 5]
     shuffled = replace(motion, command=motion.command[:, order])
     write_lerobot(tmp_path, [shuffled], list("abcdef"), action_names=list("vwxyf"))
     assert_reads_as(read(tmp_path), motion.columns(sorted(order)))
+
+
+def test_joints_that_move_alike_are_not_paired_by_a_guess(tmp_path):
+    write_lerobot(
+        tmp_path, [logs.waves().columns([0, 0, 1])], list("abc"), action_names=list("xyz")
+    )
+    assert "--command-joints" in refusal(tmp_path)
 
 
 def test_most_of_an_arm_is_never_dropped(tmp_path):
@@ -255,6 +262,12 @@ def test_strangers_logs_need_no_flag(shared, path, robot, units):
 def test_the_cases_in_two_units_track_their_commands(shared, case):
     for episode in read(shared / "cases/logs" / case).episodes:
         assert np.abs(episode.position - episode.command).mean() < 0.1
+
+
+def test_a_servo_that_is_switched_off_is_not_in_another_unit(shared):
+    assert "ambiguous_units" not in kinds(
+        inspect(shared / "data/bam_pendulum/kp200_lift_and_drop.csv")
+    )
 
 
 def test_the_real_piper_moves_within_its_makers_limits(shared):

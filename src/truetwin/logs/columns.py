@@ -107,10 +107,17 @@ def pair(log: RawLog, joints: str | None, command_joints: str | None) -> tuple[R
 def _by_motion(
     log: RawLog, wanted: list[str | None], offered: list[str | None], paired: dict[int, int]
 ) -> dict[int, int]:
-    """Pair columns whose names differ, where each is clearly the nearest to the other."""
+    """Pair columns whose names differ, where each is clearly the nearest to the other.
+
+    It is all of them or none, since a part would pass for the whole arm.
+    """
     lone = [k for k, name in enumerate(wanted) if name and k not in paired]
     spare = [k for k, name in enumerate(offered) if name and k not in paired.values()]
-    if not (lone and spare and log.named):
+    # Commands that have only a place in an array need --command-joints.
+    nameless = log.command_names == unnamed(len(offered)) or any(
+        log.command_names[k].endswith("]") for k in spare
+    )
+    if nameless or not (lone and spare and log.named):
         return {}
     samples = [(s, c) for s, c in side_by_side(list(log.episodes.values())) if len(s)]
     if not samples:
@@ -123,7 +130,7 @@ def _by_motion(
         most = min(_SAME_MOTION * command[:, spare[row]].std(), *rivals / _CLEAR_LEAD, np.inf)
         if apart[row, column] < most:
             found[lone[column]] = spare[row]
-    return found
+    return found if len(found) == min(len(lone), len(spare)) else {}
 
 
 def _unpaired(
