@@ -18,9 +18,7 @@ from truetwin.logs.units import LENGTH_UNITS, AmbiguousUnitsError, Column
 
 _FEWEST_ROWS = 20
 _FOLLOWS = 0.7  # the correlation from which a joint tells anything of its commands' scale
-_GROSS = 5.0  # No servo falls short by this factor, and the units that differ most do by over 9.
-_MEETS = 0.2  # of a command's size
-_BY_CHANCE = 0.05  # the share of rows in which two units may give like numbers
+_GROSS = 8.0  # A servo that drops its load may move a fifth as far; ticks are 11 to a degree.
 _CLEAR_GAIN = 2.0  # the factor by which another unit must cut the error
 _MOST_STRETCH = 1.5  # between the two streams' spreads, once they are in one unit
 _NEAR_TIE = 1.25  # Errors within this factor do not tell two units apart.
@@ -57,11 +55,7 @@ class Comparison:
     @property
     def is_gross(self) -> bool:
         """Whether the two move alike, and yet cannot be in one unit."""
-        if not self.follows or 1 / _GROSS < self.ratio < _GROSS:
-            return False
-        # A joint that loses its torque falls short too, but it meets its commands until then.
-        meets = np.abs(self.state - self.command) < _MEETS * np.abs(self.command)
-        return bool(meets.mean() < _BY_CHANCE)
+        return self.follows and not 1 / _GROSS < self.ratio < _GROSS
 
     @cached_property
     def least_error(self) -> float:
