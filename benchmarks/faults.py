@@ -10,6 +10,7 @@ import numpy as np
 
 from benchmarks.common import SHARED, row
 from truetwin.audit.gravity import payload_torques
+from truetwin.logs.branches import on_one_turn
 from truetwin.logs.cleaning import clean
 from truetwin.logs.recording import Channel, Episode, Recording
 from truetwin.robots.builtin import SO101_JOINTS, builtin
@@ -188,7 +189,8 @@ def findings_of(logs: Logs, episodes) -> list:
     names = logs.recording.joint_names
     in_si = [Channel(name, name, "rad", 1.0) for name in names]
     cleaned, found = clean(episodes, in_si, names)
-    recording = logs.recording.with_episodes(cleaned)
+    wrapped = {finding.joint for finding in found if finding.kind == "encoder_wrap"}
+    recording = on_one_turn(logs.recording.with_episodes(cleaned), wrapped, logs.robot.limits)
     inspection = examine(replace(logs, recording=recording, findings=tuple(found)))[0]
     return [finding for finding in inspection.findings if finding.kind in KINDS]
 

@@ -107,7 +107,7 @@ def _without_slow_loops(
     """A slow loop only ever shortens a lag, so the episodes with the longest ones are on time."""
     shares, on_time = residuals.lag_shares(seen), seen
     if np.isfinite(shares).any():
-        longest = np.nanquantile(shares, 0.85, method="higher")
+        longest = float(np.nanquantile(shares, 0.85, method="higher"))
         if len(short := np.flatnonzero(shares < _ON_TIME * longest)):
             lags_s = {joint: lag_s * max(longest, 1) for joint, lag_s in lags_s.items()}
             on_time = seen.refitted(lags_s, [seen.frames.whole("", k) for k in short.tolist()])

@@ -33,7 +33,10 @@ def unclipped(
     rows, judged = rows[usable[rows]], np.isin(np.arange(len(units)), joints)
     if len(joints) < 2 or len(rows) < _FEWEST_FRAMES:
         return frames, []
-    errors, motions = frames.command - frames.position, [Motion.of(frames, rows, k, None) for k in joints]
+    errors, motions = (
+        frames.command - frames.position,
+        [Motion.of(frames, rows, k, None) for k in joints],
+    )
     # The log may be in other units than the driver that clipped, which may have used angles.
     trials = []
     for shares in np.unique([units / np.median(units[joints]), np.ones_like(units)], axis=0):

@@ -1,4 +1,4 @@
-"""Does each joint count as the model's does? Gravity tells: the arm must sag where the model says."""
+"""Does each joint count as the model's does? If so, the arm sags where the model says."""
 
 import math
 from dataclasses import dataclass
@@ -34,7 +34,7 @@ class Counting:
 
     @property
     def is_exact(self) -> bool:
-        """Sag gives a zero to some ten degrees. Only a convention's quarter turn is known better."""
+        """Sag gives a zero to some ten degrees. Only a quarter turn is known better."""
         return abs(math.remainder(self.zero, math.pi / 2)) < 1e-9
 
 
@@ -69,7 +69,7 @@ def other_countings(seen: Explanation, robot: Robot) -> list[Counting]:
 
 
 def sagging_joints(seen: Explanation, robot: Robot) -> dict[int, float]:
-    """Return how far each joint that plainly gives to the arm's weight gives to a unit of torque."""
+    """Return the compliance of each joint that plainly gives to the arm's weight."""
     poses, _, sags = _sags(seen, robot)
     torques = weight_torques(robot, poses) if sags else poses
     return {
@@ -80,8 +80,10 @@ def sagging_joints(seen: Explanation, robot: Robot) -> dict[int, float]:
     }
 
 
-def _sags(seen: Explanation, robot: Robot) -> tuple[Floats, list[int], dict[int, tuple[Ints, Floats]]]:
-    """Return some poses in motion, the joints that bear weight, and `_sag` of those that show it."""
+def _sags(
+    seen: Explanation, robot: Robot
+) -> tuple[Floats, list[int], dict[int, tuple[Ints, Floats]]]:
+    """Return some poses in motion, the joints that bear weight, and each `_sag` that shows."""
     rows = np.flatnonzero(np.any([seen.weights(joint) > 0 for joint in seen.servos], axis=0))
     rows = rows[:: len(rows) // (2 * _POSES) + 1]
     poses = seen.frames.position[seen.rows[rows]] * seen.frames.travel
@@ -104,6 +106,6 @@ def _error(sag: Floats, load: Floats) -> float:
     """Return the RMS that is left of a sag by any compliance that gives way to this load."""
     errors = []
     for offset in _OFFSETS:
-        compliance = max(load @ (sag - offset) / (load @ load + 1e-12), 0.0)
+        compliance = max(float(load @ (sag - offset) / (load @ load + 1e-12)), 0.0)
         errors.append(np.sqrt(np.mean((sag - offset - compliance * load) ** 2)))
     return float(max(min(errors), 1e-4))

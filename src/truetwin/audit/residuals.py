@@ -84,7 +84,8 @@ class Explanation:
 
     def by_episode(self, values: Floats) -> Floats:
         """Sum values of the rows over each episode."""
-        return np.bincount(self.frames.episode[self.rows], values, len(self.frames.start_s))
+        sums = np.bincount(self.frames.episode[self.rows], values, len(self.frames.start_s))
+        return sums.astype(float)
 
     @property
     def step_s(self) -> float:
@@ -128,7 +129,7 @@ def _downward_at_the_table(seen: Explanation, robot: Robot) -> Floats:
 
 
 def _astray(seen: Explanation, joint: int, downward: Floats) -> Floats:
-    """Return the unexplained distance; 0 where the joint hurries, or leans on a stop or the table."""
+    """Return the unexplained distance; 0 where a joint hurries, or leans on a stop or table."""
     motion, residual = seen.motions[joint], seen.residuals[joint]
     error, position = motion.error(seen.frames, 0.0), seen.frames.position[seen.rows, joint]
     beyond = np.where(error > 0, position.max() - position, position - position.min())
@@ -181,5 +182,3 @@ def _lag_evidence(seen: Explanation) -> tuple[Floats, Floats]:
         surplus += pull * seen.residuals[joint]
         weight += pull * trailing
     return surplus, weight
-
-

@@ -21,7 +21,7 @@ _WORDS = {
     "bad_command": ("glitch", "{joint} has a command that leaps away and back", "It is left out."),
     "teleport": (
         "episodes_joined",
-        "The arm jumps to another pose, as where episodes were saved as one or the recorder paused,",
+        "The arm jumps to another pose, as where episodes were saved as one or recording paused,",
         "The recording is parted there.",
     ),
     "leader_wrap": (
@@ -48,7 +48,7 @@ _WORDS = {
     ),
     "slow_loop": (
         "slow_loop",
-        "The recording loop ran slower than its stamps, so that lags seem {size:.0%} of their length,",
+        "The recording loop ran slower than its stamps, so that lags seem {size:.0%} as long,",
         "That is left out. Record with fewer or smaller cameras, or at a lower rate.",
     ),
     "payload": (

@@ -18,7 +18,8 @@ from truetwin.formats.table_header import (
     parse_header,
 )
 from truetwin.formats.table_time import read_times
-from truetwin.logs.raw import MAX_EPISODES, RawLog
+from truetwin.formats.table_torque import switched_off, unpowered_rows
+from truetwin.logs.raw import MAX_EPISODES, RawLog, skipped
 from truetwin.logs.recording import Episode
 from truetwin.logs.repair import held_forward
 
@@ -40,15 +41,23 @@ def read_table(path: Path, options: ReadOptions) -> RawLog:
         time_s = read_times(cells, header.time, options.time_unit or header.time_unit, is_drawn)
 
     episodes, lines = {}, np.asarray(cells.line_numbers if is_drawn else ())
+    off = unpowered_rows(cells) & bool(header.commands)
+    findings, lost = [], {}
     for number, (name, rows) in enumerate(_episode_rows(cells, header, time_s)):
         clock = np.arange(len(rows)) / (options.rate_hz or 1) if time_s is None else time_s[rows]
+        if off[rows].any():
+            findings.append(switched_off(name, clock, off[rows]))
+            clock, rows = clock[~off[rows]], rows[~off[rows]]
+            if not len(rows):
+                lost[number] = skipped(name, "its torque is switched off.")
+                continue
         episodes[number] = _episode(name, clock, state[rows], command[rows])
         if is_drawn:
             episodes[number] = replace(episodes[number], lines=lines[rows])
     names = tuple(header.states), tuple(header.commands)
     log = RawLog(str(path), "UR RTDE" if is_rtde else "table", *names, episodes, units=header.units)
     measured = any(is_named_as_measured(cells.header[k]) for k in header.states.values())
-    log = replace(log, command_units=header.command_units)
+    log = replace(log, command_units=header.command_units, findings=tuple(findings), skipped=lost)
     return replace(log, is_drawn=is_drawn, looks_measured=is_drawn and measured)
 
 

@@ -8,8 +8,10 @@ import numpy as np
 
 from truetwin.arrays import Bools, Floats
 from truetwin.logs.recording import Recording
+from truetwin.logs.units import UNKNOWN
 
 WRAP_RAD = (4.5, 7.0)  # A leader's calibrated range may be short of the full turn.
+_INWARD_RAD = math.pi - 0.3  # from a limit to the centre of the turn that ends a little past it
 
 
 def jumps_a_turn(steps_rad: Floats) -> Bools:
@@ -17,21 +19,37 @@ def jumps_a_turn(steps_rad: Floats) -> Bools:
     return np.asarray((np.abs(steps_rad) > WRAP_RAD[0]) & (np.abs(steps_rad) < WRAP_RAD[1]))
 
 
-def on_one_turn(recording: Recording, wrapping: Collection[int], limits: Floats) -> Recording:
-    """Shift each episode of the `wrapping` joints by whole turns, to lie with the others.
+def on_one_turn(recording: Recording, wrapped: Collection[str], limits: Floats) -> Recording:
+    """Shift episodes by whole turns to lie together, since unwrapping keeps each first reading.
 
-    Unwrapping keeps an episode's first reading, so two may end up a turn apart. Of the turns that
-    they could share, the one nearest to the middle of `limits`, (joints, 2), is taken.
+    That is done for the `wrapped` joints, and those whose `limits`, (joints, 2), pass half a turn
+    on one side: a twin's do so once it has seen a wrap, and a later log must join it there.
     """
-    if not wrapping:
+    below, above = limits[:, 0] < -math.pi, limits[:, 1] > math.pi
+    hinges = {own.joint for own in recording.channels if not own.slides and own.unit != UNKNOWN}
+    joints = [
+        k
+        for k, name in enumerate(recording.joint_names)
+        if name in hinges
+        and (name in wrapped or (below[k] != above[k] and np.ptp(limits[k]) < 3 * math.pi))
+    ]
+    if not joints:
         return recording
     middles = np.array([np.nanmean(episode.position, axis=0) for episode in recording.episodes])
     shifts = np.zeros_like(middles)
-    for joint in wrapping:
-        common = float(np.angle(np.exp(1j * middles[:, joint]).sum()))
-        wanted = float(limits[joint].mean()) if np.isfinite(limits[joint]).all() else 0.0
-        common = wanted + math.remainder(common - wanted, math.tau)
-        shifts[:, joint] = math.tau * np.round((common - middles[:, joint]) / math.tau)
+    for k in joints:
+        # Logs wrap at 0 or at half a turn. Either lies well inside the turn around a quarter.
+        centre = math.pi / 2
+        if below[k] != above[k]:
+            centre = limits[k, 1] - _INWARD_RAD if above[k] else limits[k, 0] + _INWARD_RAD
+        common = float(np.angle(np.nansum(np.exp(1j * middles[:, k]))))
+        common = centre + math.remainder(common - centre, math.tau)
+        if recording.joint_names[k] in wrapped:
+            shifts[:, k] = math.tau * np.round((common - middles[:, k]) / math.tau)
+        else:
+            shifts[:, k] = math.tau * np.round((centre - middles[:, k]) / math.tau)
+    if not np.nan_to_num(shifts, copy=False).any():
+        return recording
     return recording.with_episodes(
         [
             replace(e, position=e.position + shift, command=e.command + shift[: e.command.shape[1]])

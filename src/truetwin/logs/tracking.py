@@ -77,8 +77,8 @@ def assess(recording: Recording, grippers: Bools) -> tuple[list[Tracking], list[
     if not copies and np.sum(lags_s[moving] < 0) > len(moving) / 2:
         message = (
             f"In {recording.source}, the states lead the commands by"
-            f" {-1000 * np.nanmedian(lags_s[moving]):.0f} ms, so the two are swapped, or their clocks"
-            " differ. Exchange them with --state and --command."
+            f" {-1000 * np.nanmedian(lags_s[moving]):.0f} ms, so the two are swapped, or their"
+            " clocks differ. Exchange them with --state and --command."
         )
         return tracking, [Finding("swapped", message, fatal=True)]
     return tracking, _copy_findings(recording, names, copies, moving, grippers) + findings

@@ -27,7 +27,7 @@ def with_zeros(robot: Robot, zeros: Floats) -> Robot:
 
 
 def recounted(robot: Robot, joint: int, sign: float, zero: float) -> Robot:
-    """Return the robot with one joint, range and all, at `q` where the given is at `sign q + zero`."""
+    """Return a robot whose joint, range and all, is at `q` where this one's is `sign q + zero`."""
     name, spec = robot.joint_names[joint], robot.spec()
     own: mujoco.MjsJoint = spec.joint(name)
     shift = math.degrees(zero) if own.compiler.degree and not robot.slides[joint] else zero

@@ -127,7 +127,7 @@ def annotate(
 
 def read_demonstrations(logs: Paths, twin: Twin, options: LogOptions) -> Recording:
     """Read demonstrations, which need commands as well as states."""
-    opened = open_logs(logs, options, twin.robot, twin.channels)
+    opened = open_logs(logs, options, twin.robot, twin.channels, limits=twin.limits)
     vet_for(twin, opened)
     recording = opened.recording
     if not recording.episodes[0].command.shape[1]:

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from truetwin.arrays import Floats
 from truetwin.errors import LogError
 from truetwin.formats.detect import read_log
 from truetwin.formats.options import ReadOptions
+from truetwin.logs.branches import on_one_turn
 from truetwin.logs.cleaning import clean
 from truetwin.logs.columns import key_of, listed, pair, take
 from truetwin.logs.drawn import as_drawn
@@ -105,7 +107,10 @@ def read_logs(
     """
     if twin and robot:
         raise LogError("A twin has its own robot. Pass a twin or a robot, not both.")
-    opened = open_logs(logs, options, twin.robot if twin else robot, twin.channels if twin else ())
+    if twin:
+        opened = open_logs(logs, options, twin.robot, twin.channels, limits=twin.limits)
+    else:
+        opened = open_logs(logs, options, robot)
     warn_or_refuse(opened.findings)
     return opened.recording
 
@@ -117,10 +122,12 @@ def open_logs(
     channels: Sequence[Channel] = (),
     *,
     lone_stream: LoneStream | None = None,
+    limits: Floats | None = None,
 ) -> Logs:
     """Read logs. Given a `Robot` and its `channels`, as from a twin, they must have its joints.
 
-    `lone_stream` is what to take a file for that has just one column a joint.
+    `lone_stream` is what to take a file for that has just one column a joint. `limits` are
+    the twin's.
     """
     locations = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not locations:
@@ -144,7 +151,13 @@ def open_logs(
             parts.append(_interpret(log, chosen, options, robot, channels, lone_stream))
             findings += parts[-1].findings
             robot, channels = parts[-1].robot, channels or parts[-1].recording.channels
-    return _joined(parts, findings, listed([log.source for log in raw], most=3, longest=None))
+    logs = _joined(parts, findings, listed([log.source for log in raw], most=3, longest=None))
+    if logs.is_drawn:
+        return logs
+    wraps = {finding.joint for finding in logs.findings if finding.kind == "encoder_wrap"}
+    wrapped = {own.joint for own in logs.recording.channels if own.name in wraps}
+    limits = logs.robot.limits if limits is None else limits
+    return replace(logs, recording=on_one_turn(logs.recording, wrapped, limits))
 
 
 def _read_options(options: LogOptions) -> ReadOptions:

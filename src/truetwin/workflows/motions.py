@@ -21,7 +21,9 @@ _CHECKED_LATER = {"gap", "out_of_range"}
 
 def read_motion(paths: Paths, options: LogOptions | None, twin: Twin, role: LoneStream) -> Logs:
     """Read a table of times and joints as this `role`, or else any log."""
-    opened = open_logs(paths, options, twin.robot, twin.channels, lone_stream=role)
+    opened = open_logs(
+        paths, options, twin.robot, twin.channels, lone_stream=role, limits=twin.limits
+    )
     for finding in opened.findings:
         if finding.kind in _REPAIRS or finding.skips_episode:
             fault = finding.message.split("; ")[0].rstrip(".")  # without its repair

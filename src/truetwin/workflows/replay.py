@@ -96,7 +96,9 @@ def replay(
     file = None if out is None else Path(out)
     output = file and storage.Output(file, "predictions", force)
     twin = as_twin(twin, mechanisms)
-    opened = open_logs(logs, options, twin.robot, twin.channels, lone_stream="commands")
+    opened = open_logs(
+        logs, options, twin.robot, twin.channels, lone_stream="commands", limits=twin.limits
+    )
     faulty = vet_for(twin, opened)
     recording = opened.recording
     if opened.is_drawn:

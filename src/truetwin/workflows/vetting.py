@@ -20,7 +20,7 @@ from truetwin.workflows.logs import Logs, warn_or_refuse
 if TYPE_CHECKING:
     from truetwin.twin.twin import Twin
 
-# A twin's commands may come with any states, or none. These kinds only say that they cannot be fitted.
+# A twin's commands may come with any states, or none. These kinds only rule out a fit.
 _ONLY_FOR_A_FIT = {
     "no_commands",
     "no_motion",
@@ -115,9 +115,9 @@ def _another_arm(twin: "Twin", recording: Recording, tracking: Sequence[Tracking
     if worse[moving].sum() <= moving.sum() / 2:
         return []
     message = (
-        f"{recording.source} is of another arm than the twin, or of other servo settings: the twin is"
-        f" {own[moving].sum() / max(plain[moving].sum(), 1e-9):.0f} times as far from its states as"
-        " the commands are. Fit a twin to these logs."
+        f"{recording.source} is of another arm than the twin, or of other servo settings: the twin"
+        f" is {own[moving].sum() / max(plain[moving].sum(), 1e-9):.0f} times as far from its states"
+        " as the commands are. Fit a twin to these logs."
     )
     return [Finding("another_arm", message, fatal=True)]
 
