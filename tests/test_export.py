@@ -168,7 +168,7 @@ def test_urdf_holds_the_twins_limits_and_tells_the_rest(tmp_path):
     assert values == pytest.approx(
         dict(lower=-1.79, upper=1.89, effort=1.5, velocity=3, damping=0.8, friction=0.12)  # noqa: C408
     )
-    line = "elbow_flex: gain 15, armature 0.02, delay 0.0234, offset 0.02"
+    line = "elbow_flex: gain 15, armature 0.02, delay 0.0234, offset 0.02, derivative_gain 0"
     assert line in result.notes
     assert line in result.file.read_text()
     assert {"servo", "delay", "armature", "zero_offset", "dead_band"} <= set(result.left_out)
@@ -192,8 +192,8 @@ SHARED_FIELDS = (
     "joint_names_expr stiffness damping armature friction dynamic_friction viscous_friction"
 )
 LIMIT_FIELDS = {
-    "2.3": ("effort_limit", "effort_limit_sim"),
-    "3.0": ("actuator_effort_limit", "joint_effort_limit"),
+    "2.3": ("effort_limit", "effort_limit_sim", "velocity_limit_sim"),
+    "3.0": ("actuator_effort_limit", "joint_effort_limit", "joint_velocity_limit"),
 }
 
 
@@ -214,7 +214,7 @@ def isaac_module(twin, path, monkeypatch, version="3.0"):
 def test_isaaclab_gets_each_value_in_its_versions_field(tmp_path, monkeypatch, version):
     twin = make_twin(elbow_flex=NATIVE)
     module = isaac_module(twin, tmp_path / "cfg.py", monkeypatch, version)
-    motor, solver = LIMIT_FIELDS[version]
+    motor, solver, speed = LIMIT_FIELDS[version]
     groups = module.actuators(0.005)
     assert tuple(groups) == twin.joint_names
     assert vars(groups["elbow_flex"]) == {
@@ -227,12 +227,14 @@ def test_isaaclab_gets_each_value_in_its_versions_field(tmp_path, monkeypatch, v
         "dynamic_friction": 0.12,
         motor: 1.5,
         solver: 1e9,
+        speed: 100,  # None would keep the URDF's
         "min_delay": 5,
         "max_delay": 5,
     }
     assert getattr(groups["gripper"], motor) == 1e9
     assert module.actuators(0.001)["gripper"].max_delay == 21
     assert getattr(module.actuators(0.1, delayed=False)["elbow_flex"], solver) == 1.5
+    assert getattr(module.actuators(0.1, delayed=False)["elbow_flex"], speed) == 100
     assert module.OFFSETS["elbow_flex"] == 0.02
     assert "not run in Isaac Sim" in (tmp_path / "cfg.py").read_text()[:1024]
 

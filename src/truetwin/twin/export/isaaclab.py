@@ -11,6 +11,7 @@ import scipy.linalg
 
 from truetwin.twin.export.native import (
     MARK,
+    NO_SPEED_LIMIT,
     Exported,
     NativeJoint,
     gravity_notes,
@@ -67,6 +68,7 @@ def to_isaaclab(twin: Twin, asset_folder: str) -> Exported:
         joints="\n".join(map(_entry, joints)),
         fitted_step=repr(float(twin.step_s)),
         longest_step=f"{longest_step_s:.3g}",
+        no_speed_limit=repr(NO_SPEED_LIMIT),
     )
     return Exported(text, notes=tuple(notes), also_left_out=tuple(lost))
 

@@ -10,6 +10,8 @@ MARK = "Exported by truetwin."
 
 NO_MODEL = "This twin has no model of the arm: its masses stand in, and include no gravity."
 
+NO_SPEED_LIMIT = 100.0  # rad/s or m/s, which no arm reaches
+
 
 @dataclass(frozen=True)
 class Exported:

@@ -11,6 +11,7 @@ from truetwin.robots.mimics import Mimic, mimics_of
 from truetwin.twin.export.markup import comment
 from truetwin.twin.export.native import (
     MARK,
+    NO_SPEED_LIMIT,
     Exported,
     NativeJoint,
     gravity_notes,
@@ -24,7 +25,8 @@ from truetwin.twin.twin import Twin
 _HELD = ("damping", "dry_friction", "torque_limit", "zero_angle")  # of the native mechanisms
 
 # URDF demands these limits. Where the twin has none, they are set out of the way.
-_NO_EFFORT_LIMIT, _NO_SPEED_LIMIT, _NO_STOP = 1e4, 100.0, 1e3
+_NO_EFFORT_LIMIT = 1e4
+_NO_STOP = 1e3
 
 _SERVOS = (
     "URDF has no servos. Drive each joint with the torque gain * (command(t - delay) + offset -"
@@ -70,7 +72,7 @@ def _set_limits(joint: Element, low: float, high: float, effort: float, speed: f
         limit.set("lower", numbers(low if math.isfinite(low) else -_NO_STOP))
         limit.set("upper", numbers(high if math.isfinite(high) else _NO_STOP))
     limit.set("effort", numbers(effort if math.isfinite(effort) else _NO_EFFORT_LIMIT))
-    limit.set("velocity", numbers(speed if math.isfinite(speed) else _NO_SPEED_LIMIT))
+    limit.set("velocity", numbers(speed if math.isfinite(speed) else NO_SPEED_LIMIT))
 
 
 def _set_dynamics(joint: Element, damping: float, friction: float) -> None:
@@ -105,12 +107,13 @@ def _limit_notes(joints: list[NativeJoint], speed_limited: set[str | None]) -> l
     if names := [joint.name for joint in joints if joint.name not in speed_limited]:
         notes.append(
             f"The twin has no speed limit for {', '.join(names)}. Their velocity of"
-            f" {_NO_SPEED_LIMIT:g} is a placeholder, not a rating of the real arm."
+            f" {NO_SPEED_LIMIT:g} is a placeholder, not a rating of the real arm."
         )
     if speed_limited:
         notes.append(
             "The twin limits the speed of a servo's target. The file gives that speed as the"
-            " joint's velocity limit, which is similar but not the same."
+            " joint's velocity limit, for planners. The other values were refitted without it, so"
+            " a simulator should not enforce it. The export for Isaac Lab lifts it."
         )
     return notes
 
