@@ -246,6 +246,15 @@ def test_a_fault_in_anyones_dataset_is_named(foreign, name, damage, message):
     assert message in verify(foreign).problems[0].message
 
 
+@pytest.mark.parametrize("images", [1, 4])
+def test_episodes_that_share_images_are_named(foreign, images):
+    shift_s = np.array([0, 0, images / FILMED.fps, 0, 0])
+    for end in ("from", "to"):
+        edit_table(foreign / ROWS, f"videos/{FRONT}/{end}_timestamp", lambda s: s - shift_s)
+    assert blamed(foreign) == [VIDEO]
+    assert f"episodes 1 and 2 overlap by {images} images" in verify(foreign).problems[0].message
+
+
 @pytest.mark.parametrize("version", ["v2.0", "v2.1"])
 def test_the_old_layout_is_checked(foreign, version):
     frames = pq.read_table(foreign / DATA)

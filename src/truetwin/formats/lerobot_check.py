@@ -1,6 +1,7 @@
 """Check that a LeRobot dataset's files agree with each other, one file at a time."""
 
 import importlib.util
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -91,7 +92,7 @@ def _checks(
         if key is None:
             yield name, partial(_check_data, info, own, tasks)
         else:
-            yield name, partial(_check_video, info, key, own) if has_av else Path.stat
+            yield name, partial(_check_clips, info, key, own, has_av)
     for name in tables_under(folder, "data"):
         if (name, None) not in in_file:
             yield name, _refuse_unlisted
@@ -167,6 +168,24 @@ def _check_data(info: _Info, episodes: Sequence[Listed], tasks: int, file: Path)
 def _refuse_rows(wrong: Any, cause: str) -> None:
     if wrong.any():
         raise ValueError(f"in row {wrong.argmax()}, {cause}")
+
+
+def _check_clips(
+    info: _Info, camera: str, episodes: Sequence[Listed], has_av: bool, file: Path
+) -> None:
+    if has_av:
+        _check_video(info, camera, episodes, file)
+    # LeRobot finds a row's image from the clip's start, so the rows say where a clip ends.
+    in_order = sorted(episodes, key=lambda episode: episode.clips[camera].start_s)
+    for one, other in itertools.pairwise(in_order):
+        start_s = other.clips[camera].start_s
+        shared = one.length - round((start_s - one.clips[camera].start_s) * info["fps"])
+        if shared > 0:
+            raise DatasetError(
+                f"In {file}, episodes {one.number} and {other.number} overlap by"
+                f" {min(shared, other.length)} images from {start_s:.2f} s, so one of them shows"
+                " the other's video. If the dataset was merged, merge its sources again."
+            )
 
 
 def _check_video(info: _Info, camera: str, episodes: Sequence[Listed], file: Path) -> None:
