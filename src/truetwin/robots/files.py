@@ -14,6 +14,7 @@ import mujoco
 from truetwin import storage
 from truetwin.errors import RobotError
 from truetwin.robots.robot import Robot, compile_spec, complaint, spec_to_xml
+from truetwin.robots.urdf_inertias import mend_inertias
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +25,7 @@ MAX_STL_FACES = 200_000  # MuJoCo reads no more.
 _MESH_SUFFIXES = {".stl", ".obj", ".msh"}
 _READABLE = f"OBJ or binary STL of at most {MAX_STL_FACES} faces"
 _INCLUDED = re.compile(r"""<(?:include|model)\s[^<>]*?\bfile\s*=\s*(["'])(.*?)\1""")
+_COMMENT = re.compile(rb"<!--.*?(?:-->|\Z)", re.DOTALL)
 _ONE_AXIS = (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE)
 
 
@@ -45,27 +47,37 @@ def read_scenery(path: Path) -> Robot:
 
 def _read(path: Path) -> tuple[mujoco.MjSpec, mujoco.MjModel, dict[str, bytes]]:
     data = storage.read_bytes(path, MAX_MODEL_BYTES, RobotError)
-    if drawn := _with_visuals(data):
+    if b"<xacro:" in _COMMENT.sub(b"", data):
+        raise RobotError(f"{path} is a xacro template. Run xacro on it, and pass the URDF.")
+    urdf = _as_urdf(data)
+    edited = urdf is not None and mend_inertias(urdf)
+    if urdf is not None and edited:
+        data = ElementTree.tostring(urdf)
+    if urdf is not None and (drawn := _with_visuals(urdf)):
         with contextlib.suppress(RobotError):  # A faulty visual is no reason to refuse the model.
             return _gather(_parse(path, drawn, edited=True), path)
-    return _gather(_parse(path, data, edited=False), path)
+    return _gather(_parse(path, data, edited), path)
 
 
-def _with_visuals(data: bytes) -> bytes | None:
-    """Return a URDF that keeps the visuals of links with no other shape, if it has such links.
-
-    MuJoCo discards a URDF's visuals, and they may be all that shows a finger.
-    """
+def _as_urdf(data: bytes) -> ElementTree.Element | None:
     try:
         root = ElementTree.fromstring(data)
     except (ElementTree.ParseError, LookupError, ValueError):
         return None
-    if root.tag != "robot" or root.find("mujoco/compiler[@discardvisual]") is not None:
+    return root if root.tag == "robot" else None
+
+
+def _with_visuals(root: ElementTree.Element) -> bytes | None:
+    """Return a URDF that keeps the visuals of links with no other shape, if it has such links.
+
+    MuJoCo discards a URDF's visuals, and they may be all that shows a finger.
+    """
+    if root.find("mujoco/compiler[@discardvisual]") is not None:
         return None
     for link in root.findall("link[collision]"):
         for visual in link.findall("visual"):
             link.remove(visual)
-    if root.find("link/visual") is None or b"<xacro:" in data:
+    if root.find("link/visual") is None:
         return None
     element = root
     for tag in ("mujoco", "compiler"):
@@ -91,8 +103,6 @@ def _parse(path: Path, data: bytes, edited: bool) -> mujoco.MjSpec:
         kind = "mujoco"  # MuJoCo's parser is more lenient, and has its own message.
     if kind not in ("mujoco", "robot"):
         raise RobotError(f"{path} is neither MJCF nor URDF: its root element is <{kind}>.")
-    if b"<xacro:" in data:
-        raise RobotError(f"{path} is a xacro template. Run xacro on it, and pass the URDF.")
     try:
         if path.suffix in (".xml", ".urdf") and not edited:
             spec = mujoco.MjSpec.from_file(str(path))
