@@ -22,16 +22,25 @@ import pytest
 import truetwin
 
 NAMES = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
-COMMITS = {"main": "a" * 40, "v2.1": "b" * 40, "refs/pr/1": "b" * 40}
+COMMITS = {"main": "a" * 40, "old": "b" * 40, "refs/pr/1": "b" * 40}
+TAGS = {"tagged": {"v3.0": "b" * 40, "v2.1": "a" * 40}, "legacy": {"v2.1": "b" * 40}}
+SUBFOLDER = "runs/day [1]"
 GOOD = ["hf://lab/arm", "hf://datasets/lab/arm/", "hf:/lab/arm", "hf://lab/arm@main"]
-OLDER = ["hf://lab/arm@v2.1", "hf://lab/arm@refs%2Fpr%2F1", f"hf://lab/arm@{'b' * 40}"]
-MALFORMED = ["", "lab", "datasets/lab", "lab/arm/data", "lab/arm@", "a/b c", "a/b--c", "a/b@c/../d"]
+GOOD += ["hf://lab/tagged@main", "hf://lab/tagged@v2.1", f"hf://lab/nested/{SUBFOLDER}"]
+OLDER = ["hf://lab/arm@old", "hf://lab/arm@refs%2Fpr%2F1", f"hf://lab/arm@{'b' * 40}"]
+OLDER += ["hf://lab/tagged", "hf://lab/legacy", "hf://lab/arm@refs/pr/1"]
+OLDER += [f"hf://lab/nested@{revision}/{SUBFOLDER}/" for revision in ("old", "refs/pr/1")]
+MALFORMED = ["", "lab", "datasets/lab", "a/b/%2E%2E", "lab/arm@", "a/b c", "a/b--c", "a/b@c/../d"]
 REFUSED = {
     "hf://lab/absent": "no dataset hf://lab/absent, or it is private",
     "hf://lab/gated": "gated.*hf auth login",
     "hf://lab/forbidden": "refuses access",
     "hf://lab/arm@nope": "no branch, tag or commit 'nope'",
     "hf://lab/empty": "not a LeRobot dataset",
+    "hf://lab/nested": "not a LeRobot dataset.*/folder",
+    "hf://lab/half": "no whole copy",
+    "https://huggingface.co/datasets/lab/arm?x=1": "Write hf://lab/arm instead",
+    "https:/hf.co/datasets/lab/arm/tree/old/runs": "Write hf://lab/arm@old/runs instead",
     "hf://lab/huge": "the limit is 20 GiB",
     "hf://lab/broken": "^hf://lab/broken.meta.info.json",
     "hf://lab/down": "Cannot fetch hf://lab/down.*network",
@@ -98,8 +107,9 @@ class Hub(BaseHTTPRequestHandler):
         if not (match := re.fullmatch(route, path)):
             return self.answer(404)
         repo, verb, revision, name = (unquote(part or "") for part in match.groups())
-        commit = revision if revision in FILES else COMMITS.get(revision or "main")
-        if repo == "down":
+        commits = COMMITS | TAGS.get(repo, {})
+        commit = revision if revision in FILES else commits.get(revision or "main")
+        if repo == "down" or (repo == "half" and name.endswith("1.parquet")):
             return self.answer(501)
         if repo == "absent":
             return self.answer(401, code="RepoNotFound")
@@ -110,6 +120,8 @@ class Hub(BaseHTTPRequestHandler):
         if repo == "empty" and verb == "tree":
             return self.answer(404, code="EntryNotFound")
         files = FILES[commit] | ({"meta/info.json": b"{"} if repo == "broken" else {})
+        if repo == "nested":
+            files = {f"{top}/{file}": files[file] for top in (SUBFOLDER, "other") for file in files}
         if verb == "resolve":
             return self.answer(200, files[name], commit=commit)
         listing = [
@@ -178,7 +190,7 @@ def online(read):
 
 @pytest.mark.parametrize("address", GOOD + OLDER)
 def test_an_address_reads_as_the_folder_does(online, tmp_path, address):
-    for name, data in FILES[COMMITS["main" if address in GOOD else "v2.1"]].items():
+    for name, data in FILES[COMMITS["main" if address in GOOD else "old"]].items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(data)
     local = truetwin.read_logs(tmp_path, options=truetwin.LogOptions(units="rad"))
@@ -189,7 +201,7 @@ def test_an_address_reads_as_the_folder_does(online, tmp_path, address):
 def test_no_video_or_image_is_requested(online, server):
     fetched = {path.split("/", 6)[6] for path in server.requests if "/resolve/" in path}
     tables = {f"data/chunk-000/episode_00000{k}.parquet" for k in (0, 1)}
-    assert fetched == {"meta/info.json", *tables}
+    assert {name.removeprefix(f"{SUBFOLDER}/") for name in fetched} == {"meta/info.json", *tables}
     assert not [path for path in server.requests if re.search("video|mp4|image|huge/res", path)]
 
 
@@ -205,10 +217,14 @@ def test_errors_name_the_cause(online, address):
 
 def test_offline_the_cache_serves(online, read, server):
     before = len(server.requests)
-    results, done = read(["hf://lab/arm", "hf://lab/new"], HF_HUB_OFFLINE="1")
-    assert results["hf://lab/arm"] == online[0]["hf://lab/arm"]
+    cached = [*GOOD, *OLDER]
+    absent = ["hf://lab/new", "hf://lab/half", "hf://lab/nested/other"]
+    results, done = read([*cached, *absent], HF_HUB_OFFLINE="1")
+    for address in cached:
+        assert results[address] == online[0][address]
     assert "read from the cache" in done.stderr
-    assert re.search("no whole copy in the cache.*offline", results["hf://lab/new"]["error"])
+    for address in absent:
+        assert re.search("no whole copy in the cache.*offline", results[address]["error"])
     assert len(server.requests) == before
 
 
