@@ -377,12 +377,12 @@ def test_a_new_trajectory_replaces_the_rest_of_the_old(write, second, times, val
     assert_allclose(command[:, 0], np.interp(TIME, times, values), atol=1e-9)
 
 
-def test_a_replacement_keeps_the_velocity_and_holds_the_joints_it_omits(write):
+def test_a_replacement_keeps_the_velocity_and_in_ros_1_omitted_joints_finish(write):
     first = trajectory(0, [(0, [0, 0]), (1, [1, 1])], NAMES[:2])
-    command = followed(write, first, trajectory(0.4, [(0.6, [0.0], [0.0])]))
+    command = followed(write, first, trajectory(0.4, [(0.6, [0.0], [0.0])]), container="ros1")
     rest = BPoly.from_derivatives([0.4, 1.0], [[0.4, 1.0], [0.0, 0.0]])
     assert_allclose(command[20:51, 0], rest(TIME[20:51]), atol=1e-9)
-    assert_allclose(command[:, 1], np.minimum(TIME, 0.4), atol=1e-9)
+    assert_allclose(command[:, 1], np.minimum(TIME, 1.0), atol=1e-9)
 
 
 def test_an_endless_trajectory_is_sampled_only_while_there_are_states(write):

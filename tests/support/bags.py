@@ -14,6 +14,8 @@ JOINT_STATE = "sensor_msgs/msg/JointState"
 TRAJECTORY = "trajectory_msgs/msg/JointTrajectory"
 ARRAY = "std_msgs/msg/Float64MultiArray"
 CONTROLLER = "control_msgs/msg/JointTrajectoryControllerState"
+NUMBER = "std_msgs/msg/Float64"
+FACTOR = "control_msgs/msg/SpeedScalingFactor"
 TEXT = "std_msgs/msg/String"
 
 # The points of the controller's state, in each release.
@@ -96,6 +98,7 @@ def _store(release):
     fields += [f"trajectory_msgs/JointTrajectoryPoint {name}" for name in POINTS[release]]
     fields += [f"{kind} {name}" for name, (kind, _) in _tail(store, release).items()]
     store.register(get_types_from_msg("\n".join(fields), CONTROLLER))
+    store.register(get_types_from_msg("float64 factor", FACTOR))
     return store
 
 
@@ -132,6 +135,8 @@ def _build(message, release):
         return make(header, names, [point(*values) for values in message.values])
     if message.type == ARRAY:
         return make(types["std_msgs/msg/MultiArrayLayout"]([], 0), floats(message.values))
+    if message.type in (NUMBER, FACTOR):
+        return make(float(message.values))
     if message.type == TEXT:
         return make("hello")
     # Where a release has both pairs, the topic decides which one is filled.

@@ -1,4 +1,4 @@
-"""Decode the four message types that carry joint positions.
+"""Decode the message types that carry joint positions or speed scaling.
 
 A bag's own definitions are never used. Older bags have none, and rosbags would compile them
 into code; the layouts are standard anyway.
@@ -12,6 +12,8 @@ TRAJECTORY = "trajectory_msgs/msg/JointTrajectory"
 ARRAY = "std_msgs/msg/Float64MultiArray"
 CONTROLLER = "control_msgs/msg/JointTrajectoryControllerState"
 TYPES = (JOINT_STATE, TRAJECTORY, ARRAY, CONTROLLER)
+NUMBER = "std_msgs/msg/Float64"
+FACTOR = "control_msgs/msg/SpeedScalingFactor"
 
 # Every version of the controller's state begins with the set point and the measurement, whether
 # it calls them desired and actual or reference and feedback. Humble's has both pairs, and may
@@ -25,6 +27,7 @@ _BEGINNINGS = {
 def decode(data: bytes, kind: str, ros1: bool) -> Any:
     """Return a message. A controller's state has `target` and `measured` in every version."""
     store = _store(ros1)
+    kind = NUMBER if kind == FACTOR else kind  # Both are one float64.
     if kind != CONTROLLER:
         return store.deserialize_ros1(data, kind) if ros1 else store.deserialize_cdr(data, kind)
     first, later = _BEGINNINGS

@@ -1,6 +1,5 @@
 """From a bag to one episode of states and commands."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +8,12 @@ import numpy as np
 from truetwin.errors import LogError
 from truetwin.extras import needing
 from truetwin.formats.options import ReadOptions
-from truetwin.formats.ros.bag import Topic, open_bag
+from truetwin.formats.ros.bag import ROS1, open_bag
 from truetwin.formats.ros.clocks import TimeBase
+from truetwin.formats.ros.following import followed
 from truetwin.formats.ros.nameless import labelled
-from truetwin.formats.ros.streams import Content, Stream, check_table, read_topics
+from truetwin.formats.ros.speed_scaling import FULL_SPEED, pace_of
+from truetwin.formats.ros.streams import Stream, check_table, read_topics
 from truetwin.formats.ros.topics import Choice, choose
 from truetwin.formats.ros.tracks import Track, joined_commands, joined_states, leading_joint
 from truetwin.formats.ros.trajectories import set_points
@@ -49,7 +50,7 @@ def _log(path: Path, label: str, choice: Choice) -> RawLog:
 
     commands = Track((), states.time_s, np.empty((len(states.time_s), 0)))
     if choice.commands:
-        sent = _commands(path, choice.commands, clock, states, findings)
+        sent = _commands(path, label, choice, clock, states, findings)
         if not sent or min(track.time_s.min() for _, track in sent) > states.time_s.max():
             topics = ", ".join(topic.name for topic in choice.commands)
             raise LogError(
@@ -94,17 +95,29 @@ def _track(stream: Stream, clock: TimeBase) -> Track:
 
 def _commands(
     path: Path,
-    topics: Mapping[Topic, Content],
+    label: str,
+    choice: Choice,
     clock: TimeBase,
     states: Track,
     findings: list[Finding],
 ) -> list[tuple[str, Track]]:
+    end_s = float(states.time_s.max())
+    # A topic of speed scaling may be meant for another controller, so full speed is tried too.
+    paces = [
+        pace_of(s.topic, clock.arrival(s.received_ns), s.position[:, 0], end_s)
+        for s in choice.scalings
+    ]
+    paces = list(dict.fromkeys([*paces, FULL_SPEED]))
     sent = []
-    for topic, content in topics.items():
+    for topic, content in choice.commands.items():
         tracks = [_track(stream, clock) for stream in content.targets]
         if content.trajectories:
             times = clock.starts(topic.name, content.trajectories)
-            tracks = set_points(path, content.trajectories, *times, states)
+            candidates = [
+                set_points(path, content.trajectories, *times, states, pace, may_stop=label != ROS1)
+                for pace in paces
+            ]
+            tracks = list(followed(path, topic.name, candidates, states))
             message = (
                 f"The commands are worked out from the waypoints of {topic.name}. The controller's"
                 " state topic has the set points that it really used; record that if you can."

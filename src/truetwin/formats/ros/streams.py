@@ -134,10 +134,11 @@ class _Gatherer:
 
     def add(self, message: Any, received_ns: int, ros1: bool) -> None:
         kind = self._topic.type
-        stamp_ns = 0 if kind == messages.ARRAY else messages.nanoseconds(message.header.stamp)
+        is_bare = kind in (messages.ARRAY, messages.NUMBER, messages.FACTOR)
+        stamp_ns = 0 if is_bare else messages.nanoseconds(message.header.stamp)
         times = received_ns, stamp_ns
-        if kind == messages.ARRAY:
-            usable = _append(self._targets, (), message.data, times)
+        if is_bare:
+            usable = _append(self._targets, (), np.atleast_1d(message.data), times)
         elif kind == messages.JOINT_STATE:
             usable = _append(self._measured, message.name, message.position, times)
         elif kind == messages.CONTROLLER:

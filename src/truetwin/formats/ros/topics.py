@@ -10,7 +10,8 @@ from truetwin.errors import LogError
 from truetwin.formats.options import ReadOptions
 from truetwin.formats.ros.bag import Topic
 from truetwin.formats.ros.messages import ARRAY, CONTROLLER, JOINT_STATE, TRAJECTORY, TYPES
-from truetwin.formats.ros.streams import Content
+from truetwin.formats.ros.speed_scaling import is_scaling
+from truetwin.formats.ros.streams import Content, Stream
 from truetwin.logs.raw import Finding
 
 _COMMAND = re.compile(
@@ -28,6 +29,7 @@ class Choice:
 
     states: list[Content]
     commands: dict[Topic, Content]
+    scalings: list[Stream]  # of the speed at which trajectories are played
     findings: list[Finding]
 
 
@@ -90,7 +92,10 @@ def choose(
             f" Not used: {_listed(others)}. --state and --command choose otherwise."
         )
         findings.append(Finding("topics", message))
-    return Choice([content[t] for t in states], {t: content[t] for t in commands}, findings)
+    scaling = sorted(filter(is_scaling, present)) if TRAJECTORY in {t.type for t in used} else []
+    scalings = [stream for own in read(scaling).values() for stream in own.targets]
+    commanded = {t: content[t] for t in commands}
+    return Choice([content[t] for t in states], commanded, scalings, findings)
 
 
 def _named(source: Path, present: Collection[Topic], text: str | None, flag: str) -> list[Topic]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from truetwin.arrays import Floats
 from truetwin.formats.ros.clocks import SAME_CLOCK_S, rounded
+from truetwin.formats.ros.speed_scaling import Pace
 from truetwin.formats.ros.streams import Trajectory, check_table
 from truetwin.formats.ros.tracks import Track, position_at
 
@@ -15,8 +16,16 @@ _STEP_S = 0.001, 0.01  # the states' period, within the usual rates of a control
 
 
 @dataclass(frozen=True, eq=False)
+class SetPoints(Track):
+    """What a controller sent to some joints."""
+
+    takeover_s: Floats  # of each trajectory that it played
+    lead_in_s: Floats  # the time from each takeover to its first point
+
+
+@dataclass(frozen=True, eq=False)
 class _Order:
-    """A trajectory on the time base."""
+    """A trajectory on the controller's clock."""
 
     trajectory: Trajectory
     takeover_s: float
@@ -29,12 +38,20 @@ def set_points(
     arrival_s: Floats,
     start_s: Floats,
     states: Track,
-) -> list[Track]:
-    """Sample one topic's trajectories while there are states, with a track for each controller."""
+    pace: Pace,
+    may_stop: bool,
+) -> list[list[SetPoints]]:
+    """Sample one topic's trajectories while there are states, in each way that is possible.
+
+    In the first, the joints that a message omits finish their motion. If the controller `may_stop`
+    them instead, as ros2_control did before it blended trajectories, that is the second.
+    """
     orders = []
-    for trajectory, arrival, start in zip(trajectories, arrival_s, start_s, strict=True):
+    scaled_s = pace.scaled(arrival_s)
+    start_s = start_s + (scaled_s - arrival_s)  # The wait for a later stamp is scaled too.
+    for trajectory, arrival, start in zip(trajectories, scaled_s, start_s, strict=True):
         # The controller may have had the message a little before the recorder did.
-        takeover = float(start if start > arrival - SAME_CLOCK_S else arrival)
+        takeover = float(rounded(start if start > arrival - SAME_CLOCK_S else arrival))
         time_s = rounded(start + trajectory.after_s)
         if not len(time_s) or time_s[-1] >= takeover:  # One that is already over is rejected.
             orders.append(_Order(trajectory, takeover, time_s))
@@ -45,22 +62,25 @@ def set_points(
     ordered = np.sort(states.time_s)
     ends = ordered[[1, -2]] if len(ordered) > 3 else ordered[[0, -1]]
     span = max(ordered[0], ends[0] - 1.0), min(ordered[-1], ends[1] + 1.0)
-    tracks = []
-    for names in _controllers(source, [order.trajectory for order in orders]):
-        own = [o for o in orders if not o.trajectory.names or o.trajectory.names[0] in names]
-        tracks.append(_follow(source, own, names, step_s, span, states))
-    return [track for track in tracks if len(track.time_s)]
+
+    def follow(names: tuple[str, ...]) -> SetPoints:
+        own = [o for o in orders if not o.trajectory.names or {*names} & {*o.trajectory.names}]
+        return _follow(source, own, names, step_s, span, states, pace)
+
+    groups = _groups(source, [order.trajectory for order in orders])
+    ways = [groups, [sum(groups, ())]] if may_stop and len(groups) > 1 else [groups]
+    return [[track for track in map(follow, way) if len(track.time_s)] for way in ways]
 
 
-def _controllers(source: Path, trajectories: Sequence[Trajectory]) -> list[tuple[str, ...]]:
-    """Group the joints that are ever commanded together. An arm does not cut off its gripper."""
-    check_table(source, 1, len({name for t in trajectories for name in t.names}))
-    groups: list[tuple[str, ...]] = []
-    for names in dict.fromkeys(t.names for t in trajectories if t.names):
-        touched = [group for group in groups if not set(names).isdisjoint(group)]
-        joined = tuple(dict.fromkeys(name for group in (*touched, names) for name in group))
-        groups = [*(group for group in groups if group not in touched), joined]
-    return groups
+def _groups(source: Path, trajectories: Sequence[Trajectory]) -> list[tuple[str, ...]]:
+    """Group the joints that are always commanded together."""
+    lists = list(dict.fromkeys(trajectory.names for trajectory in trajectories))
+    names = dict.fromkeys(name for own in lists for name in own)
+    check_table(source, len(lists), len(names))
+    groups: dict[tuple[bool, ...], list[str]] = {}
+    for name in names:
+        groups.setdefault(tuple(name in own for own in lists), []).append(name)
+    return [tuple(group) for group in groups.values()]
 
 
 def _follow(
@@ -70,35 +90,44 @@ def _follow(
     step_s: float,
     span: tuple[float, float],
     states: Track,
-) -> Track:
+    pace: Pace,
+) -> SetPoints:
     # Each lasts until the first of the later messages takes over.
     takeovers = np.array([*(order.takeover_s for order in orders), np.inf])
     until = np.minimum.accumulate(takeovers[::-1])[::-1][1:]
     times: list[Floats] = [np.empty(0)]
     values: list[Floats] = [np.empty((0, len(names)))]
+    played_s, lead_in_s = [], []
     now: Floats | None = None  # the set point at a takeover, with its derivatives
     rows = 0.0
-    for order, until_s in zip(orders, until, strict=True):
-        if until_s <= order.takeover_s or order.takeover_s > span[1]:
+    for order, scaled_until_s in zip(orders, until, strict=True):
+        takeover_s, until_s = rounded(pace.unscaled(np.array([order.takeover_s, scaled_until_s])))
+        if until_s <= takeover_s or takeover_s > span[1]:
             continue
         if now is None:
             if not order.trajectory.names:
                 continue
             now = np.zeros((3, len(names)))
             # Only the first starts from a reading, or states would leak into the commands.
-            now[0] = position_at(states, names, order.takeover_s)
-        knot_s, knots = _knots(order, names, now)
-        first_s = max(order.takeover_s, span[0])
+            now[0] = position_at(states, names, takeover_s)
+        scaled_knot_s, knots = _knots(order, names, now)
+        knot_s = rounded(pace.unscaled(scaled_knot_s))
+        first_s = max(takeover_s, span[0])
         last_s = max(min(knot_s[-1], until_s, span[1]), first_s)
         rows += (last_s - first_s) / step_s + len(knot_s)
         check_table(source, rows, len(names))
         grid_s = rounded(np.append(np.arange(first_s, last_s, step_s), last_s))
         time_s = np.union1d(grid_s, knot_s[(knot_s >= first_s) & (knot_s <= last_s)])
         times.append(time_s[time_s < until_s])
-        sampled = _spline(knot_s, knots, np.append(times[-1], min(until_s, knot_s[-1] + 1.0)))
+        scaled_s = np.append(pace.scaled(times[-1]), min(scaled_until_s, scaled_knot_s[-1] + 1.0))
+        sampled = _spline(scaled_knot_s, knots, scaled_s)
         values.append(sampled[:-1, 0])
         now = sampled[-1]
-    return Track(names, np.concatenate(times), np.concatenate(values))
+        played_s.append(takeover_s)
+        ahead_s = order.time_s[order.time_s >= order.takeover_s] - order.takeover_s
+        lead_in_s.append(ahead_s[0] if len(ahead_s) else 0.0)
+    table = np.concatenate(times), np.concatenate(values)
+    return SetPoints(names, *table, np.array(played_s), np.array(lead_in_s))
 
 
 def _knots(order: _Order, names: tuple[str, ...], now: Floats) -> tuple[Floats, Floats]:
@@ -107,8 +136,9 @@ def _knots(order: _Order, names: tuple[str, ...], now: Floats) -> tuple[Floats, 
     knot_s = order.time_s[ahead]
     knots = np.full((len(knot_s), 3, len(names)), np.nan)
     knots[:, 0] = now[0]  # Joints that a message leaves out stay where they are.
-    columns = [names.index(name) for name in order.trajectory.names]
-    knots[:, :, columns] = order.trajectory.points[ahead]
+    given = [k for k, name in enumerate(order.trajectory.names) if name in names]
+    columns = [names.index(order.trajectory.names[k]) for k in given]
+    knots[:, :, columns] = order.trajectory.points[ahead][:, :, given]
     if len(knot_s) and knot_s[0] == order.takeover_s:
         return knot_s, knots
     lead = now.copy()
