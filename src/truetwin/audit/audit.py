@@ -93,12 +93,23 @@ def audit(recording: Recording, robot: Robot, lags_s: Mapping[int, float]) -> Au
         robot = recounted(robot, countings[0].joint, countings[0].sign, countings[0].zero)
         seen = Explanation.of(frames, robot, lags_s, faulty())
     if drop_outs := residuals.drop_outs(seen, robot):
-        seen = seen.refitted(lags_s, drop_outs)
-        near = frames.within(drop_outs, _BEFORE_S, 3 * _AFTER_S)
-        jumps = [own for own in jumps if not near[frames.row_of(own)]]  # It snaps back, at the end.
+        drop_outs = [_with_snaps(own, jumps) for own in drop_outs]
+        seen, inside = seen.refitted(lags_s, drop_outs), frames.within(drop_outs)
+        jumps = [own for own in jumps if not inside[frames.row_of(own)]]
     seen, slow = _without_slow_loops(seen, lags_s)
     loaded = odd_payloads(seen, robot, lags_s)
     return Audit(frames, [*faults, *jumps, *drop_outs, *slow, *loaded], countings)
+
+
+def _with_snaps(drop_out: Fault, jumps: Sequence[Fault]) -> Fault:
+    """A joint snaps back when its torque returns. That jump is the drop-out's end."""
+    near = [drop_out] + [
+        own
+        for own in jumps
+        if own.episode == drop_out.episode
+        and drop_out.from_s - 3 * _BEFORE_S < own.from_s < drop_out.to_s + 3 * _AFTER_S
+    ]
+    return replace(drop_out, from_s=min(f.from_s for f in near), to_s=max(f.to_s for f in near))
 
 
 def _without_slow_loops(

@@ -78,9 +78,9 @@ def describe_faults(faults: Sequence[Fault], recording: Recording) -> list[Findi
 
 
 def describe_countings(
-    countings: Sequence[Counting], recording: Recording, mended: bool
+    countings: Sequence[Counting], recording: Recording, mended: bool, advice: str
 ) -> Finding:
-    """Say which joint counts otherwise than the model, or which ones might."""
+    """Say which joint counts otherwise than the model, or which might. `advice` is for that."""
     names = [_channel(recording, own.joint).name for own in countings]
     ways = [
         f"{name} counts the other way than the model (it is mirrored)"
@@ -89,11 +89,7 @@ def describe_countings(
         f"{abs(math.degrees(own.zero)):.0f}° away"
         for name, own in zip(names, countings, strict=True)
     ]
-    outcome = (
-        "The twin's model is changed to count as these logs do."
-        if mended
-        else "Recalibrate the arm, or pass --robot with a model that counts as these logs do."
-    )
+    outcome = "The twin's model is changed to count as these logs do." if mended else advice
     kind = "mirrored_joint" if countings[0].sign < 0 else "model_zero"
     message = f"By how the arm sags, {', or else '.join(ways[:3])}. {outcome}"
     return Finding(kind, message, names[0], fatal=not mended)

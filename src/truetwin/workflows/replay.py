@@ -115,7 +115,7 @@ def replay(
             adaptations = tuple(threads.map(lambda e: adapt(twin, e, prefix), episodes))
         predictions = [own.prediction for own in adaptations]
     widths = twin.bands(episodes) if bands else None
-    warnings = _beyond_limits(twin, recording) + (
+    warnings = _beyond_limits(twin, recording, faulty) + (
         describe_excursions(twin, recording, "The band may be too narrow there.") if bands else []
     )
     for warning in warnings:
@@ -155,8 +155,9 @@ def _scored(result: ReplayResult, twin: Twin, faulty: Sequence[Bools]) -> Replay
     return replace(result, score=own, command_score=plain, coverage=coverage)
 
 
-def _beyond_limits(twin: Twin, recording: Recording) -> list[str]:
+def _beyond_limits(twin: Twin, recording: Recording, faulty: Sequence[Bools]) -> list[str]:
     position = np.vstack([episode.position for episode in recording.episodes])
+    position = position[~np.concatenate(faulty)]
     slack = 0.02 * np.diff(twin.limits, axis=1)[:, 0]
     beyond = (position < twin.limits[:, 0] - slack) | (position > twin.limits[:, 1] + slack)
     return [

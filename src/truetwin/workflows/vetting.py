@@ -28,6 +28,8 @@ _ONLY_FOR_A_FIT = {
     "commands_copy_state",
     "joint_still",
 }
+_ANOTHER_MODEL = "Recalibrate the arm, or pass --robot with a model that counts as these logs do."
+_ANOTHER_TWIN = "Fit a twin to these logs."
 _COMPARED_FRAMES = 3000
 _ANOTHER_ARM = 3.0  # times the error of taking the command itself for the prediction
 _LEAST_ERROR = 0.005  # of a joint's travel
@@ -65,7 +67,9 @@ def vet(logs: Logs, *, may_recount: bool = True) -> Vetted:
         if found.countings:
             best = found.countings[0]
             mended = may_recount and len(found.countings) == 1 and best.is_exact
-            findings.insert(0, counting := describe_countings(found.countings, measured, mended))
+            advice = _ANOTHER_MODEL if may_recount else _ANOTHER_TWIN
+            counting = describe_countings(found.countings, measured, mended, advice)
+            findings.insert(0, counting)
             findings = [
                 f for f in findings if (f.kind, f.joint) != ("out_of_range", counting.joint)
             ]
@@ -117,7 +121,7 @@ def _another_arm(twin: "Twin", recording: Recording, tracking: Sequence[Tracking
     message = (
         f"{recording.source} is of another arm than the twin, or of other servo settings: the twin"
         f" is {own[moving].sum() / max(plain[moving].sum(), 1e-9):.0f} times as far from its states"
-        " as the commands are. Fit a twin to these logs."
+        f" as the commands are. {_ANOTHER_TWIN}"
     )
     return [Finding("another_arm", message, fatal=True)]
 
