@@ -192,6 +192,13 @@ def test_one_column_in_another_unit_is_converted(tmp_path):
     assert_reads_as(read(write_table(tmp_path / "log.csv", motion)), TRUTH)
 
 
+@pytest.mark.parametrize(("reach", "creep"), [(0.1, 1 / 57), (1.0, 1e-4)])
+def test_a_joint_that_only_creeps_is_not_in_another_unit(tmp_path, reach, creep):
+    command = reach * TRUTH.command[:, 2]
+    motion = TRUTH.edit("command", np.s_[:, 2], command).edit("state", np.s_[:, 2], creep * command)
+    assert_reads_as(read(write_table(tmp_path / "log.csv", motion)), motion)
+
+
 @pytest.mark.parametrize("factor", [1000, 0.1])
 def test_commands_in_no_known_unit_are_refused(tmp_path, factor):
     file = write_table(tmp_path / "log.csv", replace(TRUTH, command=factor * TRUTH.command))

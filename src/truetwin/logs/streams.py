@@ -19,6 +19,7 @@ from truetwin.logs.units import LENGTH_UNITS, AmbiguousUnitsError, Column
 _FEWEST_ROWS = 20
 _FOLLOWS = 0.7  # the correlation from which a joint tells anything of its commands' scale
 _GROSS = 8.0  # A servo that drops its load may move a fifth as far; ticks are 11 to a degree.
+_MOST_HELD = 1.0  # rad or m of commands, against which friction may hold a joint
 _CLEAR_GAIN = 2.0  # the factor by which another unit must cut the error
 _MOST_STRETCH = 1.5  # between the two streams' spreads, once they are in one unit
 _NEAR_TIE = 1.25  # Errors within this factor do not tell two units apart.
@@ -98,6 +99,18 @@ class Streams:
         return self.states.channel.unit
 
     @property
+    def follows(self) -> bool:
+        """Whether its motion tells anything. Friction may hold a joint against small commands."""
+        if not (self.seen.is_gross and self.seen.ratio < 1):
+            return self.seen.follows
+        return bool(abs(self.states.channel.scale) * np.ptp(self.seen.command) > _MOST_HELD)
+
+    @property
+    def is_gross(self) -> bool:
+        """Whether it follows commands that cannot be in the states' unit."""
+        return self.follows and self.seen.is_gross
+
+    @property
     def candidates(self) -> list[str]:
         """The units that the commands may be in, the states' own first."""
         plain = LENGTH_UNITS if self.states.channel.slides else _ANGLE_UNITS
@@ -146,7 +159,7 @@ class Streams:
 
 def command_units(joints: Sequence[Streams]) -> list[str]:
     """Return the unit of each joint's commands, or raise why it cannot be known."""
-    units = _by_motion(joints) if any(j.seen.follows for j in joints) else _as_before(joints)
+    units = _by_motion(joints) if any(j.follows for j in joints) else _as_before(joints)
     for joint, unit in zip(joints, units, strict=True):
         _check(joint, unit)
     return units
@@ -156,14 +169,14 @@ def _by_motion(joints: Sequence[Streams]) -> list[str]:
     """Judge the arm's hinges together, and then whatever they leave open."""
     arm = [j for j in joints if not (j.column.is_gripper or j.states.channel.slides)]
     arm = [j for j in arm if j.unit == arm[0].unit and j.stated in (None, j.unit)]
-    shared = _unit_of([joint for joint in arm if joint.seen.follows])
+    shared = _unit_of([joint for joint in arm if joint.follows])
     units = []
     for joint in joints:
         if joint.stated not in (None, joint.unit):
             unit = joint.stated or joint.unit
         elif joint in arm and shared:
             unit = shared
-        elif joint.seen.follows and (shared or joint.seen.is_gross or joint.column.is_gripper):
+        elif joint.follows and (shared or joint.is_gross or joint.column.is_gripper):
             unit = _unit_alone(joint, arm_differs=bool(shared))
         else:
             unit = _unit_at_rest(joint, shared)
@@ -182,12 +195,12 @@ def _unit_of(arm: Sequence[Streams]) -> str | None:
     within_scale = all(np.abs(joint.seen.command).max() <= FULL_SCALE for joint in arm)
     if best == "deg" != own and within_scale and errors["normalized"] < _NEAR_TIE * errors[best]:
         best = "normalized"
-    if 2 * sum(joint.seen.is_gross for joint in arm) > len(arm):
+    if 2 * sum(joint.is_gross for joint in arm) > len(arm):
         return None if best == own else best
     # A joint with another zero can look like another unit, but its spread does not.
     stretches = [sum(joint.stretch(unit) for joint in arm) for unit in (best, own)]
     is_better = _CLEAR_GAIN * errors[best] < errors[own] and stretches[0] < stretches[1]
-    return best if is_better and not any(joint.seen.is_gross for joint in arm) else None
+    return best if is_better and not any(joint.is_gross for joint in arm) else None
 
 
 def _unit_alone(joint: Streams, arm_differs: bool) -> str:
@@ -196,7 +209,12 @@ def _unit_alone(joint: Streams, arm_differs: bool) -> str:
     best = min(
         (u for u in joint.candidates if u != "normalized" or u == joint.unit), key=joint.error
     )
-    if joint.seen.is_gross or (arm_differs and not joint.is_explained(joint.unit)):
+    is_jammed = (
+        joint.is_gross and joint.seen.ratio < 1 and joint.stretch(best) > np.log(_MOST_STRETCH)
+    )
+    if is_jammed and not arm_differs:
+        return joint.unit
+    if joint.is_gross or (arm_differs and not joint.is_explained(joint.unit)):
         return best
     is_proven = joint.is_exact(best) and joint.is_explained(best)
     is_better = _CLEAR_GAIN * joint.stretch(best) < joint.stretch(joint.unit)
@@ -227,9 +245,9 @@ def _as_before(joints: Sequence[Streams]) -> list[str]:
 def _check(joint: Streams, unit: str) -> None:
     """Refuse a unit that rests on a guess, or that the motion contradicts."""
     name, own = joint.column.name, joint.unit
-    if unit == own and not joint.seen.is_gross:
+    if unit == own and not (joint.is_gross and joint.seen.ratio > 1):
         return
-    if joint.seen.follows and (unit == own or joint.stretch(unit) > np.log(_MOST_STRETCH)):
+    if joint.follows and (unit == own or joint.stretch(unit) > np.log(_MOST_STRETCH)):
         cause = f"{name} moves {joint.seen.ratio:.3g} times as far as its commands"
     elif not joint.is_exact(unit):
         raise AmbiguousUnitsError(
@@ -237,7 +255,7 @@ def _check(joint: Streams, unit: str) -> None:
             f" may be in {unit}. Converting them takes the servo's range and zero. Pass"
             " --calibration, or log both in one unit."
         )
-    elif joint.seen.follows and not (unit == joint.stated or joint.is_explained(unit)):
+    elif joint.follows and not (unit == joint.stated or joint.is_explained(unit)):
         cause = f"the commands of {name} are nearest to {unit}, but do not meet its states in that"
     else:
         return

@@ -133,7 +133,7 @@ def _in_two_units(
     try:
         states = read(alone)
     except AmbiguousUnitsError as error:
-        if any(own.is_gross for own in seen):
+        if 2 * sum(own.is_gross for own in seen) > sum(own.follows for own in seen):
             cause = "States and commands are in different units, and the states' is not clear."
             raise AmbiguousUnitsError(f"{cause} {error}") from error
         return None
