@@ -21,7 +21,7 @@ from truetwin.twin.kernel.layout import Site
 from truetwin.twin.kernel.single import single_kernel
 from truetwin.twin.kernel.stepping import start_values
 from truetwin.twin.mechanism import AnyMechanism, Mechanism
-from truetwin.twin.mechanisms import library
+from truetwin.twin.mechanisms import library, library_for
 from truetwin.twin.runner import drive_of
 from truetwin.twin.simulator import Simulator
 from truetwin.twin.timeline import STEP_S
@@ -46,7 +46,7 @@ class Bench:
     ) -> None:
         self.robot, self._limits, self._threads = robot, limits, threads
         self.joints = range(len(robot.joint_names))
-        known = [*library().values(), *extra]
+        known = [*library_for(robot), *extra]
         self.mechanisms = [mechanism for mechanism in known if mechanism.searched]
         pieces = spread(cut(episodes, robot, STEP_S), MOST_MOTION_S / STEP_S)
         self._nominal = surroundings(robot, pieces, {})

@@ -3,7 +3,7 @@
 from truetwin.calibrate.bench import Bench
 from truetwin.calibrate.joint_fit import fit_servo
 from truetwin.calibrate.pieces import spread
-from truetwin.calibrate.problem import Values
+from truetwin.calibrate.problem import Problem, Values
 from truetwin.calibrate.together import polish
 from truetwin.twin.kernel.layout import Site
 from truetwin.twin.mechanisms import library
@@ -16,12 +16,14 @@ def plain_arm(bench: Bench, seed: int) -> Values:
     """Fit a servo to each joint, under the controller that the motion calls for."""
     problem = bench.whole_arm.only(spread(bench.whole_arm.pieces, _SAMPLE_STEPS))
 
+    def servo(joint: Problem, _: Values) -> Values:
+        index = joint.joints[0]
+        may_sag = not (bench.robot.has_geometry or bench.robot.slides[index])
+        return fit_servo(joint, bench.typical_inertia(index), seed, may_sag)
+
     def servos(*controller: str) -> Values:
         sites = [Site(library()[name], None) for name in controller]
-        return bench.each_joint(
-            {site: problem.neutral(site) for site in sites},
-            lambda joint, _: fit_servo(joint, bench.typical_inertia(joint.joints[0]), seed),
-        )
+        return bench.each_joint({site: problem.neutral(site) for site in sites}, servo)
 
     def gain(simpler: Values, richer: Values) -> float:
         judge = problem.with_noise_of(simpler)

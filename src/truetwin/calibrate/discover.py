@@ -7,6 +7,7 @@ from truetwin.calibrate.bench import Bench
 from truetwin.calibrate.families import Family, MassFamily
 from truetwin.calibrate.joint_fit import scan
 from truetwin.calibrate.pieces import lowest, spread
+from truetwin.calibrate.play import BACKLASH, FRICTION, with_play_and_friction
 from truetwin.calibrate.problem import Problem, Values
 from truetwin.calibrate.speed_limits import with_sound_speed_limit
 from truetwin.calibrate.together import polish
@@ -22,6 +23,7 @@ Discovery = Found[Values, Site]
 _SAMPLE_STEPS = 50_000  # for searches on the coupled kernel
 _CONTACT_STEPS = 60_000
 _IDLE = 1e-3  # of the loss
+_PLAY_GAIN = 0.03  # of the loss, for the search to start again with play
 _ZERO = library()["zero_angle"]
 
 
@@ -52,8 +54,10 @@ def _search_joints(bench: Bench, found: Discovery, progress: Progress) -> Discov
     def fit(problem: Problem, own: Values) -> Values:
         for site in usual:
             own = own if site in own else scan(problem.with_noise_of(own), own, site)
-        result = search(family := Family(problem, options), own, usual)
-        result = _without_idle(family.problem, result)
+        slides = bench.robot.slides[problem.joints[0]]
+        offered = [site for site in options if not (slides and site.mechanism.without_model)]
+        result = search(family := Family(problem, offered), own, usual)
+        result = _without_idle(family.problem, _with_play_settled(family, result, usual))
         gains.update({Site(s.mechanism, problem.joints[0]): g for s, g in result.gains.items()})
         return result.model
 
@@ -62,6 +66,20 @@ def _search_joints(bench: Bench, found: Discovery, progress: Progress) -> Discov
         found.model, fit, lambda share: progress("Searching each joint", share)
     )
     return Discovery(values, gains)
+
+
+def _with_play_settled(family: Family, found: Discovery, usual: Sequence[Site]) -> Discovery:
+    """Search again if play and friction do better together than the search could see."""
+    both = with_play_and_friction(family.problem, found.model)
+    if family.problem.loss(both) < (1 - _PLAY_GAIN) * family.problem.loss(found.model):
+        found = search(family, both, usual)
+    if BACKLASH in found.model and FRICTION not in found.model:
+        # Every gearbox has friction. Left out for want of proof, it would all count as play.
+        both = with_play_and_friction(family.problem, found.model)
+        if family.problem.loss(both) < family.problem.loss(found.model):
+            gains = {FRICTION: 0.0} | found.gains
+            return Discovery(both, {site: gain for site, gain in gains.items() if site in both})
+    return found
 
 
 def _without_idle(problem: Problem, found: Discovery) -> Discovery:

@@ -6,6 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from truetwin.arrays import Bools, Floats
+from truetwin.calibrate.bench import Bench
+from truetwin.calibrate.play import BACKLASH, plausible_play
 from truetwin.calibrate.problem import Problem
 from truetwin.calibrate.stalls import near_in_time, stalls
 from truetwin.inference.belief import covariance_at
@@ -13,6 +15,7 @@ from truetwin.inference.quantile import covering, fit_quantile
 from truetwin.logs.recording import Episode
 from truetwin.twin.bands import LEVEL, SIGNS
 from truetwin.twin.effect import Effect
+from truetwin.twin.kernel.layout import Site
 from truetwin.twin.mechanism import Near
 from truetwin.twin.scores import Stretch
 from truetwin.twin.twin import Twin
@@ -27,10 +30,12 @@ _FAR_OUTSIDE = 4.0  # half-widths of the band
 _NOTICEABLE = 0.01  # of the travel
 _LASTING_S, _SAME_EVENT_S = 0.15, 1.0
 _MOST_STRETCHES = 30
+_SDS_AN_INTERVAL = 3.92  # from end to end, at 95%
 
 
-def parameter_spread(twin: Twin, problem: Problem) -> Uncertainty:
+def parameter_spread(twin: Twin, bench: Bench) -> Uncertainty:
     """Return the twin's uncertainty, with bands of no width yet."""
+    problem = bench.whole_arm
     effects = [effect for effect in twin.effects if not effect.assumed]
     values = {effect.site(twin.robot): dict(effect.values) for effect in effects}
     variation = problem.with_noise_of(values).vary(values)
@@ -41,12 +46,16 @@ def parameter_spread(twin: Twin, problem: Problem) -> Uncertainty:
         [np.hypot(_least_doubt(twin, problem, *k), _scale_doubt(twin, problem, *k)) for k in keys]
     )
     floor_sd = np.minimum(space.coordinates(best + floors) - point, space.prior_sd)
+    for joint, widths in plausible_play(bench, values).items():
+        k = variation.free.index((Site(BACKLASH.mechanism, joint), "width"))
+        low, high = space.coordinates(np.outer(widths, np.ones(len(space))))[:, k]
+        floor_sd[k] = max(floor_sd[k], (high - low) / _SDS_AN_INTERVAL)
     moved = np.ptp(np.vstack([piece.position for piece in problem.pieces]), axis=0)
     still = moved < _NOTICEABLE * np.array([size.travel for size in problem.sizes])
     guessed = [e.joint is not None and still[twin.joint_names.index(e.joint)] for e, _ in keys]
     floor_sd = np.where(guessed, space.prior_sd, floor_sd)
     return Uncertainty(
-        {effect.label(key): problem.ranges(effect.site(twin.robot))[key] for effect, key in keys},
+        {e.label(key): problem.ranges(e.site(twin.robot), e.values)[key] for e, key in keys},
         covariance_at(variation.objective, point),
         floor_sd,
         np.zeros((len(twin.joint_names), len(SIGNS))),
@@ -101,7 +110,7 @@ def with_bands(twin: Twin, episodes: Sequence[Episode], optimism: float, travel:
     weights = optimism * _band_weights(sample, sizes, twin.robot.arm_joints & ~twin.robot.slides)
 
     # No error can show what happens at speeds never seen. There, each lag is doubted by half.
-    weights[:, SIGNS.index("unseen_speed")] = [_lag_s(twin, name) / 2 for name in twin.joint_names]
+    weights[:, SIGNS.index("unseen_speed")] = [lag_s(twin, name) / 2 for name in twin.joint_names]
 
     stretches = []
     for episode, error, own, stalled in zip(episodes, errors, signs, held, strict=True):
@@ -115,7 +124,8 @@ def with_bands(twin: Twin, episodes: Sequence[Episode], optimism: float, travel:
     )
 
 
-def _lag_s(twin: Twin, joint: str) -> float:
+def lag_s(twin: Twin, joint: str) -> float:
+    """Return how far a joint trails a steady motion of its commands."""
     values = twin.parameters
     late_s = sum(values.get(f"{joint}.{key}", 0.0) for key in ("delay.time", "lag.time_constant"))
     return late_s + values[f"{joint}.damping.coefficient"] / values[f"{joint}.servo.gain"]

@@ -7,6 +7,7 @@ import numpy as np
 
 from truetwin.arrays import Floats
 from truetwin.calibrate.bench import MOST_MOTION_S, Bench
+from truetwin.calibrate.costs import Cost, costs
 from truetwin.calibrate.doubts import parameter_spread, with_bands
 from truetwin.calibrate.estimate import Estimate, first_estimate, improve
 from truetwin.calibrate.limits import widen_limits
@@ -35,6 +36,7 @@ class Calibration:
     held_out: Sequence[Episode]
     before: Sequence[Floats]  # one (frames, joints) for each held-out episode
     after: Sequence[Floats]
+    costs: Sequence[Cost] = ()
 
 
 def calibrate(
@@ -66,13 +68,14 @@ def calibrate(
         progress("Testing on held-out motion", 0.6)
         trial = _validate(as_twin(fit, limits), held_out, workers)
 
-        limits, notes = widen_limits(robot, recording.episodes)
+        limits, notes = widen_limits(robot, recording.episodes, recording.channels)
         bench = Bench(robot, limits, recording.episodes, threads, extra)
         fit = improve(bench, fit, search, portion(progress, 0.65, 0.93))
         progress("Measuring the uncertainty", 0.93)
         twin = as_twin(fit, limits)
         twin = replace(twin, envelope=Envelope.of(twin.geometry, recording.episodes, twin.travel))
-        twin = replace(twin, uncertainty=parameter_spread(twin, bench.whole_arm))
+        twin = replace(twin, uncertainty=parameter_spread(twin, bench))
+        ranked = costs(twin, bench.whole_arm)
     seen = score(twin.geometry, held_out, twin.predict(held_out, workers=workers))
     optimism = float(np.clip(trial.validation.after.arm.mae / max(seen.arm.mae, 1e-9), 1, 3))
     travel = np.array([size.travel for size in bench.whole_arm.sizes])
@@ -82,16 +85,18 @@ def calibrate(
     notes += notes_on_strength(robot, twin.effects)
     notes += _left_out(twin, recording.episodes, extra)
     twin = replace(twin, validation=trial.validation, notes=tuple(notes))
-    return replace(trial, twin=twin)
+    return replace(trial, twin=twin, costs=ranked)
 
 
 def _left_out(twin: Twin, episodes: Sequence[Episode], extra: Sequence[AnyMechanism]) -> list[str]:
     """Say which frames and which of the user's mechanisms the twin makes no use of."""
     counts = np.sum([own.any(axis=0) for own in stalls(episodes, twin.robot)], axis=0)
     kept = {effect.name for effect in twin.effects}
+    names = {channel.joint: channel.name for channel in twin.channels}
     return [
-        f"{joint} is held open, as by an object, in {count} of {len(episodes)} episodes. Those"
-        " frames count in its errors, but are neither fitted nor listed as unexplained."
+        f"{names.get(joint, joint)} is held open, as by an object, in {count} of {len(episodes)}"
+        " episodes. Ignore it if it grasps things: those frames count in its errors, but are not"
+        " fitted."
         for joint, count in zip(twin.joint_names, counts, strict=True)
         if count
     ] + [

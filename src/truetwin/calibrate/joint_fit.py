@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 from scipy.stats import qmc
 
+from truetwin.calibrate.first_look import rough_lag_s, rough_sag
 from truetwin.calibrate.pieces import spread
 from truetwin.calibrate.problem import Problem, Values
 from truetwin.calibrate.speed_limits import with_sound_speed_limit
@@ -33,7 +34,7 @@ def site(name: str) -> Site:
     return Site(library()[name], 0)
 
 
-def fit_servo(problem: Problem, link_inertia: float, seed: int) -> Values:
+def fit_servo(problem: Problem, link_inertia: float, seed: int, may_sag: bool) -> Values:
     """Find a delayed servo with dry friction: survey widely, then descend from the best few."""
     survey = problem.only(spread(problem.pieces, _SURVEY_STEPS))
     low, high = np.log(list(_BEHAVIOUR.values())).T
@@ -42,6 +43,9 @@ def fit_servo(problem: Problem, link_inertia: float, seed: int) -> Values:
     size = problem.sizes[0]
     armature *= size.torque / size.travel
     gain = (link_inertia + armature) * frequency**2
+    seen_lag_s = rough_lag_s(survey)
+    if seen_lag_s > _BEHAVIOUR["delay_s"][1]:
+        delay_s[::2] = np.maximum(seen_lag_s - lag_s - delay_s / 2, delay_s)[::2]
     guesses = {
         ("servo", "gain"): gain,
         ("damping", "coefficient"): gain * lag_s,
@@ -49,7 +53,15 @@ def fit_servo(problem: Problem, link_inertia: float, seed: int) -> Values:
         ("delay", "time"): delay_s,
         ("dry_friction", "threshold"): gain * stuck_error * size.travel,
     }
-    variation = survey.vary({site(name): {key: 1.0} for name, key in guesses})
+    values = {site(name): survey.neutral(site(name)) for name, _ in guesses}
+    values[site("delay")] = {"time": float(delay_s.max())}  # so that its range holds them all
+    if may_sag and (sag := rough_sag(survey, seen_lag_s)) is not None:
+        guesses |= {
+            ("gravity_sag", "sine"): gain * sag[0],
+            ("gravity_sag", "cosine"): gain * sag[1],
+        }
+        values[site("gravity_sag")] = survey.neutral(site("gravity_sag"))
+    variation = survey.vary(values)
     space = variation.space
     points = space.clip(space.coordinates(np.column_stack(list(guesses.values()))))
     costs = np.concatenate([variation.objective.costs(part) for part in np.split(points, 8)])

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from truetwin.arrays import Floats
-from truetwin.logs.recording import Episode
+from truetwin.logs.recording import Channel, Episode
 from truetwin.robots.robot import Robot
 from truetwin.twin.sightings import trusted
 from truetwin.twin.units import spell_position, travel_of
@@ -15,25 +15,27 @@ _MARGIN = 0.02
 _ROUNDING = 1e-3  # of the model's range
 
 
-def widen_limits(robot: Robot, episodes: Sequence[Episode]) -> tuple[Floats, list[str]]:
-    """Return the limits, (joints, 2), and a note on each joint whose limits were widened."""
+def widen_limits(
+    robot: Robot, episodes: Sequence[Episode], channels: Sequence[Channel] = ()
+) -> tuple[Floats, list[str]]:
+    """Return the limits, (joints, 2), and a note if any were widened."""
+    names = {channel.joint: channel.name for channel in channels}
     travel = travel_of(robot.slides, robot.limits)
     position = np.vstack([episode.position[trusted(episode, travel)] for episode in episodes])
     seen = np.column_stack([position.min(axis=0), position.max(axis=0)])
-    limits, notes = robot.limits, []
+    limits, passed = robot.limits, []
     for k, name in enumerate(robot.joint_names):
         span = limits[k, 1] - limits[k, 0]
         for side, outward in enumerate((-1, 1)):
             excess = outward * (seen[k, side] - limits[k, side])
             if excess > _ROUNDING * span:
-                reached, stock = (
-                    spell_position(x[k, side], robot.slides[k]) for x in (seen, limits)
-                )
-                notes.append(
-                    f"{name} reaches {reached}, past the model's limit of {stock}."
-                    " The twin's limit is widened."
-                )
+                by = spell_position(excess, robot.slides[k])
+                passed.append(f"{names.get(name, name)} by {by} {'above' if side else 'below'}")
                 limits[k, side] = seen[k, side] + outward * _MARGIN * span
             elif excess > 0:
                 limits[k, side] = seen[k, side]
-    return limits, notes
+    note = (
+        f"The arm goes past the model's limits, so the twin's are widened: {', '.join(passed)}."
+        " Ignore a few degrees; for more, recalibrate the joint."
+    )
+    return limits, [note] if passed else []

@@ -14,6 +14,8 @@ from truetwin.inference.parameter import Parameter, Space
 from truetwin.trials.threads import Threads
 from truetwin.twin.kernel.engine import Kernel, Run
 from truetwin.twin.kernel.layout import Site
+from truetwin.twin.mechanism import Near
+from truetwin.twin.mechanisms import library
 from truetwin.twin.units import JointSize
 
 Values = dict[Site, dict[str, float]]
@@ -24,6 +26,9 @@ _SLOWEST, _FASTEST = 0.007, 0.15  # travels a second; the weights stop changing 
 _OUTLIER_FACTOR = 5.0  # errors beyond this many times the usual one lose their pull
 _PER_OBSERVATION = (_OUTLIER_FACTOR / 1.25) ** 2  # so that a usual error costs what it would in χ²
 _FINEST_NOISE = 1e-4  # of a joint's travel
+_STEP_PAST_A_BOUND = 0.05  # in coordinates; short, so that the other values need not follow
+_GAIN_PAST_A_BOUND = 0.005  # of the loss; a value that merely drifted to its bound gains less
+_MOST_WIDENINGS = 3  # in one descent
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,11 +44,17 @@ class Problem:
     threads: Threads
     correlation_s: float = 1.0  # errors stay alike this long, so this much is one observation
 
-    def ranges(self, site: Site) -> dict[str, Parameter]:
-        """Return the bounds and priors of a mechanism's parameters at its joint."""
+    def ranges(self, site: Site, held: Mapping[str, float] | None = None) -> dict[str, Parameter]:
+        """Return the bounds and priors of a mechanism's parameters at its joint.
+
+        Bounds that are only where the search begins are moved out to take in the `held` values.
+        """
         # The last joint is the gripper, if there is one: mechanisms of the whole arm may watch it.
         size = self.sizes[-1 if site.joint is None else site.joint]
-        return {key: size.fit(p) for key, p in site.mechanism.parameters().items()}
+        return {
+            key: size.fit(p).holding(held[key]) if held and _is_open(site, key) else size.fit(p)
+            for key, p in site.mechanism.parameters().items()
+        }
 
     def neutral(self, site: Site) -> dict[str, float]:
         """Return a mechanism's values at the centre of its prior."""
@@ -101,11 +112,19 @@ class Problem:
     def refine(
         self, values: Values, iterations: int, sites: Collection[Site] | None = None
     ) -> Values:
-        """Return the nearest optimum."""
-        variation = self.vary(values, sites)
-        if not variation.free:
-            return values
-        return variation.values_at(minimise(variation.objective, variation.start, iterations))
+        """Return the nearest optimum, even if it lies past the bounds that the search began in."""
+        for _ in range(_MOST_WIDENINGS + 1):
+            variation = self.vary(values, sites)
+            if not variation.free:
+                return values
+            point = minimise(variation.objective, variation.start, iterations)
+            values = variation.values_at(point)
+            beyond = variation.beyond_bounds(point)
+            best = min(beyond, key=self.loss, default=None)
+            if best is None or self.loss(best) > (1 - _GAIN_PAST_A_BOUND) * self.loss(values):
+                break
+            values = best
+        return values
 
     def loss(self, values: Values) -> float:
         """Return the robust loss, without the prior."""
@@ -174,7 +193,7 @@ class Variation:
     @cached_property
     def space(self) -> Space:
         """The coordinates of the free parameters."""
-        return Space([self.problem.ranges(site)[key] for site, key in self.free])
+        return Space([self.problem.ranges(site, self.values[site])[key] for site, key in self.free])
 
     @property
     def start(self) -> Floats:
@@ -194,6 +213,17 @@ class Variation:
             values[site][key] = float(value)
         return values
 
+    def beyond_bounds(self, point: Floats) -> list[Values]:
+        """Return for each value that an open bound has stopped: all values, with it a step past."""
+        values, stopped = self.values_at(point), self.space.stopped(point)
+        steps = np.where(point > 0, _STEP_PAST_A_BOUND, -_STEP_PAST_A_BOUND)
+        past = self.space.values(point + steps).tolist()
+        return [
+            values | {site: values[site] | {key: past[k]}}
+            for k, (site, key) in enumerate(self.free)
+            if stopped[k] and _is_open(site, key)
+        ]
+
     def _model(self, candidates: Floats) -> Callable[[Run], Floats]:
         settings: dict[Site, dict[str, float | Floats]] = {
             site: dict(own) for site, own in self.values.items()
@@ -202,6 +232,15 @@ class Variation:
             settings[site][key] = column
         kernel, packed = self.problem.kernel, self.problem.kernel.pack(settings)
         return lambda run: kernel.rollout(packed, run).reshape(-1, len(candidates))
+
+
+def _is_open(site: Site, key: str) -> bool:
+    """Tell whether a parameter's bounds are only our guess at its size.
+
+    Those of a share and of a position have a meaning, and those of a user's mechanism are theirs.
+    """
+    parameter, built_in = site.mechanism.parameters()[key], site.mechanism.name in library()
+    return built_in and parameter.unit != "1" and not isinstance(parameter, Near)
 
 
 def at_joint(values: Mapping[Site, dict[str, float]], source: int, target: int) -> Values:

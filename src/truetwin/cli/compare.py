@@ -24,8 +24,8 @@ def compare(
         return
     say("RMS difference on the same commands, in mrad (mm for slides):")
     rows = [
-        [j.joint, f"{1000 * j.difference:.1f}", f"{1000 * j.explained:.1f}", "changed" * j.changed]
-        for j in result.motion
+        [name, f"{1000 * j.difference:.1f}", f"{1000 * j.explained:.1f}", "changed" * j.changed]
+        for name, j in zip(result.names, result.motion, strict=True)
     ]
     print_table([["", "difference", "uncertainty", ""], *rows])
     say()

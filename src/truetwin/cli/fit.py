@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from truetwin.twin.twin import Twin
     from truetwin.workflows.fit import FitResult
 
-_MOST_STRETCHES = 5
+_MOST_FINDINGS = 6
+_MOST_STRETCHES = 3
 
 
 @flags.reads_logs
@@ -51,28 +52,57 @@ def fit(
         print_fit(result)
 
 
-def _print_findings(twin: "Twin") -> None:
-    from truetwin.report.findings import describe_stretch, findings
+def _print_findings(result: "FitResult") -> None:
+    from truetwin.report.diagnosis import cost_heading
 
-    found = [f for f in findings(twin) if f.effect.held_out_gain is not None]
-    for title, ordinary in (("Found", False), ("Delay and dry friction", True)):
-        if group := [finding for finding in found if finding.ordinary == ordinary]:
-            say()
-            say(f"{title}, with the share of the held-out loss that each removes:")
-        for finding in group:
-            say(finding.words, bullet=f"  {finding.effect.held_out_gain:4.0%}  ")
+    found = result.findings
+    notable = [finding for finding in found if finding.level == "notable"][:_MOST_FINDINGS]
+    ordinary = [finding for finding in found if finding.level == "ordinary"]
+    if notable:
+        say()
+        say(f"Found, by {cost_heading(result.twin)}:")
+    advised: dict[str, int] = {}
+    for rank, finding in enumerate(notable, 1):
+        first = advised.setdefault(finding.advice, rank)
+        bullet = f"  {rank}. {finding.size:>7}  "
+        say(finding.text + (f" Do as for {first}." if first < rank else ""), bullet=bullet)
+        if first == rank:
+            say(finding.advice, bullet=" " * len(bullet))
+    if ordinary:
+        say()
+        say("Usual in a sound arm, and nothing to fix:")
+    for finding in ordinary:
+        say(finding.text, bullet=f"     {finding.size:>7}  ")
+    if others := len(found) - len(notable) - len(ordinary):
+        say(f"The report lists {counted(others, 'smaller effect')}.")
+
+
+def _print_doubts(twin: "Twin") -> None:
+    from truetwin.report.findings import describe_stretch
+    from truetwin.twin.units import scales_with_gain
+
     if twin.unexplained:
         say()
         say(
-            f"Stretches that nothing explains ({len(twin.unexplained)}; the report lists them all):"
+            f"Stretches that nothing explains ({len(twin.unexplained)}; the report lists them all)."
+            " Look there for a knock, a contact or a limit; they hardly bend the fit:"
         )
         for stretch in twin.unexplained[:_MOST_STRETCHES]:
             say(describe_stretch(stretch, twin), bullet="  - ")
-    if vague := sum(not interval.determined for interval in twin.intervals.values()):
+    intervals = twin.intervals
+    # Where gravity does not set a joint's scale, no motion would, so its torques do not count.
+    vague = sum(
+        not intervals[effect.label(key)].determined
+        for effect in twin.effects
+        for key, parameter in effect.mechanism.parameters().items()
+        if not effect.assumed
+        and not (scales_with_gain(parameter.unit) and not twin.knows_scale(effect.joint))
+    )
+    if vague:
         say()
         say(
-            f"The logs leave {vague} of {len(twin.intervals)} parameters undetermined. The report"
-            " marks them, and `truetwin probe` designs a motion that teaches more."
+            f"The logs leave {counted(vague, 'parameter')} undetermined that more motion could fix."
+            " Record the one that `truetwin probe` designs, and fit both logs together."
         )
 
 
@@ -85,7 +115,8 @@ def print_fit(result: "FitResult") -> None:
     say(f"Read {size} ({logs.format}).")
     for note in result.twin.notes:
         say(note, bullet="  - ")
-    _print_findings(result.twin)
+    _print_findings(result)
+    _print_doubts(result.twin)
     say()
     say(f"Error on held-out motion ({counted(len(validation.episodes), 'episode')}), free-running:")
     print_table(

@@ -39,12 +39,15 @@ class Belief:
         return np.sqrt(np.maximum(np.diag(self.covariance), 0) + self.blur**2)
 
     @property
+    def stopped(self) -> Bools:
+        """Which values are a bound of the search, and so no estimate."""
+        return self.space.stopped(self.space.coordinates(self.best))
+
+    @property
     def determined(self) -> Bools:
         """Which parameters the data pins down, as opposed to the prior."""
-        space, point = self.space, self.space.coordinates(self.best)
-        # Zero is an answer. Any other bound only stopped the descent.
-        pinned = (point > space.high - 1e-6) | ((point < space.low + 1e-6) & (space.low != 0))
-        return np.asarray(~pinned & (self.sd < np.minimum(_UNDETERMINED_SD, space.prior_sd / 2)))
+        narrow = self.sd < np.minimum(_UNDETERMINED_SD, self.space.prior_sd / 2)
+        return np.asarray(narrow & ~self.stopped)
 
     def intervals(self, level: float = 0.95) -> Floats:
         """Return (parameters, 2) values that hold the truth with this probability."""

@@ -1,11 +1,14 @@
 """Bounded parameters with priors, and the coordinates that optimisers move in."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.arrays import Bools, Floats
+
+_WIDENING = 4.0  # the factor by which a bound moves out
+_ROUNDING = 1 + 1e-6  # A value on its bound does not move it.
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,17 @@ class Parameter:
     def is_scale(self) -> bool:
         """Whether it is a positive scale."""
         return self.low > 0 and self.centre == 0
+
+    def holding(self, value: float) -> "Parameter":
+        """Return it with a bound moved out as far as a value needs. A bound of zero stays."""
+        low, high = self.low, self.high
+        while 0 < high * _ROUNDING < value:
+            high *= _WIDENING
+        while value < low * _ROUNDING < 0:
+            low *= _WIDENING
+        while 0 < value * _ROUNDING < low:
+            low /= _WIDENING
+        return self if (low, high) == (self.low, self.high) else replace(self, low=low, high=high)
 
     def __post_init__(self) -> None:
         if not (np.isfinite([self.low, self.high, self.typical]).all() and self.low < self.high):
@@ -66,6 +80,11 @@ class Space:
     def clip(self, coordinates: Floats) -> Floats:
         """Move coordinates inside the bounds."""
         return np.clip(coordinates, self.low, self.high)
+
+    def stopped(self, coordinates: Floats) -> Bools:
+        """Tell which lie on a bound. Zero is an answer; any other bound only stopped a descent."""
+        at_low = (coordinates < self.low + 1e-6) & (self.low != 0)
+        return np.asarray(at_low | (coordinates > self.high - 1e-6))
 
     def prior_cost(self, coordinates: Floats) -> Floats:
         """Return the negative log prior, up to a constant."""

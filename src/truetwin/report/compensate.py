@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from truetwin.logs.recording import Recording
-from truetwin.report.findings import spell
 from truetwin.report.preview import CAUTION, describe_check, render_preview
+from truetwin.report.wording import spell
 from truetwin.twin.compensation.learner import Compensation
 from truetwin.twin.compensation.shortfalls import Shortfall
 from truetwin.twin.safety.check import SafetyCheck

@@ -1,28 +1,20 @@
 """A twin's mechanisms in words."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
 from truetwin.calibrate.adapt import Adaptation
 from truetwin.logs.recording import Recording
+from truetwin.report.wording import name_of, spell, spell_amount, spell_reading, unit_of
 from truetwin.twin.effect import Effect
 from truetwin.twin.envelope import excursions
+from truetwin.twin.mechanism import Near
 from truetwin.twin.mechanisms import PLAIN_SERVO
 from truetwin.twin.scores import Stretch
 from truetwin.twin.twin import Twin
 from truetwin.twin.units import per_gain_unit
 
-_READABLE = {  # SI unit: the factor and the unit that people think in
-    "rad": (math.degrees(1), "°"),
-    "rad/s": (math.degrees(1), "°/s"),
-    "rad/s^2": (math.degrees(1), "°/s²"),
-    "1": (100.0, "%"),
-    "s": (1000.0, " ms"),
-    "m": (1000.0, " mm"),
-    "m/s": (1000.0, " mm/s"),
-    "kg": (1000.0, " g"),
-}
+_NARROW = 0.2  # of a value: an interval so narrow changes nothing that the owner would do
 
 
 @dataclass(frozen=True)
@@ -57,38 +49,55 @@ def findings(twin: Twin) -> list[Finding]:
 
 
 def describe(effect: Effect, twin: Twin) -> str:
-    """Fill in a mechanism's sentence, or else list its values."""
-    words = {key: spell(effect.values[key], unit) for key, unit in effect.units(twin.robot).items()}
-    if not twin.robot.has_geometry and effect.joint is not None:
-        words |= _relative_to_gain(effect, twin)
+    """Fill in a mechanism's sentence, or else list its values. A search's bound is no value."""
+    who = name_of(effect.joint, twin) if effect.joint else "the arm"
+    having, template = f"{who} has {effect.name.replace('_', ' ')}", effect.mechanism.finding
+    stopped = [key for key in effect.values if effect.label(key) in twin.stopped]
+    if any(f"{{{key}}}" in template or not template for key in stopped):
+        return f"{having}, of a size outside the range that the fit can search"
+    words = {key: spell_value(value, effect, key, twin) for key, value in effect.values.items()}
     listing = ", ".join(f"{key} {value}" for key, value in words.items())
     if effect.joint is not None and twin.envelope is not None:
-        index, unit = twin.joint_names.index(effect.joint), _unit_of(effect.joint, twin)
-        words["lowest_command"] = spell(twin.envelope.low[index], unit)
-        words["highest_command"] = spell(twin.envelope.high[index], unit)
+        index = twin.joint_names.index(effect.joint)
+        words["lowest_command"] = spell_reading(twin.envelope.low[index], effect.joint, twin)
+        words["highest_command"] = spell_reading(twin.envelope.high[index], effect.joint, twin)
     try:
-        sentence = effect.mechanism.finding.format_map({**words, "joint": effect.joint})
+        sentence = template.format_map({**words, "joint": who})
     except (KeyError, IndexError, ValueError, AttributeError):
         sentence = ""
-    return sentence or f"{effect.joint or 'the arm'} has {effect.name.replace('_', ' ')}: {listing}"
+    return sentence or f"{having}: {listing}"
 
 
-def _relative_to_gain(effect: Effect, twin: Twin) -> dict[str, str]:
-    """Spell torques as servo errors, since without masses they have no scale."""
-    gain = twin.parameters[f"{effect.joint}.servo.gain"]
-    return {
-        key: spell(effect.values[key] / gain, ratio_unit) + " times the gain"
-        for key, unit in effect.units(twin.robot).items()
-        if (ratio_unit := per_gain_unit(unit))
-    }
+def describe_interval(effect: Effect, twin: Twin) -> str:
+    """Give the 95% interval of a mechanism that has one value, unless it is narrow."""
+    key, *others = effect.values
+    if others or effect.label(key) in twin.stopped:
+        return ""
+    interval = twin.intervals[effect.label(key)]
+    if interval.high - interval.low < _NARROW * abs(effect.values[key]):
+        return ""
+    low, high = (spell_value(end, effect, key, twin) for end in (interval.low, interval.high))
+    return "" if low == high else f"; 95% interval {low} to {high}"
+
+
+def spell_value(value: float, effect: Effect, key: str, twin: Twin) -> str:
+    """Write a value of one of a mechanism's parameters."""
+    unit, parameter = effect.units(twin.robot)[key], effect.mechanism.parameters()[key]
+    if isinstance(parameter, Near) and parameter.landmark != "lowest_tool":
+        return spell_reading(value, effect.joint or twin.joint_names[-1], twin)
+    if effect.joint and not twin.robot.has_geometry and (ratio_unit := per_gain_unit(unit)):
+        # Without masses, torques have no scale; they are spelled as servo errors.
+        gain = twin.parameters[f"{effect.joint}.servo.gain"]
+        return spell(value / gain, ratio_unit) + " times the gain"
+    return spell_amount(value, unit, effect.joint, twin)
 
 
 def describe_stretch(stretch: Stretch, twin: Twin) -> str:
     """Say where the twin fails, and by how much."""
-    error = spell(stretch.peak_error, _unit_of(stretch.joint, twin))
+    error = spell_amount(stretch.peak_error, unit_of(stretch.joint, twin), stretch.joint, twin)
     return (
         f"episode {stretch.episode}, {stretch.from_s:.1f} to {stretch.to_s:.1f} s:"
-        f" {stretch.joint} is off by up to {error}"
+        f" {name_of(stretch.joint, twin)} is off by up to {error}"
     )
 
 
@@ -114,14 +123,3 @@ def describe_excursions(twin: Twin, recording: Recording, consequence: str) -> l
         f" {found.episode} at {found.time_s:.1f} s. {consequence}"
         for found in (excursions(twin.envelope, recording.episodes) if twin.envelope else [])
     ]
-
-
-def spell(value: float, unit: str) -> str:
-    """Write a value to two or three digits, in the unit that people think in."""
-    factor, name = _READABLE.get(unit, (1.0, f" {unit}"))
-    size = value * factor
-    return (f"{size:.0f}" if abs(size) >= 10 else f"{round(size, 4) + 0.0:.2g}") + name
-
-
-def _unit_of(joint: str, twin: Twin) -> str:
-    return "m" if twin.robot.slides[twin.joint_names.index(joint)] else "rad"

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from truetwin.calibrate.fit import Calibration
+from truetwin.report.diagnosis import cost_heading, diagnose
 from truetwin.report.errors import TOOL_CAVEAT, error_rows, verdict
-from truetwin.report.findings import describe_stretch, findings
+from truetwin.report.findings import describe_stretch
 from truetwin.report.page import packed, render
 from truetwin.twin.export.native import left_out
 from truetwin.twin.twin import Twin
@@ -46,7 +47,8 @@ def render_fit(calibration: Calibration) -> str:
         left_out=left_out(twin),
         parameters=_parameter_rows(twin),
         worst=worst,
-        findings=[f for f in findings(twin) if f.effect.held_out_gain is not None],
+        findings=diagnose(twin, calibration.costs),
+        cost_heading=cost_heading(twin),
         unexplained=[describe_stretch(stretch, twin) for stretch in twin.unexplained],
         units=units,
         shown=shown,

@@ -86,6 +86,7 @@ def _check(mechanism: AnyMechanism, taken: set[str]) -> None:
             drive.joint.target,
             drive.run("friction", x[5], drive.joint),
             drive.run("torque", x[5], drive.joint),
+            drive.run("own_load", x[5], drive.joint),
         ]
         results += [drive.read(), *drive.stops(*x[:2]), drive.delay_s, drive.damping]
         results += [drive.armature, drive.link_mass, drive.zero]

@@ -90,11 +90,12 @@ class Drive(Chain):
         self.joint.target = self.run("command", delayed_command + self.zero, self.joint)
 
     def push(self, feedforward_torque: Value, load_torque: Value) -> tuple[Value, Value]:
-        """Return the motor's torque, and the most that friction can hold."""
+        """Return the torque of the motor and of any own load, and the most friction can hold."""
         joint = self.joint
-        joint.load_torque = load_torque
+        own_load = self.run("own_load", 0.0, joint)
+        joint.load_torque = load_torque + own_load
         joint.motor_torque = self.run("torque", feedforward_torque, joint)
-        return joint.motor_torque, maximum(self.run("friction", 0.0, joint), 0.0)
+        return joint.motor_torque + own_load, maximum(self.run("friction", 0.0, joint), 0.0)
 
     def read(self) -> Value:
         """Return the encoder's reading. Call it once a step, after moving the joint."""

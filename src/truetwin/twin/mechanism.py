@@ -74,12 +74,20 @@ class _Declared:
     """Within a slot, lower stages act first."""
     finding: ClassVar[str] = ""
     """How to tell the user. It may name `{joint}`, and each parameter for its value and unit."""
+    look_alike: ClassVar[str] = ""
+    """The other causes that positions can hardly tell from it, to follow "It may also be"."""
+    advice: ClassVar[str] = ""
+    """What the arm's owner can do about it."""
+    topic: ClassVar[str] = ""
+    """A joint's mechanisms of one topic make one finding. By default each has its own."""
     standard: ClassVar[bool] = False
     """Whether a fit without the search includes it."""
     only_when_reached: ClassVar[bool] = False
     """Whether it is a limit, of which a log that stays below it says nothing."""
     searched: ClassVar[bool] = True
     """Whether a fit may propose it. The others are set from the robot's model."""
+    without_model: ClassVar[bool] = False
+    """Whether it stands in for the robot's model, and so is only for hinges that have none."""
     native: ClassVar[bool] = False
     """Whether plain MJCF can express it."""
     scene: ClassVar[bool] = False
@@ -140,6 +148,10 @@ class Mechanism(_Declared):
 
     def torque(self, joint: Joint, torque: Value) -> Value:
         """Return the motor's torque."""
+        return torque
+
+    def own_load(self, joint: Joint, torque: Value) -> Value:
+        """Return a torque from outside that the motor must bear, and that the model lacks."""
         return torque
 
     def friction(self, joint: Joint, bound: Value) -> Value:

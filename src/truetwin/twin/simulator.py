@@ -12,7 +12,7 @@ from truetwin.twin.kernel.engine import Kernel, Run
 from truetwin.twin.kernel.layout import Site
 from truetwin.twin.kernel.stepping import start_values
 from truetwin.twin.mechanism import AnyMechanism, ArmMechanism
-from truetwin.twin.mechanisms import library
+from truetwin.twin.mechanisms import library_for
 from truetwin.twin.timeline import Timeline
 
 
@@ -38,7 +38,7 @@ class Simulator:
         joints = range(len(robot.joint_names))
         sites = [
             Site(mechanism, joint)
-            for mechanism in dict.fromkeys([*library().values(), *extra])
+            for mechanism in dict.fromkeys([*library_for(robot), *extra])
             for joint in ([None] if issubclass(mechanism, ArmMechanism) else joints)
         ]
         self.kernel = _traced(robot, tuple(sites), step_s, dtype)

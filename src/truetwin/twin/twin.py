@@ -97,6 +97,20 @@ class Twin:
         rows = zip(names, belief.intervals().tolist(), belief.determined.tolist(), strict=True)
         return {name: Interval(low, high, sure) for name, (low, high), sure in rows}
 
+    @property
+    def stopped(self) -> set[str]:
+        """The parameters whose value is only a bound of the fit's search."""
+        if self.uncertainty is None:
+            return set()
+        names, belief = self._belief
+        return set(itertools.compress(names, belief.stopped))
+
+    def knows_scale(self, joint: str | None) -> bool:
+        """Tell whether gravity has measured a joint's torques, rather than only their ratios."""
+        if joint is None:
+            return True
+        return self.robot.has_geometry and self.intervals[f"{joint}.servo.gain"].determined
+
     def draws(self, count: int, seed: int = 0) -> dict[str, Floats]:
         """Return joint draws of the fitted parameters from the belief, each (count,)."""
         names, belief = self._belief

@@ -4,11 +4,15 @@ import os
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from truetwin.calibrate.compare import Change, MotionChange, differences
-from truetwin.report.findings import describe, spell
+from truetwin.calibrate.attribution import Change
+from truetwin.calibrate.compare import MotionChange, differences
+from truetwin.report.findings import describe, spell_value
+from truetwin.report.wording import name_of, spell_amount
 from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
+
+_FIELDS = ("name", "joint", "parameter", "before", "after", "unit", "standard_errors", "share")
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +22,7 @@ class Comparison:
     motion: tuple[MotionChange, ...]
     changes: tuple[Change, ...]
     words: tuple[str, ...]  # one a change
+    names: tuple[str, ...]  # of the joints in `motion`, as the later twin's log has them
 
     @property
     def changed(self) -> bool:
@@ -26,12 +31,11 @@ class Comparison:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
-        fields = ("name", "joint", "parameter", "before", "after", "unit", "standard_errors")
         return {
             "changed": self.changed,
             "joints": [asdict(joint) for joint in self.motion],
             "changes": [
-                {**{field: getattr(change, field) for field in fields}, "message": words}
+                {**{field: getattr(change, field) for field in _FIELDS}, "message": words}
                 for change, words in zip(self.changes, self.words, strict=True)
             ],
         }
@@ -47,15 +51,31 @@ def compare(
     """Find what differs between two twins beyond their uncertainty, such as a worn servo."""
     before, after = as_twin(first, mechanisms), as_twin(second, mechanisms)
     motion, changes = differences(before, after, seed)
-    return Comparison(
-        tuple(motion), tuple(changes), tuple(_words(c, before, after) for c in changes)
-    )
+    words = tuple(_words(change, before, after) for change in changes)
+    names = tuple(name_of(joint.joint, after) for joint in motion)
+    return Comparison(tuple(motion), tuple(changes), words, names)
 
 
 def _words(change: Change, before: Twin, after: Twin) -> str:
     if change.only_in is not None:
         label, twin = ("New", after) if change.appeared else ("Gone", before)
-        return f"{label}: {describe(change.only_in, twin)}"
-    old, new = (spell(value or 0.0, change.unit) for value in (change.before, change.after))
-    what = f"{change.name} {change.parameter}".replace("_", " ")
-    return f"{change.joint or 'The arm'}: {what} went from {old} to {new}"
+        look_alike = change.only_in.mechanism.look_alike
+        doubt = f". It may also be {look_alike}" if look_alike else ""
+        return f"{label}: {describe(change.only_in, twin)}{doubt}"
+    (effect,) = (e for e in after.effects if (e.joint, e.name) == (change.joint, change.name))
+    key, values = change.parameter or "", (change.before or 0.0, change.after or 0.0)
+    old, new = (
+        spell_value(value, effect, key, after)
+        if key in effect.values
+        else spell_amount(value, change.unit, change.joint, after)
+        for value in values
+    )
+    who = name_of(change.joint, after) if change.joint else "The arm"
+    what = f"{change.name} {key}".replace("_", " ")
+    for twin, side in ((before, "earlier"), (after, "later")):
+        if effect.label(key.split(" over ")[0]) in twin.stopped:
+            return f"{who}: {what} changed, but the {side} fit could not determine its size"
+    words = f"{who}: {what} went from {old} to {new}"
+    if key == "gain over damping":
+        return f"{words}. Either its gain changed, or its damping and friction together"
+    return words

@@ -1,13 +1,21 @@
 """`fit`: from logs to a twin's folder."""
 
+import itertools
 import os
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from truetwin import storage
 from truetwin.calibrate.fit import Calibration, calibrate
+from truetwin.calibrate.stalls import stalls
+from truetwin.logs.raw import Finding
+from truetwin.logs.recording import Recording
 from truetwin.progress import Progress, silent
+from truetwin.report.diagnosis import Diagnosis, diagnose
 from truetwin.report.errors import verdict
 from truetwin.report.findings import findings
 from truetwin.report.fit import render_fit
@@ -47,6 +55,11 @@ class FitResult:
         """Its errors on held-out motion."""
         return self.calibration.validation
 
+    @property
+    def findings(self) -> list[Diagnosis]:
+        """What the model lacked: each cause once, the one that moves the gripper most first."""
+        return diagnose(self.twin, self.calibration.costs)
+
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
         intervals = self.twin.intervals
@@ -58,6 +71,7 @@ class FitResult:
             "frames": self.logs.frames,
             "verdict": verdict(self.validation),
             "held_out": self.validation.model_dump(),
+            "findings": [finding.to_dict() for finding in self.findings],
             "mechanisms": [finding.to_dict() for finding in findings(self.twin)],
             "unexplained": [stretch.model_dump() for stretch in self.twin.unexplained],
             "parameters": [
@@ -96,7 +110,9 @@ def fit(
     progress("Reading the logs", 0.0)
     opened = open_logs(logs, options, robot)
     inspection, recording = examine(opened)
-    warn_or_refuse(inspection.findings)
+    # The fit may have more to say of a stop, and then says it alone.
+    stops = [f for f in inspection.findings if f.kind == "joint_stop" and not f.fatal]
+    warn_or_refuse([finding for finding in inspection.findings if finding not in stops])
     if output:
         output.check()
     notes = [
@@ -114,12 +130,25 @@ def fit(
         workers=workers,
         progress=progress,
     )
+    warn_or_refuse(_unexplained(stops, calibration, recording))
     twin = replace(calibration.twin, notes=(*notes, *calibration.twin.notes))
     result = FitResult(replace(calibration, twin=twin), inspection, folder)
     if output:
         with output.publish() as draft:
             write_fit(result.calibration, draft)
     return result
+
+
+def _unexplained(
+    stops: Sequence[Finding], calibration: Calibration, recording: Recording
+) -> list[Finding]:
+    """Return the stops that the fit reports neither as a mechanism nor as a held object."""
+    twin = calibration.twin
+    held = np.vstack(stalls(recording.episodes, twin.robot)).any(axis=0)
+    told = {e.joint for c in calibration.costs for e in c.effects if e.mechanism.fills("stops")}
+    told |= set(itertools.compress(twin.joint_names, held))
+    names = {channel.name for channel in recording.channels if channel.joint in told}
+    return [stop for stop in stops if stop.joint not in names]
 
 
 def write_fit(calibration: Calibration, folder: Path) -> None:

@@ -5,6 +5,7 @@ import pkgutil
 from functools import cache
 from types import ModuleType
 
+from truetwin.robots.robot import Robot
 from truetwin.twin.mechanism import AnyMechanism, ArmMechanism, Mechanism
 
 PLAIN_SERVO = ("servo", "damping", "armature")
@@ -31,3 +32,8 @@ def library() -> dict[str, AnyMechanism]:
         for mechanism in declared_in(importlib.import_module(f"{__name__}.{info.name}"))
     ]
     return {m.name: m for m in sorted(found, key=lambda m: (m.stage, m.name))}
+
+
+def library_for(robot: Robot) -> list[AnyMechanism]:
+    """Return the built-in mechanisms that a twin of this robot can have."""
+    return [m for m in library().values() if not (m.without_model and robot.has_geometry)]

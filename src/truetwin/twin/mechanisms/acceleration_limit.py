@@ -1,3 +1,4 @@
+from truetwin.twin.advice import SATURATION
 from truetwin.twin.mechanism import Joint, Mechanism, relative
 from truetwin.twin.symbolic import Value, clip, sqrt
 
@@ -7,6 +8,9 @@ class AccelerationLimit(Mechanism):
 
     name = "acceleration_limit"
     finding = "{joint} accelerates no harder than {acceleration}"
+    look_alike = "a limit on speed or on torque"
+    advice = SATURATION
+    topic = "saturation"
     stage = 15
     standard = True
     only_when_reached = True

@@ -7,6 +7,12 @@ class Backlash(Mechanism):
 
     name = "backlash"
     finding = "{joint} has {width} of backlash"
+    look_alike = "a dead band in the servo, or friction"
+    advice = (
+        "Rock the link by hand with the torque on. If it is loose, tighten the horn's screws, or"
+        " replace the gears."
+    )
+    topic = "play"
     stage = 90
     memory = ("shown",)
     width = relative("rad", 0.0, 0.2, 0.004)

@@ -1,5 +1,6 @@
 import numpy as np
 
+from truetwin.twin.advice import CONTROLLER
 from truetwin.twin.links import Array
 from truetwin.twin.mechanism import Arm, ArmMechanism, parameter
 
@@ -12,6 +13,7 @@ class CartesianImpedance(ArmMechanism):
 
     name = "cartesian_impedance"
     finding = "the controller adds a Cartesian spring of {stiffness} and {angular_stiffness}"
+    advice = CONTROLLER
     stage = 40
     standard = True
     stiffness = parameter("N/m", 10.0, 5000.0, 300.0)

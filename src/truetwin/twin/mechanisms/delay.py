@@ -1,3 +1,4 @@
+from truetwin.twin.advice import TIMING
 from truetwin.twin.mechanism import Mechanism, parameter
 from truetwin.twin.symbolic import Value
 
@@ -7,6 +8,8 @@ class Delay(Mechanism):
 
     name = "delay"
     finding = "{joint} acts on its commands {time} late"
+    advice = TIMING
+    topic = "timing"
     stage = 0
     standard = True
     native = True

@@ -7,6 +7,8 @@ class Drift(Mechanism):
 
     name = "drift"
     finding = "{joint} drifts by {rate} during an episode"
+    look_alike = "a load that changes during each episode"
+    advice = "Check that the horn does not slip, and record again with a warm servo."
     stage = 25
     rate = relative("rad/s", -0.03, 0.03, 2e-4)
     settling_time = parameter("s", 5.0, 5000.0, 200.0)

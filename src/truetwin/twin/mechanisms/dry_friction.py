@@ -1,3 +1,4 @@
+from truetwin.twin.advice import FRICTION
 from truetwin.twin.mechanism import Joint, Mechanism, relative
 from truetwin.twin.symbolic import Value
 
@@ -7,6 +8,9 @@ class DryFriction(Mechanism):
 
     name = "dry_friction"
     finding = "{joint} sticks until the torque passes {threshold}"
+    look_alike = "play in the gears or a dead band, in part"
+    advice = FRICTION
+    topic = "friction"
     stage = 70
     standard = True
     native = True

@@ -1,3 +1,4 @@
+from truetwin.twin.advice import CONTROLLER
 from truetwin.twin.links import Array
 from truetwin.twin.mechanism import Arm, ArmMechanism, parameter
 
@@ -7,6 +8,7 @@ class GravityCompensation(ArmMechanism):
 
     name = "gravity_compensation"
     finding = "the controller compensates {share} of gravity"
+    advice = CONTROLLER
     stage = 35
     standard = True
     native = True

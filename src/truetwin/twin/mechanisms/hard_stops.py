@@ -1,3 +1,4 @@
+from truetwin.twin.advice import STOP
 from truetwin.twin.mechanism import Mechanism, near
 from truetwin.twin.symbolic import Value, maximum, minimum
 
@@ -7,6 +8,8 @@ class LowerStop(Mechanism):
 
     name = "lower_stop"
     finding = "{joint} stops at {position}, though commanded to {lowest_command}"
+    look_alike = "something in the way"
+    advice = STOP
     stage = 85
     native = True
     position = near("lowest", "rad", -0.05, 0.15, 0.03)
@@ -20,6 +23,8 @@ class UpperStop(Mechanism):
 
     name = "upper_stop"
     finding = "{joint} stops at {position}, though commanded to {highest_command}"
+    look_alike = "something in the way"
+    advice = STOP
     stage = 85
     native = True
     position = near("highest", "rad", -0.15, 0.05, 0.03)

@@ -1,3 +1,4 @@
+from truetwin.twin.advice import CONTROLLER
 from truetwin.twin.mechanism import Joint, Mechanism, parameter, relative
 from truetwin.twin.symbolic import Value, clip, where
 
@@ -7,6 +8,7 @@ class IntegralAction(Mechanism):
 
     name = "integral_action"
     finding = "the servo of {joint} has integral action, of {gain}"
+    advice = CONTROLLER
     stage = 45
     memory = ("total", "running")
     gain = relative("N m/(rad s)", 0.01, 2000.0, 3.0)

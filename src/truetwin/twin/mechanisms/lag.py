@@ -1,3 +1,4 @@
+from truetwin.twin.advice import TIMING
 from truetwin.twin.mechanism import Joint, Mechanism, parameter
 from truetwin.twin.symbolic import Value
 
@@ -7,6 +8,8 @@ class Lag(Mechanism):
 
     name = "lag"
     finding = "{joint} smooths its commands with a first-order lag of {time_constant}"
+    advice = TIMING
+    topic = "timing"
     stage = 20
     memory = ("filtered",)
     time_constant = parameter("s", 0.0, 1.0, 0.03)

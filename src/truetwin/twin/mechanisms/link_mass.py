@@ -1,3 +1,4 @@
+from truetwin.twin.advice import MASS
 from truetwin.twin.mechanism import Mechanism, parameter
 from truetwin.twin.symbolic import Value
 
@@ -7,6 +8,8 @@ class LinkMass(Mechanism):
 
     name = "link_mass"
     finding = "the mass of the link after {joint} differs from the model's by {change}"
+    look_alike = "a payload at the tool"
+    advice = MASS
     stage = 95
     change = parameter("1", -0.8, 3.0, 0.3)
 

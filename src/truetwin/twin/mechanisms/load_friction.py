@@ -1,3 +1,4 @@
+from truetwin.twin.advice import FRICTION
 from truetwin.twin.mechanism import Joint, Mechanism, parameter
 from truetwin.twin.symbolic import Value
 
@@ -10,6 +11,8 @@ class LoadFriction(Mechanism):
         "friction at {joint} is load-dependent:"
         " {motor_share} of the motor's torque, {load_share} of the load"
     )
+    advice = FRICTION
+    topic = "friction"
     stage = 75
     standard = True
     motor_share = parameter("1", 0.0, 0.9, 0.1)

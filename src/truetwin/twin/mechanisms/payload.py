@@ -1,3 +1,4 @@
+from truetwin.twin.advice import MASS
 from truetwin.twin.mechanism import Arm, ArmMechanism, near, parameter
 from truetwin.twin.symbolic import Value, where
 
@@ -7,6 +8,8 @@ class Payload(ArmMechanism):
 
     name = "payload"
     finding = "the tool carries a payload of {mass}"
+    look_alike = "a link that is heavier than in the model"
+    advice = MASS
     stage = 95
     mass = parameter("kg", 0.0, 20.0, 0.03)
 
@@ -19,6 +22,7 @@ class HeldPayload(ArmMechanism):
 
     name = "held_payload"
     finding = "the gripper holds a payload of {mass} whenever it is closed past {closed_below}"
+    advice = "Ignore it if the gripper carries things. To fit the arm alone, record with it empty."
     stage = 95
     scene = True
     mass = parameter("kg", 0.0, 20.0, 0.03)

@@ -1,3 +1,4 @@
+from truetwin.twin.advice import SATURATION
 from truetwin.twin.mechanism import Joint, Mechanism, relative
 from truetwin.twin.symbolic import Value, clip
 
@@ -7,6 +8,9 @@ class SpeedLimit(Mechanism):
 
     name = "speed_limit"
     finding = "{joint} moves no faster than {speed}"
+    look_alike = "a limit on torque or on acceleration"
+    advice = SATURATION
+    topic = "saturation"
     stage = 10
     standard = True
     only_when_reached = True

@@ -1,3 +1,4 @@
+from truetwin.twin.advice import FRICTION
 from truetwin.twin.mechanism import Joint, Mechanism, parameter, relative
 from truetwin.twin.symbolic import Value
 
@@ -7,6 +8,9 @@ class StribeckFriction(Mechanism):
 
     name = "stribeck_friction"
     finding = "friction at {joint} is {excess} higher at rest, fading by {speed} (stick-slip)"
+    look_alike = "friction that grows with the motor's torque"
+    advice = FRICTION
+    topic = "friction"
     stage = 80
     standard = True
     excess = parameter("1", 0.0, 5.0, 0.2)

@@ -14,6 +14,10 @@ class Surface(ArmMechanism):
 
     name = "surface"
     finding = "the gripper makes contact with a surface at a height of {height}"
+    advice = (
+        "Ignore it if the task touches the table. Otherwise raise the motion, or check the arm's"
+        " mounting."
+    )
     stage = 95
     scene = True
     memory = ("drag_x", "drag_y")

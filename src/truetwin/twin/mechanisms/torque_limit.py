@@ -1,3 +1,4 @@
+from truetwin.twin.advice import SATURATION
 from truetwin.twin.mechanism import Joint, Mechanism, relative
 from truetwin.twin.symbolic import Value, clip
 
@@ -7,6 +8,9 @@ class TorqueLimit(Mechanism):
 
     name = "torque_limit"
     finding = "the motor of {joint} saturates at {limit}"
+    look_alike = "a limit on speed or on acceleration"
+    advice = SATURATION
+    topic = "saturation"
     stage = 60
     standard = True
     only_when_reached = True

@@ -7,6 +7,7 @@ class ZeroAngle(Mechanism):
 
     name = "zero_angle"
     finding = "when {joint} reads zero, its link is at {angle} in the model"
+    advice = "Recalibrate the joint at the model's zero pose."
     stage = 95
     native = True
     angle = relative("rad", -0.6, 0.6, 0.1)

@@ -7,6 +7,8 @@ class ZeroOffset(Mechanism):
 
     name = "zero_offset"
     finding = "{joint} settles {angle} from its command"
+    look_alike = "a steady load, such as a cable"
+    advice = "Recalibrate the joint, and the leader's too if there is one."
     stage = 25
     standard = True
     native = True

@@ -1,0 +1,161 @@
+"""Which parameters lie behind a difference in two twins' motion.
+
+The first twin takes over the second's mechanisms, one cause at a time, and always the one that
+brings its motion closest. Values that merely trade off between the fits bring it no closer.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from truetwin.arrays import Floats
+from truetwin.logs.recording import Episode
+from truetwin.twin.effect import Effect, to_settings
+from truetwin.twin.twin import Twin
+from truetwin.twin.units import per_gain_unit, scales_with_gain
+
+_LEAST_SHARE = 0.2  # of a joint's squared difference, for a cause to be named
+_MOST_CAUSES = 12  # two for each joint of a usual arm
+_DRAWS = 2000
+_CLEAR = 3.0  # standard errors, for a cause's further parameters to be named
+
+_Place = tuple[str | None, str]  # a joint or the arm, and a mechanism's name or topic
+_Effects = Mapping[_Place, Effect]
+
+
+@dataclass(frozen=True)
+class Change:
+    """A parameter that moved, or a mechanism that only one twin has (then `parameter` is None)."""
+
+    name: str
+    joint: str | None
+    parameter: str | None = None
+    before: float | None = None
+    after: float | None = None
+    unit: str = ""
+    standard_errors: float | None = None
+    only_in: Effect | None = None
+    appeared: bool = False
+    share: float = 0.0  # of a joint's squared difference that its cause explains
+
+
+def attribute(first: Twin, second: Twin, episode: Episode, bar: Floats, seed: int) -> list[Change]:
+    """Return the changes that explain the joints whose RMS difference passes their `bar`."""
+    (goal,) = second.predict([episode])
+
+    def gap(effects: _Effects) -> Floats:
+        settings = to_settings(effects.values(), first.robot)
+        (readings,) = simulator.roll_out(settings, [episode], lambda x: x[:, :, 0], workers=1)
+        return np.asarray(np.nan_to_num(np.mean((readings - goal) ** 2, axis=0), nan=np.inf))
+
+    # Its kernel holds the user's mechanisms of both twins.
+    simulator = replace(first, effects=(*first.effects, *second.effects))
+    now, theirs = _by_place(first), _by_place(second)
+    left = gap(now)
+    weights = (left > bar**2) / np.maximum(left, bar**2)
+    causes = list(dict.fromkeys(_cause(e) for e in simulator.effects if not e.assumed))
+    draws = _draws(first, seed), _draws(second, seed + 1)
+    changes: list[Change] = []
+    for _ in range(_MOST_CAUSES):
+        unsolved = weights * (left > bar**2)
+        if not (unsolved.any() and causes):
+            break
+        tried = [(cause, _taking(cause, now, theirs, first, second)) for cause in causes]
+        gaps = [gap(effects) for _, effects in tried]
+        best = int(np.argmin([np.nan_to_num(own, posinf=1e9) @ unsolved for own in gaps]))
+        if (share := float(np.max((left - gaps[best]) * unsolved))) < _LEAST_SHARE:
+            break
+        (cause, now), left = tried[best], gaps[best]
+        causes.remove(cause)
+        named = _changes(cause, first, second, draws)
+        changes += [replace(change, share=min(share, 1.0)) for change in named]
+    return changes
+
+
+def _by_place(twin: Twin) -> dict[_Place, Effect]:
+    return {(effect.joint, effect.name): effect for effect in twin.effects}
+
+
+def _cause(effect: Effect) -> _Place:
+    """Two fits may put one mass in different links, so masses count as the whole arm's."""
+    mechanism = effect.mechanism
+    if mechanism.fills("payload") or mechanism.fills("link_mass"):
+        return None, "mass"
+    return effect.joint, mechanism.topic or effect.name
+
+
+def _taking(cause: _Place, now: _Effects, theirs: _Effects, *twins: Twin) -> _Effects:
+    """Return the effects with those of one cause replaced by the second twin's."""
+    joint, topic = cause
+    kept = {place: effect for place, effect in now.items() if _cause(effect) != cause}
+    taken = {place: effect for place, effect in theirs.items() if _cause(effect) == cause}
+    if all(twin.knows_scale(joint) for twin in twins):
+        return kept | taken
+    # The two fits' scales are arbitrary. The gain bridges them, and for the gain the damping does.
+    name, key = ("damping", "coefficient") if topic == "servo" else ("servo", "gain")
+    factor = now[joint, name].values[key] / theirs[joint, name].values[key]
+    return kept | {place: _scaled(effect, factor) for place, effect in taken.items()}
+
+
+def _scaled(effect: Effect, factor: float) -> Effect:
+    values = {
+        key: effect.values[key] * (factor if scales_with_gain(parameter.unit) else 1.0)
+        for key, parameter in effect.mechanism.parameters().items()
+    }
+    return replace(effect, values=values)
+
+
+def _draws(twin: Twin, seed: int) -> dict[str, Floats]:
+    """Return each parameter's best value, and then its draws."""
+    drawn = twin.draws(_DRAWS, seed)
+    return {
+        name: np.append(value, drawn.get(name, np.full(_DRAWS, value)))
+        for name, value in twin.parameters.items()
+    }
+
+
+def _changes(
+    cause: _Place, first: Twin, second: Twin, draws: tuple[Mapping[str, Floats], ...]
+) -> list[Change]:
+    """Name a cause's new and lost mechanisms, and the parameters that clearly moved."""
+    old, new = (
+        {place: e for place, e in _by_place(twin).items() if _cause(e) == cause and not e.assumed}
+        for twin in (first, second)
+    )
+    lone = [
+        Change(effect.name, effect.joint, only_in=effect, appeared=place in new)
+        for place, effect in (new | old).items()
+        if (place in old) != (place in new)
+    ]
+    absolute = first.knows_scale(cause[0]) and second.knows_scale(cause[0])
+    moved = [
+        change
+        for place in old
+        if place in new
+        for change in _moves(old[place], first, draws, absolute)
+    ]
+    moved.sort(key=lambda change: -(change.standard_errors or 0.0))
+    return [c for c in moved if (c.standard_errors or 0.0) > _CLEAR] + lone or moved[:1]
+
+
+def _moves(
+    effect: Effect, twin: Twin, draws: tuple[Mapping[str, Floats], ...], absolute: bool
+) -> Iterator[Change]:
+    for key, unit in effect.units(twin.robot).items():
+        parameter, over = key, None
+        if not absolute and effect.name == "servo":
+            parameter, unit, over = "gain over damping", "1/s", "damping.coefficient"
+        elif not absolute and (ratio_unit := per_gain_unit(unit)):
+            parameter, unit, over = f"{key} over gain", ratio_unit, "servo.gain"
+        a, b = (
+            own[effect.label(key)] / (own[f"{effect.joint}.{over}"] if over else 1) for own in draws
+        )
+        score = _standard_errors(a, b)
+        yield Change(effect.name, effect.joint, parameter, float(a[0]), float(b[0]), unit, score)
+
+
+def _standard_errors(a: Floats, b: Floats) -> float:
+    if min(a.min(), b.min()) > 0:
+        a, b = np.log(a), np.log(b)
+    return float(abs(a[0] - b[0]) / max(np.hypot(a[1:].std(), b[1:].std()), 1e-12))
