@@ -4,7 +4,7 @@ The first twin takes over the second's mechanisms, one cause at a time, and alwa
 brings its motion closest. Values that merely trade off between the fits bring it no closer.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,16 +12,26 @@ import numpy as np
 from truetwin.arrays import Floats
 from truetwin.logs.recording import Episode
 from truetwin.twin.effect import Effect, to_settings
+from truetwin.twin.kernel.layout import Settings, Site
+from truetwin.twin.mechanisms import library
 from truetwin.twin.twin import Twin
 from truetwin.twin.units import per_gain_unit, scales_with_gain
 
 _LEAST_SHARE = 0.2  # of a joint's squared difference, for a cause to be named
 _MOST_CAUSES = 12  # two for each joint of a usual arm
+_PAYLOAD_REACHES = (
+    1.0,
+    0.15,
+    0.02,
+)  # of the arm's moving mass; each scan is around the last's best
+_PAYLOAD_STEPS = 15
+_FAR = 1e6  # the squared distance of a twin that has become unstable
 _DRAWS = 2000
 _CLEAR = 3.0  # standard errors, for a cause's further parameters to be named
 
 _Place = tuple[str | None, str]  # a joint or the arm, and a mechanism's name or topic
 _Effects = Mapping[_Place, Effect]
+_LOAD: _Place = None, "load at the tool"  # a cause that is fitted here, and not taken over
 
 
 @dataclass(frozen=True)
@@ -43,34 +53,66 @@ class Change:
 def attribute(first: Twin, second: Twin, episode: Episode, bar: Floats, seed: int) -> list[Change]:
     """Return the changes that explain the joints whose RMS difference passes their `bar`."""
     (goal,) = second.predict([episode])
+    both = replace(first, effects=(*first.effects, *second.effects))  # for all their mechanisms
+
+    def gaps(settings: Settings) -> Floats:
+        """Return the mean squared distance from the second twin, (candidates, joints)."""
+        (errors,) = both.roll_out(settings, [episode], lambda x: x - goal[:, :, None], workers=1)
+        return np.asarray(np.nan_to_num(np.mean(errors**2, axis=0).T, nan=_FAR, posinf=_FAR))
 
     def gap(effects: _Effects) -> Floats:
-        settings = to_settings(effects.values(), first.robot)
-        (readings,) = simulator.roll_out(settings, [episode], lambda x: x[:, :, 0], workers=1)
-        return np.asarray(np.nan_to_num(np.mean((readings - goal) ** 2, axis=0), nan=np.inf))
+        return np.asarray(gaps(to_settings(effects.values(), first.robot))[0])
 
-    # Its kernel holds the user's mechanisms of both twins.
-    simulator = replace(first, effects=(*first.effects, *second.effects))
     now, theirs = _by_place(first), _by_place(second)
     left = gap(now)
     weights = (left > bar**2) / np.maximum(left, bar**2)
-    causes = list(dict.fromkeys(_cause(e) for e in simulator.effects if not e.assumed))
+    causes = list(dict.fromkeys(_cause(e) for e in both.effects if not e.assumed))
+    causes += [_LOAD] * first.robot.has_geometry
     draws = _draws(first, seed), _draws(second, seed + 1)
     changes: list[Change] = []
     for _ in range(_MOST_CAUSES):
         unsolved = weights * (left > bar**2)
         if not (unsolved.any() and causes):
             break
-        tried = [(cause, _taking(cause, now, theirs, first, second)) for cause in causes]
-        gaps = [gap(effects) for _, effects in tried]
-        best = int(np.argmin([np.nan_to_num(own, posinf=1e9) @ unsolved for own in gaps]))
-        if (share := float(np.max((left - gaps[best]) * unsolved))) < _LEAST_SHARE:
+        tried = {
+            cause: _loaded(now, first, gaps, unsolved)
+            if cause == _LOAD
+            else _taking(cause, now, theirs, first, second)
+            for cause in causes
+        }
+        remains = {cause: gap(effects) for cause, effects in tried.items()}
+        cause = causes[int(np.argmin([remains[own] @ unsolved for own in causes]))]
+        if (share := float(np.max((left - remains[cause]) * unsolved))) < _LEAST_SHARE:
             break
-        (cause, now), left = tried[best], gaps[best]
-        causes.remove(cause)
-        named = _changes(cause, first, second, draws)
+        if cause == _LOAD:
+            masses = _payload_kg(now), _payload_kg(tried[cause])
+            named = [Change("payload", None, "mass", *masses, "kg")]
+        else:
+            named = _changes(cause, first, second, draws)
         changes += [replace(change, share=min(share, 1.0)) for change in named]
+        now, left = tried[cause], remains[cause]
+        causes.remove(cause)
     return changes
+
+
+def _loaded(
+    now: _Effects, twin: Twin, gaps: Callable[[Settings], Floats], weights: Floats
+) -> _Effects:
+    """Return the effects with the payload that brings the motion closest.
+
+    The second twin's own may be far off, since a fit can also put a payload down to weaker servos.
+    """
+    payload, settings = library()["payload"], to_settings(now.values(), twin.robot)
+    best_kg = _payload_kg(now)
+    for reach in _PAYLOAD_REACHES:
+        masses = best_kg + reach * twin.robot.moving_mass_kg * np.linspace(-1, 1, _PAYLOAD_STEPS)
+        left = gaps({**settings, Site(payload, None): {"mass": masses}})
+        best_kg = float(masses[np.argmin(left @ weights)])
+    return {**now, (None, "payload"): Effect(payload, None, {"mass": best_kg})}
+
+
+def _payload_kg(effects: _Effects) -> float:
+    return effects[None, "payload"].values["mass"] if (None, "payload") in effects else 0.0
 
 
 def _by_place(twin: Twin) -> dict[_Place, Effect]:

@@ -78,9 +78,10 @@ def _causes(twin: Twin) -> list[tuple[Effect, ...]]:
         led = [own for own in led if own[0].label(key) not in twin.stopped]
         sizes = sorted(own[0].values[key] for own in led)
         alike = [own for own in led if abs(own[0].values[key] / sizes[len(led) // 2] - 1) < _ALIKE]
-        groups = [own for own in groups if own not in alike]
-        groups.append([effect for own in alike for effect in own])
-    return [tuple(group) for group in groups if group]
+        if alike:
+            groups = [own for own in groups if own not in alike]
+            groups.append([effect for own in alike for effect in own])
+    return [tuple(group) for group in groups]
 
 
 def _is_ordinary(effect: Effect, twin: Twin) -> bool:

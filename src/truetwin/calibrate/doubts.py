@@ -23,7 +23,7 @@ from truetwin.twin.uncertainty import Uncertainty
 from truetwin.twin.units import scales_with_gain
 
 _BAND_SAMPLES = 30_000
-_STOP_RESOLUTION = 5e-4  # of the travel: a stop is read through one encoder step, however often
+_RESOLUTION = 5e-4  # of the travel: a stop or play is read through one encoder step, however often
 _LEAST_RELATIVE_SD = 0.015
 _OF_A_MASS_CORRECTION, _UNLOADED_SD = 0.25, 0.45
 _FAR_OUTSIDE = 4.0  # half-widths of the band
@@ -49,7 +49,7 @@ def parameter_spread(twin: Twin, bench: Bench) -> Uncertainty:
     for joint, widths in plausible_play(bench, values).items():
         k = variation.free.index((Site(BACKLASH.mechanism, joint), "width"))
         low, high = space.coordinates(np.outer(widths, np.ones(len(space))))[:, k]
-        floor_sd[k] = max(floor_sd[k], (high - low) / _SDS_AN_INTERVAL)
+        floor_sd[k] = np.hypot(floor_sd[k], (high - low) / _SDS_AN_INTERVAL)
     moved = np.ptp(np.vstack([piece.position for piece in problem.pieces]), axis=0)
     still = moved < _NOTICEABLE * np.array([size.travel for size in problem.sizes])
     guessed = [e.joint is not None and still[twin.joint_names.index(e.joint)] for e, _ in keys]
@@ -73,8 +73,8 @@ def _least_doubt(twin: Twin, problem: Problem, effect: Effect, key: str) -> floa
         return blur_s
     if effect.name == "armature":
         return blur_s * twin.parameters[f"{effect.joint}.damping.coefficient"]
-    if effect.name.endswith("_stop") and effect.joint and key == "position":
-        return _STOP_RESOLUTION * problem.sizes[twin.joint_names.index(effect.joint)].travel
+    if effect.name in ("lower_stop", "upper_stop", "backlash") and effect.joint:
+        return _RESOLUTION * problem.sizes[twin.joint_names.index(effect.joint)].travel
     is_position = isinstance(effect.mechanism.parameters()[key], Near)
     return 0.0 if is_position else _LEAST_RELATIVE_SD * abs(effect.values[key])
 

@@ -72,8 +72,10 @@ def _diagnosis(twin: Twin, cost: Cost) -> Diagnosis:
         words = _shared_by_joints(leading, twin)
     elif cost.ordinary:
         words = describe(effects[0], twin)
-    elif effects[0].name == "delay" and effects[0].label("time") not in twin.stopped:
-        words = _lateness(effects[0], twin)
+    elif delays := [
+        e for e in effects if e.name == "delay" and e.label("time") not in twin.stopped
+    ]:
+        words = _lateness(delays[0], twin)
     else:
         words = describe(effects[0], twin) + describe_interval(effects[0], twin)
     mechanism, slight = effects[0].mechanism, _SLIGHT[cost.unit]

@@ -7,7 +7,7 @@ from typing import Any
 from truetwin.calibrate.attribution import Change
 from truetwin.calibrate.compare import MotionChange, differences
 from truetwin.report.findings import describe, spell_value
-from truetwin.report.wording import name_of, spell_amount
+from truetwin.report.wording import name_of, spell, spell_amount
 from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
@@ -62,8 +62,14 @@ def _words(change: Change, before: Twin, after: Twin) -> str:
         look_alike = change.only_in.mechanism.look_alike
         doubt = f". It may also be {look_alike}" if look_alike else ""
         return f"{label}: {describe(change.only_in, twin)}{doubt}"
-    (effect,) = (e for e in after.effects if (e.joint, e.name) == (change.joint, change.name))
     key, values = change.parameter or "", (change.before or 0.0, change.after or 0.0)
+    if change.name == "payload":
+        size, way = (
+            spell(abs(values[1] - values[0]), "kg"),
+            "more" if values[1] > values[0] else "less",
+        )
+        return f"The arm: the payload at the tool is {size} {way}. It may also be a link's mass"
+    (effect,) = (e for e in after.effects if (e.joint, e.name) == (change.joint, change.name))
     old, new = (
         spell_value(value, effect, key, after)
         if key in effect.values
@@ -75,7 +81,9 @@ def _words(change: Change, before: Twin, after: Twin) -> str:
     for twin, side in ((before, "earlier"), (after, "later")):
         if effect.label(key.split(" over ")[0]) in twin.stopped:
             return f"{who}: {what} changed, but the {side} fit could not determine its size"
-    words = f"{who}: {what} went from {old} to {new}"
     if key == "gain over damping":
-        return f"{words}. Either its gain changed, or its damping and friction together"
-    return words
+        return (
+            f"{who}: servo gain changed by {values[1] / values[0] - 1:+.0%}, or else its damping"
+            " and friction changed the other way together"
+        )
+    return f"{who}: {what} went from {old} to {new}"
