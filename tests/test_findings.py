@@ -41,16 +41,18 @@ def test_a_delay_of_900_ms_is_the_one_finding(shared):
     assert float(finding.words.split()[4]) == pytest.approx(900, abs=20)
 
 
-def test_a_delay_of_several_times_the_first_bound_is_found(tmp_path):
-    log = write_log(tmp_path / "log.csv", wander(np.maximum(TIME_S - 2.2, 0)), wander(TIME_S))
-    twin = truetwin.fit(log).twin
+def fit_joint(position, command):
+    episode = Episode("0", TIME_S, position[:, None], TIME_S, command[:, None])
+    return calibrate(ONE, Recording(ONE.joint_names, (episode,), ())).twin
+
+
+def test_a_delay_of_several_times_the_first_bound_is_found():
+    twin = fit_joint(wander(np.maximum(TIME_S - 2.2, 0)), wander(TIME_S))
     assert twin.parameters["elbow.delay.time"] == pytest.approx(2.2, abs=0.04)
 
 
 def test_an_offset_past_its_first_bound_is_found():
-    episode = Episode("0", TIME_S, wander(TIME_S - 0.05)[:, None], TIME_S, wander(TIME_S)[:, None])
-    episode.command[:] += 0.8
-    twin = calibrate(ONE, Recording(ONE.joint_names, (episode,), ())).twin
+    twin = fit_joint(wander(TIME_S - 0.05), wander(TIME_S) + 0.8)
     assert twin.parameters["elbow.zero_offset.angle"] == pytest.approx(-0.8, abs=0.01)
 
 

@@ -115,7 +115,7 @@ def _payload_kg(effects: _Effects) -> float:
     return effects[None, "payload"].values["mass"] if (None, "payload") in effects else 0.0
 
 
-def _by_place(twin: Twin) -> dict[_Place, Effect]:
+def _by_place(twin: Twin) -> _Effects:
     return {(effect.joint, effect.name): effect for effect in twin.effects}
 
 

@@ -144,7 +144,7 @@ def _unexplained(
 ) -> list[Finding]:
     """Return the stops that the fit reports neither as a mechanism nor as a held object."""
     twin = calibration.twin
-    held = np.vstack(stalls(recording.episodes, twin.robot)).any(axis=0)
+    held = np.vstack(stalls(recording.episodes, twin.robot)).sum(axis=0)
     told = {e.joint for c in calibration.costs for e in c.effects if e.mechanism.fills("stops")}
     told |= set(itertools.compress(twin.joint_names, held))
     names = {channel.name for channel in recording.channels if channel.joint in told}
