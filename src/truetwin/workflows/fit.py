@@ -130,7 +130,7 @@ def fit(
         workers=workers,
         progress=progress,
     )
-    warn_or_refuse(_unexplained(stops, calibration, recording))
+    warn_or_refuse(_unexplained(stops, calibration, opened.recording))
     twin = replace(calibration.twin, notes=(*notes, *calibration.twin.notes))
     result = FitResult(replace(calibration, twin=twin), inspection, folder)
     if output:
