@@ -190,7 +190,7 @@ def findings_of(logs: Logs, episodes) -> list:
     in_si = [Channel(name, name, "rad", 1.0) for name in names]
     cleaned, found = clean(episodes, in_si, names)
     wrapped = {finding.joint for finding in found if finding.kind == "encoder_wrap"}
-    recording = on_one_turn(logs.recording.with_episodes(cleaned), wrapped, logs.robot.limits)
+    recording = on_one_turn(logs.recording.with_episodes(cleaned), wrapped, None)
     inspection = examine(replace(logs, recording=recording, findings=tuple(found)))[0]
     return [finding for finding in inspection.findings if finding.kind in KINDS]
 

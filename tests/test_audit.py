@@ -12,7 +12,7 @@ from truetwin.logs.branches import on_one_turn
 from truetwin.logs.recording import Channel, Episode, Recording
 from truetwin.robots.builtin import SO101_JOINTS, builtin
 from truetwin.workflows.inspect import examine
-from truetwin.workflows.logs import Logs
+from truetwin.workflows.logs import Logs, open_logs
 from truetwin.worlds.standin import StandInArm, varied_motions
 
 CHANNELS = tuple(Channel(name, name, "rad", 1.0) for name in SO101_JOINTS)
@@ -206,3 +206,14 @@ def test_each_command_refuses_unsuitable_logs(cases, clean_twin, tmp_path, comma
     }[command]
     with pytest.raises(truetwin.TruetwinError, match=cause):
         run(cases / name)
+
+
+@pytest.mark.parametrize("name", ["droid", "so101_sandrini", "so101_sage/test"])
+def test_neither_a_short_log_nor_an_offset_passes_for_another_zero(shared, name):
+    logs = open_logs(shared / "data" / name)
+    some = logs.recording.episodes[:8]
+    parts = [[episode] for episode in some]
+    parts += [[replace(e, position=e.position + by) for e in some] for by in (-0.03, 0.03)]
+    for part in parts:
+        found = examine(replace(logs, recording=logs.recording.with_episodes(part)))[0].findings
+        assert not {f.kind for f in found} & {"model_zero", "mirrored_joint"}

@@ -61,7 +61,7 @@ PLANTED = {  # the motion; then the finding's kind and joint, and whether a fit 
     "still arm": (SOUND.map(lambda x: 0 * x + 0.2), "no_motion", None, False),
     "other zero": (
         SOUND.map(lambda x: x + 1.7 * np.eye(6)[2]),
-        *("out_of_range", "elbow_flex", True),
+        *("out_of_range", "elbow_flex", False),
     ),
     "glitch": (SOUND.edit("state", (99, 2), 100), "glitch", "elbow_flex", True),
     "gap": (frames(SOUND, np.r_[:100, 115:300]), "gap", None, True),
@@ -171,7 +171,7 @@ def test_one_long_episode_is_judged_from_end_to_end(tmp_path):
     motion = logs.waves(frames=250_000, joints=2)
     motion = motion.edit("state", np.s_[:200_000, 1], 0).edit("command", np.s_[:200_000, 1], 0)
     result = truetwin.inspect(logs.write_lerobot(tmp_path, [motion], ["a", "b"]))
-    assert result.findings == ()
+    assert kinds(result) == ["episodes_joined"]  # where the second joint springs to life
     assert [joint.lag_s for joint in result.joints] == pytest.approx([4 / 30] * 2, abs=0.011)
 
 

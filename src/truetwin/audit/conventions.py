@@ -21,6 +21,11 @@ _PLAIN_SAG = 0.75
 # no other zero gains over 0.03, and a mirror loses over 0.1.
 _CLEAR_ZERO = 0.25
 _CLEAR_MIRROR = 0.12
+# Against the model with excuses. A servo's own offset looks much like another zero.
+_EXCUSED_ZERO = -0.05
+_EXCUSED_MIRROR = -0.3
+_LEAST_MOTION_S = 20.0  # In less, some way of counting fits by chance.
+_PAST_RANGE_RAD = 0.25
 _DECIDES = 0.12  # against every rival
 
 
@@ -55,11 +60,24 @@ def other_countings(seen: Explanation, robot: Robot) -> list[Counting]:
     if not sags or not rivals:
         return []
     as_modelled, left = errors(Counting(0)), np.array([errors(own) for own in rivals])
-    gains = np.log(as_modelled / left).sum(axis=1)
+    in_range = [
+        _overshoot(poses, robot, Counting(own.joint)) - _overshoot(poses, robot, own)
+        for own in rivals
+    ]
+    gains = np.log(as_modelled / left).sum(axis=1) + in_range
     best = int(np.argmax(gains))
+    is_mirror = rivals[best].sign < 0
     unexplained = left[best] / [_error(sag, np.zeros_like(sag)) for _, sag in sags.values()]
-    clear = _CLEAR_MIRROR if rivals[best].sign < 0 else _CLEAR_ZERO
-    if gains[best] < clear or unexplained.min() > _PLAIN_SAG:
+    torques = weight_torques(robot, poses)
+    excused = [_excused(sag, -torques[kept, k], poses[kept, k]) for k, (kept, sag) in sags.items()]
+    against_excuses = np.log(excused / left[best]).sum() + in_range[best]
+    moving_s = np.any([seen.weights(k) > 0 for k in sags], axis=0).sum() * seen.step_s
+    if (
+        gains[best] < (_CLEAR_MIRROR if is_mirror else _CLEAR_ZERO)
+        or against_excuses < (_EXCUSED_MIRROR if is_mirror else _EXCUSED_ZERO)
+        or np.sum(unexplained < _PLAIN_SAG) < 2
+        or moving_s < _LEAST_MOTION_S
+    ):
         return []
     # Of one joint's zeros, only the best is a rival of its own.
     found: dict[tuple[int, float], Counting] = {}
@@ -68,15 +86,22 @@ def other_countings(seen: Explanation, robot: Robot) -> list[Counting]:
     return list(found.values())
 
 
+def _overshoot(poses: Floats, robot: Robot, counting: Counting) -> float:
+    """Return how much further than real arms do a joint would pass its range. A radian scores 1."""
+    low, high = robot.limits[counting.joint]
+    own = counting.sign * poses[:, counting.joint] + counting.zero
+    return float(max(low - own.min() - _PAST_RANGE_RAD, own.max() - high - _PAST_RANGE_RAD, 0.0))
+
+
 def sagging_joints(seen: Explanation, robot: Robot) -> dict[int, float]:
     """Return the compliance of each joint that plainly gives to the arm's weight."""
     poses, _, sags = _sags(seen, robot)
     torques = weight_torques(robot, poses) if sags else poses
+    loads = {joint: -torques[kept, joint] for joint, (kept, _) in sags.items()}
     return {
-        joint: seen.servos[joint].sag
-        for joint, (kept, sag) in sags.items()
-        if _error(sag, -torques[kept, joint]) < _PLAIN_SAG * _error(sag, np.zeros_like(sag))
-        and seen.servos[joint].sag > 0
+        joint: float(loads[joint] @ sag / (loads[joint] @ loads[joint]))
+        for joint, (_, sag) in sags.items()
+        if _error(sag, loads[joint]) < _PLAIN_SAG * _error(sag, np.zeros_like(sag))
     }
 
 
@@ -100,6 +125,14 @@ def _sag(seen: Explanation, joint: int, rows: Ints) -> tuple[Ints, Floats]:
     servo, residual = seen.servos[joint], seen.residuals[joint][rows]
     kept = (seen.weights(joint)[rows] > 0) & (np.abs(residual) < 4 * servo.usual_error)
     return np.flatnonzero(kept), (residual + servo.steady(seen.motions[joint])[rows])[kept]
+
+
+def _excused(sag: Floats, load: Floats, position: Floats) -> float:
+    """Return `_error` for a servo that may also have any offset, and a spring such as a cable."""
+    terms = np.column_stack([np.ones(len(sag)), position, load])
+    if np.linalg.lstsq(terms, sag)[0][-1] < 0:
+        terms = terms[:, :-1]
+    return float(max(np.std(sag - terms @ np.linalg.lstsq(terms, sag)[0]), 1e-4))
 
 
 def _error(sag: Floats, load: Floats) -> float:

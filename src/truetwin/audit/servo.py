@@ -21,7 +21,6 @@ _FINEST_ERROR = 4e-4  # of a travel: what rounding to a hobby servo's ticks leav
 
 _TIMING = slice(0, 2)  # of the terms
 _STEADY = slice(3, 5)
-_LOAD = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,11 +77,6 @@ class Servo:
         fits = [robust_fit(motion.terms, motion.error(frames, own)) for own in delays_s]
         best = int(np.argmin([usual for _, usual in fits]))
         return cls(delays_s[best], *fits[best])
-
-    @property
-    def sag(self) -> float:
-        """How far the joint gives to a unit of torque, if its load is from a model."""
-        return float(self.coefficients[_LOAD])
 
     def steady(self, motion: Motion) -> Floats:
         """Return the part of the error that is there whichever way the joint moves."""

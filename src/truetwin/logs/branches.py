@@ -19,35 +19,32 @@ def jumps_a_turn(steps_rad: Floats) -> Bools:
     return np.asarray((np.abs(steps_rad) > WRAP_RAD[0]) & (np.abs(steps_rad) < WRAP_RAD[1]))
 
 
-def on_one_turn(recording: Recording, wrapped: Collection[str], limits: Floats) -> Recording:
+def on_one_turn(recording: Recording, wrapped: Collection[str], limits: Floats | None) -> Recording:
     """Shift episodes by whole turns to lie together, since unwrapping keeps each first reading.
 
-    That is done for the `wrapped` joints, and those whose `limits`, (joints, 2), pass half a turn
-    on one side: a twin's do so once it has seen a wrap, and a later log must join it there.
+    That is done for the `wrapped` joints. Given a twin's `limits`, (joints, 2), episodes go on its
+    turn, and also for joints whose limits show that the twin has seen a wrap.
     """
-    below, above = limits[:, 0] < -math.pi, limits[:, 1] > math.pi
+    centres = {k: math.nan for k, name in enumerate(recording.joint_names) if name in wrapped}
     hinges = {own.joint for own in recording.channels if not own.slides and own.unit != UNKNOWN}
-    joints = [
-        k
-        for k, name in enumerate(recording.joint_names)
-        if name in hinges
-        and (name in wrapped or (below[k] != above[k] and np.ptp(limits[k]) < 3 * math.pi))
-    ]
-    if not joints:
+    for k, (low, high) in enumerate(() if limits is None else limits.tolist()):
+        one_sided = (low < -math.pi) != (high > math.pi) and high - low < 3 * math.pi
+        if one_sided and recording.joint_names[k] in hinges:
+            centres[k] = high - _INWARD_RAD if high > math.pi else low + _INWARD_RAD
+        elif k in centres:
+            centres[k] = (low + high) / 2
+    if not centres:
         return recording
-    middles = np.array([np.nanmean(episode.position, axis=0) for episode in recording.episodes])
+    # Commands come first, since a prediction must owe nothing to later readings.
+    streams = (e.command if e.command.size else e.position for e in recording.episodes)
+    middles = np.array([np.nanmean(own, axis=0) for own in streams])
     shifts = np.zeros_like(middles)
-    for k in joints:
-        # Logs wrap at 0 or at half a turn. Either lies well inside the turn around a quarter.
-        centre = math.pi / 2
-        if below[k] != above[k]:
-            centre = limits[k, 1] - _INWARD_RAD if above[k] else limits[k, 0] + _INWARD_RAD
-        common = float(np.angle(np.nansum(np.exp(1j * middles[:, k]))))
-        common = centre + math.remainder(common - centre, math.tau)
-        if recording.joint_names[k] in wrapped:
-            shifts[:, k] = math.tau * np.round((common - middles[:, k]) / math.tau)
-        else:
-            shifts[:, k] = math.tau * np.round((centre - middles[:, k]) / math.tau)
+    for k, centre in centres.items():
+        if not math.isfinite(centre):
+            # Logs wrap at 0 or at half a turn. Either lies well inside the turn around a quarter.
+            common = float(np.angle(np.nansum(np.exp(1j * middles[:, k]))))
+            centre = math.pi / 2 + math.remainder(common - math.pi / 2, math.tau)
+        shifts[:, k] = math.tau * np.round((centre - middles[:, k]) / math.tau)
     if not np.nan_to_num(shifts, copy=False).any():
         return recording
     return recording.with_episodes(

@@ -156,7 +156,6 @@ def open_logs(
         return logs
     wraps = {finding.joint for finding in logs.findings if finding.kind == "encoder_wrap"}
     wrapped = {own.joint for own in logs.recording.channels if own.name in wraps}
-    limits = logs.robot.limits if limits is None else limits
     return replace(logs, recording=on_one_turn(logs.recording, wrapped, limits))
 
 
