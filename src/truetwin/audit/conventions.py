@@ -46,20 +46,14 @@ class Counting:
 def other_countings(seen: Explanation, robot: Robot) -> list[Counting]:
     """Return the ways of counting that explain the sag clearly better, if any; the best first."""
     poses, loaded, sags = _sags(seen, robot)
-
-    def errors(counting: Counting) -> Floats:
-        changed = poses.copy()
-        changed[:, counting.joint] = counting.sign * poses[:, counting.joint] + counting.zero
-        torques = weight_torques(robot, changed)
-        torques[:, counting.joint] *= counting.sign
-        return np.array([_error(sag, -torques[kept, k]) for k, (kept, sag) in sags.items()])
-
     hinges = [k for k in loaded if not robot.slides[k]]
     rivals = [Counting(k, -1.0) for k in loaded]
     rivals += [Counting(k, zero=float(zero)) for k in hinges for zero in _ZEROS_RAD]
     if not sags or not rivals:
         return []
-    as_modelled, left = errors(Counting(0)), np.array([errors(own) for own in rivals])
+    each = _torques_under([Counting(0), *rivals], robot, poses)
+    errors = [[_error(sag, -own[kept, k]) for k, (kept, sag) in sags.items()] for own in each]
+    as_modelled, left, torques = errors[0], np.array(errors[1:]), each[0]
     in_range = [
         _overshoot(poses, robot, Counting(own.joint)) - _overshoot(poses, robot, own)
         for own in rivals
@@ -68,7 +62,6 @@ def other_countings(seen: Explanation, robot: Robot) -> list[Counting]:
     best = int(np.argmax(gains))
     is_mirror = rivals[best].sign < 0
     unexplained = left[best] / [_error(sag, np.zeros_like(sag)) for _, sag in sags.values()]
-    torques = weight_torques(robot, poses)
     excused = [_excused(sag, -torques[kept, k], poses[kept, k]) for k, (kept, sag) in sags.items()]
     against_excuses = np.log(excused / left[best]).sum() + in_range[best]
     moving_s = np.any([seen.weights(k) > 0 for k in sags], axis=0).sum() * seen.step_s
@@ -84,6 +77,18 @@ def other_countings(seen: Explanation, robot: Robot) -> list[Counting]:
     for k in np.argsort(-gains)[: np.sum(gains > gains[best] - _DECIDES)]:
         found.setdefault((rivals[k].joint, rivals[k].sign), rivals[k])
     return list(found.values())
+
+
+def _torques_under(countings: list[Counting], robot: Robot, poses: Floats) -> Floats:
+    """Return (countings, poses, joints): the weight on each joint, as the log counts it."""
+    zeros = np.zeros((len(countings), 1, poses.shape[1]))
+    signs = zeros + 1
+    for k, own in enumerate(countings):
+        signs[k, 0, own.joint], zeros[k, 0, own.joint] = own.sign, own.zero
+    changed = signs * poses + zeros
+    return np.asarray(
+        signs * weight_torques(robot, np.vstack(list(changed))).reshape(changed.shape)
+    )
 
 
 def _overshoot(poses: Floats, robot: Robot, counting: Counting) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class Frames:
         )
         return cls(time_s, position, command, number, start_s, start_s + spans_s, travel)
 
-    @property
+    @cached_property
     def period_s(self) -> float:
         """The usual time between frames."""
         return float(np.median(np.diff(self.time_s[:100_000])))

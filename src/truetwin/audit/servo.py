@@ -96,14 +96,13 @@ def robust_fit(terms: Floats, wanted: Floats) -> tuple[Floats, float]:
     """Return coefficients that outliers hardly move, and the size of the other errors."""
     sizes = np.sqrt(np.mean(terms**2, axis=0)) + 1e-12
     scaled, weights = terms / sizes, np.ones(len(wanted))
-    ridge = 1e-8 * len(wanted) * np.eye(len(sizes))
+    ridge, rank = 1e-8 * len(wanted) * np.eye(len(sizes)), 3 * len(wanted) // 4
     for _ in range(_REWEIGHINGS):
         weighted = scaled.T * weights
         coefficients = np.linalg.solve(weighted @ scaled + ridge, weighted @ wanted)
         errors = np.abs(wanted - scaled @ coefficients)
         # A joint at rest repeats one error, so the median would call all its motion an outlier.
-        usual = max(
-            float(np.minimum(errors, np.quantile(errors, 0.75)).mean()) * 1.5, _FINEST_ERROR
-        )
+        upper_quartile = np.partition(errors, rank)[rank]
+        usual = max(float(np.minimum(errors, upper_quartile).mean()) * 1.5, _FINEST_ERROR)
         weights = 1 / (1 + (errors / (_OUTLIER * usual)) ** 2)
     return coefficients / sizes, usual
