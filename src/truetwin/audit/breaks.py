@@ -77,8 +77,8 @@ def command_wraps(frames: Frames, hinges: Bools) -> tuple[Frames, list[Fault]]:
 
 def _spikes(frames: Frames, values: Floats, least: float) -> Ints:
     """Return the rows that are far from the median of those around them."""
-    steps = np.flatnonzero(np.abs(np.diff(values)) > least)
-    rows = np.unique([steps, steps + 1])
+    large = np.abs(np.diff(values, prepend=values[0], append=values[-1])) > least
+    rows = np.flatnonzero(large[:-1] | large[1:])
     first = np.searchsorted(frames.episode, frames.episode[rows])
     stop = np.searchsorted(frames.episode, frames.episode[rows], "right")
     width = 2 * _LONGEST_GLITCH + 3

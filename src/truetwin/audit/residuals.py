@@ -101,8 +101,9 @@ def drop_outs(seen: Explanation, robot: Robot) -> list[Fault]:
     for joint, distance in astray.items():
         usual = seen.servos[joint].usual_error
         off_course = seen.usable & (np.abs(seen.residuals[joint]) > max(_OFF_COURSE, 3 * usual))
+        # A slow joint may overshoot for as long as it lags, and has lost nothing.
+        frames_needed = max(round(max(_LASTING_S, 2 * seen.servos[joint].lag_s) / seen.step_s), 1)
         for stretch in frames.stretches(seen.rows, off_course, _LASTING_S + seen.step_s):
-            frames_needed = max(round(_LASTING_S / seen.step_s), 1)
             if len(stretch) < frames_needed:
                 continue
             worst = stretch[np.argsort(distance[stretch])[-frames_needed:]]

@@ -66,6 +66,7 @@ class Motion:
 class Servo:
     """A fit of the equation to one joint."""
 
+    lag_s: float
     delay_s: float
     coefficients: Floats
     usual_error: float
@@ -76,7 +77,7 @@ class Servo:
         delays_s = [share * max(lag_s, 0.0) for share in _DELAY_SHARES]
         fits = [robust_fit(motion.terms, motion.error(frames, own)) for own in delays_s]
         best = int(np.argmin([usual for _, usual in fits]))
-        return cls(delays_s[best], *fits[best])
+        return cls(lag_s, delays_s[best], *fits[best])
 
     def steady(self, motion: Motion) -> Floats:
         """Return the part of the error that is there whichever way the joint moves."""
