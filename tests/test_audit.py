@@ -217,3 +217,8 @@ def test_neither_a_short_log_nor_an_offset_passes_for_another_zero(shared, name)
     for part in parts:
         found = examine(replace(logs, recording=logs.recording.with_episodes(part)))[0].findings
         assert not {f.kind for f in found} & {"model_zero", "mirrored_joint"}
+
+
+def test_a_servo_that_stalls_on_one_ramp_is_not_called_swapped(shared):
+    findings = truetwin.inspect(shared / "data/bam_pendulum/kp200_lift_and_drop.csv").findings
+    assert "swapped" not in {finding.kind for finding in findings}

@@ -163,7 +163,9 @@ def _lags(episodes: Sequence[Episode]) -> Floats:
             lag_s = best(joint, shifts_s := 2 * shifts_s)
         step_s = shifts_s[1] - shifts_s[0]
         finer_s = np.round(lag_s + np.arange(-step_s, step_s, _LAG_STEP_S), 2) + 0.0
-        lags_s.append(np.nan if abs(lag_s) == shifts_s[-1] else best(joint, finer_s))
+        # A joint that falls short of one ramp seems to lead it, by much of the episode.
+        is_unknown = abs(lag_s) == shifts_s[-1] or -lag_s > longest_s / 2
+        lags_s.append(np.nan if is_unknown else best(joint, finer_s))
     return np.array(lags_s)
 
 
