@@ -219,6 +219,7 @@ def test_neither_a_short_log_nor_an_offset_passes_for_another_zero(shared, name)
         assert not {f.kind for f in found} & {"model_zero", "mirrored_joint"}
 
 
-def test_a_servo_that_stalls_on_one_ramp_is_not_called_swapped(shared):
-    findings = truetwin.inspect(shared / "data/bam_pendulum/kp200_lift_and_drop.csv").findings
+@pytest.mark.parametrize("name", ["lift_and_drop", "up_and_down"])
+def test_a_servo_that_stalls_is_not_called_swapped(shared, name):
+    findings = truetwin.inspect(shared / f"data/bam_pendulum/kp200_{name}.csv").findings
     assert "swapped" not in {finding.kind for finding in findings}

@@ -16,6 +16,7 @@ _STRETCH_FRAMES = 2000
 _MOST_STRETCHES = 100
 _SMALL_SAMPLE_FRAMES = 4000  # enough for a lag, or to see that commands are copies
 _SHIFTS_S = np.arange(-10, 11) / 20
+_CLOSE_MATCH = 0.2  # of the states' variance
 _LAG_STEP_S = 0.01
 _LEAST_MOTION = 0.02  # rad, or this share of `_SLIDE_TRAVEL_M`
 _SLIDE_TRAVEL_M = 0.05
@@ -147,13 +148,16 @@ def _lags(episodes: Sequence[Episode]) -> Floats:
     """
     stride = math.ceil(sum(len(e.time_s) for e in episodes) / _SMALL_SAMPLE_FRAMES)
 
-    def best(joint: int, shifts_s: Floats) -> float:
+    def spreads(joint: int, shifts_s: Floats) -> Floats:
         spread = np.zeros(len(shifts_s))
         for episode in episodes:
             earlier = episode.time_s[::stride] - shifts_s[:, None]
             gap = np.interp(earlier, episode.command_time_s, episode.command[:, joint])
             spread += (gap - episode.position[::stride, joint]).var(axis=1) * gap.shape[1]
-        return float(shifts_s[np.argmin(spread)])
+        return spread
+
+    def best(joint: int, shifts_s: Floats) -> float:
+        return float(shifts_s[np.argmin(spreads(joint, shifts_s))])
 
     lags_s, longest_s = [], max(episode.duration_s for episode in episodes) / 2
     for joint in range(episodes[0].position.shape[1]):
@@ -163,9 +167,13 @@ def _lags(episodes: Sequence[Episode]) -> Floats:
             lag_s = best(joint, shifts_s := 2 * shifts_s)
         step_s = shifts_s[1] - shifts_s[0]
         finer_s = np.round(lag_s + np.arange(-step_s, step_s, _LAG_STEP_S), 2) + 0.0
-        # A joint that falls short of one ramp seems to lead it, by much of the episode.
-        is_unknown = abs(lag_s) == shifts_s[-1] or -lag_s > longest_s / 2
-        lags_s.append(np.nan if is_unknown else best(joint, finer_s))
+        is_known = abs(lag_s) < shifts_s[-1]
+        lag_s = best(joint, finer_s)
+        if lag_s < 0:  # A joint that stalls may seem to lead, but then matches its commands badly.
+            states = [episode.position[::stride, joint] for episode in episodes]
+            own = sum(state.var() * len(state) for state in states)
+            is_known &= spreads(joint, np.array([lag_s]))[0] < _CLOSE_MATCH * own
+        lags_s.append(lag_s if is_known else np.nan)
     return np.array(lags_s)
 
 
