@@ -12,6 +12,7 @@ from truetwin.robots.robot import Robot
 
 _POSES = 800
 _LOADED = 0.05  # of the weight on the most loaded joint
+_HEAVY = 0.4  # likewise
 _ZEROS_RAD = np.radians([own for own in range(-165, 181, 15) if abs(own) >= 30])
 _OFFSETS = (-0.008, 0.0, 0.008)  # in travels: as far as a servo settles from its command unloaded
 # A joint sags if its load explains its steady error down to this share. Where a controller holds
@@ -59,6 +60,10 @@ def other_countings(seen: Explanation, robot: Robot) -> list[Counting]:
         for own in rivals
     ]
     gains = np.log(as_modelled / left).sum(axis=1) + in_range
+    # A light link's zero moves the sag no more than a camera on it would. Only its range can tell.
+    weights = np.abs(torques).mean(axis=0)
+    is_light = [own.sign > 0 and weights[own.joint] < _HEAVY * weights.max() for own in rivals]
+    gains[np.array(is_light) & (np.array(in_range) <= 0)] = 0.0
     best = int(np.argmax(gains))
     is_mirror = rivals[best].sign < 0
     unexplained = left[best] / [_error(sag, np.zeros_like(sag)) for _, sag in sags.values()]
