@@ -26,16 +26,17 @@ wheel-test: .venv/.installed-dev
 
 # Runs tests that use every dependency, at the lowest version that pyproject.toml allows. The agent's
 # packages come second, because they need a newer pydantic than the rest does.
-LOWEST_TESTS := $(patsubst %,tests/test_%.py,annotate droid hub inspect lerobot lerobot_writer ros video) \
-  tests/test_commands.py::test_the_report_is_one_offline_file_in_which_names_stay_text \
-  tests/test_commands.py::test_the_environment_passes_gymnasiums_checker_and_draws_a_new_arm_each_reset \
-  tests/test_commands.py::test_help_loads_no_heavy_package \
-  tests/test_forecast.py::test_the_copied_trees_predict_as_scikit_learn_does \
-  tests/test_imitate.py::test_a_policy_learns_a_planted_law_in_its_datasets_own_units \
-  tests/test_machine_code.py::test_swapped_files_are_caught \
-  tests/test_pool.py::test_ray_gives_the_same_results_though_workers_are_killed
-LOWEST_AGENT_TESTS := tests/test_mcp.py::test_a_slip_in_a_plan_costs_no_step \
-  tests/test_language_model.py::test_a_run_of_format_1_goes_on_with_its_conversation_and_its_model
+LOWEST_TESTS := $(patsubst %,tests/logs/test_%.py,droid hub lerobot lerobot_writer ros video) \
+  tests/tasks/test_annotate.py tests/commands/test_inspect.py \
+  tests/commands/test_commands.py::test_the_report_is_one_offline_file_in_which_names_stay_text \
+  tests/commands/test_commands.py::test_the_environment_passes_gymnasiums_checker_and_draws_a_new_arm_each_reset \
+  tests/commands/test_commands.py::test_help_loads_no_heavy_package \
+  tests/forecast/test_forecast.py::test_the_copied_trees_predict_as_scikit_learn_does \
+  tests/tasks/test_imitate.py::test_a_policy_learns_a_planted_law_in_its_datasets_own_units \
+  tests/core/test_machine_code.py::test_swapped_files_are_caught \
+  tests/core/test_pool.py::test_ray_gives_the_same_results_though_workers_are_killed
+LOWEST_AGENT_TESTS := tests/explore/test_mcp.py::test_a_slip_in_a_plan_costs_no_step \
+  tests/explore/test_language_model.py::test_a_run_of_format_1_goes_on_with_its_conversation_and_its_model
 lowest:
 	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
 	$(PYTHON) -m venv "$$scratch"; \

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import truetwin
-from truetwin.calibrate.fit import Calibration, calibrate
 from truetwin.logs.recording import Episode, Recording
 from truetwin.robots.builtin import builtin
+from truetwin.twin.fitting.fit import Calibration, calibrate
 
 SHARED = Path(os.environ.get("TRUETWIN_SHARED", Path(__file__).parents[2] / "shared"))
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from benchmarks.common import fit_so101, in_parallel, row
 from truetwin import Compensator
+from truetwin.control.compensation.learner import Learner
 from truetwin.robots.builtin import builtin
-from truetwin.twin.compensation.learner import Learner
+from truetwin.robots.rigid_body import tool_positions
 from truetwin.twin.safety.check import SafetyCheck
-from truetwin.twin.scores import tool_positions
 from truetwin.worlds.standin import StandInArm, varied_motions
 
 RATE_HZ, LOOK_AHEAD = 30, 6

@@ -5,7 +5,7 @@ import numpy as np
 import truetwin
 from benchmarks.common import in_parallel, row
 from truetwin.control import Adaptive
-from truetwin.trials.ladder import choose_seeds
+from truetwin.worlds.grading.ladder import choose_seeds
 from truetwin.worlds.pickup.episode import Episode, controller_spec
 from truetwin.worlds.pickup.rules import DWELL, MOVE, PICKUP_SEGMENT, SCENARIOS
 from truetwin.worlds.pickup.two_link import TwoLink

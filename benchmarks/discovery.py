@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.common import fit_so101, in_parallel, row
 from truetwin.robots.builtin import SO101_JOINTS, builtin
-from truetwin.twin.scores import tool_positions
+from truetwin.robots.rigid_body import tool_positions
 from truetwin.worlds.standin import Faults, StandInArm, varied_motions
 
 # Mechanisms that positions can hardly tell apart share a class. Those of ordinary servos have none.

@@ -9,13 +9,13 @@ from functools import cache
 import numpy as np
 
 from benchmarks.common import SHARED, row
-from truetwin.audit.gravity import payload_torques
+from truetwin.commands.inspect.function import examine
+from truetwin.logs.audit.gravity import payload_torques
 from truetwin.logs.branches import on_one_turn
 from truetwin.logs.cleaning import clean
+from truetwin.logs.reading import Logs, open_logs
 from truetwin.logs.recording import Channel, Episode, Recording
 from truetwin.robots.builtin import SO101_JOINTS, builtin
-from truetwin.workflows.inspect import examine
-from truetwin.workflows.logs import Logs, open_logs
 from truetwin.worlds.standin import StandInArm, varied_motions
 
 SO101_SETS = ("so101_tape", "so101_sandrini", "so101_filmed", "so101_sage/test")

@@ -10,7 +10,7 @@ import numpy as np
 import truetwin
 from benchmarks.common import SHARED, row, run_command
 from tests.support import contest
-from truetwin.formats.contest import read_states
+from truetwin.forecast.contest import read_states
 
 SAGE = SHARED / "data/so101_forecast"
 

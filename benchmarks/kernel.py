@@ -12,13 +12,13 @@ import numpy as np
 import truetwin
 from benchmarks.common import SHARED, cpu_seconds, fit_so101, row
 from benchmarks.replay_unit import one_replay
+from truetwin.core.workers.threads import Threads
 from truetwin.robots.builtin import builtin
 from truetwin.robots.selection import driving
-from truetwin.trials.threads import Threads
 from truetwin.twin.effect import Effect, to_settings
+from truetwin.twin.engines.simulator import Simulator
+from truetwin.twin.engines.timeline import STEP_S, Timeline
 from truetwin.twin.mechanisms import library
-from truetwin.twin.simulator import Simulator
-from truetwin.twin.timeline import STEP_S, Timeline
 from truetwin.twin.twin import Twin
 from truetwin.worlds.standin import StandInArm, varied_motions
 

@@ -6,8 +6,8 @@ import numpy as np
 
 import truetwin
 from benchmarks.common import SHARED, row
-from truetwin.calibrate.fit import calibrate
-from truetwin.workflows.logs import open_logs
+from truetwin.logs.reading import open_logs
+from truetwin.twin.fitting.fit import calibrate
 
 DATA = SHARED / "data"
 

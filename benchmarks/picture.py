@@ -8,8 +8,8 @@ import numpy as np
 import truetwin
 from benchmarks.common import SHARED
 from benchmarks.replay_unit import makers_model
-from truetwin.twin.plain import replay_plain
-from truetwin.twin.scores import tool_positions
+from truetwin.robots.rigid_body import tool_positions
+from truetwin.twin.engines.plain import replay_plain
 
 ELBOW, SECONDS = 2, 20
 

@@ -11,8 +11,8 @@ import numpy as np
 
 import truetwin
 from benchmarks.common import fit_so101, in_parallel, row
-from truetwin.calibrate.probe.moves import Limits, straight
 from truetwin.robots.builtin import builtin
+from truetwin.twin.probing.moves import Limits, straight
 from truetwin.twin.scores import score
 from truetwin.worlds.standin import StandInArm
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks.common import SHARED
 from truetwin.logs.recording import Episode
-from truetwin.twin.timeline import STEP_S, Timeline
+from truetwin.twin.engines.timeline import STEP_S, Timeline
 
 
 def makers_model() -> mujoco.MjModel:

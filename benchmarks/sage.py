@@ -11,9 +11,9 @@ import numpy as np
 import truetwin
 from benchmarks.common import SHARED, row, run_command
 from benchmarks.replay_unit import makers_model, one_replay
-from truetwin.report.findings import findings
+from truetwin.commands.reports.findings import findings
+from truetwin.twin.engines.plain import replay_plain
 from truetwin.twin.mechanisms import PLAIN_SERVO
-from truetwin.twin.plain import replay_plain
 from truetwin.twin.scores import score
 
 TRAIN, TEST = (SHARED / "data/so101_sage" / split for split in ("train", "test"))

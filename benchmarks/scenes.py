@@ -10,9 +10,9 @@ import numpy as np
 
 import truetwin
 from benchmarks.common import SHARED, row, twin_of
-from truetwin.twin.plain import replay_plain
+from truetwin.twin.engines.plain import replay_plain
+from truetwin.twin.engines.timeline import Timeline
 from truetwin.twin.scores import score
-from truetwin.twin.timeline import Timeline
 
 MAKERS = SHARED / "models/so101"
 SO101_SETS = ("so101_tape", "so101_sandrini", "so101_filmed", "so101_sage/train")

@@ -14,7 +14,7 @@ RELEASED = yaml.safe_load((Path(__file__).parent / "fixtures/released.yaml").rea
 @pytest.mark.parametrize(("command", "flags"), RELEASED["commands"].items())
 def test_each_command_takes_its_flags(command, flags, capsys):
     with pytest.raises(SystemExit) as end:
-        pkgutil.resolve_name("truetwin.cli:app")([*command.split(), "--help"])
+        pkgutil.resolve_name("truetwin.commands.terminal.app:app")([*command.split(), "--help"])
     assert end.value.code == 0
     listed = re.findall(r"(?m)(?:^  |/ )(--[a-z-]+)", capsys.readouterr().out)
     assert set(flags.split()) <= set(listed)

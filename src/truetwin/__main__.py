@@ -1,3 +1,3 @@
-from truetwin.cli import main
+from truetwin.commands.terminal.app import main
 
 main()

@@ -1,7 +1,7 @@
 """All that a file for `--mechanism` needs."""
 
+from truetwin.core.symbolic import clip, cos, exp, maximum, minimum, sin, sqrt, tanh, where
 from truetwin.twin.mechanism import Arm, ArmMechanism, Joint, Mechanism, parameter
-from truetwin.twin.symbolic import clip, cos, exp, maximum, minimum, sin, sqrt, tanh, where
 
 __all__ = [
     "Arm",

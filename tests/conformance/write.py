@@ -10,9 +10,9 @@ from pathlib import Path
 
 from support import attempts
 
-from truetwin.formats.lerobot_schema import Schema
-from truetwin.formats.lerobot_stream import Filing
-from truetwin.recorder import opening
+from truetwin.logs.formats.lerobot.schema import Schema
+from truetwin.logs.formats.lerobot.stream import Filing
+from truetwin.tasks.recorder import opening
 
 
 def generate(out, episodes, like, unfinished):

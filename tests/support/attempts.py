@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from truetwin import prototypes
-from truetwin.formats.lerobot_schema import CameraFeature, Feature, Schema
-from truetwin.formats.video import encode_video
-from truetwin.recorder.attempt import REQUIRED_CHECKS, Attempt, Call, Trace
-from truetwin.recorder.recorder import Recorder
+from truetwin.logs.formats.lerobot.schema import CameraFeature, Feature, Schema
+from truetwin.logs.formats.lerobot.video import encode_video
+from truetwin.tasks.recorder.attempt import REQUIRED_CHECKS, Attempt, Call, Trace
+from truetwin.tasks.recorder.recorder import Recorder
 
 JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
 NAMES = tuple(f"{joint}.pos" for joint in JOINTS)

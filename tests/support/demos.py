@@ -10,11 +10,11 @@ import yaml
 
 import truetwin
 from support.twins import make_twin
-from truetwin.motion.execution import Rollout
-from truetwin.motion.gripper import Gripper
-from truetwin.motion.poses import upright
-from truetwin.motion.tabletop import Arrangement, Item, Shape, Tabletop
 from truetwin.robots.builtin import builtin
+from truetwin.robots.grippers.gripper import Gripper
+from truetwin.robots.poses import upright
+from truetwin.tasks.scene.execution import Rollout
+from truetwin.tasks.scene.tabletop import Arrangement, Item, Shape, Tabletop
 from truetwin.twin.store import write_twin
 from truetwin.worlds.pickplace.bench import StandInBench
 from truetwin.worlds.pickplace.operator import REST, Carry, demonstrate

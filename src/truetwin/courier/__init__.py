@@ -1,1 +1,1 @@
-"""What anyone may know of the courier task: its rules, and routes on a given map."""
+"""What anyone may know of the courier task: its rules, routes, files and learners."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from truetwin.arrays import Bools, Ints
+from truetwin.core.arrays import Bools, Ints
 from truetwin.courier.rules import CELLS, MOVES, NEIGHBOURS, SIDE, States, legal_actions
 
 UNREACHABLE = CELLS

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from truetwin.arrays import Bools, Floats, Ints
+from truetwin.core.arrays import Bools, Floats, Ints
 
 SIDE, CELLS, WALLS, DEPOTS, MOST_STEPS = 8, 64, 8, 6, 96
 ACTIONS = ("south", "north", "east", "west", "pickup", "dropoff")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pydantic import BaseModel, FiniteFloat
 
 from truetwin.explore.fitting import Fit
+from truetwin.explore.lab.trace import Trace
 from truetwin.explore.study import Study
-from truetwin.lab.trace import Trace
 
 Estimate = tuple[FiniteFloat, FiniteFloat, FiniteFloat]  # the value, and its 90% interval
 

@@ -1,8 +1,8 @@
 """The reference agent: look, refine the task's sketches in a given model, act, and try again."""
 
+from truetwin.core.progress import Progress
+from truetwin.explore.lab.skills import Skill, Wait
 from truetwin.explore.workbench import Workbench
-from truetwin.lab.skills import Skill, Wait
-from truetwin.progress import Progress
 
 _LOOK = Wait(24)  # Averaging over these frames makes the noise a fifth.
 _PLANS_AN_EPISODE, _GUESSES_AN_EPISODE, _EPISODES_A_TASK = 6, 2, 4

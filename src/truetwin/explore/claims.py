@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from truetwin.errors import WorkbenchError
-from truetwin.lab.scene import Scene
-from truetwin.lab.task import Claim, Predicate
+from truetwin.explore.lab.scene import Scene
+from truetwin.explore.lab.task import Claim, Predicate
 
 _CLAIM = re.compile(r"\s*(not\s+)?(\w+)\s*\(([^()]*)\)\s*")
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.errors import WorkbenchError
-from truetwin.lab.arm import READINGS
-from truetwin.lab.trace import Trace
+from truetwin.explore.lab.arm import READINGS
+from truetwin.explore.lab.trace import Trace
 
 _EXACT = 0.15  # of its range: what stands in for the noise of a feature that has none
 _WINDOW, _SURPRISING = 6, 5.5

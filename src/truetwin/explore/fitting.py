@@ -10,16 +10,16 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import qmc
 
-from truetwin.arrays import Bools, Floats
+from truetwin.core.arrays import Bools, Floats
+from truetwin.core.inference.least_squares import minimise
+from truetwin.core.inference.loss import influence
+from truetwin.core.inference.objective import Group, Objective
+from truetwin.core.inference.parameter import Space
+from truetwin.core.inference.scan import Scan, ScannedBelief, Scanner
 from truetwin.explore.comparison import Comparison
+from truetwin.explore.lab.simulator import Simulator
+from truetwin.explore.lab.trace import Trace
 from truetwin.explore.replay import Replayer
-from truetwin.inference.least_squares import minimise
-from truetwin.inference.loss import influence
-from truetwin.inference.objective import Group, Objective
-from truetwin.inference.parameter import Space
-from truetwin.inference.scan import Scan, ScannedBelief, Scanner
-from truetwin.lab.simulator import Simulator
-from truetwin.lab.trace import Trace
 
 _OUTLIER = 5.0  # in units of the noise. Well within it, the loss is the normal likelihood.
 _STARTS_A_PARAMETER, _DESCENTS, _ROUNDS, _ITERATIONS = 8, 4, 4, 12

@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from truetwin.errors import WorkbenchError
-from truetwin.lab.skills import Skill, SkillError
-from truetwin.lab.task import Task
-from truetwin.lab.trace import Trace
-from truetwin.lab.world import Environment
+from truetwin.explore.lab.skills import Skill, SkillError
+from truetwin.explore.lab.task import Task
+from truetwin.explore.lab.trace import Trace
+from truetwin.explore.lab.world import Environment
 
 Event = Mapping[str, Any]
 

@@ -14,11 +14,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from truetwin import storage, user_code
+from truetwin.core import storage, user_code
+from truetwin.core.text import decode
 from truetwin.errors import WorkbenchError, first_line
-from truetwin.formats.text import decode
-from truetwin.lab.simulator import Simulator
-from truetwin.lab.task import Predicate
+from truetwin.explore.lab.simulator import Simulator
+from truetwin.explore.lab.task import Predicate
 
 Source = type[Simulator] | str | os.PathLike[str]
 

@@ -8,12 +8,12 @@ from collections import deque
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.explore.fitting import Fit
+from truetwin.explore.lab.simulator import Simulator
+from truetwin.explore.lab.trace import Trace
 from truetwin.explore.replay import Replayer
 from truetwin.explore.stillness import PLAUSIBLE, estimate_first
-from truetwin.lab.simulator import Simulator
-from truetwin.lab.trace import Trace
 
 _RECENT, _AT_REST = 8, 3  # frames
 

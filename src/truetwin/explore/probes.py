@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
+from truetwin.core.inference.information import disagreement, information
+from truetwin.explore.lab.skills import Skill
 from truetwin.explore.rehearsal import Outcome, Rehearsal
-from truetwin.inference.information import disagreement, information
-from truetwin.lab.skills import Skill
 
 _EXACT = 0.3  # stands in for the noise of a feature that has none
 

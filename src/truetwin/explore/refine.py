@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
+from truetwin.explore.lab.simulator import Simulator
+from truetwin.explore.lab.skills import Skill
+from truetwin.explore.lab.task import Sketch
 from truetwin.explore.rehearsal import Outcome
-from truetwin.lab.simulator import Simulator
-from truetwin.lab.skills import Skill
-from truetwin.lab.task import Sketch
 
 Plan = tuple[Skill, ...]
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.errors import WorkbenchError
-from truetwin.lab.engine import DIVERGES
-from truetwin.lab.simulator import Simulator
-from truetwin.lab.skills import Skill, SkillError
-from truetwin.lab.task import Judge, Status, Task
+from truetwin.explore.lab.engine import DIVERGES
+from truetwin.explore.lab.simulator import Simulator
+from truetwin.explore.lab.skills import Skill, SkillError
+from truetwin.explore.lab.task import Judge, Status, Task
 
 _ENOUGH = 0.6  # Of a margin. More of one is worth nothing.
 _STEP_COST = 1e-4

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
+from truetwin.explore.lab.engine import Memo
+from truetwin.explore.lab.simulator import Simulator
+from truetwin.explore.lab.trace import Trace
 from truetwin.explore.stillness import estimate_first, start_state
-from truetwin.lab.engine import Memo
-from truetwin.lab.simulator import Simulator
-from truetwin.lab.trace import Trace
 
 
 class Replayer:

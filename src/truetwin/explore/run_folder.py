@@ -13,11 +13,11 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import ConfigDict, NonNegativeInt
 
-from truetwin import storage
+from truetwin.core import storage
+from truetwin.core.storage import disk
 from truetwin.errors import OutputError, WorkbenchError
 from truetwin.explore.history import Event
-from truetwin.lab.trace import Trace
-from truetwin.recorder import disk
+from truetwin.explore.lab.trace import Trace
 
 logger = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truetwin.arrays import Floats
-from truetwin.lab.scene import POSITION, Scene
-from truetwin.lab.simulator import Simulator
+from truetwin.core.arrays import Floats
+from truetwin.explore.lab.scene import POSITION, Scene
+from truetwin.explore.lab.simulator import Simulator
 
 PLAUSIBLE = 4.0  # standard errors
 

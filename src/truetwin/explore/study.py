@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.errors import WorkbenchError
 from truetwin.explore.claims import Holding, groundings
 from truetwin.explore.comparison import Comparison, Residual
 from truetwin.explore.fitting import Fit, fit_model
 from truetwin.explore.history import Event
+from truetwin.explore.lab.engine import DIVERGES
+from truetwin.explore.lab.simulator import Simulator
+from truetwin.explore.lab.task import Predicate
+from truetwin.explore.lab.trace import Trace
 from truetwin.explore.models import Model, Source, blaming, load_model, load_predicates
 from truetwin.explore.replay import Replayer
-from truetwin.lab.engine import DIVERGES
-from truetwin.lab.simulator import Simulator
-from truetwin.lab.task import Predicate
-from truetwin.lab.trace import Trace
-from truetwin.twin.plain import no_log_file
+from truetwin.twin.engines.plain import no_log_file
 
 _LOGGER = logging.getLogger(__name__)
 

@@ -11,17 +11,17 @@ from truetwin.errors import WorkbenchError
 from truetwin.explore.claims import parse_claim
 from truetwin.explore.fitting import Fit
 from truetwin.explore.history import Event, History
+from truetwin.explore.lab.simulator import Simulator
+from truetwin.explore.lab.skills import Skill
+from truetwin.explore.lab.task import Claim, Sketch, Status, Task
+from truetwin.explore.lab.trace import Trace
+from truetwin.explore.lab.world import Environment
 from truetwin.explore.present import Present
 from truetwin.explore.probes import Probe, assess
 from truetwin.explore.refine import Refiner
 from truetwin.explore.rehearsal import Outcome, Rehearsal, play
 from truetwin.explore.study import Study, as_recordings
-from truetwin.lab.simulator import Simulator
-from truetwin.lab.skills import Skill
-from truetwin.lab.task import Claim, Sketch, Status, Task
-from truetwin.lab.trace import Trace
-from truetwin.lab.world import Environment
-from truetwin.twin.plain import no_log_file
+from truetwin.twin.engines.plain import no_log_file
 
 DRAWS = 16
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d
 from scipy.special import ndtri, stdtrit
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
+from truetwin.core.inference.quantile import covering, fit_quantile
 from truetwin.forecast.method import rate_of
-from truetwin.inference.quantile import covering, fit_quantile
-from truetwin.logs.trajectory import Trajectory
+from truetwin.forecast.trajectory import Trajectory
 
 LEVEL = 0.9
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import nnls
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.forecast.score import row_errors
 
 _SAMPLE_ROWS = 8000

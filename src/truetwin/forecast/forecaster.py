@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from truetwin import storage
+from truetwin.core import storage
+from truetwin.core.progress import Progress, silent
+from truetwin.core.workers.threads import Threads
 from truetwin.errors import ForecastError
 from truetwin.forecast import store
 from truetwin.forecast.forest import Forest
@@ -20,10 +22,8 @@ from truetwin.forecast.prefix import Adapter
 from truetwin.forecast.scale import Scale
 from truetwin.forecast.servo import Servos
 from truetwin.forecast.training import AUTO, some_of, train
+from truetwin.forecast.trajectory import Trajectory
 from truetwin.forecast.validation import BLEND, Validation
-from truetwin.logs.trajectory import Trajectory
-from truetwin.progress import Progress, silent
-from truetwin.trials.threads import Threads
 
 logger = logging.getLogger(__name__)
 

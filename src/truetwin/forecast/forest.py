@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from truetwin.arrays import Floats, Ints
-from truetwin.machine_code import compiled
+from truetwin.core.arrays import Floats, Ints
+from truetwin.core.machine_code import compiled
 
 _BLOCK = 32
 

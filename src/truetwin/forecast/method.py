@@ -8,10 +8,10 @@ from typing import ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 
-from truetwin.arrays import Floats
-from truetwin.inference.sampling import evenly_spaced
-from truetwin.logs.trajectory import Trajectory
-from truetwin.trials.threads import Threads
+from truetwin.core.arrays import Floats
+from truetwin.core.inference.sampling import evenly_spaced
+from truetwin.core.workers.threads import Threads
+from truetwin.forecast.trajectory import Trajectory
 
 Result = TypeVar("Result")
 

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from truetwin.arrays import Floats, Ints
+from truetwin.core.arrays import Floats, Ints
 from truetwin.forecast.method import Context, at_times, evenly, rate_of
-from truetwin.logs.trajectory import Trajectory
+from truetwin.forecast.trajectory import Trajectory
 
 EFFECTS = ("offset", "drift", "gain", "lag")
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.forecast.method import at_times, evenly
-from truetwin.logs.trajectory import Trajectory
+from truetwin.forecast.trajectory import Trajectory
 
 _PERIOD_S, _LONGEST_LAG_S = 0.02, 0.14
 _SPREAD = 0.35  # a joint's standard deviation

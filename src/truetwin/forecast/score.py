@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 
 TOLERANCE = 0.1  # the RMSE at which a row scores 1/e
 

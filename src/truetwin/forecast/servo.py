@@ -7,22 +7,22 @@ from functools import cache
 
 import numpy as np
 
-from truetwin.arrays import Floats
-from truetwin.calibrate.joint_fit import extend, scan
-from truetwin.calibrate.pieces import Piece, cut, spread
-from truetwin.calibrate.problem import Problem, Values
+from truetwin.core.arrays import Floats
+from truetwin.core.symbolic import Value
 from truetwin.forecast.method import Context, at_times, evenly
 from truetwin.forecast.scale import lags_s
+from truetwin.forecast.trajectory import Trajectory
 from truetwin.logs.recording import Episode
-from truetwin.logs.trajectory import Trajectory
 from truetwin.robots.builtin import without_model
-from truetwin.twin.kernel.engine import Kernel, Run
-from truetwin.twin.kernel.layout import Site
-from truetwin.twin.kernel.single import STREAMS, single_kernel
+from truetwin.twin.engines.kernel.engine import Kernel, Run
+from truetwin.twin.engines.kernel.layout import Site
+from truetwin.twin.engines.kernel.single import STREAMS, single_kernel
+from truetwin.twin.engines.timeline import Timeline
+from truetwin.twin.fitting.joint_fit import extend, scan
+from truetwin.twin.fitting.pieces import Piece, cut, spread
+from truetwin.twin.fitting.problem import Problem, Values
 from truetwin.twin.mechanism import Joint, Mechanism, parameter
 from truetwin.twin.mechanisms import library
-from truetwin.twin.symbolic import Value
-from truetwin.twin.timeline import Timeline
 from truetwin.twin.units import JointSize
 
 _STEP_S = 0.01

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from truetwin import storage
+from truetwin.core import storage
 from truetwin.errors import ForecastError, first_line
 
 FORMAT_VERSION = 1

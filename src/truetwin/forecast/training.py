@@ -8,7 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
+from truetwin.core.progress import Progress, portion
 from truetwin.errors import ForecastError
 from truetwin.forecast.bands import fit_bands
 from truetwin.forecast.method import Context, Method, OutOfTimeError, evenly
@@ -16,10 +17,9 @@ from truetwin.forecast.methods import METHODS
 from truetwin.forecast.methods.offset import Offset
 from truetwin.forecast.model import Model, without_prefix
 from truetwin.forecast.scale import Scale
+from truetwin.forecast.trajectory import Trajectory
 from truetwin.forecast.validation import BLEND, Validation, cross_validate
 from truetwin.logs.columns import listed
-from truetwin.logs.trajectory import Trajectory
-from truetwin.progress import Progress, portion
 
 logger = logging.getLogger(__name__)
 

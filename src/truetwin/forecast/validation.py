@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
+from truetwin.core.progress import Progress
 from truetwin.forecast.blend import blend_weights, cross_blend
 from truetwin.forecast.method import Context, Method, OutOfTimeError
 from truetwin.forecast.methods import METHODS
 from truetwin.forecast.scale import Scale
 from truetwin.forecast.score import TOLERANCE, mean_score, row_errors, score_interval
-from truetwin.logs.trajectory import Trajectory
-from truetwin.progress import Progress
+from truetwin.forecast.trajectory import Trajectory
 
 logger = logging.getLogger(__name__)
 

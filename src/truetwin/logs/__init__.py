@@ -1,1 +1,1 @@
-"""Recorded motion, its units and its quality."""
+"""From any file to a `Recording`, and to the findings about it."""

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from truetwin.arrays import Bools, Floats
+from truetwin.core.arrays import Bools, Floats
 from truetwin.logs.recording import Recording
-from truetwin.logs.units import UNKNOWN
+from truetwin.logs.units.kinds import UNKNOWN
 
 WRAP_RAD = (4.5, 7.0)  # A leader's calibrated range may be short of the full turn.
 _INWARD_RAD = math.pi - 0.3  # from a limit to the centre of the turn that ends a little past it

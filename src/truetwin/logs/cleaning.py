@@ -10,12 +10,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from truetwin.arrays import Floats, Ints
+from truetwin.core.arrays import Floats, Ints
 from truetwin.logs.jumps import LEAST_JUMP_RAD, without_jumps
 from truetwin.logs.raw import LARGEST_VALUE, Finding
 from truetwin.logs.recording import Channel, Episode
 from truetwin.logs.repair import are_steady, repair
-from truetwin.logs.units import UNKNOWN
+from truetwin.logs.units.kinds import UNKNOWN
 
 _BLOCK_FRAMES = 8192  # A block stays in the processor's cache.
 

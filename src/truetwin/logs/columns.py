@@ -11,7 +11,7 @@ import numpy as np
 from truetwin.errors import LogError
 from truetwin.logs.raw import Finding, RawLog, unnamed
 from truetwin.logs.recording import Episode
-from truetwin.logs.survey import side_by_side
+from truetwin.logs.units.survey import side_by_side
 
 MAX_JOINTS = 200
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from truetwin.arrays import Bools
+from truetwin.core.arrays import Bools
 from truetwin.errors import LogError
 from truetwin.logs.raw import LARGEST_VALUE
 from truetwin.logs.recording import Channel, Episode

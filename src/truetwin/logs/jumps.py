@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.logs.raw import Finding
 from truetwin.logs.recording import Channel, Episode
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from truetwin.arrays import Bools, Floats, Ints
+from truetwin.core.arrays import Bools, Floats, Ints
 from truetwin.logs.raw import LARGEST_VALUE, Finding, skipped
 from truetwin.logs.recording import Episode
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from truetwin.arrays import Bools, Floats
+from truetwin.core.arrays import Bools, Floats
 from truetwin.logs.branches import WRAP_RAD, jumps_a_turn
 from truetwin.logs.raw import Finding
 from truetwin.logs.recording import Channel, Episode, Recording

@@ -1,1 +1,1 @@
-"""Rigid-body models of arms, from MJCF or URDF."""
+"""Models of arms, from MJCF or URDF: their kinematics, grippers and clearance."""

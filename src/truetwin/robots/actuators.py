@@ -3,7 +3,7 @@
 import mujoco
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.robots.mimics import mimics_of
 from truetwin.robots.robot import Robot
 

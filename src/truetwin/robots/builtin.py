@@ -8,7 +8,7 @@ from importlib import resources
 import mujoco
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.robots.robot import Robot, spec_to_xml
 
 SO101_JOINTS = (
@@ -56,7 +56,11 @@ _TYPES = {
 def builtin(name: str, prefixes: tuple[str, ...] = ("",)) -> Robot:
     """Return a built-in robot, or several side by side whose names carry these prefixes."""
     joints, tool = _ROBOTS[name]
-    xml = resources.files("truetwin.robots").joinpath(f"{name}.xml").read_text(encoding="utf-8")
+    xml = (
+        resources.files("truetwin.robots")
+        .joinpath(f"models/{name}.xml")
+        .read_text(encoding="utf-8")
+    )
     if prefixes != ("",):
         both = mujoco.MjSpec()
         both.modelname, both.compiler.degree = name, False

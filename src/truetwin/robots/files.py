@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 
 import mujoco
 
-from truetwin import storage
+from truetwin.core import storage
 from truetwin.errors import RobotError
 from truetwin.robots.robot import Robot, compile_spec, complaint, spec_to_xml
 from truetwin.robots.urdf_inertias import mend_inertias

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.spatial.transform import Rotation
 
-from truetwin.arrays import Bools, Floats
+from truetwin.core.arrays import Bools, Floats
 from truetwin.errors import RobotError
 from truetwin.robots.reach import random_poses
 from truetwin.robots.robot import Robot

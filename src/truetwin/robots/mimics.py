@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 from numpy.polynomial.polynomial import polyval
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from functools import lru_cache
 import mujoco
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Bools, Floats
 from truetwin.robots.robot import Robot
 
 _SURVEY_POSES = 500
@@ -36,3 +36,8 @@ def reach_m(robot: Robot) -> float:
 def rated_speed(robot: Robot) -> float:
     """Return the top speed of a joint of such an arm, in rad/s or travels a second."""
     return min(_JOINT_SPEED_RAD_S, _TOOL_SPEED_M_S / max(reach_m(robot), 1e-3))
+
+
+def travel_of(slides: Bools, limits: Floats) -> Floats:
+    """Return each joint's scale of motion: a radian, or for a slide its range, from 1 to 30 cm."""
+    return np.where(slides, np.clip(np.diff(limits)[:, 0], 0.01, 0.3), 1.0)

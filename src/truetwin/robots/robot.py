@@ -9,9 +9,9 @@ import mujoco
 import numpy as np
 from numpy.typing import NDArray
 
-from truetwin.arrays import Bools, Floats, Ints
+from truetwin.core.arrays import Bools, Floats, Ints
 from truetwin.errors import RobotError
-from truetwin.robots.hands import Hand, find_hands
+from truetwin.robots.grippers.hands import Hand, find_hands
 
 
 @dataclass(frozen=True, eq=False)

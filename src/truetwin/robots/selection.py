@@ -9,8 +9,8 @@ import mujoco
 import numpy as np
 
 from truetwin.errors import RobotError
-from truetwin.robots.hands import Hand, find_hands
-from truetwin.robots.linkages import couple_linkages
+from truetwin.robots.grippers.hands import Hand, find_hands
+from truetwin.robots.grippers.linkages import couple_linkages
 from truetwin.robots.mimics import mimics_of
 from truetwin.robots.robot import Robot, compile_spec, spec_to_xml
 from truetwin.robots.welding import ancestry, weld

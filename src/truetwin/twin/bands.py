@@ -9,7 +9,7 @@ has seen gets wider bands.
 import numpy as np
 from scipy.ndimage import maximum_filter1d
 
-from truetwin.arrays import Bools, Floats
+from truetwin.core.arrays import Bools, Floats
 from truetwin.logs.recording import Episode
 from truetwin.twin.envelope import command_velocity, frames_in
 

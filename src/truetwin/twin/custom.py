@@ -7,12 +7,12 @@ from pathlib import Path
 import cloudpickle
 import numpy as np
 
-from truetwin import storage, user_code
+from truetwin.core import storage, user_code
+from truetwin.core.symbolic import Graph, Symbol, needed_by
 from truetwin.errors import TwinError, first_line
-from truetwin.twin.drive import Chain, Drive, Switched
+from truetwin.twin.engines.drive import Chain, Drive, Switched
 from truetwin.twin.mechanism import AnyMechanism, Arm, ArmMechanism, Joint
 from truetwin.twin.mechanisms import declared_in, library
-from truetwin.twin.symbolic import Graph, Symbol, needed_by
 
 MechanismFiles = Sequence[str | os.PathLike[str]]
 

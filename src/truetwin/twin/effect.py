@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from truetwin.robots.robot import Robot
-from truetwin.twin.kernel.layout import Settings, Site
+from truetwin.twin.engines.kernel.layout import Settings, Site
 from truetwin.twin.mechanism import AnyMechanism, Near
 from truetwin.twin.units import unit_at
 

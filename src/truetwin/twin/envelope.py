@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import minimum_filter1d, uniform_filter1d
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.logs.recording import Episode
 from truetwin.robots.robot import Robot
 from truetwin.twin.sightings import sightings, trusted

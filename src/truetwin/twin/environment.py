@@ -8,7 +8,7 @@ import gymnasium
 import mujoco
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.errors import TwinError
 from truetwin.robots.robot import compile_spec
 from truetwin.twin.twin import Twin

@@ -1,7 +1,7 @@
 """What a mechanism is: parameters, memory, and small functions that fill slots.
 
 Both engines call the same slot functions, MuJoCo's runner with floats and the kernel with
-symbols. So they use only arithmetic and the functions of `truetwin.twin.symbolic`.
+symbols. So they use only arithmetic and the functions of `truetwin.core.symbolic`.
 """
 
 from dataclasses import dataclass
@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Literal
 
 import numpy as np
 
-from truetwin.inference.parameter import Parameter
-from truetwin.twin.links import Array
-from truetwin.twin.symbolic import Value
+from truetwin.core.inference.parameter import Parameter
+from truetwin.core.symbolic import Value
+from truetwin.robots.links import Array
 
 
 class Relative(Parameter):

@@ -1,17 +1,14 @@
 """How far predictions are from what was measured."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.logs.recording import Episode
+from truetwin.robots.rigid_body import tool_positions
 from truetwin.robots.robot import Robot
-from truetwin.twin.links import build_tree
-from truetwin.twin.rigid_body import Pose
-from truetwin.twin.symbolic import Graph, Value, evaluate
 
 
 class Record(BaseModel):
@@ -82,14 +79,3 @@ def score(robot: Robot, episodes: Sequence[Episode], predictions: Sequence[Float
         arm=Error.of(errors[:, pooled], units[int(np.argmax(pooled))]),
         tool=tool,
     )
-
-
-def tool_positions(robot: Robot, position: Floats) -> Floats:
-    """Return each tool point in the world, (frames, tools, 3), for (frames, joints) positions."""
-    return evaluate(_traced_tools(robot), {"position": position}).reshape(len(position), -1, 3)
-
-
-@lru_cache(maxsize=8)
-def _traced_tools(robot: Robot) -> list[Value]:
-    pose = Pose(build_tree(robot), Graph().inputs("position", len(robot.joint_names)))
-    return [value for tool in pose.tree.tools for value in pose.tool_position_m(tool)]

@@ -7,9 +7,9 @@ import numpy as np
 from scipy.ndimage import median_filter
 from scipy.spatial import KDTree
 
-from truetwin.arrays import Bools, Floats
+from truetwin.core.arrays import Bools, Floats
 from truetwin.logs.recording import Episode
-from truetwin.robots.clearance import Clearance
+from truetwin.robots.collision.clearance import Clearance
 from truetwin.robots.reach import reach_m
 from truetwin.robots.robot import Robot
 

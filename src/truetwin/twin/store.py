@@ -10,9 +10,9 @@ from typing import Any
 import mujoco
 import numpy as np
 
-from truetwin import storage
+from truetwin.core import storage
+from truetwin.core.inference.parameter import Parameter
 from truetwin.errors import TruetwinError, TwinError
-from truetwin.inference.parameter import Parameter
 from truetwin.logs.recording import Channel
 from truetwin.robots.files import MAX_ASSET_BYTES
 from truetwin.robots.robot import Robot

@@ -9,24 +9,25 @@ from typing import Literal
 import mujoco
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
+from truetwin.core.inference.belief import Belief
+from truetwin.core.workers.threads import Threads
 from truetwin.errors import TwinError
-from truetwin.inference.belief import Belief
 from truetwin.logs.recording import Channel, Episode, Recording
+from truetwin.robots.reach import travel_of
+from truetwin.robots.rigid_body import tool_positions
 from truetwin.robots.robot import Robot, compile_spec
 from truetwin.robots.zeros import with_zeros
-from truetwin.trials.threads import Threads
 from truetwin.twin.bands import signs_of_difficulty
 from truetwin.twin.effect import Effect, to_settings
+from truetwin.twin.engines.kernel.layout import Settings
+from truetwin.twin.engines.runner import AttachedTwin, drive_of
+from truetwin.twin.engines.scene_arm import SceneArm
+from truetwin.twin.engines.simulator import Simulator
+from truetwin.twin.engines.timeline import STEP_S, Timeline
 from truetwin.twin.envelope import Envelope
-from truetwin.twin.kernel.layout import Settings
-from truetwin.twin.runner import AttachedTwin, drive_of
-from truetwin.twin.scene_arm import SceneArm
-from truetwin.twin.scores import Stretch, Validation, tool_positions
-from truetwin.twin.simulator import Simulator
-from truetwin.twin.timeline import STEP_S, Timeline
+from truetwin.twin.scores import Stretch, Validation
 from truetwin.twin.uncertainty import Interval, Uncertainty
-from truetwin.twin.units import travel_of
 
 Engine = Literal["kernel", "mujoco"]
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truetwin.arrays import Floats
-from truetwin.inference.belief import Belief
-from truetwin.inference.parameter import Parameter
+from truetwin.core.arrays import Floats
+from truetwin.core.inference.belief import Belief
+from truetwin.core.inference.parameter import Parameter
 
 
 @dataclass(frozen=True)

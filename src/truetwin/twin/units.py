@@ -5,10 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
-from truetwin.arrays import Bools, Floats
-from truetwin.inference.parameter import Parameter
+from truetwin.core.inference.parameter import Parameter
 from truetwin.twin.mechanism import Landmark, Near, Relative
 
 
@@ -44,11 +41,6 @@ def per_gain_unit(unit: str) -> str | None:
     """Return the unit of a torque-like quantity divided by its servo's gain."""
     hinge = {"N m": "rad", "N m s/rad": "s", "kg m^2": "s^2", "N m/(rad s)": "1/s"}
     return (hinge | {"N": "m", "N s/m": "s", "N/(m s)": "1/s"}).get(unit)
-
-
-def travel_of(slides: Bools, limits: Floats) -> Floats:
-    """Return each joint's scale of motion: a radian, or for a slide its range, from 1 to 30 cm."""
-    return np.where(slides, np.clip(np.diff(limits)[:, 0], 0.01, 0.3), 1.0)
 
 
 def spell_position(value: float, slides: bool) -> str:

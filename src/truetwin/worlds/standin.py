@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import mujoco
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.logs.recording import Episode
 from truetwin.robots.builtin import builtin
 

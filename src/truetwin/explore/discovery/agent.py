@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
+from truetwin.core.progress import Progress
 from truetwin.explore.agents import unfinished
 from truetwin.explore.discovery import experiments
 from truetwin.explore.discovery.experiments import Experiment
@@ -15,11 +16,10 @@ from truetwin.explore.discovery.planner import Choice, Planner
 from truetwin.explore.discovery.sketches import chopped, merged, retimed, sketches_for
 from truetwin.explore.discovery.theorist import Theorist
 from truetwin.explore.history import Event
+from truetwin.explore.lab.skills import Skill, Wait
+from truetwin.explore.lab.task import Sketch
 from truetwin.explore.workbench import Workbench
-from truetwin.lab.skills import Skill, Wait
-from truetwin.lab.task import Sketch
-from truetwin.progress import Progress
-from truetwin.twin.plain import no_log_file
+from truetwin.twin.engines.plain import no_log_file
 
 _TRAINING_LOOK, _TEST_LOOK, _PIECE = 16, 24, 30  # steps
 _EPISODES_A_TASK, _PLANS_AN_EPISODE, _OPTIONAL_EXPERIMENTS, _GUESSES = 12, 8, 2, 2

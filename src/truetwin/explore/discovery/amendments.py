@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.explore.discovery.footage import Moment
 from truetwin.explore.discovery.laws import Above, Flag, Law, Near, Theory, Who
 from truetwin.explore.discovery.onsets import Onset
 from truetwin.explore.discovery.suspects import STIRS, Incident, Suspect, least_change, lone_things
 from truetwin.explore.discovery.vocabulary import Vocabulary
-from truetwin.lab.scene import HELD
+from truetwin.explore.lab.scene import HELD
 
 _REACHES_M = (0.03, 0.06, 0.12, 0.25)
 # Of the way from where it is wrong, to where it is right. The first wins a tie, and is the safest.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.explore.discovery.laws import Latch, Rate, Theory
 from truetwin.explore.discovery.series import Series
 

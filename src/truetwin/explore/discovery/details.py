@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from truetwin.explore.discovery import amendments, forces, settings
-from truetwin.explore.discovery.bygones import bygones
 from truetwin.explore.discovery.footage import Moment, first_act
 from truetwin.explore.discovery.laws import Force, Law, Setting, Theory, with_law
 from truetwin.explore.discovery.onsets import Onset, onsets
+from truetwin.explore.discovery.past_causes import bygones
 from truetwin.explore.discovery.trial import Trial
 from truetwin.explore.discovery.vocabulary import is_presumed
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from truetwin.arrays import Floats
-from truetwin.inference.loss import robust_loss
-from truetwin.inference.validation import HeldOut
+from truetwin.core.arrays import Floats
+from truetwin.core.inference.loss import robust_loss
+from truetwin.core.inference.validation import HeldOut
 
 _OUTLIER = 5.0
 _NOISE_ALONE = 2.7  # standard errors

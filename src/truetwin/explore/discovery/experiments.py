@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
+from truetwin.core.inference.information import disagreement, information
 from truetwin.explore.discovery.footage import Footage
 from truetwin.explore.discovery.novelty import Novelty
 from truetwin.explore.discovery.planner import Choice, Planner
 from truetwin.explore.discovery.sketches import chopped, merged
 from truetwin.explore.discovery.vocabulary import vocabulary_of
+from truetwin.explore.lab.skills import Wait
+from truetwin.explore.lab.task import Sketch
 from truetwin.explore.probes import gaps_between
 from truetwin.explore.refine import Plan
 from truetwin.explore.rehearsal import Outcome
-from truetwin.inference.information import disagreement, information
-from truetwin.lab.skills import Wait
-from truetwin.lab.task import Sketch
 
 _DRAWS, _FILLINGS, _SEARCH = 8, 12, 130  # The last is in rollouts.
 _PIECE, _OVERHEAD = 15, 70  # steps: where a wait can be cut; and of starting again

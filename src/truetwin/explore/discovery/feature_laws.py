@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
+from truetwin.core.inference.search import search
 from truetwin.explore.discovery.evidence import window_means
 from truetwin.explore.discovery.feature_search import UNEXPLAINED, FeatureLaws
 from truetwin.explore.discovery.footage import Footage
@@ -14,7 +15,6 @@ from truetwin.explore.discovery.series import Feature, Series
 from truetwin.explore.discovery.verdicts import hidden_change
 from truetwin.explore.discovery.vocabulary import Vocabulary
 from truetwin.explore.history import History
-from truetwin.inference.search import search
 
 Seen = dict[tuple[int, str], Floats]
 

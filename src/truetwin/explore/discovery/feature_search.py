@@ -7,13 +7,13 @@ from functools import partial
 
 import numpy as np
 
+from truetwin.core.inference.validation import HeldOut
 from truetwin.explore.discovery.changes import Change, changes, roundest
 from truetwin.explore.discovery.evidence import as_blocks, excess, loss_of, window_means
 from truetwin.explore.discovery.laws import Above, Flag, Law, Near, Rate, Theory
 from truetwin.explore.discovery.series import Series
 from truetwin.explore.discovery.suspects import Incident, Suspect
 from truetwin.explore.discovery.vocabulary import Vocabulary, split, traits_of
-from truetwin.inference.validation import HeldOut
 
 UNEXPLAINED = 12.0  # nats, which is also the price of a law
 

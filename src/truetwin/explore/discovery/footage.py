@@ -8,11 +8,11 @@ import mujoco
 import numpy as np
 from scipy.ndimage import binary_dilation, uniform_filter1d
 
-from truetwin.arrays import Bools, Floats, Ints
+from truetwin.core.arrays import Bools, Floats, Ints
 from truetwin.explore.discovery.laws import Above, Condition, Flag, Law, Near
 from truetwin.explore.discovery.vocabulary import HEIGHT, TILT
-from truetwin.lab.scene import Scene
-from truetwin.lab.trace import Trace
+from truetwin.explore.lab.scene import Scene
+from truetwin.explore.lab.trace import Trace
 
 _SMOOTHING, _DOUBTED, _JUMP = 5, 4.0, 3.0  # frames; and standard errors, twice
 _FAR_M = 10.0

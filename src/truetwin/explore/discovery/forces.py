@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.explore.discovery.footage import Footage, Moment, first_act
 from truetwin.explore.discovery.laws import (
     SLOT_OF,

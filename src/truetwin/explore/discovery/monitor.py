@@ -4,8 +4,8 @@ from collections import deque
 
 import numpy as np
 
+from truetwin.explore.lab.arm import READINGS
 from truetwin.explore.workbench import Workbench
-from truetwin.lab.arm import READINGS
 
 _DRAWS, _FRAMES, _SURPRISING = 6, 6, 5.0  # The last is in standard errors.
 _EXACT = 0.01  # by which a feature without noise may be off

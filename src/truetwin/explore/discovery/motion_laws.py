@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from truetwin.core.inference.validation import HeldOut
 from truetwin.explore.discovery import forces, refits, settings, welds
 from truetwin.explore.discovery.amendments import amends
 from truetwin.explore.discovery.details import details, narrowed
@@ -23,8 +24,7 @@ from truetwin.explore.discovery.laws import (
 from truetwin.explore.discovery.onsets import Onset, worst_onsets
 from truetwin.explore.discovery.trial import Trial
 from truetwin.explore.discovery.vocabulary import is_presumed
-from truetwin.inference.validation import HeldOut
-from truetwin.lab.scene import HELD
+from truetwin.explore.lab.scene import HELD
 
 PRICE = 20.0  # nats, for a law or a detail
 MOST_STEPS = 400_000  # simulated in one revision, after which no new law is tried

@@ -2,16 +2,16 @@
 
 from functools import partial
 
+from truetwin.core.inference.search import search
 from truetwin.explore.discovery import settings
 from truetwin.explore.discovery.amendments import amends
 from truetwin.explore.discovery.details import with_presumed_flags
 from truetwin.explore.discovery.laws import Force, Law, Setting, Theory, moves_things
 from truetwin.explore.discovery.motion_laws import MOST_STEPS, PRICE, MotionLaws, size_of
 from truetwin.explore.discovery.onsets import first_surprise, worst_onsets
-from truetwin.explore.discovery.overhauls import overhauled, refaded, unmoved
+from truetwin.explore.discovery.reselection import overhauled, refaded, unmoved
 from truetwin.explore.discovery.trial import WINDOW, Trial
 from truetwin.explore.discovery.vocabulary import is_presumed
-from truetwin.inference.search import search
 
 _BADLY, _PART = 200.0, 3.0  # nats: left by a theory that is wrong; and for a value or a condition
 _HORIZON, _STAGES = 42, 8  # frames beyond an onset; and searches in one revision

@@ -9,11 +9,11 @@ from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
 
-from truetwin.arrays import Bools, Floats
+from truetwin.core.arrays import Bools, Floats
 from truetwin.explore.discovery.footage import Footage, run_lengths
 from truetwin.explore.discovery.laws import Near
 from truetwin.explore.discovery.vocabulary import Vocabulary
-from truetwin.lab.scene import HELD
+from truetwin.explore.lab.scene import HELD
 
 _LONGEST = 200  # steps
 _COVERED = np.log1p(np.arange(_LONGEST + 1)) / np.log1p(_LONGEST)

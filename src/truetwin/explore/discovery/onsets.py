@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.explore.discovery.footage import Footage
 from truetwin.explore.discovery.laws import Theory
 from truetwin.explore.discovery.trial import WINDOW, Trial

@@ -7,13 +7,13 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.explore.discovery.precedent import Precedent
+from truetwin.explore.lab.task import OneOf, Sketch
 from truetwin.explore.present import Present
 from truetwin.explore.refine import Plan, Refiner
 from truetwin.explore.rehearsal import Outcome, Rehearsal, play
 from truetwin.explore.workbench import Workbench
-from truetwin.lab.task import OneOf, Sketch
 
 _ROOM, _ROOM_DRAWS = (0.1, 0.03), 4  # shares of a choice's range; draws
 _HOPES, _VAGUE = 2, 0.3  # unknowns; and a spread, in logarithms

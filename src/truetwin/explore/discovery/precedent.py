@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
+from truetwin.explore.lab.scene import Scene
 from truetwin.explore.workbench import Workbench
-from truetwin.lab.scene import Scene
 
 Feature = tuple[str, str]  # a kind, and one of its features
 

@@ -7,10 +7,10 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
-from truetwin.arrays import Bools, Floats, Ints
+from truetwin.core.arrays import Bools, Floats, Ints
+from truetwin.core.machine_code import compiled
 from truetwin.explore.discovery.footage import Footage, holds, run_lengths
 from truetwin.explore.discovery.laws import Above, Condition, Flag, Latch, Law, Rate, Theory
-from truetwin.machine_code import compiled
 
 Feature = tuple[str, str]  # a kind, and one of its features
 

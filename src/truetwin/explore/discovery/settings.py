@@ -10,7 +10,7 @@ from truetwin.explore.discovery.laws import Force, Law, Near, Setting, Theory, w
 from truetwin.explore.discovery.onsets import Onset
 from truetwin.explore.discovery.trial import WINDOW, Trial
 from truetwin.explore.discovery.vocabulary import Vocabulary, is_presumed, split, traits_of
-from truetwin.lab.scene import HELD
+from truetwin.explore.lab.scene import HELD
 
 JOINT_FRICTION_WEIGHTS = (0.002, 0.01, 0.05, 0.25)
 

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from truetwin.explore.discovery.vocabulary import sites_of
-from truetwin.lab.scene import Scene
-from truetwin.lab.simulator import Simulator
-from truetwin.lab.skills import LONGEST_WAIT, Pick, Place, Push, Set, Skill, Wait
-from truetwin.lab.task import Count, OneOf, Sketch, Task
+from truetwin.explore.lab.scene import Scene
+from truetwin.explore.lab.simulator import Simulator
+from truetwin.explore.lab.skills import LONGEST_WAIT, Pick, Place, Push, Set, Skill, Wait
+from truetwin.explore.lab.task import Count, OneOf, Sketch, Task
 
 _MOST_OPEN_WAITS, _MOST_SWITCHINGS = 4, 2
 

@@ -25,9 +25,9 @@ from truetwin.explore.discovery.laws import (
 )
 from truetwin.explore.discovery.vocabulary import TILT, Vocabulary, is_presumed
 from truetwin.explore.discovery.words import sentence
+from truetwin.explore.lab.scene import HELD
+from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.models import Model
-from truetwin.lab.scene import HELD
-from truetwin.lab.simulator import Simulator
 
 _WIDTH = 100
 _LOCALS = (

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from truetwin.arrays import Bools
+from truetwin.core.arrays import Bools
 from truetwin.explore.discovery.footage import Footage, run_lengths
 from truetwin.explore.discovery.laws import Above, Condition, Flag, Law, Near, Touching, Who
 from truetwin.explore.discovery.vocabulary import HEIGHT, TILT, Vocabulary
-from truetwin.lab.scene import HELD
+from truetwin.explore.lab.scene import HELD
 
 _SWITCHED_ON, _FLAG, _NAMED, _TOUCH, _CROSSING, _THRESHOLD = -0.5, 2.0, 3.0, 1.0, 2.5, 2.5
 _THIRD = 3.5  # for a meeting of two things that acts on neither

@@ -9,15 +9,15 @@ from functools import lru_cache
 import numpy as np
 from scipy.optimize import least_squares
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.explore.discovery.evidence import excess, loss_of, window_means
 from truetwin.explore.discovery.footage import Footage
 from truetwin.explore.discovery.laws import STEPWISE, Setting, Theory, moves_things
 from truetwin.explore.discovery.source import Source
 from truetwin.explore.discovery.vocabulary import Vocabulary
+from truetwin.explore.lab.simulator import Simulator
+from truetwin.explore.lab.trace import Trace
 from truetwin.explore.replay import Replayer
-from truetwin.lab.simulator import Simulator
-from truetwin.lab.trace import Trace
 
 WINDOW = 6  # frames
 

@@ -5,8 +5,8 @@ from collections.abc import Collection
 import numpy as np
 
 from truetwin.explore.discovery.footage import Footage
-from truetwin.lab.simulator import Simulator
-from truetwin.lab.task import Task
+from truetwin.explore.lab.simulator import Simulator
+from truetwin.explore.lab.task import Task
 
 _NUDGES = (0.1, -0.1, 0.5, -0.5, 2.0, -2.0)  # times the noise
 

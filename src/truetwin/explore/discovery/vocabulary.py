@@ -18,8 +18,8 @@ from truetwin.explore.discovery.laws import (
     Who,
     releases,
 )
-from truetwin.lab.scene import HELD, Scene
-from truetwin.lab.trace import Trace
+from truetwin.explore.lab.scene import HELD, Scene
+from truetwin.explore.lab.trace import Trace
 
 HEIGHT, TILT = "z", "tilt"
 

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from truetwin.arrays import Floats
-from truetwin.explore.discovery.bygones import SHARES, bygones
+from truetwin.core.arrays import Floats
 from truetwin.explore.discovery.footage import Footage, Moment, run_lengths
 from truetwin.explore.discovery.laws import Flag, Latch, Law, Near, Theory, Touching, Weld
 from truetwin.explore.discovery.onsets import Onset
+from truetwin.explore.discovery.past_causes import SHARES, bygones
 from truetwin.explore.discovery.suspects import Incident
 from truetwin.explore.discovery.vocabulary import Vocabulary
-from truetwin.lab.scene import HELD
+from truetwin.explore.lab.scene import HELD
 
 _WATCHED, _PARTNERS, _FAR_M = 12, 3, 0.3  # frames, things, and a distance that counts against one
 _STEADY, _JUMP = 3.0, 6.0  # times the noise

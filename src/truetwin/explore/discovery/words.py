@@ -14,7 +14,7 @@ from truetwin.explore.discovery.laws import (
     Weld,
 )
 from truetwin.explore.discovery.vocabulary import HEIGHT
-from truetwin.lab.scene import HELD
+from truetwin.explore.lab.scene import HELD
 
 _FADES = {"": "", "height": "as it rises", "other height": "as {other} rises"}
 _TIMINGS = {

@@ -4,10 +4,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.forecast.method import Context, at_times, stride_for
 from truetwin.forecast.prefix import Adapter
-from truetwin.logs.trajectory import Trajectory
+from truetwin.forecast.trajectory import Trajectory
 
 _SHIFTS_S = (-0.3, -0.12, -0.04, 0.06)
 _RIDGE = 1e-3

@@ -4,10 +4,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.forecast.forest import Forest
 from truetwin.forecast.method import Context, rate_of, stride_for
-from truetwin.logs.trajectory import Trajectory
+from truetwin.forecast.trajectory import Trajectory
 
 _SAMPLE_ROWS = 24_000
 _TREES = {

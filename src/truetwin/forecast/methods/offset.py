@@ -2,10 +2,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.forecast.method import Context
 from truetwin.forecast.prefix import Adapter
-from truetwin.logs.trajectory import Trajectory
+from truetwin.forecast.trajectory import Trajectory
 
 
 @dataclass(frozen=True, eq=False)

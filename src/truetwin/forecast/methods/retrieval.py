@@ -4,11 +4,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from truetwin.arrays import Floats, Ints
+from truetwin.core.arrays import Floats, Ints
+from truetwin.core.machine_code import compiled
 from truetwin.forecast.method import Context, at_times, evenly
 from truetwin.forecast.prefix import Adapter
-from truetwin.logs.trajectory import Trajectory
-from truetwin.machine_code import compiled
+from truetwin.forecast.trajectory import Trajectory
 
 _POINTS = 128  # of a sketch
 _SHORTLIST, _NEIGHBOURS = 8, 4

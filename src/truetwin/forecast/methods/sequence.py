@@ -4,13 +4,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
+from truetwin.core.machine_code import compiled
 from truetwin.forecast.forest import Forest
 from truetwin.forecast.method import Context, at_times, evenly, rate_of, stride_for
 from truetwin.forecast.prefix import Adapter
 from truetwin.forecast.servo import Servos
-from truetwin.logs.trajectory import Trajectory
-from truetwin.machine_code import compiled
+from truetwin.forecast.trajectory import Trajectory
 
 _PLAYS = (0.005, 0.03, 0.12)
 _MEMORIES_S = (0.04, 0.16, 0.8)

@@ -5,9 +5,11 @@ import math
 import mujoco
 import numpy as np
 
-from truetwin.robots.overlaps import allow_overlaps
-from truetwin.robots.parts import Parts
+from truetwin.robots.collision.overlaps import allow_overlaps
+from truetwin.robots.collision.parts import Parts
+from truetwin.robots.links import link_of_bodies
 from truetwin.robots.robot import compile_spec, spec_to_xml
+from truetwin.twin.engines.runner import RIGID_SOLIMP
 from truetwin.twin.export.markup import comment
 from truetwin.twin.export.native import (
     MARK,
@@ -18,8 +20,6 @@ from truetwin.twin.export.native import (
     left_out,
     native_joints,
 )
-from truetwin.twin.links import link_of_bodies
-from truetwin.twin.runner import RIGID_SOLIMP
 from truetwin.twin.twin import Twin
 
 _FILL_BUFFERS = (

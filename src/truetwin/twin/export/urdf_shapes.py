@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
-from truetwin import storage
-from truetwin.arrays import Floats, Ints
+from truetwin.core import storage
+from truetwin.core.arrays import Floats, Ints
 from truetwin.robots.files import MAX_STL_FACES
 
 _GEOM = mujoco.mjtGeom

@@ -7,7 +7,7 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.robots.robot import Robot
 from truetwin.twin.export.markup import visible
 from truetwin.twin.export.urdf_shapes import Shapes, add_inertial, add_origin, numbers, rotation_of

@@ -1,6 +1,6 @@
+from truetwin.core.symbolic import Value, clip, sqrt
 from truetwin.twin.advice import SATURATION
 from truetwin.twin.mechanism import Joint, Mechanism, relative
-from truetwin.twin.symbolic import Value, clip, sqrt
 
 
 class AccelerationLimit(Mechanism):

@@ -1,7 +1,7 @@
 import numpy as np
 
+from truetwin.robots.links import Array
 from truetwin.twin.advice import CONTROLLER
-from truetwin.twin.links import Array
 from truetwin.twin.mechanism import Arm, ArmMechanism, parameter
 
 

@@ -1,6 +1,6 @@
+from truetwin.core.symbolic import Value
 from truetwin.twin.advice import TIMING
 from truetwin.twin.mechanism import Mechanism, parameter
-from truetwin.twin.symbolic import Value
 
 
 class Delay(Mechanism):

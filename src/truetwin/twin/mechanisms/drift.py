@@ -1,5 +1,5 @@
+from truetwin.core.symbolic import Value
 from truetwin.twin.mechanism import Joint, Mechanism, parameter, relative
-from truetwin.twin.symbolic import Value
 
 
 class Drift(Mechanism):

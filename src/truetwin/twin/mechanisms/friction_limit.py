@@ -1,5 +1,5 @@
+from truetwin.core.symbolic import Value, minimum
 from truetwin.twin.mechanism import Joint, Mechanism, relative
-from truetwin.twin.symbolic import Value, minimum
 
 
 class FrictionLimit(Mechanism):

@@ -1,5 +1,5 @@
+from truetwin.robots.links import Array
 from truetwin.twin.advice import CONTROLLER
-from truetwin.twin.links import Array
 from truetwin.twin.mechanism import Arm, ArmMechanism, parameter
 
 

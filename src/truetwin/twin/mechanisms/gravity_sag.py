@@ -1,5 +1,5 @@
+from truetwin.core.symbolic import Value, sin_cos
 from truetwin.twin.mechanism import Joint, Mechanism, relative
-from truetwin.twin.symbolic import Value, sin_cos
 
 
 class GravitySag(Mechanism):

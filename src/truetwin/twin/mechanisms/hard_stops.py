@@ -1,6 +1,6 @@
+from truetwin.core.symbolic import Value, maximum, minimum
 from truetwin.twin.advice import STOP
 from truetwin.twin.mechanism import Mechanism, near
-from truetwin.twin.symbolic import Value, maximum, minimum
 
 
 class LowerStop(Mechanism):

@@ -1,6 +1,6 @@
+from truetwin.core.symbolic import Value, clip, where
 from truetwin.twin.advice import CONTROLLER
 from truetwin.twin.mechanism import Joint, Mechanism, parameter, relative
-from truetwin.twin.symbolic import Value, clip, where
 
 
 class IntegralAction(Mechanism):

@@ -1,6 +1,6 @@
+from truetwin.core.symbolic import Value, where
 from truetwin.twin.advice import MASS
 from truetwin.twin.mechanism import Arm, ArmMechanism, near, parameter
-from truetwin.twin.symbolic import Value, where
 
 
 class Payload(ArmMechanism):

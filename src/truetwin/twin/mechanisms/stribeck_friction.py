@@ -1,6 +1,6 @@
+from truetwin.core.symbolic import Value
 from truetwin.twin.advice import FRICTION
 from truetwin.twin.mechanism import Joint, Mechanism, parameter, relative
-from truetwin.twin.symbolic import Value
 
 
 class StribeckFriction(Mechanism):

@@ -1,8 +1,8 @@
 import numpy as np
 
-from truetwin.twin.links import Array
+from truetwin.core.symbolic import Value, maximum, minimum, sqrt
+from truetwin.robots.links import Array
 from truetwin.twin.mechanism import Arm, ArmMechanism, near, parameter
-from truetwin.twin.symbolic import Value, maximum, minimum, sqrt
 
 
 class Surface(ArmMechanism):

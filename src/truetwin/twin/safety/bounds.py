@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from truetwin.arrays import Floats
-from truetwin.logs.ranges import calibrated_ranges
+from truetwin.core.arrays import Floats
 from truetwin.logs.recording import Channel
-from truetwin.twin.runner import drive_of
+from truetwin.logs.units.ranges import calibrated_ranges
+from truetwin.twin.engines.runner import drive_of
 from truetwin.twin.twin import Twin
 
 _BEYOND_THE_LOGS = 0.05  # of what a joint covered, where there is no model to say more

@@ -10,11 +10,11 @@ from functools import cached_property
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.errors import TwinError
 from truetwin.logs.recording import Channel, Episode
-from truetwin.robots.clearance import TABLE, Clearance
-from truetwin.robots.overlaps import Overlaps
+from truetwin.robots.collision.clearance import TABLE, Clearance
+from truetwin.robots.collision.overlaps import Overlaps
 from truetwin.robots.reach import rated_speed, reach_m
 from truetwin.twin.safety.bounds import command_bounds
 from truetwin.twin.safety.hazard import Hazard, Kind

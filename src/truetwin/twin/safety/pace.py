@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)

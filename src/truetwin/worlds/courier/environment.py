@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from truetwin.arrays import Bools, Floats
+from truetwin.core.arrays import Bools, Floats
 from truetwin.courier import rules
 from truetwin.courier.routes import shortest_delivery
 from truetwin.errors import GradeError

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truetwin.arrays import Bools, Floats, Ints
+from truetwin.core.arrays import Bools, Floats, Ints
 from truetwin.courier.routes import shortest_delivery
 from truetwin.courier.rules import (
     DROPOFF,
@@ -16,8 +16,8 @@ from truetwin.courier.rules import (
     legal_actions,
     observe,
 )
-from truetwin.trials.ladder import wilson
 from truetwin.worlds.courier.scenarios import Scenarios
+from truetwin.worlds.grading.ladder import wilson
 
 Player = Callable[[States], Ints]
 

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from truetwin.arrays import Bools
+from truetwin.core.arrays import Bools
+from truetwin.courier.demonstrations import Demonstrations
 from truetwin.courier.routes import plan, shortest_delivery
 from truetwin.courier.rules import DROPOFF, MOVES, States, advance, legal_actions, observe
-from truetwin.formats.courier_demos import Demonstrations
 from truetwin.worlds.courier.maps import Random
 from truetwin.worlds.courier.scenarios import nominal_starts
 

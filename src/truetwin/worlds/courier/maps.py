@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from truetwin.arrays import Bools
+from truetwin.core.arrays import Bools
 from truetwin.courier.routes import connected
 from truetwin.courier.rules import CELLS, SIDE, WALLS, symmetries
 

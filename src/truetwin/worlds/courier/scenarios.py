@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from truetwin.arrays import Bools
+from truetwin.core.arrays import Bools
 from truetwin.courier.routes import plan
 from truetwin.courier.rules import DEPOTS, MOST_STEPS, States, advance
 from truetwin.errors import GradeError

@@ -5,8 +5,8 @@ import copy
 import mujoco
 import numpy as np
 
-from truetwin.arrays import Floats
-from truetwin.motion.tabletop import Arrangement, Tabletop
+from truetwin.core.arrays import Floats
+from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
 from truetwin.worlds.standin import Faults, Firmware, install
 
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import least_squares
 
-from truetwin.arrays import Floats
-from truetwin.motion.execution import Bench, Rollout, execute
-from truetwin.motion.gripper import Gripper
-from truetwin.motion.poses import apply, ease, turn_of, upright
+from truetwin.core.arrays import Floats
+from truetwin.robots.grippers.gripper import Gripper
+from truetwin.robots.poses import apply, ease, turn_of, upright
+from truetwin.tasks.scene.execution import Bench, Rollout, execute
 
 REST = np.array([0.0, -1.5, 1.35, 1.2, 0.0, -0.13])
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truetwin.arrays import Floats
-from truetwin.formats.lerobot_schema import ENVIRONMENT, STATE
-from truetwin.motion.acceptance import TOPPLED_DEG, Acceptance
-from truetwin.motion.disturbances import Disturbance, Disturber
-from truetwin.motion.execution import Bench, Rollout, execute
-from truetwin.motion.poses import from_vectors, tilt_of, to_vectors
-from truetwin.motion.tabletop import Arrangement, Tabletop
-from truetwin.trials.ladder import Ladder, Outcome
-from truetwin.trials.worker import Agent, AgentError
+from truetwin.core.arrays import Floats
+from truetwin.logs.formats.lerobot.schema import ENVIRONMENT, STATE
+from truetwin.robots.poses import from_vectors, tilt_of, to_vectors
+from truetwin.tasks.scene.acceptance import TOPPLED_DEG, Acceptance
+from truetwin.tasks.scene.disturbances import Disturbance, Disturber
+from truetwin.tasks.scene.execution import Bench, Rollout, execute
+from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
+from truetwin.worlds.grading.ladder import Ladder, Outcome
+from truetwin.worlds.grading.worker import Agent, AgentError
 
 _LIMITS = Acceptance()
 _RUNGS = {

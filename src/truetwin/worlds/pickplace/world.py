@@ -7,14 +7,14 @@ from functools import cache
 
 import numpy as np
 
-from truetwin.arrays import Floats
-from truetwin.formats.lerobot_schema import ACTION, ENVIRONMENT, STATE
-from truetwin.motion.gripper import Gripper
-from truetwin.motion.poses import to_vectors, upright
-from truetwin.motion.tabletop import Arrangement, Item, Shape, Tabletop
+from truetwin.core.arrays import Floats
+from truetwin.logs.formats.lerobot.schema import ACTION, ENVIRONMENT, STATE
 from truetwin.robots.builtin import SO101_JOINTS, builtin
-from truetwin.trials.ladder import Ladder, Outcome
-from truetwin.trials.worker import Agent
+from truetwin.robots.grippers.gripper import Gripper
+from truetwin.robots.poses import to_vectors, upright
+from truetwin.tasks.scene.tabletop import Arrangement, Item, Shape, Tabletop
+from truetwin.worlds.grading.ladder import Ladder, Outcome
+from truetwin.worlds.grading.worker import Agent
 from truetwin.worlds.pickplace.bench import StandInBench
 from truetwin.worlds.pickplace.operator import REST, Carry, demonstrate
 from truetwin.worlds.pickplace.trial import Replay, Trial, ladder, run_trial

@@ -5,10 +5,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.errors import GradeError
-from truetwin.trials.ladder import PUBLIC_SEEDS, Outcome
-from truetwin.trials.worker import AgentError
+from truetwin.worlds.grading.ladder import PUBLIC_SEEDS, Outcome
+from truetwin.worlds.grading.worker import AgentError
 from truetwin.worlds.pickup.episode import Episode, controller_spec
 from truetwin.worlds.pickup.rules import CALLS, PERIOD_S, SEGMENTS
 from truetwin.worlds.pickup.world import PickupWorld

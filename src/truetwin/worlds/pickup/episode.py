@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from truetwin.arrays import Floats
-from truetwin.trials.worker import AgentError
+from truetwin.core.arrays import Floats
+from truetwin.worlds.grading.worker import AgentError
 from truetwin.worlds.pickup import rules
 from truetwin.worlds.pickup.rules import CALLS, DWELL, MOVE, PERIOD_S, STEP_S, Plant, Scenario
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import mujoco
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.robots.builtin import builtin
 from truetwin.robots.robot import spec_to_xml
 from truetwin.worlds.pickup.rules import SEGMENTS, STEP_S

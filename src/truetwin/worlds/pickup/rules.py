@@ -5,8 +5,8 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
-from truetwin.arrays import Floats
-from truetwin.trials.ladder import Ladder
+from truetwin.core.arrays import Floats
+from truetwin.worlds.grading.ladder import Ladder
 
 PERIOD_S, STEP_S, LAG_S = 0.01, 0.0025, 0.02
 MOVE, DWELL, FINAL_HOLD, SETTLE = 80, 50, 50, 20  # in periods

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.worlds.pickup.rules import GRAVITY, SEGMENTS, STEP_S
 
 L1, L2 = LENGTH = (0.5, 0.4)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from truetwin.errors import GradeError
-from truetwin.trials.ladder import Ladder, Outcome
-from truetwin.trials.worker import Agent, AgentError
+from truetwin.worlds.grading.ladder import Ladder, Outcome
+from truetwin.worlds.grading.worker import Agent, AgentError
 from truetwin.worlds.pickup.episode import Episode, controller_spec
 from truetwin.worlds.pickup.panda import Panda
 from truetwin.worlds.pickup.rules import LADDER, PERIOD_S, SCENARIOS, Plant, Scenario

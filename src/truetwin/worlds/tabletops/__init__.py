@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 
 from truetwin.errors import WorkbenchError
-from truetwin.lab.world import World
+from truetwin.explore.lab.world import World
 
 NAMES = ("domino", "bridge", "balloons", "boil", "fan", "gust")
 

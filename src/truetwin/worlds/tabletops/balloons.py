@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from truetwin.lab.body import Body
-from truetwin.lab.scene import Scene, Thing
-from truetwin.lab.simulator import Simulator, unknown
-from truetwin.lab.skills import Push, Skill, Wait
-from truetwin.lab.task import Count, OneOf, Sketch, Task, predicate
-from truetwin.lab.world import Stage, World
+from truetwin.explore.lab.body import Body
+from truetwin.explore.lab.scene import Scene, Thing
+from truetwin.explore.lab.simulator import Simulator, unknown
+from truetwin.explore.lab.skills import Push, Skill, Wait
+from truetwin.explore.lab.task import Count, OneOf, Sketch, Task, predicate
+from truetwin.explore.lab.world import Stage, World
 from truetwin.worlds.tabletops import parts
 
 RANGES = {

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from truetwin.lab.body import Body
-from truetwin.lab.scene import Scene, Thing
-from truetwin.lab.simulator import Simulator, unknown
-from truetwin.lab.skills import Push, Skill, Wait
-from truetwin.lab.task import Count, Sketch, Task, predicate
-from truetwin.lab.world import Stage, World
+from truetwin.explore.lab.body import Body
+from truetwin.explore.lab.scene import Scene, Thing
+from truetwin.explore.lab.simulator import Simulator, unknown
+from truetwin.explore.lab.skills import Push, Skill, Wait
+from truetwin.explore.lab.task import Count, Sketch, Task, predicate
+from truetwin.explore.lab.world import Stage, World
 from truetwin.worlds.tabletops import parts
 
 RANGES = {"wind_n": (0.0005, 0.0011), "drag": (0.0012, 0.003)}

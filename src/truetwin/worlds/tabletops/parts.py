@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from truetwin.lab.scene import Thing
+from truetwin.explore.lab.scene import Thing
 
 Ranges = Mapping[str, tuple[float, float]]
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from truetwin.arrays import Floats
+from truetwin.core.arrays import Floats
 from truetwin.errors import WorkbenchError
-from truetwin.lab.skills import Skill
-from truetwin.lab.task import Judge, Status, Task
-from truetwin.lab.world import World
+from truetwin.explore.lab.skills import Skill
+from truetwin.explore.lab.task import Judge, Status, Task
+from truetwin.explore.lab.world import World
 
 
 class Session:

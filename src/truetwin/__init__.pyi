@@ -1,0 +1,43 @@
+# The public names. Each is loaded on first use, so the command starts without MuJoCo and Numba.
+from .commands.annotate.function import annotate as annotate
+from .commands.compare.function import compare as compare
+from .commands.compensate.function import compensate as compensate
+from .commands.demo.function import demo as demo
+from .commands.expand.function import expand as expand
+from .commands.export.function import export as export
+from .commands.fit.function import fit as fit
+from .commands.forecast.function import forecast_tables as forecast_tables
+from .commands.grade.courier import demonstrate_courier as demonstrate_courier
+from .commands.grade.courier import imitate_courier as imitate_courier
+from .commands.grade.function import grade as grade
+from .commands.grade.pickplace import demonstrate_pick_place as demonstrate_pick_place
+from .commands.imitate.arm import imitate_arm as imitate_arm
+from .commands.inspect.function import inspect as inspect
+from .commands.mcp.function import serve_mcp as serve_mcp
+from .commands.play.function import play as play
+from .commands.probe.function import probe as probe
+from .commands.replay.function import replay as replay
+from .commands.score.function import score as score
+from .commands.solve.function import open_world as open_world
+from .commands.solve.function import solve as solve
+from .commands.verify.function import verify as verify
+from .control.compensation.stream import Compensator as Compensator
+from .errors import TruetwinError as TruetwinError
+from .explore.assistant.options import Containment as Containment
+from .explore.assistant.options import LanguageModel as LanguageModel
+from .forecast.contest import read_trajectories as read_trajectories
+from .forecast.forecaster import Forecaster as Forecaster
+from .forecast.trajectory import Trajectory as Trajectory
+from .logs.reading import LogOptions as LogOptions
+from .logs.reading import read_logs as read_logs
+from .logs.recording import Episode as Episode
+from .logs.recording import Recording as Recording
+from .tasks.policies.policy import Policy as Policy
+from .tasks.policies.policy import load_policy as load_policy
+from .twin.environment import TwinEnv as TwinEnv
+from .twin.store import load_twin as load_twin
+from .twin.twin import Twin as Twin
+from .worlds.courier.environment import CourierEnv as CourierEnv
+from .worlds.pickup.environment import PickupEnv as PickupEnv
+
+__version__: str

@@ -1,0 +1,77 @@
+"""`truetwin annotate`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.help import Heading
+from truetwin.commands.terminal.printing import counted, print_json, say
+
+LISTED = (Heading.MAKE_DATA, 1)
+
+_MOST_LINES = 10
+
+
+@flags.reads_logs
+def annotate(
+    logs: flags.Logs,
+    twin: Annotated[
+        str, typer.Option(metavar="FOLDER", help="The twin of the arm in the logs.")
+    ] = "twin",
+    out: Annotated[str, typer.Option(metavar="FILE", help="Where the task goes.")] = "task.yaml",
+    table_height: Annotated[
+        float | None,
+        typer.Option(
+            metavar="METRES", help="Measured, from the model's base. By default, it is inferred."
+        ),
+    ] = None,
+    instruction: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="The task in words, for the dataset.")
+    ] = None,
+    mechanism: flags.Mechanisms = None,
+    force: flags.Force = False,
+    json: flags.Json = False,
+    options: Any = None,
+) -> None:
+    """Find the picks and places in demonstrations, for `expand`. Exit 1 if none is sound."""
+    from truetwin.commands.annotate.function import INSTRUCTION, annotate
+
+    result = annotate(
+        logs,
+        twin,
+        out,
+        table_height=table_height,
+        instruction=INSTRUCTION if instruction is None else instruction,
+        options=options,
+        mechanisms=mechanism or (),
+        force=force,
+    )
+    summary = result.to_dict()
+    if json:
+        print_json(summary)
+    else:
+        total = counted(summary["episodes"], "episode")
+        say(f"A sound pick and place is in {summary['sound']} of {total}.")
+        remarks = [
+            f"Episode {own['episode']}{'' if own['use'] else ' is left out'}: {remark}"
+            for key in ("flags", "notes")
+            for own in summary["demonstrations"]
+            for remark in own[key]
+        ]
+        for remark in remarks[:_MOST_LINES]:
+            say(remark, bullet="  - ")
+        if remarks[_MOST_LINES:]:
+            say(f"The task has {counted(len(remarks) - _MOST_LINES, 'more remark')}.")
+        for name, own in summary["objects"].items() if result.sound else ():
+            width, length, height = (
+                1000 * own[f"{key}_m"] for key in ("width", "length", "height")
+            )
+            say(
+                f"The {name} is {width:.1f} mm wide. The rest is assumed: a box {length:.0f} mm"
+                f" long and {height:.0f} mm high. Edit the task if you know better."
+            )
+        say(f"Task: {result.out}")
+        say(f"Plot: {result.plot}")
+    if not result.sound:
+        raise typer.Exit(1)

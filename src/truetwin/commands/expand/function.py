@@ -1,0 +1,232 @@
+"""`expand`: from a task to a dataset of episodes that succeeded in the twin."""
+
+import itertools
+import json
+import logging
+import os
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from truetwin.commands.expand.report import cautions, render_expansion
+from truetwin.core import storage
+from truetwin.core.headless import back_end
+from truetwin.core.progress import Progress, silent
+from truetwin.core.workers.pool import Pool
+from truetwin.errors import DatasetError, TaskError
+from truetwin.tasks.briefing import brief_of, identity_of, open_task
+from truetwin.tasks.generation.generator import Brief, Generator
+from truetwin.tasks.generation.tally import Tally
+from truetwin.tasks.recorder.recorder import Recorder
+from truetwin.tasks.task import Region, Task
+from truetwin.tasks.task_file import dump_task, explain
+from truetwin.twin.custom import MechanismFiles
+from truetwin.twin.store import write_twin
+from truetwin.twin.twin import Twin
+
+logger = logging.getLogger(__name__)
+
+USUAL_COUNT = 200
+
+_PATIENCE = 100  # attempts in a row without an episode
+
+
+@dataclass(frozen=True, eq=False)
+class ExpandResult:
+    """The whole dataset's figures, over all the runs that made it."""
+
+    out: Path
+    requested: int | None  # None for all that the listed layouts give
+    warnings: tuple[str, ...]
+    _tally: Tally = field(repr=False)
+
+    @property
+    def accepted(self) -> int:
+        """The episodes in the dataset."""
+        return self._tally.accepted
+
+    @property
+    def attempted(self) -> int:
+        """The layouts within the arm's reach, including those that had no plan."""
+        return self._tally.attempted
+
+    @property
+    def unreachable(self) -> int:
+        """The other layouts."""
+        return self._tally.unreachable
+
+    @property
+    def failures(self) -> dict[str, int]:
+        """How many attempts failed for each reason."""
+        return dict(self._tally.failures.most_common())
+
+    @property
+    def complete(self) -> bool:
+        """Whether the dataset has the episodes that were asked for."""
+        return self.accepted >= (self.requested or 1)
+
+    @property
+    def report(self) -> Path:
+        """The page that shows the run."""
+        return self.out / "report.html"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        tally = self._tally
+        return {
+            "out": str(self.out),
+            "report": str(self.report),
+            "requested": self.requested,
+            "complete": self.complete,
+            "accepted": self.accepted,
+            "attempted": self.attempted,
+            "unreachable": self.unreachable,
+            "failures": self.failures,
+            "examples": tally.examples,
+            "frames": tally.frames,
+            "recoveries": tally.recoveries,
+            "levelled": tally.levelled,
+            "by": {
+                kind: {
+                    name: {"accepted": a, "attempted": b} for name, (a, b) in sorted(own.items())
+                }
+                for kind, own in tally.groups.items()
+            },
+            "warnings": list(self.warnings),
+        }
+
+
+def expand(
+    task: str | os.PathLike[str],
+    out: str | os.PathLike[str] = "dataset",
+    *,
+    count: int | None = None,
+    twin: Twin | str | os.PathLike[str] | None = None,
+    xy_range: float | None = None,
+    yaw_range: float | None = None,
+    recovery: float = 0.0,
+    cameras: Sequence[str] = (),
+    vary_looks: bool = False,
+    source_features: bool = False,
+    mechanisms: MechanismFiles = (),
+    seed: int = 0,
+    workers: int | None = None,
+    cluster: str | None = None,
+    force: bool = False,
+    progress: Progress = silent,
+) -> ExpandResult:
+    """Record `count` accepted episodes: by default 200, or all that the listed layouts give.
+
+    The same call resumes a run, and a larger count extends one. `twin`, `xy_range` in metres and
+    `yaw_range` in degrees replace the task's own. In a share `recovery` of the attempts, the arm
+    is pushed or stalls, and the episode shows the way back.
+    """
+    if (count is not None and not 1 <= count <= 10**7) or seed < 0:
+        raise TaskError(
+            f"--count must be from 1 to ten million, not {count}, and --seed not negative."
+        )
+    if not 0 <= recovery <= 1:
+        raise TaskError(f"--recovery is a share from 0 to 1, not {recovery}.")
+    file, folder, inputs = Path(task), Path(out), storage.Inputs()
+    content, origins, opened = open_task(file, twin, mechanisms)
+    content = _with_ranges(content, xy_range, yaw_range)
+    names = list(dict.fromkeys(cameras.split(",") if isinstance(cameras, str) else cameras))
+    try:
+        brief = brief_of(
+            content, file.parent, opened, names, source_features, vary_looks, seed, recovery
+        )
+        generator = Generator(brief)
+    except TaskError as error:
+        raise TaskError(f"{file}: {error}") from error
+    if brief.cameras and cluster is None:
+        back_end()  # Without one, fail before a dataset is begun.
+
+    listed = len(content.layouts.listed) * len(content.recipes) * len(content.used)
+    wanted = count or (None if listed else USUAL_COUNT)
+    attach = partial(_attach, file, brief, generator)
+    identity, read = identity_of(brief), tuple(inputs.files)
+    with Recorder.open(folder, brief.schema, identity, attach, force, read) as recorder:
+        if wanted and recorder.accepted > wanted:
+            raise DatasetError(
+                f"{folder} already has {recorder.accepted} episodes, and none is ever removed."
+                " Raise --count, or choose another --out."
+            )
+        numbers = (
+            range(recorder.attempted, listed) if listed else itertools.count(recorder.attempted)
+        )
+        if recorder.accepted != wanted and (not listed or recorder.attempted < listed):
+            most = wanted and wanted - recorder.accepted
+            with Pool(
+                partial(Generator, brief), workers, cluster, most=most, ready=generator
+            ) as pool:
+                _record(recorder, pool.map(numbers), wanted, listed, progress)
+        tally = Tally.of(recorder.attempts())
+        warnings = cautions(tally, brief, generator.scene)
+        if listed and tally.accepted < (count or 0):
+            warnings.append(f"The listed layouts give only {listed:,} attempts. List more.")
+        result = ExpandResult(folder, wanted, tuple(warnings), tally)
+        summary = {k: v for k, v in result.to_dict().items() if k not in ("out", "report")}
+        page = render_expansion(tally, brief, generator.scene, origins, warnings, result.complete)
+        recorder.finish(
+            {"report.html": page.encode(), "expand.json": json.dumps(summary, indent=2).encode()}
+        )
+    for warning in result.warnings:
+        logger.warning("%s", warning)
+    return result
+
+
+def _record(
+    recorder: Recorder, attempts: Iterable[Any], wanted: int | None, listed: int, progress: Progress
+) -> None:
+    fruitless = 0
+    try:
+        for attempt in attempts:
+            recorder.commit(attempt)
+            fruitless = 0 if attempt.outcome == "accepted" else fruitless + 1
+            share = recorder.accepted / wanted if wanted else recorder.attempted / listed
+            progress(f"{recorder.accepted} episodes of {recorder.attempted} tried", share)
+            if recorder.accepted == wanted or (fruitless >= _PATIENCE and not listed):
+                return
+    except KeyboardInterrupt:
+        logger.info("Stopped at %d episodes. The same command resumes.", recorder.accepted)
+        raise
+
+
+def _with_ranges(task: Task, xy_m: float | None, yaw_deg: float | None) -> Task:
+    given = {key: own for key, own in (("xy_m", xy_m), ("yaw_deg", yaw_deg)) if own is not None}
+    if given and task.layouts.listed:
+        raise TaskError("The task lists its layouts, so --xy-range and --yaw-range do not apply.")
+    try:
+        regions = {
+            key: Region(**getattr(task.layouts, key).model_dump() | given)
+            for key in ("object", "target")
+        }
+    except ValidationError as error:
+        cause = (
+            explain(error)
+            .replace("xy_m", "--xy-range, in metres")
+            .replace("yaw_deg", "--yaw-range")
+        )
+        raise TaskError(cause) from error
+    return task.model_copy(update={"layouts": task.layouts.model_copy(update=regions)})
+
+
+def _attach(file: Path, brief: Brief, generator: Generator, folder: Path) -> None:
+    """Keep what the episodes were made from: the task as written and as used, and its sources."""
+    shutil.copyfile(file, folder / "task.yaml")
+    used = brief.task.model_copy(update={"twin": "twin"})
+    (folder / "task-as-used.yaml").write_bytes(dump_task(used, {}).encode())
+    (folder / "twin").mkdir()
+    write_twin(brief.twin, folder / "twin")
+    for number, scenery in enumerate(brief.sceneries.values()):
+        (own := folder / "models" / str(number)).mkdir(parents=True)
+        for name, data in {"model.xml": scenery.xml.encode(), **scenery.assets}.items():
+            (own / name).write_bytes(data)
+    steps = [step for script in generator.scripts for step in script.steps]
+    for unit in {unit.name: unit for step in steps for unit in step.units}.values():
+        unit.save(folder)

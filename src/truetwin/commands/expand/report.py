@@ -1,0 +1,131 @@
+"""An expansion in words and rows, and its report."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from truetwin.commands.reports.animation import Clip, animations
+from truetwin.commands.reports.page import render
+from truetwin.robots.poses import from_vectors
+from truetwin.tasks.generation.generator import Brief
+from truetwin.tasks.generation.tally import Tally
+from truetwin.tasks.recorder.journal import Entry
+from truetwin.tasks.scene.tabletop import Tabletop
+
+CAUTION = (
+    "Acceptance is in simulation, on an assumed object. It is no evidence of transfer to hardware."
+)
+
+_NOTABLE_SHARE = 0.02
+
+
+def verdict(accepted: int, attempted: int, unreachable: int) -> str:
+    """Say how the attempts went."""
+    share = f" ({accepted / attempted:.1%})" if attempted else ""
+    more = f" {unreachable:,} more were out of the arm's reach." if unreachable else ""
+    return f"Accepted {accepted:,} of {attempted:,} layouts attempted{share}.{more}"
+
+
+def failure_rows(
+    failures: Mapping[str, int], unreachable: int, examples: Mapping[str, str]
+) -> list[list[str]]:
+    """Return a header, and a row for each reason."""
+    counts = {**failures, "unreachable": unreachable}
+    rows = [[reason, f"{count:,}", examples[reason]] for reason, count in counts.items() if count]
+    return [["reason", "layouts", "for example"], *rows]
+
+
+def cautions(tally: Tally, brief: Brief, scene: Tabletop) -> list[str]:
+    """Say where the episodes rest on guesses."""
+    names = {channel.joint: channel.name for channel in brief.recording.channels}
+    found = []
+    for kind in ("pose", "speed"):
+        joints = [
+            f"{names[joint]} in {count / tally.accepted:.0%}"
+            for (joint, own), count in tally.beyond_fit.most_common()
+            if own == kind and count >= _NOTABLE_SHARE * tally.accepted
+        ]
+        if joints:
+            found.append(
+                f"Commands leave the {kind}s that the fit has seen: {', '.join(joints)} of the"
+                " episodes. The twin is guessing there. A probe would teach it."
+            )
+    if tally.failures["slip"] + tally.failures["lift"] > tally.attempted / 2:
+        objects = " ".join(_assumptions(scene, {}))
+        found.append(f"The fingers lose the object in most layouts. Is this right? {objects}")
+    if brief.twin.uncertainty is None:
+        found.append("The twin has no belief, so every episode ran on the same arm.")
+    if tally.levelled > _NOTABLE_SHARE * tally.attempted:
+        found.append(
+            f"In {tally.levelled:,} layouts, object and target were too close for their supports to"
+            " differ in height as demonstrated, so both stood at the higher level."
+        )
+    return found
+
+
+def render_expansion(
+    tally: Tally,
+    brief: Brief,
+    scene: Tabletop,
+    origins: Mapping[str, str],
+    warnings: Sequence[str],
+    complete: bool,
+) -> str:
+    """Return the page."""
+    groups = [
+        [[kind, "accepted", "attempted", "share"]]
+        + [[name, f"{a:,}", f"{b:,}", f"{a / b:.0%}"] for name, (a, b) in sorted(own.items())[:60]]
+        for kind, own in tally.groups.items()
+    ]
+    points: dict[str, list[Mapping[str, Any]]] = {"accepted": []}
+    for reason, point in tally.points:
+        points.setdefault(reason, []).append(point)
+    return render(
+        "expand/report.html",
+        instruction=brief.task.instruction,
+        verdict=verdict(tally.accepted, tally.attempted, tally.unreachable),
+        complete=complete,
+        notes=[CAUTION, *_assumptions(scene, origins)],
+        warnings=warnings,
+        obstacles=[
+            own.tolist() for k in range(len(scene.obstacles)) for own in scene.obstacle_bounds_m(k)
+        ],
+        failures=failure_rows(
+            dict(tally.failures.most_common()), tally.unreachable, tally.examples
+        ),
+        groups=groups,
+        points=list(points.items()),
+        **animations(scene, [_clip(entry) for entry in tally.shown]),
+    )
+
+
+def _assumptions(scene: Tabletop, origins: Mapping[str, str]) -> list[str]:
+    lines = []
+    for item, points_m, mass_kg in zip(scene.items, scene.outlines_m, scene.masses_kg, strict=True):
+        size = " by ".join(f"{1000 * own:.3g}" for own in np.ptp(points_m, axis=0))
+        place = f"objects.{item.name}."
+        assumed = [
+            k.removeprefix(place)
+            for k, own in origins.items()
+            if own == "assumed" and k.startswith(place)
+        ]
+        lines.append(
+            f"{item.name}: {item.shape.kind}, {size} mm, {1000 * mass_kg:.3g} g, friction"
+            f" {item.friction:g}."
+            + (f" Marked as assumed: {', '.join(assumed)}." if assumed else "")
+        )
+    return lines
+
+
+def _clip(entry: Entry) -> Clip:
+    record = entry.record
+    what = f"episode {entry.episode}" if entry.receipt else f"{entry.reason}: {record['detail']}"
+    return Clip(
+        f"attempt {entry.number}, {what}",
+        np.array(record["motion"]["qpos"]),
+        record["motion"]["period_s"],
+        record["table_m"],
+        from_vectors(np.reshape(record["stands"], (-1, 7))),
+        np.array(record["places"])[:, :3],
+    )

@@ -1,0 +1,157 @@
+"""`fit`: from logs to a twin's folder."""
+
+import itertools
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from truetwin.commands.fit.diagnosis import Diagnosis, diagnose
+from truetwin.commands.fit.report import render_fit
+from truetwin.commands.inspect.function import Inspection, examine
+from truetwin.commands.reports.errors import verdict
+from truetwin.commands.reports.findings import findings
+from truetwin.core import storage
+from truetwin.core.progress import Progress, silent
+from truetwin.logs.raw import Finding
+from truetwin.logs.reading import LogOptions, Paths, open_logs, warn_or_refuse
+from truetwin.logs.recording import Recording
+from truetwin.twin.custom import MechanismFiles, load_mechanisms
+from truetwin.twin.fitting.fit import Calibration, calibrate
+from truetwin.twin.fitting.stalls import stalls
+from truetwin.twin.scores import Validation
+from truetwin.twin.store import REPORT, write_twin
+from truetwin.twin.twin import Twin
+
+TWIN = "twin"  # the kind of output that `fit` and `demo` share
+DEMO_LOGS = "logs"  # within the demo's folder, where fitting again must leave them
+
+MODEL_FREE = (
+    "There is no model of this robot, so the twin is model-free: each joint is fitted on its own."
+    " That gives up gravity sag that changes with the pose, coupling between joints, errors in mm"
+    " and contacts, and its gains and torques are only right relative to each other. Pass --robot"
+    " with an MJCF or URDF file to gain them."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class FitResult:
+    """A twin, how good it is, and what it was made from."""
+
+    calibration: Calibration = field(repr=False)
+    logs: Inspection
+    folder: Path | None
+
+    @property
+    def twin(self) -> Twin:
+        """The twin, fitted to all the logs."""
+        return self.calibration.twin
+
+    @property
+    def validation(self) -> Validation:
+        """Its errors on held-out motion."""
+        return self.calibration.validation
+
+    @property
+    def findings(self) -> list[Diagnosis]:
+        """What the model lacked: each cause once, the one that moves the gripper most first."""
+        return diagnose(self.twin, self.calibration.costs)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        intervals = self.twin.intervals
+        return {
+            "twin": self.folder and str(self.folder),
+            "report": self.folder and str(self.folder / REPORT),
+            "robot": self.logs.robot,
+            "episodes": self.logs.episodes,
+            "frames": self.logs.frames,
+            "verdict": verdict(self.validation),
+            "held_out": self.validation.model_dump(),
+            "findings": [finding.to_dict() for finding in self.findings],
+            "mechanisms": [finding.to_dict() for finding in findings(self.twin)],
+            "unexplained": [stretch.model_dump() for stretch in self.twin.unexplained],
+            "parameters": [
+                {
+                    "name": effect.label(key),
+                    "value": effect.values[key],
+                    "unit": unit,
+                    **asdict(intervals[effect.label(key)]),
+                }
+                for effect in self.twin.effects
+                for key, unit in effect.units(self.twin.robot).items()
+                if not effect.assumed
+            ],
+            "notes": list(self.twin.notes),
+            "logs": self.logs.to_dict(),
+        }
+
+
+def fit(
+    logs: Paths,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    robot: str | os.PathLike[str] | None = None,
+    options: LogOptions | None = None,
+    search: bool = True,
+    mechanisms: MechanismFiles = (),
+    seed: int = 0,
+    workers: int | None = None,
+    force: bool = False,
+    progress: Progress = silent,
+) -> FitResult:
+    """Fit a twin to logs. With `out`, save it and its report in that folder."""
+    folder = None if out is None else Path(out)
+    output = folder and storage.Output(folder, TWIN, force, folder=True, leaves=DEMO_LOGS)
+    extra = load_mechanisms(mechanisms)
+    progress("Reading the logs", 0.0)
+    opened = open_logs(logs, options, robot)
+    inspection, opened = examine(opened)
+    # The fit may have more to say of a stop, and then says it alone.
+    stops = [f for f in inspection.findings if f.kind == "joint_stop" and not f.fatal]
+    warn_or_refuse([finding for finding in inspection.findings if finding not in stops])
+    if output:
+        output.check()
+    notes = [
+        f"The robot is {opened.robot.name}: {opened.robot_evidence}."
+        if opened.robot.has_geometry
+        else MODEL_FREE,
+        *inspection.unit_notes,
+    ]
+    calibration = calibrate(
+        opened.robot,
+        opened.recording,
+        search=search,
+        extra=extra,
+        seed=seed,
+        workers=workers,
+        progress=progress,
+    )
+    warn_or_refuse(_unexplained(stops, calibration, opened.recording))
+    twin = replace(calibration.twin, notes=(*notes, *calibration.twin.notes))
+    result = FitResult(replace(calibration, twin=twin), inspection, folder)
+    if output:
+        with output.publish() as draft:
+            write_fit(result.calibration, draft)
+    return result
+
+
+def _unexplained(
+    stops: Sequence[Finding], calibration: Calibration, recording: Recording
+) -> list[Finding]:
+    """Return the stops that the fit reports neither as a mechanism nor as a held object."""
+    twin = calibration.twin
+    held = np.vstack(stalls(recording.episodes, twin.robot)).sum(axis=0)
+    told = {e.joint for c in calibration.costs for e in c.effects if e.mechanism.fills("stops")}
+    told |= set(itertools.compress(twin.joint_names, held))
+    names = {channel.name for channel in recording.channels if channel.joint in told}
+    return [stop for stop in stops if stop.joint not in names]
+
+
+def write_fit(calibration: Calibration, folder: Path) -> None:
+    """Write a twin and its report into a draft folder."""
+    write_twin(calibration.twin, folder)
+    (folder / REPORT).write_text(render_fit(calibration), encoding="utf-8")

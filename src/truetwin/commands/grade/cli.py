@@ -1,0 +1,125 @@
+"""`truetwin grade`."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from truetwin.commands.grade import courier_cli as courier
+from truetwin.commands.grade import pickplace_cli as pickplace
+from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.help import Heading
+from truetwin.commands.terminal.printing import print_json, print_table, progress_bar, say
+
+if TYPE_CHECKING:
+    from truetwin.commands.grade.function import GradeResult
+
+LISTED = (Heading.CONTROL, 3)
+
+
+def grade(
+    world: Annotated[
+        str,
+        typer.Argument(metavar="WORLD", help="pickup-lag, panda-pickup, courier or pick-place."),
+    ],
+    controller: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME|FILE",
+            help="For a pickup: pd, pid, computed-torque, adaptive (the default), or a file."
+            " It is run.",
+        ),
+    ] = None,
+    policy: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PATH",
+            help="For courier: a submission, or planner. For pick-place: a policy's folder.",
+        ),
+    ] = None,
+    task: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="For pick-place: grade in this task, on its twin."),
+    ] = None,
+    mechanism: flags.Mechanisms = None,
+    scenario: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="For a pickup: nominal (the default), long-delay, noisy or wrong-model."
+            " For pick-place: nominal or pushes; by default, both.",
+        ),
+    ] = None,
+    seeds: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="How many episodes: 200, or 1000 a split for courier."),
+    ] = None,
+    public: Annotated[
+        bool, typer.Option("--public", help="Use the seeds for tuning, counting up from --seed.")
+    ] = False,
+    success_mode: Annotated[
+        str | None,
+        typer.Option(metavar="RUNG", help="For a pickup: the gate's rung. By default, settles."),
+    ] = None,
+    out: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Where the report goes: a folder or .html.")
+    ] = None,
+    timeout: Annotated[
+        float | None,
+        typer.Option(
+            metavar="S", help="A controller's call that takes longer is a hang. By default, 5."
+        ),
+    ] = None,
+    seed: flags.Seed = 0,
+    workers: flags.Workers = None,
+    cluster: flags.Cluster = None,
+    force: flags.Force = False,
+    json: flags.Json = False,
+) -> None:
+    """Grade a controller or a policy on held-out seeds. Exit 1 if it misses the world's gate."""
+    from truetwin.commands.grade.function import grade
+
+    with progress_bar() as progress:
+        result = grade(
+            world,
+            controller,
+            out,
+            policy=policy,
+            task=task,
+            mechanisms=mechanism or (),
+            scenario=scenario,
+            seeds=seeds,
+            public=public,
+            success_mode=success_mode,
+            timeout=timeout,
+            seed=seed,
+            workers=workers,
+            cluster=cluster,
+            force=force,
+            progress=progress,
+        )
+    printers: dict[str, Callable[[Any], None]] = {
+        "courier": courier.print_grade,
+        "pick-place": pickplace.print_grade,
+    }
+    if json:
+        print_json(result.to_dict())
+    else:
+        printers.get(world, _print_controller)(result)
+    if not getattr(result, "passed", True):  # The courier has a score, and no gate.
+        raise typer.Exit(1)
+
+
+def _print_controller(result: "GradeResult") -> None:
+    from truetwin.commands.grade.report import failure_lines, gate_verdict, metric_rows, rung_rows
+
+    say(f"{result.controller} on {result.world}, {result.scenario}:")
+    for rows in filter(lambda own: own[1:], (rung_rows(result.grade), metric_rows(result.grade))):
+        print_table(rows)
+        say()
+    for line in failure_lines(result.grade):
+        say(line, bullet="  - ")
+    if result.step_seconds_p99:
+        say(f"99% of the controller's steps took under {1000 * result.step_seconds_p99:.2g} ms.")
+    say(" ".join([gate_verdict(result.grade, result.split), *result.notes]))
+    say(f"Report: {result.report}" if result.report else "Pass --out for plots of the worst seeds.")

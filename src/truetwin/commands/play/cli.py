@@ -1,0 +1,68 @@
+"""`truetwin play`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.help import Heading
+from truetwin.commands.terminal.printing import counted, print_json, refusing_unsafe, say
+
+LISTED = (Heading.CONTROL, 2)
+
+
+@flags.reads_logs
+def play(
+    twin: Annotated[
+        str,
+        typer.Argument(metavar="TWIN", help="A twin's folder; or so101, for an arm without one."),
+    ],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="Commands, as probe or compensate writes them.")
+    ],
+    port: Annotated[
+        str | None,
+        typer.Option(
+            "--port", metavar="PORT", help="An SO-101's serial port. Without it, the twin plays."
+        ),
+    ] = None,
+    id: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Refuse an arm without this LeRobot calibration."),
+    ] = None,
+    out: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="A new CSV for the log. By default, beside FILE."),
+    ] = None,
+    table_height: flags.TableHeight = None,
+    max_speed: flags.MaxSpeed = None,
+    mechanism: flags.Mechanisms = None,
+    json: flags.Json = False,
+    options: Any = None,
+) -> None:
+    """Check commands, play them on the arm or in the twin, and record a log."""
+    from truetwin.commands.play.function import play
+
+    with refusing_unsafe(json):
+        result = play(
+            twin,
+            file,
+            out,
+            port=port,
+            id=id,
+            table_height=table_height,
+            max_speed=max_speed,
+            options=options,
+            mechanisms=mechanism or (),
+        )
+    if json:
+        print_json(result.to_dict())
+    else:
+        place = f"on {port}" if port else "in the twin; --port plays on the arm"
+        say(result.stopped or f"Played {counted(result.frames, 'row')} {place}.")
+        if port and result.released:
+            say("The arm is at rest, and its torque is off.")
+        if result.log:
+            say(f"Log: {result.log}")
+    if not result.completed:
+        raise typer.Exit(1)

@@ -1,0 +1,82 @@
+"""`truetwin probe`."""
+
+from typing import Annotated
+
+import typer
+
+from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.help import Heading
+from truetwin.commands.terminal.printing import print_json, progress_bar, refusing_unsafe, say
+
+LISTED = (Heading.MAKE_A_TWIN, 4)
+
+
+def probe(
+    out: Annotated[
+        str, typer.Option(metavar="PATH", help="A .csv file, or a folder for a LeRobot dataset.")
+    ],
+    twin: Annotated[
+        str | None, typer.Argument(metavar="[TWIN]", help="Without one, the prior is used.")
+    ] = None,
+    seconds: Annotated[float, typer.Option(metavar="S", help="The length, ramps included.")] = 30.0,
+    robot: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME|FILE", help="Without a twin: so101 (the default), panda or a model."
+        ),
+    ] = None,
+    rest: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B,...", help="The pose to start and end in, in the output's units."
+        ),
+    ] = None,
+    table_height: flags.TableHeight = None,
+    max_speed: Annotated[
+        float | None,
+        typer.Option(metavar="RAD/S", help="By default, 0.8, and less for a long arm."),
+    ] = None,
+    max_acceleration: Annotated[
+        float | None, typer.Option(metavar="RAD/S2", help="By default, full speed in 0.2 s.")
+    ] = None,
+    rate: Annotated[int, typer.Option(metavar="HZ", help="Commands a second.")] = 30,
+    units: Annotated[
+        str | None,
+        typer.Option(metavar="UNIT", help="rad, deg or normalized. By default, the twin's."),
+    ] = None,
+    calibration: Annotated[
+        str | None, typer.Option(metavar="FILE", help="The follower's LeRobot calibration.")
+    ] = None,
+    mechanism: flags.Mechanisms = None,
+    seed: flags.Seed = 0,
+    force: flags.Force = False,
+    json: flags.Json = False,
+) -> None:
+    """Design the motion to record next: the one expected to teach the most."""
+    from truetwin.commands.probe.function import probe
+
+    with refusing_unsafe(json), progress_bar() as progress:
+        result = probe(
+            twin,
+            out,
+            seconds=seconds,
+            robot=robot,
+            rest=rest,
+            table_height=table_height,
+            max_speed=max_speed,
+            max_acceleration=max_acceleration,
+            rate=rate,
+            units=units,
+            calibration=calibration,
+            mechanisms=mechanism or (),
+            seed=seed,
+            force=force,
+            progress=progress,
+        )
+    if json:
+        print_json(result.to_dict())
+        return
+    say(f"Wrote {result.out}: {seconds:g} s at {rate} Hz, up to {result.top_speeds}.")
+    say(f"Preview: {result.preview}")
+    for note in result.notes:
+        say(note, bullet="  - ")

@@ -1,0 +1,158 @@
+"""One run through a world, whoever plays it: its workbench, its folder and its result."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from truetwin.core import storage
+from truetwin.errors import WorkbenchError
+from truetwin.explore.account import Account
+from truetwin.explore.history import Event
+from truetwin.explore.run_folder import REPORT, RunFolder, open_run
+from truetwin.explore.workbench import Workbench
+from truetwin.worlds.tabletops.session import Session
+from truetwin.worlds.world_file import opened
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    """How one task went."""
+
+    name: str
+    training: bool
+    status: str  # won, lost, unsolved or not reached
+    attempts: int
+    steps: int
+
+
+@dataclass(frozen=True)
+class SolveResult:
+    """`reason` says why it is unsolved.
+
+    `laws` are what the agent found, in words, and `model` is their file. `unknowns` has each fitted
+    value with its 90% interval, and `unexplained` says where the model leaves the recordings. Only
+    a language model has `turns` and `tokens`.
+    """
+
+    world: str
+    agent: str
+    seed: int
+    solved: bool
+    reason: str
+    steps: int
+    budget: int
+    rollouts: int
+    tasks: tuple[TaskResult, ...]
+    laws: tuple[str, ...]
+    unknowns: dict[str, dict[str, Any]]
+    unexplained: tuple[str, ...]
+    model: Path | None
+    report: Path | None
+    turns: int | None = None
+    tokens: int | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        files = {
+            "model": self.model and str(self.model),
+            "report": self.report and str(self.report),
+        }
+        return {
+            **asdict(self),
+            "tasks": list(map(asdict, self.tasks)),
+            "laws": [*self.laws],
+            "unexplained": [*self.unexplained],
+            **files,
+        }
+
+
+class Run:
+    """It puts a world's truth and its agent's workbench together."""
+
+    def __init__(self, world: str | os.PathLike[str], seed: int, agent: str) -> None:
+        self._inputs = storage.Inputs()
+        self.source, self._seed, self._agent = opened(world, seed), seed, agent
+        self._session = Session(self.source.world, seed)
+        self.bench = Workbench(self._session, seed=seed)
+        self.folder: RunFolder | None = None
+        self.bench.listener = self._record
+
+    @contextmanager
+    def kept_in(self, path: Path, force: bool = False) -> Iterator[RunFolder]:
+        """Redo what a folder's journal holds, and add to it from now on."""
+        bench, source = self.bench, self.source
+        identity = {"world": source.name, "agent": self._agent, "seed": self._seed}
+        identity |= {"world's digest": source.digest} if source.file else {}
+        with open_run(path, identity, force, tuple(self._inputs.files)) as folder:
+            try:
+                bench.restore(folder.events)
+            except WorkbenchError as error:
+                raise WorkbenchError(
+                    f"{path} cannot be resumed. {error} Pass --force to start over."
+                ) from error
+            folder.keep(bench.recordings)
+            self.folder = folder
+            yield folder
+
+    def finish(
+        self, reason: str, account: Account, turns: int | None = None, tokens: int | None = None
+    ) -> SolveResult:
+        """Sum it up, and write the report if it has a folder."""
+        bench, session, folder = self.bench, self._session, self.folder
+        laws = [own["sentences"] for own in bench.events if own["event"] == "laws"]
+        model = folder.last_model if folder else None
+        result = SolveResult(
+            self.source.name,
+            self._agent,
+            self._seed,
+            session.status == "won",
+            reason,
+            session.steps,
+            session.budget,
+            bench.events[-1]["rollouts"] if bench.events else 0,
+            tuple(self._tasks()),
+            tuple(laws[-1] if laws else ()),
+            {
+                name: dict(zip(("value", "low", "high"), own.fitted, strict=True))
+                | {"unit": own.unit, "determined": own.determined}
+                for name, own in account.unknowns.items()
+            },
+            tuple(account.residuals),
+            folder.path / model if folder and model else None,
+            folder.path / REPORT if folder else None,
+            turns,
+            tokens,
+        )
+        if folder:
+            from truetwin.commands.solve.report import render_run
+
+            constants = self.source.world.constants if self._agent == "true-form" else {}
+            page = render_run(result.to_dict(), bench, account, session.truths, constants)
+            folder.finish({**result.to_dict(), "model": model, "report": REPORT}, page)
+        return result
+
+    def _record(self, event: Event) -> None:
+        if self.folder:
+            self.folder.append(event)
+            self.folder.keep(self.bench.recordings)
+        news = [f"Found: {own}" for own in event.get("found", ())]
+        if event.get("status") in ("won", "lost"):
+            news.append(f"{event['status'].capitalize()}: {event['task']}.")
+        for line in news:
+            logger.info("Step %s. %s", f"{self._session.steps:,}", line)
+
+    def _tasks(self) -> Iterator[TaskResult]:
+        history = self.bench.history
+        for task in (stage.task for stage in self.source.world.stages):
+            episodes = [k for k, own in enumerate(history.tasks) if own is task]
+            verdict = history.verdicts[episodes[-1]] if episodes else "not reached"
+            # Each attempt after the first began with a reset, which costs a step.
+            steps = sum(len(history.traces[k].actions) for k in episodes) + len(episodes[1:])
+            status = verdict.replace("running", "unsolved")
+            yield TaskResult(task.name, task.training, status, len(episodes), steps)

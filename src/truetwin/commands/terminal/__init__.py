@@ -1,0 +1,1 @@
+"""The `truetwin` command: what the verbs share in parsing and printing."""

@@ -1,0 +1,1 @@
+"""Torque controllers, and the model of the arm that they share."""

@@ -1,0 +1,1 @@
+"""Stored files, workers, inference and progress. Nothing here knows a robot."""

@@ -1,0 +1,1 @@
+"""Small networks and their training. Training needs JAX; running them does not."""

@@ -1,0 +1,1 @@
+"""Run jobs in other processes or on a Ray cluster, and survive their loss."""

@@ -1,0 +1,1 @@
+"""Train the courier's network from demonstrations."""

@@ -1,0 +1,129 @@
+"""The courier task's submission: a zip of `manifest.json` and `policy.npz`, read strictly."""
+
+import io
+import json
+import zipfile
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from truetwin.core import storage
+from truetwin.core.arrays import Floats
+from truetwin.core.storage.npy import parse_npy, serialise_npy
+from truetwin.courier.rules import SIZES
+from truetwin.errors import PolicyError, first_line
+
+FORMAT = "truetwin.courier-submission"
+LARGEST_WEIGHT = 1000
+SHAPES = {
+    f"{letter}{k}": shape
+    for k, layer in enumerate(pairwise(SIZES), start=1)
+    for letter, shape in (("w", layer), ("b", layer[1:]))
+}
+
+_MANIFEST, _POLICY = "manifest.json", "policy.npz"
+_ENTRY_BYTES = storage.MIB
+_MOST_NAMED = 5
+# The other methods' readers unpack without a limit, whatever is asked of them.
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+
+
+@dataclass(frozen=True, eq=False)
+class Submission:
+    """The six arrays, and what their author says of them."""
+
+    arrays: Mapping[str, Floats]
+    manifest: Mapping[str, Any]
+
+
+def write_submission(path: Path, submission: Submission) -> None:
+    """Write a file that `read_submission` accepts. The same weights give the same bytes."""
+    members = {f"{name}.npy": serialise_npy(own) for name, own in submission.arrays.items()}
+    policy = storage.zipped(members)
+    _arrays(policy, "The trained policy")
+    manifest = json.dumps({"format": FORMAT, "version": 1, **submission.manifest}, indent=2)
+    path.write_bytes(storage.zipped({_MANIFEST: manifest.encode() + b"\n", _POLICY: policy}))
+
+
+def read_submission(path: Path) -> Submission:
+    """Read anyone's submission, or say which rule it breaks. Nothing is unpickled."""
+    data = storage.read_bytes(path, 3 * _ENTRY_BYTES, PolicyError)
+    entries = _unzipped(data, (_MANIFEST, _POLICY), str(path))
+    manifest = _manifest(entries[_MANIFEST], f"{path}: {_MANIFEST}")
+    return Submission(_arrays(entries[_POLICY], f"{path}: {_POLICY}"), manifest)
+
+
+def _manifest(data: bytes, place: str) -> dict[str, Any]:
+    try:
+        manifest = json.loads(data)
+    except (ValueError, RecursionError) as cause:
+        raise PolicyError(
+            f"{place} is not JSON ({first_line(cause)}). Write a JSON object; {{}} will do."
+        ) from cause
+    if not isinstance(manifest, dict):
+        raise PolicyError(f"{place} is not a JSON object. Write one; {{}} will do.")
+    return manifest
+
+
+def _arrays(data: bytes, place: str) -> dict[str, Floats]:
+    members, arrays = _unzipped(data, [f"{name}.npy" for name in SHAPES], place), {}
+    for name, shape in SHAPES.items():
+        values = parse_npy(members[f"{name}.npy"], f"{place}: {name}", PolicyError)
+        if values.dtype.newbyteorder("=") != np.float32:
+            raise PolicyError(f"{place}: {name} is {values.dtype}. Convert it to float32.")
+        if values.shape != shape:
+            fix = "Transpose it to" if values.shape == shape[::-1] else "It must be"
+            raise PolicyError(f"{place}: {name} has the shape {values.shape}. {fix} {shape}.")
+        if len(bad := np.argwhere(~(np.abs(values) <= LARGEST_WEIGHT))):
+            raise PolicyError(
+                f"{place}: {name}{bad[0].tolist()} is {values[*bad[0]]}. Every value must be"
+                f" finite, and from -{LARGEST_WEIGHT} to {LARGEST_WEIGHT}."
+            )
+        arrays[name] = values.astype(np.float32)
+    return arrays
+
+
+def _unzipped(data: bytes, names: Collection[str], place: str) -> dict[str, bytes]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            _check_names([entry.orig_filename for entry in archive.infolist()], names, place)
+            return {name: _unpacked(archive, name, place) for name in names}
+    except PolicyError:
+        raise
+    except Exception as cause:  # zipfile and zlib each have errors of their own.
+        raise PolicyError(
+            f"{place} is damaged, or not a zip archive ({first_line(cause)}). Export it again."
+        ) from cause
+
+
+def _check_names(found: list[str], wanted: Collection[str], place: str) -> None:
+    faults = {
+        "has the extra entry": [name for name in found if name not in wanted],
+        "repeats": [name for name, count in Counter(found).items() if count > 1],
+        "lacks": [name for name in wanted if name not in found],
+    }
+    for fault, names in faults.items():
+        if names:
+            listed = ", ".join(repr(name[:80]) for name in names[:_MOST_NAMED])
+            raise PolicyError(
+                f"{place} {fault} {listed}. It must hold exactly {', '.join(wanted)}, at its root."
+            )
+
+
+def _unpacked(archive: zipfile.ZipFile, name: str, place: str) -> bytes:
+    entry = archive.getinfo(name)
+    if entry.file_size > _ENTRY_BYTES:
+        raise PolicyError(
+            f"{place}: {name} unpacks to {entry.file_size:,} bytes. It may have at most 1 MiB."
+        )
+    if entry.compress_type not in _METHODS or entry.flag_bits & 1:
+        raise PolicyError(
+            f"{place}: {name} is encrypted, or compressed in an unusual way. Store or deflate it."
+        )
+    with archive.open(entry) as file:
+        return file.read(entry.file_size + 1)  # A bounded read, because the stated size may lie.

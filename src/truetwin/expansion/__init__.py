@@ -1,1 +1,0 @@
-"""From a few demonstrations to many episodes, each validated in the twin."""

@@ -1,1 +1,0 @@
-"""Policies learned from demonstrations. Training needs JAX; running a policy does not."""

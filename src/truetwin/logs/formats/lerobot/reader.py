@@ -1,0 +1,226 @@
+"""LeRobot datasets, v2.0 to v3.0: a folder, or a lone Parquet or Arrow file of their rows."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from truetwin.core.arrays import Floats, Ints
+from truetwin.errors import LogError, first_line
+from truetwin.logs.columns import listed
+from truetwin.logs.formats.lerobot import arrow_columns
+from truetwin.logs.formats.lerobot.arrow_columns import UnreadableFileError, as_matrix, read_columns
+from truetwin.logs.formats.lerobot.arrow_columns import is_arrow as is_arrow
+from truetwin.logs.formats.lerobot.meta import Meta, read_meta
+from truetwin.logs.formats.options import ReadOptions
+from truetwin.logs.raw import MAX_EPISODES, Finding, RawLog, skipped, unnamed
+from truetwin.logs.recording import Episode
+
+STATE, ACTION = "observation.state", "action"
+
+_NO_KEY = ""
+
+
+@dataclass(frozen=True)
+class _Rows:
+    episode: Ints
+    time_s: Floats
+    state: Floats
+    action: Floats  # with no columns if there are no commands
+
+    @property
+    def widths(self) -> tuple[int, int]:
+        return self.state.shape[1], self.action.shape[1]
+
+
+def is_dataset(folder: Path) -> bool:
+    """Tell whether a folder is laid out as a LeRobot dataset."""
+    return (folder / "meta" / "info.json").exists() or any(folder.glob("data/chunk-*/*.parquet"))
+
+
+def read_lerobot(path: Path, options: ReadOptions) -> RawLog:
+    """Read states and actions only; images are never decoded. The data is trusted over `meta/`."""
+    root = path if path.is_dir() else _dataset_around(path)
+    meta, findings = read_meta(root) if root else (Meta(), [])
+    files = sorted(path.glob("data/**/[!.]*.parquet")) if path.is_dir() else [path]
+    if not files:
+        raise LogError(f"{path} has no data: there is no Parquet file under {path / 'data'}.")
+    files, strays = _in_layout(files, meta.version)
+    findings += strays
+    keys = options.single("state") or STATE, options.single("command") or ACTION
+    # A dataset of actions alone, as `probe` writes it, is read as a motion that was drawn up.
+    is_drawn = bool(options.path_of) and meta.has(keys[1]) and not meta.has(keys[0])
+    keys = (keys[1], _NO_KEY) if is_drawn else keys
+    parts, unreadable = _read_files(files, keys, options.rate_hz, meta.fps)
+    episodes = _episodes(path, parts)
+    lost, losses = _losses(unreadable, meta.missing(episodes) if path.is_dir() else [], episodes)
+    findings += losses
+    if path.is_dir() and not unreadable:
+        findings += meta.disagreements(episodes)
+
+    state_width, action_width = parts[0].widths if parts else (0, 0)
+    state_names, about_states = meta.names(keys[0], state_width)
+    action_names, about_actions = meta.names(keys[1], action_width)
+    if action_width == state_width:
+        state_names, action_names = state_names or action_names, action_names or state_names
+    return RawLog(
+        str(path),
+        f"LeRobot {meta.version}".strip(),
+        state_names or unnamed(state_width),
+        action_names or unnamed(action_width),
+        episodes,
+        lost,
+        units=meta.units(keys[0], state_names),
+        is_drawn=is_drawn,
+        findings=(*findings, *about_states, *about_actions),
+        named=bool(state_names),
+        robot_type=meta.robot_type,
+        command_units=meta.units(keys[1], action_names),
+    )
+
+
+def _in_layout(files: list[Path], version: str) -> tuple[list[Path], list[Finding]]:
+    """Keep the files of the layout that `meta/` names. A conversion may leave the old ones."""
+    of_v2 = [file for file in files if _own_number(file) is not None]
+    of_v3 = [file for file in files if _own_number(file) is None]
+    if not (of_v2 and of_v3 and version.startswith(("v2", "v3"))):
+        return files, []
+    kept, strays = (of_v2, of_v3) if version.startswith("v2") else (of_v3, of_v2)
+    message = (
+        f"meta/info.json says {version}, so {len(strays)} files of another layout, such as"
+        f" {strays[0]}, are not read."
+    )
+    return kept, [Finding("meta_mismatch", message)]
+
+
+def _dataset_around(file: Path) -> Path | None:
+    folders = file.absolute().parents
+    return next((f for f in folders[:3] if f / "data" in folders and is_dataset(f)), None)
+
+
+def _own_number(file: Path) -> int | None:
+    """Return the episode that a file of v2 is named for."""
+    match = re.fullmatch(r"episode_(\d{1,9})", file.stem)
+    return int(match[1]) if match else None
+
+
+def _read_files(
+    files: Sequence[Path], keys: tuple[str, str], rate_hz: float | None, fps: float | None
+) -> tuple[list[_Rows], dict[Path, UnreadableFileError]]:
+    parts: dict[Path, _Rows] = {}
+    unreadable: dict[Path, UnreadableFileError] = {}
+    budget = arrow_columns.MAX_VALUES
+    for position, file in enumerate(files):
+        own = _own_number(file)
+        try:
+            table = _read_table(file, keys, rate_hz, fps, budget)
+            parts[file] = _rows(table, keys, position if own is None else own, rate_hz or fps)
+            budget -= table.num_rows * (sum(parts[file].widths) + 2)
+        except UnreadableFileError as error:
+            unreadable[file] = error
+        except (pa.ArrowException, OSError, ValueError, TypeError) as error:
+            cause = f"{file} is damaged or cut short: {first_line(error)}"
+            unreadable[file] = UnreadableFileError(cause)
+
+    counts = Counter(part.widths for part in parts.values())
+    usual = max(counts, key=lambda widths: (counts[widths], widths), default=(0, 0))
+    for file in [file for file, part in parts.items() if part.widths != usual]:
+        states, actions = parts.pop(file).widths
+        unreadable[file] = UnreadableFileError(
+            f"{file} has {states} states and {actions} actions a row, where the other files have"
+            f" {usual[0]} and {usual[1]}."
+        )
+    return list(parts.values()), unreadable
+
+
+def _read_table(
+    file: Path, keys: tuple[str, str], rate_hz: float | None, fps: float | None, budget: int
+) -> pa.Table:
+    def choose(present: Sequence[str]) -> list[str]:
+        for key in keys:
+            if key not in present and key not in (ACTION, _NO_KEY):
+                raise UnreadableFileError(
+                    f"{file} has no column {key!r}. Name the right ones with --state and --command,"
+                    f" from: {listed(present, 40)}."
+                )
+        timed = "timestamp" in present and not rate_hz
+        if not (timed or rate_hz or fps):
+            raise UnreadableFileError(f"{file} has no timestamp column. Give its rate with --rate.")
+        wanted = *keys, "episode_index", "timestamp" if timed else "frame_index"
+        return [name for name in wanted if name in present]
+
+    table = read_columns(file, choose, budget)
+    if not table.num_rows:
+        raise UnreadableFileError(f"{file} has no rows.")
+    return table
+
+
+def _rows(table: pa.Table, keys: tuple[str, str], number: int, rate_hz: float | None) -> _Rows:
+    """Take a table apart. Without a column of episodes, it is the one with this `number`."""
+    present, count = table.column_names, table.num_rows
+
+    def scalars(name: str) -> Floats:
+        return as_matrix(table[name]).reshape(count).astype(float, copy=False)
+
+    if "episode_index" not in present:
+        episode = np.full(count, number)
+    elif (episode := table["episode_index"].to_numpy()).dtype.kind not in "iu":
+        episode = scalars("episode_index").astype(int)
+        if (episode != scalars("episode_index")).any():
+            raise ValueError("an episode_index is not a whole number.")
+    if "timestamp" in present:
+        time_s = scalars("timestamp")
+    else:
+        frame = scalars("frame_index") if "frame_index" in present else np.arange(count)
+        time_s = frame / (rate_hz or 1.0)
+    state = as_matrix(table[keys[0]])
+    if not state.shape[1]:
+        raise ValueError(f"{keys[0]} is empty in every row.")
+    action = as_matrix(table[keys[1]]) if keys[1] in present else np.empty((count, 0))
+    return _Rows(episode, time_s, state, action)
+
+
+def _episodes(path: Path, parts: Sequence[_Rows]) -> dict[int, Episode]:
+    stretches: dict[int, list[tuple[Floats, Floats, Floats]]] = {}
+    for part in map(_grouped, parts):
+        starts = np.flatnonzero(part.episode[1:] != part.episode[:-1]) + 1
+        if len(stretches) + len(starts) >= MAX_EPISODES:
+            raise LogError(f"{path} has over {MAX_EPISODES:,} episodes. Pass some of its files.")
+        for a, b in itertools.pairwise([0, *starts.tolist(), len(part.episode)]):
+            stretch = part.time_s[a:b], part.state[a:b], part.action[a:b]
+            stretches.setdefault(int(part.episode[a]), []).append(stretch)
+
+    episodes = {}
+    for number in sorted(stretches):
+        own = stretches[number]
+        joined = own[0] if len(own) == 1 else map(np.concatenate, zip(*own, strict=True))
+        time_s, state, action = joined
+        episodes[number] = Episode(str(number), time_s, state, time_s, action)
+    return episodes
+
+
+def _grouped(part: _Rows) -> _Rows:
+    if (part.episode[1:] >= part.episode[:-1]).all():
+        return part
+    order = np.argsort(part.episode, kind="stable")
+    return _Rows(part.episode[order], part.time_s[order], part.state[order], part.action[order])
+
+
+def _losses(
+    unreadable: dict[Path, UnreadableFileError], missing: list[int], episodes: dict[int, Episode]
+) -> tuple[dict[int, Finding], list[Finding]]:
+    """Name the episodes of unreadable files: by the file's name in v2, by those missing in v3."""
+    lost, shared = {}, []
+    for file, error in unreadable.items():
+        if (number := _own_number(file)) is None or number in episodes:
+            shared.append(error)
+        else:
+            lost[number] = skipped(str(number), str(error), error.kind)
+    names = [str(number) for number in missing if number not in lost]
+    which = f"Episodes {listed(names)} are" if names else "The episodes of a file are"
+    return lost, [Finding(e.kind, f"{which} skipped: {e}", skips_episode=True) for e in shared]

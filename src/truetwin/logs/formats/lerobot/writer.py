@@ -1,0 +1,54 @@
+"""Write a small LeRobot v3.0 dataset at once, without video."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from truetwin.core.arrays import Floats
+from truetwin.logs.formats.lerobot import tables
+from truetwin.logs.formats.lerobot.schema import INFO, Schema, SchemaError
+from truetwin.logs.formats.lerobot.schema import Feature as Feature
+from truetwin.logs.formats.lerobot.stats import statistics_of
+
+
+def write_lerobot(
+    folder: Path,
+    features: Mapping[str, Feature],
+    episodes: Sequence[Mapping[str, Floats]],
+    *,
+    fps: int,
+    task: str,
+    robot_type: str | None,
+    units: Mapping[str, Sequence[str]] | None = None,
+) -> None:
+    """Fill an empty folder. Each episode maps every feature's key to its (frames, width).
+
+    Values are stored as given. LeRobot ignores their `units`, which are listed beside their names.
+    """
+    schema = Schema(fps, robot_type, task, features)
+    if not episodes:
+        raise SchemaError("A dataset needs at least one episode.")
+    parts: list[tables.Columns] = []
+    frames = 0
+    for number, episode in enumerate(episodes):
+        vectors = tables.stored_vectors(schema, episode, number)
+        parts.append(tables.with_bookkeeping(vectors, number, frames, schema.fps))
+        frames += tables.frame_count(vectors)
+    whole = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
+    rows = [tables.episode_row(part, task, statistics_of(part)) for part in parts]
+
+    row_groups = {
+        tables.DATA.format(**tables.place(0)): [tables.frame_table(part) for part in parts],
+        tables.EPISODES.format(**tables.place(0)): [pa.Table.from_pylist(rows)],
+        tables.TASKS: [tables.task_table(task)],
+    }
+    info = tables.info_document(schema, len(parts), frames)
+    for key, own in (units or {}).items():
+        info["features"][key]["units"] = list(own)
+    documents = {INFO: info, tables.STATS: statistics_of(whole)}
+    for name, groups in row_groups.items():
+        tables.write_parquet(folder / name, groups)
+    for name, document in documents.items():
+        tables.write_json(folder / name, document)

@@ -1,0 +1,1 @@
+"""Read CSV and Parquet tables as people save them."""

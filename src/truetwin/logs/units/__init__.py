@@ -1,0 +1,1 @@
+"""Decide the unit, sign and zero in which each channel of a log counts."""

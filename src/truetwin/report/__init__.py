@@ -1,1 +1,0 @@
-"""Results for people to read: self-contained HTML, and the words and tables in it."""

@@ -1,0 +1,1 @@
+"""Distances and overlaps between an arm's parts, and to its table."""

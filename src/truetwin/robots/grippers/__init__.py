@@ -1,0 +1,1 @@
+"""Find a model's gripper, and how its fingers open, close and pinch."""

@@ -1,0 +1,84 @@
+"""Forward kinematics of whole paths at once."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from truetwin.core.arrays import Bools, Floats
+from truetwin.core.machine_code import compiled
+from truetwin.robots.links import build_tree
+from truetwin.robots.mimics import mimics_of
+from truetwin.robots.poses import inverse, pose_of
+from truetwin.robots.robot import Robot
+
+
+class Kinematics:
+    """The pose of one frame on the last link of an arm. Paths are (samples, arm's joints)."""
+
+    def __init__(self, robot: Robot, T_world_frame_as_modelled: Floats) -> None:
+        tree = build_tree(robot)
+        self.joints = np.flatnonzero(robot.arm_joints)
+        self._links = [tree.links[k] for k in self.joints]
+        self._steps = np.array([pose_of(link.rotation, link.origin_m) for link in self._links])
+        self._slides = robot.slides[self.joints]
+        self._reference = np.array([link.reference for link in self._links])
+        last = self._link_poses(self._reference[None])[-1, 0]
+        self._T_last_frame = inverse(last) @ T_world_frame_as_modelled
+
+    def poses(self, path: Floats) -> Floats:
+        """Return the frame in the world, (samples, 4, 4)."""
+        return np.asarray(self._link_poses(path)[-1] @ self._T_last_frame)
+
+    def linearised(self, path: Floats) -> tuple[Floats, Floats]:
+        """Return the poses, and the world's Jacobians, (samples, 6, joints), linear part first."""
+        links = self._link_poses(path)
+        poses = links[-1] @ self._T_last_frame
+        axes = links[:, :, :3, 2]
+        swing = np.cross(axes, poses[:, :3, 3] - links[:, :, :3, 3])
+        slides = self._slides[:, None, None]
+        columns = np.concatenate([np.where(slides, axes, swing), np.where(slides, 0.0, axes)], 2)
+        return poses, columns.transpose(1, 2, 0)
+
+    def _link_poses(self, path: Floats) -> Floats:
+        moved = np.ascontiguousarray(path - self._reference)
+        return np.asarray(_chain(self._steps, self._slides, moved))
+
+
+@compiled(nogil=True)
+def _chain(steps: Floats, slides: Bools, moved: Floats) -> Floats:
+    """Return (joints, samples, 4, 4). Each joint turns about its own z axis, or slides along it."""
+    links = np.zeros((len(steps), len(moved), 4, 4))
+    links[..., 3, 3] = 1.0
+    for k, step in enumerate(steps):
+        for sample, link in enumerate(links[k]):
+            slide, angle = (moved[sample, k], 0.0) if slides[k] else (0.0, moved[sample, k])
+            cos, sin = np.cos(angle), np.sin(angle)
+            for row in range(3):
+                for column in range(4):
+                    for inner in range(4):
+                        before = links[k - 1, sample, row, inner] if k else 1.0 * (row == inner)
+                        link[row, column] += before * step[inner, column]
+                x, y = link[row, 0], link[row, 1]
+                link[row, 0], link[row, 1] = cos * x + sin * y, cos * y - sin * x
+                link[row, 3] += slide * link[row, 2]
+    return links
+
+
+def full_qpos(robot: Robot, path: Floats) -> Floats:
+    """Return the model's `qpos` for positions of the driven joints, with those that mimic them."""
+    offset, *spreads = _mimicry(robot)
+    return np.asarray(offset.sum(axis=0) + sum(path**k @ own for k, own in enumerate(spreads, 1)))
+
+
+@lru_cache(maxsize=8)
+def _mimicry(robot: Robot) -> Floats:
+    """Return (powers, driven joints, qpos): what each power of each joint adds to `qpos`."""
+    model, driven = robot.model, robot.joint_ids.tolist()
+    rules = {joint: (joint, np.array([0.0, 1.0])) for joint in driven}
+    rules |= {j: (own.leader, own.curve.trim().coef) for j, own in mimics_of(model, driven).items()}
+    terms = np.zeros((max(len(curve) for _, curve in rules.values()), len(driven), model.nq))
+    terms[0, 0] = model.qpos0
+    terms[0, 0, model.jnt_qposadr[list(rules)]] = 0.0
+    for joint, (leader, curve) in rules.items():
+        terms[: len(curve), driven.index(leader), model.jnt_qposadr[joint]] = curve
+    return terms

@@ -1,0 +1,1 @@
+"""The twin in a scene: annotation, planning, recording and policies."""

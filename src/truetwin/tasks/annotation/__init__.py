@@ -1,0 +1,1 @@
+"""Find the picks and places in demonstrations."""

@@ -1,0 +1,150 @@
+"""Find where a gripper holds something, and divide the motion around that into phases."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d, minimum_filter1d
+
+from truetwin.core import storage
+from truetwin.core.arrays import Bools, Floats
+from truetwin.logs.recording import Episode
+from truetwin.robots.grippers.gripper import Gripper
+from truetwin.tasks.scene.acceptance import Events
+
+# Shares of the gripper's travel.
+_STILL, _SHORT, _LETS_GO, _CLOSES = 0.006, 0.003, 0.012, 0.025
+_STILL_S, _SHORTEST_HOLD_S = 0.2, 0.3
+_SETTLE_S, _CONTACT_S, _LEAD_S = 0.15, 0.45, 0.2
+_EMPTY_M, _THINNEST_M = 0.005, 0.0025
+_AT_REST = 0.02  # rad
+_RISE_M = 0.045
+_SMOOTHING_S = 0.04
+
+
+def smoothed(values: Floats, period_s: float) -> Floats:
+    """Take an encoder's steps out of a path. They would count as accelerations."""
+    return np.asarray(gaussian_filter1d(values, _SMOOTHING_S / period_s, axis=0, mode="nearest"))
+
+
+def motion_digest(episode: Episode) -> str:
+    """Identify an episode's readings and commands."""
+    read = episode.frames(episode.has_reading)
+    values = np.concatenate([read.position, read.command])
+    return storage.digest(np.rint(values * 1e6).astype("<i8").tobytes())
+
+
+class Seen:
+    """An episode's frames, as the gripper's motion. `path` is measured and `sent` is commanded."""
+
+    def __init__(self, episode: Episode, gripper: Gripper, zeros: Floats) -> None:
+        self.digest, self.gripper = motion_digest(episode), gripper
+        self.episode = episode = episode.frames(episode.has_reading)
+        self.period_s = float(np.median(np.diff(episode.time_s)))
+        next_s = np.append(episode.time_s[1:], episode.time_s[-1] + self.period_s)
+        self.commands = episode.command_at(next_s - 1e-3 * self.period_s)  # the last of each frame
+        self.path, self.sent = episode.position + zeros, self.commands + zeros
+        self.opening, self.sent_opening = gripper.opening(self.path), gripper.opening(self.sent)
+
+    @cached_property
+    def tool(self) -> Floats:
+        """The tool frame by forward kinematics, (frames, 4, 4)."""
+        return self.gripper.poses(self.path)
+
+    def frames_in(self, seconds: float) -> int:
+        """Return a time as at least three frames, the least that a phase may have."""
+        return max(round(seconds / self.period_s), 3)
+
+
+@dataclass(frozen=True)
+class Hold:
+    """Frames in which the gripper stood short of its command."""
+
+    first: int
+    last: int
+    opening: float
+    closed_on_it: bool
+    released: bool
+
+
+def empty_gap_m(everything: Sequence[Seen]) -> float:
+    """Return the gap at or below which a gripper is closed on nothing."""
+    least_m = min(float(seen.gripper.gap_m(seen.opening.min())) for seen in everything)
+    return (least_m if least_m < _EMPTY_M else 0.0) + _THINNEST_M
+
+
+def find_holds(seen: Seen) -> list[Hold]:
+    """Return every stall, including those of a gripper that is closed on nothing."""
+    opening, window = seen.opening, seen.frames_in(_STILL_S)
+    still = maximum_filter1d(opening, window) - minimum_filter1d(opening, window) < _STILL
+    pressing = opening - seen.sent_opening > _SHORT
+    holds: list[Hold] = []
+    for first, last in _runs(still & pressing):
+        if holds and first <= holds[-1].last:
+            continue
+        # An object settles in the fingers, so the hold lasts until they open or close on.
+        level = float(opening[(first + last) // 2])
+        first, last = next(
+            (a, b) for a, b in _runs(np.abs(opening - level) < _LETS_GO) if b >= (first + last) // 2
+        )
+        near = seen.frames_in(1.0)
+        before, after = opening[max(first - near, 0) : first], opening[last + 1 : last + 1 + near]
+        squeezes = np.mean(pressing[first : last + 1]) > 0.5
+        closes_on = len(after) and after[0] < level
+        if squeezes and not closes_on and last - first >= seen.frames_in(_SHORTEST_HOLD_S):
+            level = float(np.median(opening[first : last + 1]))
+            opens = [bool(len(own) and own.max() > level + _CLOSES) for own in (before, after)]
+            holds.append(Hold(first, last, level, *opens))
+    return holds
+
+
+def propose_events(seen: Seen, holds: Sequence[Hold]) -> list[Events]:
+    """Return the phases of each hold. They may be too short, or out of order, for a rushed one."""
+    contacts = [_contacts(seen, hold) for hold in holds]
+    arm = seen.path[:, seen.gripper.kinematics.joints]
+    # Waiting at either end is cut off. A policy that saw it would learn to wait for ever.
+    moving = [np.flatnonzero(np.abs(arm - arm[end]).max(axis=1) > _AT_REST) for end in (0, -1)]
+    lead, room = seen.frames_in(_LEAD_S), seen.frames_in(1.0)
+    start = max(min(moving[0].min(initial=len(arm)) - lead, contacts[0][0] - room), 0)
+    end = min(max(moving[1].max(initial=0) + lead, contacts[-1][3] + room), len(arm) - 1)
+    halves = [(before[3] + after[0]) // 2 for before, after in itertools.pairwise(contacts)]
+    events = []
+    for approach, (close, lift, release, retract), last in zip(
+        [start, *(half + 1 for half in halves)], contacts, [*halves, end], strict=True
+    ):
+        height_m, length = seen.tool[lift : max(release, lift) + 1, 2, 3], release - lift
+        rising = _climb(height_m, seen.frames_in(0.6), 0.5 * length)
+        falling = _climb(
+            height_m[::-1], seen.frames_in(0.5), min(0.8 * length - rising, 0.4 * length)
+        )
+        marks = approach, close, lift, lift + rising, release - falling, release, retract, last
+        events.append(Events(*map(int, marks)))
+    return events
+
+
+def _contacts(seen: Seen, hold: Hold) -> tuple[int, int, int, int]:
+    """Return the frames at which the close, the lift, the release and the retract begin."""
+    sent, least = seen.sent_opening, seen.frames_in(_CONTACT_S)
+    lift = hold.first + seen.frames_in(_SETTLE_S)
+    earliest = max(hold.first - seen.frames_in(1.0), 0)
+    before = sent[earliest : hold.first + 1] - hold.opening
+    close = earliest + int(np.flatnonzero(before >= min(0.9 * before.max(), before.max()))[-1])
+    squeezing = np.flatnonzero(sent[: hold.last + 1] < hold.opening - _SHORT)
+    release = int(squeezing[-1]) - 1
+    after = seen.opening[hold.last :][: seen.frames_in(0.7)] - hold.opening
+    opened = hold.last + int(np.argmax(after >= min(0.8 * after.max(), after.max())))
+    return min(close, lift - least), lift, release, max(opened, release + least)
+
+
+def _climb(height_m: Floats, least: int, most: float) -> int:
+    """Return how many frames the tool takes to rise clear, or to get as high as it does."""
+    risen_m = height_m - height_m[0]
+    needed = int(np.argmax(risen_m >= min(_RISE_M, risen_m.max())))
+    return int(min(max(needed, least), most))
+
+
+def _runs(marked: Bools) -> list[tuple[int, int]]:
+    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False))
+    return list(zip(edges[::2].tolist(), (edges[1::2] - 1).tolist(), strict=True))

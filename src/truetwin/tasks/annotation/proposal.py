@@ -1,0 +1,234 @@
+"""Propose a task from demonstrations: the objects, and where each was picked and placed."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+
+import mujoco
+import numpy as np
+
+from truetwin.core.arrays import Floats
+from truetwin.errors import TaskError
+from truetwin.robots.collision.shapes import outline, solid_geoms
+from truetwin.robots.grippers.gripper import Gripper
+from truetwin.robots.kinematics import full_qpos
+from truetwin.robots.poses import apply, inverse, tilt_of, upright, wrapped, yaw_of
+from truetwin.tasks.annotation.holds import Hold, Seen, empty_gap_m, find_holds, propose_events
+from truetwin.tasks.scene.acceptance import Events
+from truetwin.tasks.task import MOST_BELOW_TABLE_M, Demonstration, Frames, Move, Object, Spot
+
+SHORTEST_PHASE = 3  # frames
+
+_LENGTH_M, _TALLEST_M, _ASPECT = 0.03, 0.04, 1.25  # of the assumed box
+_FINGERTIP_SHARE = 0.3  # of its height
+_SAME_PLACE_M, _LEAST_CARRY_M = 0.03, 0.015
+_STEEPEST_DEG, _MOST_TURNED_OVER_DEG = 60.0, 35.0
+_ABOVE_TABLE_M = 0.0015
+_FAR_FROM_TABLE_M = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class _Carry:
+    """One hold, with the object that it seems to be of."""
+
+    hold: Hold
+    events: Events
+    item: int
+    width_m: float
+
+
+def annotate_all(
+    everything: Sequence[Seen], table_height_m: float | None
+) -> tuple[dict[str, Object], list[Demonstration]]:
+    """Return the objects, and each episode's moves. A doubtful episode is flagged, not used."""
+    empty_m = empty_gap_m(everything)
+    found = [_carries(seen, empty_m) for seen in everything]
+    patterns = [tuple(carry.item for carry in carries) for carries, _, _ in found]
+    sound = [own for own, (_, flags, _) in zip(patterns, found, strict=True) if own and not flags]
+    usual = Counter(sound or filter(None, patterns)).most_common(1) or [((0,), 0)]
+
+    count = max((item + 1 for pattern in patterns for item in pattern), default=1)
+    names = ["object", *(f"object_{k + 1}" for k in range(1, count))]
+    objects = {}
+    for item, name in enumerate(names):
+        widths_m = [c.width_m for carries, _, _ in found for c in carries if c.item == item]
+        objects[name] = _assumed_box(np.quantile(widths_m or [_LENGTH_M], 0.5, method="lower"))
+
+    demonstrations = []
+    for seen, pattern, (carries, flags, notes) in zip(everything, patterns, found, strict=True):
+        moves = _moves(seen, carries, objects)
+        if pattern and pattern != usual[0][0]:
+            flags.append(f"Its {len(pattern)} holds differ from the {len(usual[0][0])} of most.")
+        flags += [flag for move in moves for flag in _odd_width(move, objects[move.object])]
+        if table_height_m is not None:
+            _check_table(moves if not flags else [], table_height_m)
+            notes += [note for move in moves for note in _far_from(move, table_height_m)]
+            moves = [_on_table(move, table_height_m) for move in moves]
+        table_m = table_height_m
+        if table_m is None and moves:
+            table_m = _table_m(seen, moves, slice(carries[0].events.approach, None))
+        demonstrations.append(
+            Demonstration(
+                episode=seen.episode.name,
+                use=not flags,
+                flags=tuple(dict.fromkeys(flags)),
+                notes=tuple(notes),
+                sha256=seen.digest,
+                table_height_m=table_m,
+                moves=tuple(moves),
+            )
+        )
+    return objects, demonstrations
+
+
+def grasp_point_m(gripper: Gripper, T_world_tool: Floats, opening: float) -> Floats:
+    """Return the point between the fingertips, in the world."""
+    return np.asarray(apply(T_world_tool, gripper.centre_m(opening)[None])[0])
+
+
+def _carries(seen: Seen, empty_m: float) -> tuple[list[_Carry], list[str], list[str]]:
+    """Return an episode's whole holds, its flags and its notes."""
+    gripper, numbers, flags, notes, holds = seen.gripper, seen.episode.frame_numbers, [], [], []
+    for hold in find_holds(seen):
+        at, carried = f"frame {numbers[hold.first]}", seen.tool[hold.first : hold.last + 1, :3, 3]
+        whole = hold.closed_on_it and hold.released
+        if gripper.gap_m(hold.opening) <= empty_m:
+            notes += [f"The gripper closes on nothing at {at}."] * whole
+        elif np.linalg.norm(carried - carried[0], axis=1).max() < _LEAST_CARRY_M:
+            notes += [f"The gripper stalls at {at}, but carries nothing anywhere."] * whole
+        elif whole:
+            holds.append(hold)
+        elif hold.closed_on_it:
+            flags.append(f"What is grasped at {at} is never released.")
+        elif hold.released and hold.first == 0 and not _stays_shut(seen, hold):
+            flags.append("It begins with something in the gripper.")
+    if not holds:
+        stall = (
+            "No hold was found: the gripper never closes, stops short of its command, and opens."
+        )
+        return [], flags or [stall], notes
+
+    carries: list[_Carry] = []
+    lying: dict[int, Floats] = {}
+    for hold, events in zip(holds[:20], propose_events(seen, holds[:20]), strict=True):
+        short = [n for n, (a, b) in events.phases().items() if b - a < SHORTEST_PHASE]
+        if short:
+            flags.append(f"The {short[0]} of the hold at frame {numbers[hold.first]} is too short.")
+            continue
+        grasp, release = seen.tool[events.lift], seen.tool[hold.last]
+        if (tilt := math.degrees(tilt_of(grasp))) > _STEEPEST_DEG:
+            flags.append(f"The grasp is {tilt:.0f}° from the vertical; plans come from above.")
+        elif (tilt := math.degrees(tilt_of(release @ inverse(grasp)))) > _MOST_TURNED_OVER_DEG:
+            flags.append(f"The object is released tilted by {tilt:.0f}°; plans set it upright.")
+        near = [k for k, at in lying.items() if np.linalg.norm(at - grasp[:3, 3]) < _SAME_PLACE_M]
+        item = near[-1] if near else len(lying)
+        lying[item] = release[:3, 3]
+        carries.append(_Carry(hold, events, item, float(gripper.gap_m(hold.opening))))
+    return carries, flags, notes
+
+
+def _stays_shut(seen: Seen, hold: Hold) -> bool:
+    """Tell a gripper that waits nearly closed, held by its friction, from one that squeezes."""
+    held = slice(hold.first, hold.last + 1)
+    return bool(np.median(seen.opening[held] - seen.sent_opening[held]) < 0.02)
+
+
+def _assumed_box(width_m: float) -> Object:
+    """Only the width is seen. Low is safe: the box does not topple, and the palm clears it."""
+    width_m = max(float(width_m), 0.002)
+    return Object(
+        width_m=round(width_m, 4),
+        length_m=round(max(width_m, _LENGTH_M), 4),
+        height_m=round(min(_ASPECT * width_m, _TALLEST_M), 4),
+    )
+
+
+def _moves(seen: Seen, carries: Sequence[_Carry], objects: dict[str, Object]) -> list[Move]:
+    moves: list[Move] = []
+    for carry in carries:
+        name, hold, events = list(objects)[carry.item], carry.hold, carry.events
+        fingertip_m = round(_FINGERTIP_SHARE * (objects[name].height_m or 0), 4)
+        lying = {move.object: move.place for move in moves}
+        yaw = yaw_of(seen.tool[events.lift])
+        if name in lying and abs(wrapped(yaw - math.radians(lying[name].yaw_deg))) > math.pi / 2:
+            yaw += math.pi  # The same object, taken the other way round.
+        turn = yaw_of(seen.tool[hold.last] @ inverse(seen.tool[events.lift]) @ upright(0, yaw))
+        pick = _spot(seen, hold, slice(hold.first, events.lift + 1), yaw, fingertip_m)
+        place = _spot(seen, hold, slice(events.release, hold.last + 1), turn, fingertip_m)
+        below = [
+            other
+            for other, spot in lying.items()
+            if other != name
+            and math.dist(spot.xy_m, place.xy_m) < _SAME_PLACE_M
+            and place.support_height_m > spot.support_height_m + fingertip_m
+        ]
+        numbers = seen.episode.frame_numbers
+        moves.append(
+            Move(
+                object=name,
+                frames=Frames(**{key: int(numbers[k]) for key, k in asdict(events).items()}),
+                held_width_m=round(carry.width_m, 4),
+                fingertip_height_m=fingertip_m,
+                pick=pick,
+                place=place,
+                onto=below[-1] if below else None,
+            )
+        )
+    return moves
+
+
+def _spot(seen: Seen, hold: Hold, frames: slice, yaw: float, fingertip_m: float) -> Spot:
+    poses = seen.tool[frames]
+    x, y, _ = grasp_point_m(seen.gripper, poses[-1], hold.opening).round(4).tolist()
+    support_m = round(seen.gripper.lowest_m(poses, hold.opening) - fingertip_m, 4)
+    return Spot(
+        xy_m=(x, y), yaw_deg=round(math.degrees(wrapped(yaw)), 1), support_height_m=support_m
+    )
+
+
+def _odd_width(move: Move, item: Object) -> list[str]:
+    seen_mm, usual_mm = 1000 * move.held_width_m, 1000 * (item.width_m or 0)
+    if abs(seen_mm - usual_mm) <= 3 + 0.25 * usual_mm:
+        return []
+    return [f"What it holds is {seen_mm:.0f} mm wide, and {move.object} is {usual_mm:.0f} mm."]
+
+
+def _check_table(moves: Sequence[Move], table_m: float) -> None:
+    highest_m = max((move.pick.support_height_m for move in moves), default=table_m)
+    if table_m - highest_m > MOST_BELOW_TABLE_M:
+        raise TaskError(
+            f"--table-height {table_m:g} lies {table_m - highest_m:.2f} m above where the object"
+            " was picked. It is in metres from the arm's base, not from the floor."
+        )
+
+
+def _far_from(move: Move, table_m: float) -> list[str]:
+    return [
+        f"The {name} seems to be {1000 * (spot.support_height_m - table_m):+.0f} mm from the"
+        " table. Check the arm's zeros, or set its support_height_m if it stood on something."
+        for name, spot in (("pick", move.pick), ("place", move.place))
+        if abs(spot.support_height_m - table_m) > _FAR_FROM_TABLE_M and not move.onto
+    ]
+
+
+def _on_table(move: Move, table_m: float) -> Move:
+    level = {"support_height_m": table_m}
+    spots = {
+        "pick": move.pick.model_copy(update=level),
+        "place": move.place.model_copy(update=level),
+    }
+    return move.model_copy(update=spots)
+
+
+def _table_m(seen: Seen, moves: Sequence[Move], frames: slice) -> float:
+    """Return the highest table that is under both supports, and under all of the arm throughout."""
+    robot = seen.gripper.robot
+    model, data = robot.model, mujoco.MjData(robot.model)
+    solid = solid_geoms(model, range(1, model.nbody))
+    heights_m = seen.tool[frames, 2, 3]
+    lowest_m = [spot.support_height_m for move in moves for spot in (move.pick, move.place)]
+    for data.qpos[:] in full_qpos(robot, seen.path[frames][[0, int(heights_m.argmin()), -1]]):
+        mujoco.mj_kinematics(model, data)
+        lowest_m.append(outline(model, data, solid)[:, 2].min() - _ABOVE_TABLE_M)
+    return round(float(min(lowest_m)), 4)

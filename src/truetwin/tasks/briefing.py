@@ -1,0 +1,209 @@
+"""Gather all that `expand` works from, and check it before any episode is run."""
+
+import json
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from truetwin.core import storage
+from truetwin.errors import DatasetError, TaskError
+from truetwin.logs.columns import listed
+from truetwin.logs.formats.lerobot import hub
+from truetwin.logs.formats.lerobot.meta import read_meta
+from truetwin.logs.formats.lerobot.schema import INFO, CameraFeature, Schema
+from truetwin.logs.reading import LogOptions, Paths, open_logs
+from truetwin.logs.recording import Recording
+from truetwin.tasks.annotation.holds import motion_digest
+from truetwin.tasks.generation.features import own_features, source_schema
+from truetwin.tasks.generation.generator import Brief
+from truetwin.tasks.generation.studio import camera_pose
+from truetwin.tasks.scene.scenery import read_sceneries
+from truetwin.tasks.task import Camera, Task
+from truetwin.tasks.task_file import load_task
+from truetwin.twin.custom import MechanismFiles
+from truetwin.twin.store import as_twin
+from truetwin.twin.twin import Twin
+from truetwin.twin.vetting import vet_for
+
+logger = logging.getLogger(__name__)
+
+_IMAGES = "observation.images."
+_ON_THE_GRIPPER = ("wrist", "hand", "gripper", "eye")
+
+
+def open_task(
+    file: Path, twin: Twin | str | os.PathLike[str] | None, mechanisms: MechanismFiles
+) -> tuple[Task, dict[str, str], Twin]:
+    """Return a task, the origins of its values, and the given twin or else the task's own."""
+    task, origins = load_task(file)
+    if twin is None:
+        if task.twin is None:
+            raise TaskError(f"{file} names no twin. Add a line such as `twin: my_twin`.")
+        if not (twin := file.parent / task.twin).exists():
+            raise TaskError(
+                f"{file} names the twin {task.twin}, which is not found from the task's folder. If"
+                " either has moved, correct the line `twin:`."
+            )
+    return task, origins, as_twin(twin, mechanisms)
+
+
+def brief_of(
+    task: Task,
+    folder: Path,
+    twin: Twin,
+    cameras: Sequence[str] = (),
+    source_features: bool = False,
+    vary_looks: bool = False,
+    seed: int = 0,
+    recovery: float = 0.0,
+) -> Brief:
+    """Read the logs and models of a task. Its paths start at `folder`."""
+    if not task.used:
+        raise TaskError("No demonstration has use: true. Each one's flags say why.")
+    _check_planning(task, twin)
+    paths = [path if hub.is_address(path) else str(folder / path) for path in task.logs.paths]
+    recording = _demonstrated(task, read_demonstrations(paths, twin, _options(task, folder)))
+    vectors = own_features(recording, list(task.objects_in_use), recovery > 0)
+    source = hub.fetch(paths[0])[0] if hub.is_address(paths[0]) else Path(paths[0])
+    if source_features:
+        schema = source_schema(_schema_of(source, task, cameras), vectors)
+        views = {key: _view_for(key, task) for key in schema.cameras}
+    else:
+        if unknown := [name for name in cameras if name not in task.cameras]:
+            known = listed(list(task.cameras)) or "none"
+            raise TaskError(f"The task has no camera {unknown[0]!r}; it has {known}. Add it there.")
+        views = {_IMAGES + name: task.cameras[name] for name in cameras}
+        filmed = {key: CameraFeature(own.height, own.width) for key, own in views.items()}
+        kind = read_meta(source)[0].info.get("robot_type") if (source / INFO).is_file() else None
+        kind = kind if isinstance(kind, str) else twin.robot.name
+        schema = Schema(task.fps, kind, task.instruction, vectors, filmed)
+    for key, view in views.items():
+        camera_pose(key.removeprefix(_IMAGES), view)
+    if vary_looks and not views:
+        raise TaskError("--vary-looks changes the videos, and there are none. Add --cameras.")
+    sceneries = read_sceneries(task, folder)
+    # The copy of the twin has no compiled kernel, so it can be sent to workers.
+    return Brief(
+        task, replace(twin), recording, sceneries, schema, views, vary_looks, seed, recovery
+    )
+
+
+def identity_of(brief: Brief) -> dict[str, str]:
+    """Name what shapes the episodes. Where the files lie, comments and the count do not."""
+    task, twin = brief.task, brief.twin
+    content = task.model_dump(mode="json", exclude={"twin", "logs", "cameras"})
+    models = [(own.xml, sorted(own.assets)) for own in (twin.robot, *brief.sceneries.values())]
+    spread = twin.uncertainty.covariance.tolist() if twin.uncertainty else None
+    parts: Mapping[str, Any] = {
+        "task": [content, models[1:]],
+        "twin": [twin.parameters, spread, twin.limits.tolist(), models[0]],
+        "demonstrations": [motion_digest(episode) for episode in brief.recording.episodes],
+        "cameras": [
+            {key: own.model_dump() for key, own in brief.cameras.items()},
+            brief.vary_looks,
+        ],
+    }
+    digests = {key: storage.digest(json.dumps(own).encode()) for key, own in parts.items()}
+    return digests | {"seed": str(brief.seed), "recovery": f"{brief.recovery:g}"}
+
+
+def _check_planning(task: Task, twin: Twin) -> None:
+    planning, layouts = task.planning, task.layouts
+    arm = [name for name, own in zip(twin.joint_names, twin.robot.arm_joints, strict=True) if own]
+    if planning.speed_limits and not set(planning.speed_limits) & set(arm):
+        raise TaskError(
+            f"The task is for an arm with {listed(list(planning.speed_limits))}, and the twin is of"
+            f" another, {twin.robot.name}. Use the twin that it was annotated with."
+        )
+    for key in ("speed_limits", "acceleration_limits"):
+        if set(getattr(planning, key)) != set(arm):
+            raise TaskError(f"planning.{key} must have one value for each of {', '.join(arm)}.")
+    offsets = [(*own.object_xyyaw, *own.target_xyyaw) for own in layouts.listed]
+    regions = [(own.xy_m, own.yaw_deg) for own in (layouts.object, layouts.target)]
+    if planning.authority == "qpos" and (any(map(any, offsets or regions)) or planning.repeat > 1):
+        raise TaskError(
+            "The authority qpos replays the demonstrated joints, so nothing may move. Pass"
+            " --xy-range 0 --yaw-range 0 and keep repeat at 1, or choose hybrid or eef_pose."
+        )
+
+
+def _options(task: Task, folder: Path) -> LogOptions:
+    given = task.logs.options
+    if unknown := set(given) - {own.name for own in fields(LogOptions)}:
+        raise TaskError(f"logs.options has {min(unknown)!r}, which is no flag of `annotate`.")
+    checked = {}
+    for key, value in given.items():
+        kind: Any = {"calibration": list[str], "flip": list[str], "rate": float}.get(key, str)
+        try:
+            checked[key] = TypeAdapter(kind).validate_python(value)
+        except ValidationError as error:
+            raise TaskError(f"logs.options.{key} is not valid. Put a text in quotes.") from error
+    checked["calibration"] = [folder / path for path in checked.get("calibration", ())]
+    return LogOptions(**checked)
+
+
+def _demonstrated(task: Task, recording: Recording) -> Recording:
+    """Return the episode of each demonstration, if it is still what was annotated."""
+    episodes = []
+    for own in task.used:
+        named = [episode for episode in recording.episodes if episode.name == own.episode]
+        if not named:
+            known = listed([episode.name for episode in recording.episodes])
+            raise TaskError(f"{recording.source} has no episode {own.episode}; it has {known}.")
+        if not (same := [e for e in named if own.sha256 in (None, motion_digest(e))]):
+            raise TaskError(
+                f"Episode {own.episode} of {recording.source} is not the one that was annotated, or"
+                " is read in other units. Annotate again, or delete its sha256 from the task."
+            )
+        episodes.append(same[0])
+    return recording.with_episodes(episodes)
+
+
+def _schema_of(source: Path, task: Task, cameras: Sequence[str]) -> Schema:
+    if not (source / INFO).is_file():
+        raise DatasetError(
+            f"--source-features needs a LeRobot dataset, and {source} has no {INFO}."
+        )
+    schema = Schema.of_dataset(source, task.instruction)
+    if schema.fps != task.fps:
+        raise TaskError(f"The source dataset has {schema.fps} fps. Set the task's fps to that.")
+    names = [key.removeprefix(_IMAGES) for key in schema.cameras]
+    if cameras and set(cameras) != set(names):
+        raise TaskError(
+            f"With --source-features the cameras are the source's ({listed(names) or 'none'})."
+            " Leave out --cameras."
+        )
+    return schema
+
+
+def _view_for(key: str, task: Task) -> Camera:
+    name = key.removeprefix(_IMAGES)
+    if name in task.cameras:
+        return task.cameras[name]
+    stand_in = "wrist" if any(word in name.lower() for word in _ON_THE_GRIPPER) else "front"
+    if stand_in not in task.cameras:
+        raise TaskError(f"The source dataset has a camera {name}. Add it to the task's cameras.")
+    logger.warning(
+        "The task has no camera %s, so it gets the view of %s. Add it to match yours.",
+        name,
+        stand_in,
+    )
+    return task.cameras[stand_in]
+
+
+def read_demonstrations(logs: Paths, twin: Twin, options: LogOptions) -> Recording:
+    """Read demonstrations, which need commands as well as states."""
+    opened = open_logs(logs, options, twin.robot, twin.channels, limits=twin.limits)
+    vet_for(twin, opened)
+    recording = opened.recording
+    if not recording.episodes[0].command.shape[1]:
+        raise TaskError(
+            f"{recording.source} has no commands. A hold shows as the gripper stopping short of"
+            " its command, so they are needed. Name them with --command."
+        )
+    return recording

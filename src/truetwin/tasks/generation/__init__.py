@@ -1,0 +1,1 @@
+"""Make episodes from plans, each validated in the twin."""

@@ -1,0 +1,227 @@
+"""One attempt from start to end: lay out, plan, compensate, run and judge.
+
+An attempt depends only on its number and the brief, so any worker gives the same one.
+"""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from truetwin.core.arrays import Floats, Ints
+from truetwin.errors import TaskError
+from truetwin.logs.formats.lerobot.schema import Schema
+from truetwin.logs.recording import Recording
+from truetwin.robots.grippers.gripper import Gripper
+from truetwin.robots.poses import to_vectors
+from truetwin.robots.robot import Robot
+from truetwin.tasks.annotation.holds import Seen
+from truetwin.tasks.generation.arms import Arms
+from truetwin.tasks.generation.features import Features, targets_of
+from truetwin.tasks.generation.recovery import Recovery
+from truetwin.tasks.generation.studio import Studio
+from truetwin.tasks.generation.tracing import trace_of
+from truetwin.tasks.planning.contacts import ContactRules, check_contacts
+from truetwin.tasks.planning.layouts import Setting, draw_offsets, lay_out, listed_offsets
+from truetwin.tasks.planning.planner import Plan, Planner, Rejection
+from truetwin.tasks.planning.script import write_script
+from truetwin.tasks.recorder.attempt import Attempt, Outcome
+from truetwin.tasks.scene.acceptance import Fault, judge_move
+from truetwin.tasks.scene.collisions import CollisionChecker
+from truetwin.tasks.scene.execution import Rollout, TwinBench, execute
+from truetwin.tasks.scene.scenery import build_scene
+from truetwin.tasks.task import Camera, Recipe, Task
+from truetwin.twin.sightings import sightings
+from truetwin.twin.twin import Twin
+
+_ALWAYS_SHOWN, _SHOWN_EVERY_S = 6, 0.1  # The first attempts, and failed ones, keep their motion.
+_PLANNING_CHECKS = ("geometry", "phase_mapping", "motion_limits", "plan_collision")
+_LAYOUT, _RECIPE, _TWIN, _LOOKS, _RECOVERY = range(5)  # Each has random numbers of its own.
+
+
+@dataclass(frozen=True, eq=False)
+class Brief:
+    """All that a worker needs. It refers to no file."""
+
+    task: Task
+    twin: Twin
+    recording: Recording  # the demonstrations that are used, in the task's order
+    sceneries: Mapping[str, Robot]  # by the file's name in the task
+    schema: Schema
+    cameras: Mapping[str, Camera]  # by feature
+    vary_looks: bool
+    seed: int
+    recovery: float = 0.0  # the share of attempts that are disturbed
+
+
+@dataclass(frozen=True, eq=False)
+class _Run:
+    """A plan, as it was carried out."""
+
+    plan: Plan  # Its events count frames.
+    rollout: Rollout
+    actions: Floats
+    samples: Ints  # (frames,) of the plan, or -1
+    disturbance: dict[str, Any] | None = None
+
+
+class Generator:
+    """Call it with an attempt's number."""
+
+    def __init__(self, brief: Brief) -> None:
+        self._brief, self._task, twin = brief, brief.task, brief.twin
+        gripper, planning = Gripper(twin.robot), brief.task.planning
+        if brief.task.robot_geometry_sha256 not in (None, gripper.digest):
+            raise TaskError(
+                "It was annotated with another model of the robot than this twin has. Annotate"
+                " again with this twin, or delete robot_geometry_sha256."
+            )
+        shown = sightings(twin.geometry, brief.recording.episodes, twin.travel)
+        seen = np.vstack([twin.seen, shown]) + twin.zeros
+        self.scene = build_scene(brief.task, gripper, brief.sceneries, 1 / brief.task.fps, seen)
+        numbers = [k for k, own in enumerate(brief.task.demonstrations) if own.use]
+        self.scripts = [
+            write_script(Seen(episode, gripper, twin.zeros), own, number, self.scene, planning)
+            for episode, own, number in zip(
+                brief.recording.episodes, brief.task.used, numbers, strict=True
+            )
+        ]
+        self._checker = CollisionChecker(self.scene)
+        check_contacts(brief.task, self._checker)
+        carrying = self.scripts[0].path[self.scripts[0].steps[0].events.transport]
+        self.arms = Arms(twin, self.scene, brief.recording.channels, carrying)
+        self.features = Features(brief.recording, self.scene, brief.schema)
+        self.planner_of = cache(self._planner_of)
+
+    def __call__(self, number: int) -> Attempt:
+        """Make one attempt."""
+        which, offsets, recipe, layout = self._choose(number)
+        script, planner = self.scripts[which], self.planner_of(which)
+        setting = lay_out(script, offsets, self.scene)
+        record = {"demonstration": script.episode, "layout": layout, "recipe": recipe.id}
+        record |= _described(offsets, setting)
+        try:
+            plan = planner.plan(setting, recipe, self._rng(number, _RECIPE, recipe.seed))
+        except Rejection as rejection:
+            reason = rejection.reason
+            outcome: Outcome = "unreachable" if reason == "unreachable" else "failed"
+            checks = {reason: False} if reason in _PLANNING_CHECKS else {}
+            return Attempt(number, outcome, reason, checks, record | {"detail": str(rejection)})
+
+        drawn, seed = self.arms.draw(script, self._rng(number, _TWIN))
+        run = self._run(
+            drawn, TwinBench(self.scene, drawn, setting.arrangement, planner.start), plan, number
+        )
+        metrics, faults = self._judge(planner, setting, run)
+        facts: dict[str, Any] = record | {
+            "twin": {"seed": seed, "parameters": drawn.parameters},
+            "plan": plan.facts,
+            "phases": [asdict(at) for at in run.plan.events],
+            "recovery": run.disturbance,
+            "metrics": metrics,
+        }
+        if run.rollout.stable and (faults or number < _ALWAYS_SHOWN):
+            every = max(round(_SHOWN_EVERY_S / self.scene.period_s), 1)
+            qpos = run.rollout.qpos[::every].round(4)
+            facts["motion"] = {"period_s": every * self.scene.period_s, "qpos": qpos}
+        reasons = {fault.reason for fault in faults}
+        checks = dict.fromkeys(_PLANNING_CHECKS, True) | {
+            "observed_collision": "observed_collision" not in reasons,
+            "task": not reasons - {"observed_collision"},
+        }
+        if faults:  # What went wrong first is the cause; the rest followed from it.
+            first = min(faults, key=lambda fault: fault.sample)
+            return Attempt(number, "failed", first.reason, checks, facts | {"detail": first.detail})
+
+        targets = targets_of(script, setting, run.plan, len(run.rollout.qpos))
+        frames, terminal = self.features.of(
+            run.rollout, run.actions, targets, bool(run.disturbance)
+        )
+        facts["beyond_fit"], videos = self.arms.beyond_fit(run.actions), {}
+        if self._brief.cameras:
+            looks = self._rng(number, _LOOKS) if self._brief.vary_looks else None
+            videos = self._studio.film(
+                run.rollout.qpos[:-1], setting.arrangement, targets[:-1], looks
+            )
+        trace = trace_of(script, plan.clock, run.samples)
+        return Attempt(number, "accepted", None, checks, facts, frames, terminal, trace, videos)
+
+    def close(self) -> None:
+        """Free the renderers."""
+        if "_studio" in vars(self):
+            self._studio.close()
+
+    def _choose(self, number: int) -> tuple[int, Floats, Recipe, str | None]:
+        """Return an attempt's demonstration, its offsets, its recipe, and its listed layout."""
+        layouts, recipes = self._task.layouts, self._task.recipes
+        rest, which = divmod(number, len(self.scripts))
+        rest, recipe = divmod(rest, len(recipes))
+        steps = len(self.scripts[which].steps)
+        if layouts.listed:
+            layout = layouts.listed[rest]
+            return which, listed_offsets(layout, steps), recipes[recipe], layout.id
+        return (
+            which,
+            draw_offsets(layouts, steps, self._rng(number, _LAYOUT)),
+            recipes[recipe],
+            None,
+        )
+
+    def _run(self, drawn: Twin, bench: TwinBench, plan: Plan, number: int) -> _Run:
+        commands, rng = self.arms.commands(drawn, plan.path), self._rng(number, _RECOVERY)
+        if rng.uniform() >= self._brief.recovery:
+            return _Run(plan, execute(bench, commands), commands, np.arange(len(commands)))
+        expert = Recovery(self.scene, drawn, plan, commands, rng)
+        rollout = execute(bench, expert.steer(bench, *self.arms.bounds))
+        disturbance = expert.disturbance.describe() | {"frame": expert.samples.index(expert.start)}
+        return _Run(
+            expert.as_run(),
+            rollout,
+            np.array(expert.actions),
+            np.array(expert.samples),
+            disturbance,
+        )
+
+    def _judge(
+        self, planner: Planner, setting: Setting, run: _Run
+    ) -> tuple[list[dict[str, float]], list[Fault]]:
+        scene, rollout, limits = self.scene, run.rollout, self._task.acceptance
+        if not rollout.stable:
+            return [], [Fault("unstable", "the simulation diverged")]
+        tool, objects = scene.gripper.poses(rollout.links(scene)), rollout.objects(scene)
+        events = [*run.plan.events[:-1], replace(run.plan.events[-1], end=len(tool) - 1)]
+        verdicts = [
+            judge_move(limits, tool, objects[:, step.item], place, at, step.grasp.T_object_tool)
+            for step, at, place in zip(planner.script.steps, events, setting.places, strict=True)
+        ]
+        faults = [fault for _, own in verdicts for fault in own]
+        if hit := planner.rules.first_collision(rollout.qpos, setting.arrangement, events):
+            faults.append(Fault("observed_collision", str(hit), hit.sample))
+        return [metrics for metrics, _ in verdicts], faults
+
+    def _planner_of(self, which: int) -> Planner:
+        script = self.scripts[which]
+        rules = ContactRules(script, self.scene, self._checker, self._task)
+        bounds = np.column_stack(self.arms.bounds) + self._brief.twin.zeros[:, None]
+        return Planner(script, self.scene, rules, self._task.planning, bounds)
+
+    @cached_property
+    def _studio(self) -> Studio:
+        return Studio(self.scene, self._brief.cameras, self._brief.schema)
+
+    def _rng(self, number: int, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self._brief.seed, number, *purpose])
+
+
+def _described(offsets: Floats, setting: Setting) -> dict[str, Any]:
+    stands = np.reshape(setting.arrangement.stands, (-1, 4, 4))
+    return {
+        "offsets": offsets.round(5),
+        "picks": to_vectors(np.array(setting.picks)).round(6),
+        "places": to_vectors(np.array(setting.places)).round(6),
+        "table_m": setting.arrangement.table_m,
+        "stands": to_vectors(stands).round(6),
+        "levelled": setting.levelled,
+    }

@@ -1,0 +1,27 @@
+"""Trace each action of an episode back to the demonstration that it came from."""
+
+import numpy as np
+
+from truetwin.core.arrays import Floats, Ints
+from truetwin.tasks.planning.script import Script
+from truetwin.tasks.recorder.attempt import Call, Trace
+
+
+def trace_of(script: Script, clock: Floats, samples: Ints) -> Trace:
+    """`clock` has each plan sample's place in the script, and `samples` each action's sample.
+
+    An action of sample -1, or of one past the plan's end, has no source.
+    """
+    call_index, plan_index = np.full((2, max(len(clock), samples.max()) + 2), -1)
+    calls: list[Call] = []
+    for step in script.steps:
+        for unit, start in zip(step.units, step.starts, strict=True):
+            events = unit.prototype.unit.report.time_map.execution_event_indices
+            own = np.flatnonzero((clock >= start) & (clock <= start + events[-1]))
+            place = clock[own] - start
+            call_index[own], plan_index[own] = len(calls), np.arange(len(own))
+            left, right = np.floor(place).astype(np.int64), np.ceil(place).astype(np.int64)
+            calls.append(
+                Call(unit.name, left, right, place - left, events, np.searchsorted(place, events))
+            )
+    return Trace(call_index[samples], plan_index[samples], tuple(calls))

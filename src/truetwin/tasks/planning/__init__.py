@@ -1,0 +1,1 @@
+"""Adapt a demonstrated motion to a new layout of the objects."""

@@ -1,0 +1,122 @@
+"""Where objects and targets go in one attempt."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from truetwin.core.arrays import Floats
+from truetwin.robots.poses import apply, inverse, upright
+from truetwin.tasks.planning.script import Script, Step
+from truetwin.tasks.planning.sources import spot_pose
+from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
+from truetwin.tasks.task import Layouts, Listed, Spot
+
+_LEVEL_M = 2e-4  # A support this near the table is the table.
+_NOTABLE_M = 0.003  # Supports that differ by less were the same one, seen twice.
+_ROOM_M = 0.008  # between the open gripper and a higher stand
+_PARKED_M = 5.0  # An object that a demonstration does not use is put far away.
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """A layout made concrete. Poses are of objects at rest, one for each step."""
+
+    arrangement: Arrangement
+    picks: Sequence[Floats]
+    places: Sequence[Floats]
+    levelled: bool  # Two spots were too close for a step between them, and share the higher level.
+
+    def resting(self, steps: Sequence[Step], done: int) -> Floats:
+        """Return every object's pose after some steps."""
+        poses = self.arrangement.objects.copy()
+        for step, place in zip(steps[:done], self.places, strict=False):
+            poses[step.item] = place
+        return poses
+
+
+def draw_offsets(layouts: Layouts, steps: int, rng: np.random.Generator) -> Floats:
+    """Return (steps, 2, 3): x, y and yaw of each step's object, and then of its target."""
+    regions = layouts.object, layouts.target
+    reach = [(own.xy_m, own.xy_m, math.radians(own.yaw_deg)) for own in regions]
+    return np.asarray(rng.uniform(-1, 1, (steps, 2, 3)) * reach)
+
+
+def listed_offsets(layout: Listed, steps: int) -> Floats:
+    """Return the same for a listed layout, which moves all objects alike, and all targets."""
+    return np.tile([layout.object_xyyaw, layout.target_xyyaw], (steps, 1, 1)).astype(float)
+
+
+@dataclass(eq=False)
+class _Site:
+    """A spot that has a support of its own."""
+
+    top: Floats  # the pose of the support's surface
+    step: Step
+
+
+def lay_out(script: Script, offsets: Floats, scene: Tabletop) -> Setting:
+    """Move each spot by its offset. A spot above the table takes its stand along."""
+    sites: dict[tuple[int, int], _Site] = {}
+    for k, step in enumerate(script.steps):
+        if all(earlier.item != step.item for earlier in script.steps[:k]):
+            sites[k, 0] = _Site(_moved(step.pick, offsets[k, 0]), step)
+        if step.onto is None:
+            sites[k, 1] = _Site(_moved(step.place, offsets[k, 1]), step)
+    levelled = False
+    for _ in sites:
+        for high, low in itertools.permutations(sites.values(), 2):
+            if high.top[2, 3] > low.top[2, 3] and _crowds(high, low, scene):
+                levelled |= bool(high.top[2, 3] - low.top[2, 3] > _NOTABLE_M)
+                low.top[2, 3] = high.top[2, 3]
+
+    def standing(site: _Site) -> Floats:
+        return np.asarray(site.top @ upright([0, 0, scene.rest_height_m(site.step.item)], 0))
+
+    first = np.array(
+        [
+            upright([_PARKED_M + k, 0, script.table_m + scene.rest_height_m(k)], 0)
+            for k in range(len(scene.items))
+        ]
+    )
+    for (_, end), site in sites.items():
+        if end == 0:
+            first[site.step.item] = standing(site)
+    now, shown, picks, places = first.copy(), {s.item: s.pick for s in script.steps[::-1]}, [], []
+    for k, step in enumerate(script.steps):
+        picks.append(now[step.item].copy())
+        if step.onto is None:
+            places.append(standing(sites[k, 1]))
+        else:
+            below = spot_pose(shown.get(step.onto, step.place), 0.0)
+            rise_m = scene.outlines_m[step.onto][:, 2].max() + scene.rest_height_m(step.item)
+            places.append(now[step.onto] @ inverse(below) @ spot_pose(step.place, rise_m))
+        now[step.item], shown[step.item] = places[-1], step.place
+    stands = [site.top for site in sites.values() if site.top[2, 3] > script.table_m + _LEVEL_M]
+    return Setting(Arrangement(script.table_m, stands, first), picks, places, levelled)
+
+
+def _moved(spot: Spot, offset: Floats) -> Floats:
+    top = spot_pose(spot, spot.support_height_m) @ upright(0, offset[2])
+    top[:2, 3] += offset[:2]
+    return np.asarray(top)
+
+
+def _crowds(high: _Site, low: _Site, scene: Tabletop) -> bool:
+    """Tell whether a stand is where the object or the open gripper would be at a lower spot."""
+    item, grasp = low.step.item, low.step.grasp
+    hand_m = apply(grasp.T_object_tool, scene.gripper.corners_m(grasp.clear))
+    points_m = np.vstack([scene.outlines_m[item], hand_m])
+    rise_m = high.top[2, 3] - low.top[2, 3] - scene.rest_height_m(item)
+    points_m = points_m[points_m[:, 2] < rise_m + _ROOM_M, :2]
+    needed = points_m.min(axis=0) - _ROOM_M, points_m.max(axis=0) + _ROOM_M
+    boxes = (low.top, needed), (high.top, (-scene.stand_half_m, scene.stand_half_m))
+    # Two rectangles overlap unless a side of one has all of the other beyond it.
+    for (pose, (least, most)), (other, ends) in itertools.permutations(boxes):
+        corners = np.array([(x[0], y[1], 0) for x, y in itertools.product(ends, ends)])
+        seen_m = apply(inverse(pose) @ other, corners)[:, :2]
+        if (seen_m.min(axis=0) > most).any() or (seen_m.max(axis=0) < least).any():
+            return False
+    return True

@@ -1,0 +1,280 @@
+"""From a script and a layout to a checked joint path."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from truetwin.core.arrays import Floats
+from truetwin.robots.ik import Goals, solve_path
+from truetwin.robots.poses import angle_of, inverse, tilt_of
+from truetwin.robots.retiming import MotionLimits, resample, retime
+from truetwin.tasks.planning.contacts import ContactRules
+from truetwin.tasks.planning.fingering import finger_commands, finger_positions
+from truetwin.tasks.planning.layouts import Setting
+from truetwin.tasks.planning.script import Script
+from truetwin.tasks.planning.shaping import Anchors, Shaper, anchor, straight_samples
+from truetwin.tasks.planning.variation import stretches_to_retime, variation
+from truetwin.tasks.scene.acceptance import Events
+from truetwin.tasks.scene.projection import Projector
+from truetwin.tasks.scene.tabletop import Tabletop
+from truetwin.tasks.task import Planning, Recipe
+
+_EXTRA_CLEARANCES_M = (0.0, 0.015, 0.04)  # tried in turn, while the plan collides
+_PASSES = (10, 6, 4)  # iterations of IK; the anchors are corrected between them
+_REACHED_M, _FOLLOWED_M = 0.003, 0.015
+_FURTHEST_TILT, _FURTHEST_TURN = math.radians(45), math.radians(50)
+_AT_REST, _POSTURE, _LOOSE = 100.0, 1.0, 0.02  # how firmly the plan keeps the shown joint angles
+_NEAR_REST = 0.1  # rad
+_RETIMINGS = 4
+_LIMIT_MARGIN = 0.03  # rad, which leaves the commands room to compensate
+
+
+class Rejection(Exception):
+    """A layout has no plan. The reason is a key, and the text gives the detail."""
+
+    def __init__(self, reason: str, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """A synthetic reference: nothing in it was measured."""
+
+    path: Floats  # (samples, joints) of the links; for the gripper, its command
+    events: Sequence[Events]
+    clock: Floats  # (samples,) each one's place in the script
+    facts: dict[str, float]
+
+
+class Planner:
+    """Plans for one script. `bounds` is (joints, 2), of the links."""
+
+    def __init__(
+        self,
+        script: Script,
+        scene: Tabletop,
+        rules: ContactRules,
+        planning: Planning,
+        bounds: Floats,
+    ) -> None:
+        self.script, self._scene, self.rules, self._planning = script, scene, rules, planning
+        self._arm = arm = scene.gripper.kinematics.joints
+        self._names = names = [scene.gripper.robot.joint_names[k] for k in arm]
+        self._limits = MotionLimits(
+            np.array([planning.speed_limits[name] for name in names]),
+            np.array([planning.acceleration_limits[name] for name in names]),
+        )
+        low, high = self._bounds = bounds[arm].T
+        self._guide = guide = np.clip(script.path[:, arm], low, high)
+        margin = np.minimum(_LIMIT_MARGIN, (high - low) / 100)
+        self._low, self._high = np.minimum(low + margin, guide), np.maximum(high - margin, guide)
+        self._stiffness = self._rest_stiffness()
+        self._projectors = [Projector(scene, item) for item in range(len(scene.items))]
+        self._guide = self._above_table()
+        self.start = script.path[0].copy()  # of the links, at rest
+        self.start[arm] = self._guide[0]
+
+    def plan(self, setting: Setting, recipe: Recipe, rng: np.random.Generator) -> Plan:
+        """Return a plan that is within the limits and free of collisions, or raise `Rejection`."""
+        obstacles_m: list[Floats] = []
+        seed, names = int(rng.integers(2**32)), [own.name for own in self._scene.obstacles]
+        extras_m = list(_EXTRA_CLEARANCES_M[: 1 if self._planning.authority == "qpos" else None])
+        first = None
+        while extras_m:
+            try:
+                plan, qpos = self._draft(setting, recipe, seed, obstacles_m, extras_m[0])
+            except Rejection:
+                if first is None:
+                    raise
+                break  # The way round the collision is no good, so the collision is the reason.
+            collision = self.rules.first_collision(qpos, setting.arrangement, plan.events)
+            if collision is None:
+                return plan
+            first, hit = first or collision, set(collision.pair) & set(names)
+            for name in hit:  # It is passed over next time.
+                obstacles_m += self._scene.obstacle_bounds_m(names.index(name))
+                names[names.index(name)] = ""
+            extras_m = extras_m if hit and self._planning.authority != "qpos" else extras_m[1:]
+        raise Rejection("plan_collision", str(first))
+
+    def _draft(
+        self,
+        setting: Setting,
+        recipe: Recipe,
+        seed: int,
+        obstacles_m: Sequence[Floats],
+        extra_m: float,
+    ) -> tuple[Plan, Floats]:
+        """Return a plan within the limits, and the scene's `qpos` that it predicts."""
+        script, scene, lift_m = self.script, self._scene, self._planning.lift_clearance_m
+        for plain_lift in (
+            False,
+            True,
+        ):  # A lift cannot be slowed down, but it can be made smaller.
+            try:
+                shaper = Shaper(script, setting, scene, obstacles_m, lift_m, extra_m, plain_lift)
+                arm, goals, anchors = self._solve(shaper, setting)
+                rng, loose = np.random.default_rng(seed), self._stiffness < _AT_REST
+                bump = variation(arm, script, scene, recipe, rng, loose)
+                timed, clock = self._timed(arm + bump, self._guide + bump, goals, recipe.time_scale)
+                break
+            except Rejection as rejection:
+                if plain_lift or rejection.reason == "unreachable":
+                    raise
+        plan, fingers = self._with_gripper(timed, clock, arm, anchors, setting)
+        plan.facts["extra_clearance_m"] = extra_m
+        return plan, self._predicted(plan, fingers, anchors, setting)
+
+    def _solve(
+        self, shaper: Shaper, setting: Setting
+    ) -> tuple[Floats, Goals | None, list[Anchors]]:
+        script, scene, path = self.script, self._scene, self._guide
+        if self._planning.authority == "qpos":
+            return path, None, self._as_shown(setting)
+        kinematics, tool = scene.gripper.kinematics, None
+        for iterations in _PASSES:
+            anchors = []
+            for k, step in enumerate(script.steps):
+                ends = None if tool is None else (tool[step.events.lift], tool[step.events.release])
+                spots = setting.picks[k], setting.places[k]
+                anchors.append(anchor(step, script.sent_opening, *spots, scene, ends))
+                shaper.shape(k, anchors[k], None if tool is None else tool[:, :3, 3])
+            # The first pass only finds out where the tool goes, and so what it passes over.
+            guarded = (self._stiffness < _AT_REST) & (tool is not None)
+            floor_m = np.where(guarded, shaper.floor_m, -np.inf)
+            stiffness = np.maximum(self._stiffness, _POSTURE * (shaper.weights[:, 0] > 0))
+            goals = Goals(shaper.poses, shaper.weights, stiffness, floor_m, self._low, self._high)
+            path = solve_path(kinematics, self._guide, goals, scene.period_s, path, iterations)
+            tool = kinematics.poses(path)
+        assert tool is not None
+        self._check_reached(tool, goals)
+        return path, goals, anchors
+
+    def _check_reached(self, tool: Floats, goals: Goals) -> None:
+        missed_m = np.linalg.norm((tool - goals.poses)[:, :3, 3], axis=1) * (
+            goals.weights[:, 0] > 0
+        )
+        for step in self.script.steps:
+            for what, k in (("object", step.events.lift), ("target", step.events.release)):
+                tilt = tilt_of(inverse(tool[k]) @ goals.poses[k])
+                if missed_m[k] > _REACHED_M or tilt > _FURTHEST_TILT:
+                    raise Rejection(
+                        "unreachable",
+                        f"the tool stays {1000 * missed_m[k]:.0f} mm from the {what}, tilted by"
+                        f" {math.degrees(tilt):.0f}°",
+                    )
+                if (turn := angle_of(tool[k, :3, :3].T @ goals.poses[k, :3, :3])) > _FURTHEST_TURN:
+                    raise Rejection(
+                        "ik", f"the wrist stays {math.degrees(turn):.0f}° from the {what}"
+                    )
+        if missed_m.max() > _FOLLOWED_M:
+            raise Rejection("ik", f"the tool leaves its path by {1000 * missed_m.max():.0f} mm")
+
+    def _as_shown(self, setting: Setting) -> list[Anchors]:
+        tool, sent = self._scene.gripper.kinematics.poses(self._guide), self.script.sent_opening
+        anchors = []
+        for step, pick in zip(self.script.steps, setting.picks, strict=True):
+            at, grasp = step.events, step.grasp
+            held = grasp.held(pick, tool[at.lift], self._scene.gripper)
+            wide = (max(sent[k], grasp.clear) for k in (at.close, at.retract))
+            anchors.append(Anchors(tool[at.lift], tool[at.release], held, *wide))
+        return anchors
+
+    def _timed(
+        self, arm: Floats, guide: Floats, goals: Goals | None, scale: float
+    ) -> tuple[Floats, Floats]:
+        """Return the arm's path within the limits, and each sample's place in the script."""
+        kinematics, period_s = self._scene.gripper.kinematics, self._scene.period_s
+        stretches, clock = stretches_to_retime(self.script), np.arange(len(arm), dtype=float)
+        for _ in range(_RETIMINGS):
+            scales = {tuple(np.searchsorted(clock, own).tolist()): scale for own in stretches}
+            change, scale = retime(arm, period_s, self._limits, scales), 1.0
+            arm, guide, clock = (resample(own, change) for own in (arm, guide, clock[:, None]))
+            arm, clock = np.clip(arm, *self._bounds), np.maximum.accumulate(clock[:, 0])
+            if goals:
+                goals = goals.at(change, kinematics.poses(arm))
+                if self._limits.ratios(arm, period_s).max() > 1:
+                    # The pace is fixed at events. With more time between them, the connecting
+                    # moves can reach them more gently.
+                    arm = solve_path(kinematics, guide, goals, period_s, arm, _PASSES[-1])
+            ratios = self._limits.ratios(arm, period_s)
+            if ratios.max() <= 1:
+                return arm, clock
+        kind, sample, joint = np.unravel_index(ratios.argmax(), ratios.shape)
+        raise Rejection(
+            "motion_limits",
+            f"{self._names[joint]} needs {ratios.max():.2f} times its"
+            f" {('speed', 'acceleration')[kind]} limit in {self.script.phase_at(clock[sample])}",
+        )
+
+    def _with_gripper(
+        self,
+        timed: Floats,
+        clock: Floats,
+        arm: Floats,
+        anchors: Sequence[Anchors],
+        setting: Setting,
+    ) -> tuple[Plan, Floats]:
+        """Return the plan, and where its fingers are expected. `arm` is on the script's samples."""
+        script, gripper, period_s = self.script, self._scene.gripper, self._scene.period_s
+        sent, tool = script.sent_opening, gripper.kinematics.poses(arm)
+        if self._planning.gripper == "semantic":
+            sent = finger_commands(script, anchors, period_s)
+        fingers = finger_positions(script, sent, tool, setting, gripper, self._projectors)
+        samples, path = np.arange(len(sent)), np.empty((len(clock), script.path.shape[1]))
+        path[:, self._arm] = timed
+        path[:, gripper.joints] = gripper.position(np.interp(clock, samples, sent))
+        fingers = np.column_stack([np.interp(clock, samples, own) for own in fingers.T])
+        events = [Events(*np.searchsorted(clock, astuple(s.events)).tolist()) for s in script.steps]
+        speed, acceleration = self._limits.ratios(timed, period_s).max(axis=(1, 2)).tolist()
+        facts = {
+            "speed_ratio": speed,
+            "acceleration_ratio": acceleration,
+            "duration_ratio": len(clock) / len(sent),
+        }
+        return Plan(path, events, clock, facts), fingers
+
+    def _predicted(
+        self, plan: Plan, fingers: Floats, anchors: Sequence[Anchors], setting: Setting
+    ) -> Floats:
+        """Return the scene's `qpos`, if each object is held rigidly and stays where it is put."""
+        gripper, steps, path = self._scene.gripper, self.script.steps, plan.path.copy()
+        path[:, gripper.joints] = fingers
+        tool = gripper.poses(path)
+        objects = np.tile(setting.arrangement.objects, (len(path), 1, 1, 1))
+        for k, (step, at) in enumerate(zip(steps, plan.events, strict=True)):
+            carried = tool[at.lift : at.release + 1] @ inverse(anchors[k].held)
+            objects[at.lift : at.release + 1, step.item] = carried
+            objects[at.release : at.retract, step.item] = carried[-1]
+            objects[at.retract :, step.item] = setting.places[k]
+        return self._scene.qpos(path, objects)
+
+    def _rest_stiffness(self) -> Floats:
+        """Hold the plan to the demonstration near the poses that it begins and ends in."""
+        guide, first, last = self._guide, self.script.steps[0].events, self.script.steps[-1].events
+        stiffness = np.full(len(guide), _LOOSE)
+        for order, phase in ((1, first.close), (-1, last.end - last.retract)):
+            away = np.abs(guide[::order] - guide[::order][0]).max(axis=1)[: phase + 1]
+            folded = np.flatnonzero(self.rules.folded[::order][:phase])
+            near = max(np.argmax(away > _NEAR_REST), folded.max(initial=-5) + 5)
+            room = phase - round(1.5 * straight_samples(phase, self._scene.period_s))
+            # A demonstration that ends by its target has no rest pose to return to.
+            if order == 1 or away.max() > 3 * _NEAR_REST:
+                stiffness[::order][: max(min(int(near), room), 1)] = _AT_REST
+        return stiffness
+
+    def _above_table(self) -> Floats:
+        """Raise the demonstration where a measured table says that it cannot have been."""
+        gripper, script = self._scene.gripper, self.script
+        tool, openings = gripper.poses(script.path), gripper.opening(script.path)
+        lowest_m = np.array([gripper.lowest_m(*own) for own in zip(tool, openings, strict=True)])
+        if lowest_m.min() >= script.table_m:
+            return self._guide
+        floor_m = tool[:, 2, 3] + script.table_m + 0.002 - lowest_m
+        goals = Goals(
+            tool, np.zeros((len(tool), 6)), np.full(len(tool), 2.0), floor_m, self._low, self._high
+        )
+        return solve_path(gripper.kinematics, self._guide, goals, self._scene.period_s)

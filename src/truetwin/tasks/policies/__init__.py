@@ -1,0 +1,1 @@
+"""Arm policies learned from a dataset. Training needs JAX; running one does not."""

@@ -1,0 +1,1 @@
+"""Motion prototypes and their files. Users import them from `truetwin.prototypes`."""

@@ -1,0 +1,174 @@
+"""Check a recorded dataset against its manifest, its journal and its receipts. Nothing is written.
+
+Each stage trusts what the stages before it checked, so a damaged file is blamed and no other.
+"""
+
+import importlib.util
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby, islice
+from pathlib import Path
+
+from truetwin.core.storage import disk
+from truetwin.errors import DatasetError
+from truetwin.logs.formats.lerobot.check import FormatCheck, check_format
+from truetwin.logs.formats.lerobot.listing import FileProblemError, Problem, examining
+from truetwin.logs.formats.lerobot.schema import INFO, Schema
+from truetwin.tasks.recorder import rules
+from truetwin.tasks.recorder.contents import mismatches, payload_fault
+from truetwin.tasks.recorder.journal import Entry, Journal
+from truetwin.tasks.recorder.lineage import Lineage, read_lineage, terminal_of, trace_of
+from truetwin.tasks.recorder.manifest import (
+    ATTACHMENTS,
+    HOME,
+    JOURNAL,
+    LINEAGE,
+    LOCK,
+    MANIFEST,
+    PENDING,
+    STAGING,
+    Manifest,
+    NewerFormatError,
+    names_under,
+    read_manifest,
+)
+from truetwin.tasks.recorder.payload import payload_name
+from truetwin.tasks.recorder.transaction import PLAN
+
+BundleReader = Callable[[Path], Sequence[int]]
+"""Checks a prototype bundle, and returns its events: each phase's start and the last sample."""
+
+_OF_GIT_AND_THE_HUB = (".git", ".gitattributes", ".cache", "README.md")
+_OF_FILE_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
+
+
+@dataclass
+class Audit:
+    """What was found. A dataset is whole if it is finished, and has no problems."""
+
+    finished: bool = False
+    attempts: int = 0
+    episodes: int = 0
+    problems: list[Problem] = field(default_factory=list)
+    format: FormatCheck = field(default_factory=FormatCheck)
+
+
+def is_recorded(folder: Path) -> bool:
+    """Tell whether the recorder has worked in a folder, whatever is left of its files."""
+    names = MANIFEST, JOURNAL, LOCK, STAGING, ATTACHMENTS, f"{HOME}/lineage"
+    return any((folder / name).exists() for name in names)
+
+
+def audit(folder: Path, read_bundle: BundleReader) -> Audit:
+    """Check digests, journal, format, receipts, traces and bundles."""
+    result = Audit()
+    if (folder / PLAN).exists() or _only_begun(folder):
+        return result  # Files are half way to their places, and cannot be judged until resumed.
+    try:
+        manifest = _manifest(folder)
+        result.finished = manifest.finished and not any(names_under(folder, STAGING))
+        result.problems += _changed_files(folder, manifest)
+        sound = not result.problems
+        result.problems += _stray_files(folder, manifest)
+        with examining(folder, JOURNAL):
+            journal = Journal(folder, manifest)
+        result.attempts, result.episodes = journal.attempts, journal.episodes
+        for receipt in journal.waiting:
+            if fault := payload_fault(folder, receipt):
+                result.problems.append(_problem(folder, payload_name(receipt.episode), fault))
+        if sound:
+            result.format = check_format(folder)
+            named = {problem.file for problem in result.problems}
+            result.problems += [p for p in result.format.problems if p.file not in named]
+        if not result.problems:
+            result.problems += _episodes(folder, manifest, journal, result.format, read_bundle)
+    except FileProblemError as error:
+        result.problems.append(error.problem)
+    return result
+
+
+def _only_begun(folder: Path) -> bool:
+    return not any((folder / name).exists() for name in (MANIFEST, JOURNAL, INFO))
+
+
+def _manifest(folder: Path) -> Manifest:
+    try:
+        return read_manifest(folder)
+    except NewerFormatError:
+        raise
+    except DatasetError as error:
+        raise FileProblemError(Problem(MANIFEST, str(error))) from error
+
+
+def _problem(folder: Path, name: str, cause: str) -> Problem:
+    return Problem(name, f"{folder / name} {cause}.")
+
+
+def _changed_files(folder: Path, manifest: Manifest) -> Iterator[Problem]:
+    for name, sha256 in manifest.files.items():
+        if fault := disk.fault(folder / name, sha256):
+            yield _problem(folder, name, fault)
+
+
+def _stray_files(folder: Path, manifest: Manifest) -> Iterator[Problem]:
+    working = (f"{STAGING}/",) if manifest.finished else (f"{STAGING}/", f"{PENDING}/")
+    for name in names_under(folder):
+        known = name in manifest.files or name in (MANIFEST, JOURNAL, LOCK)
+        parts = name.split("/")
+        harmless = parts[0] in _OF_GIT_AND_THE_HUB or parts[-1] in _OF_FILE_BROWSERS
+        if not (known or harmless or name.startswith(working)):
+            yield _problem(folder, name, "was not recorded with the dataset")
+
+
+def _episodes(
+    folder: Path,
+    manifest: Manifest,
+    journal: Journal,
+    found: FormatCheck,
+    read_bundle: BundleReader,
+) -> Iterator[Problem]:
+    if found.episodes != manifest.episodes:
+        cause = f"has {found.episodes} episodes, but there are {manifest.episodes} receipts"
+        yield _problem(folder, INFO, cause)
+        return
+    with examining(folder, INFO):
+        schema = Schema.of_dataset(folder, "")
+    if importlib.util.find_spec("av") is None:  # The check of the format has said so.
+        schema = replace(schema, cameras={})
+    events = {}
+    for bundle in sorted(manifest.bundles):
+        with examining(folder, f"{ATTACHMENTS}/{bundle}/prototype.json") as file:
+            events[bundle] = list(read_bundle(file))
+
+    filing, size = manifest.filing, manifest.filing.episodes_per_file
+    accepted = islice((entry for entry in journal if entry.receipt), manifest.episodes)
+    for file_number, group in groupby(accepted, lambda entry: (entry.episode or 0) // size):
+        entries = list(group)
+        receipts = [entry.receipt for entry in entries if entry.receipt]
+        name = filing.file(LINEAGE, file_number * size)
+        with examining(folder, name) as file:
+            for wrong, episode in mismatches(folder.joinpath, schema, filing, receipts):
+                yield _problem(
+                    folder, wrong, f"does not hold episode {episode} as its receipt says"
+                )
+            for entry, lineage in zip(entries, read_lineage(file), strict=True):
+                try:
+                    _check_rules(entry, lineage, schema, events)
+                except rules.RuleError as error:
+                    yield _problem(folder, name, f"is wrong in episode {entry.episode}: {error}")
+
+
+def _check_rules(
+    entry: Entry, lineage: Lineage, schema: Schema, events: dict[str, list[int]]
+) -> None:
+    assert entry.receipt
+    rules.check_checks(entry.checks)
+    rules.check_terminal(terminal_of(lineage), schema)
+    rules.check_trace(trace_of(lineage), entry.receipt.frames, events)
+    for number, call in enumerate(lineage["calls"]):
+        # A last phase of one sample starts at the last sample, which may then be listed once.
+        if set(call["source_events"]) != set(own := events[call["source"]]):
+            raise rules.RuleError(
+                f"call {number} of its trace has the events {call['source_events']}, but"
+                f" {call['source']} has {own}"
+            )

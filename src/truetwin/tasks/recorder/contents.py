@@ -1,0 +1,76 @@
+"""Move confirmed episodes from their payloads into the dataset's files, and read them back."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from truetwin.core.storage import disk
+from truetwin.errors import DatasetError
+from truetwin.logs.formats.lerobot.schema import Schema
+from truetwin.logs.formats.lerobot.stream import (
+    Filing,
+    NewEpisode,
+    append_episodes,
+    extend_table,
+    read_episodes,
+)
+from truetwin.logs.formats.lerobot.tables import DATA, VIDEO
+from truetwin.logs.formats.lerobot.video import read_packets
+from truetwin.tasks.recorder.journal import Receipt
+from truetwin.tasks.recorder.lineage import lineage_digest, lineage_table, read_lineage
+from truetwin.tasks.recorder.manifest import LINEAGE
+from truetwin.tasks.recorder.payload import frames_digest, parts_digest, payload_name, read_payload
+from truetwin.tasks.recorder.transaction import Transaction
+
+
+def add_episodes(
+    change: Transaction, folder: Path, schema: Schema, filing: Filing, receipts: Sequence[Receipt]
+) -> None:
+    """Draft the files that gain these episodes, and check the drafts against the receipts."""
+    episodes, lineages = [], []
+    for receipt in receipts:
+        file = folder / payload_name(receipt.episode)
+        if fault := payload_fault(folder, receipt):
+            raise DatasetError(f"{file} {fault}. Restore it, or record anew.")
+        payload = read_payload(file)
+        statistics = {key: video.statistics for key, video in payload.videos.items()}
+        episodes.append(NewEpisode(payload.vectors, statistics, partial(_video, file)))
+        lineages.append(payload.lineage)
+    first = receipts[0].episode
+    exists = first % filing.episodes_per_file > 0
+    extend_table(change, filing.file(LINEAGE, first), lineage_table(lineages), exists)
+    append_episodes(change, schema, filing, episodes)
+    for name, episode in mismatches(change.draft, schema, filing, receipts):
+        raise OSError(f"episode {episode} did not read back from {name} as it was written")
+
+
+def payload_fault(folder: Path, receipt: Receipt) -> str | None:
+    """Say how a confirmed payload differs from its receipt, if it does."""
+    return disk.fault(folder / payload_name(receipt.episode), receipt.payload_sha256)
+
+
+def mismatches(
+    locate: Callable[[str], Path], schema: Schema, filing: Filing, receipts: Sequence[Receipt]
+) -> Iterator[tuple[str, int]]:
+    """Yield the file and episode wherever a receipt is not met. They follow on in one file."""
+    first = receipts[0]
+    start = first.episode % filing.episodes_per_file
+    data, lineage = (filing.file(template, first.episode) for template in (DATA, LINEAGE))
+    frames = (frames_digest(part, schema.vectors) for part in read_episodes(locate(data), start))
+    rows = map(lineage_digest, read_lineage(locate(lineage), start))
+    for receipt in receipts:
+        if next(frames, None) != receipt.frames_sha256:
+            yield data, receipt.episode
+        if next(rows, None) != receipt.lineage_sha256:
+            yield lineage, receipt.episode
+    for camera in schema.cameras:
+        video = filing.file(VIDEO, first.episode, camera)
+        packets = islice(read_packets(locate(video)), first.offset, None)
+        for receipt in receipts:
+            if parts_digest(islice(packets, receipt.frames)) != receipt.video_sha256.get(camera):
+                yield video, receipt.episode
+
+
+def _video(payload: Path, camera: str) -> bytes:
+    return read_payload(payload).videos[camera].data

@@ -1,0 +1,155 @@
+"""Decide what a folder is for: a new dataset, one to resume, one to replace, or not ours."""
+
+import json
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from truetwin.core import storage
+from truetwin.core.storage import disk
+from truetwin.errors import DatasetError, OutputError
+from truetwin.logs.formats.lerobot.schema import INFO, Schema
+from truetwin.logs.formats.lerobot.stream import Filing, start_dataset
+from truetwin.tasks.recorder.contents import payload_fault
+from truetwin.tasks.recorder.journal import Journal
+from truetwin.tasks.recorder.manifest import (
+    ATTACHMENTS,
+    HOME,
+    JOURNAL,
+    LOCK,
+    MANIFEST,
+    PENDING,
+    STAGING,
+    Manifest,
+    names_under,
+    read_manifest,
+)
+from truetwin.tasks.recorder.payload import payload_name
+from truetwin.tasks.recorder.transaction import PLAN, Transaction, complete
+
+FILING = Filing()
+"""For new datasets. Each keeps the one it was started with."""
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be a folder's only writer. The system frees the lock when a process dies."""
+    _refuse_foreign(folder)  # before the lock, which is a file
+    disk.make_folder(folder / HOME)
+    try:
+        lock = FileLock(folder / LOCK, thread_local=False).acquire(timeout=0)
+    except Timeout:
+        raise DatasetError(
+            f"Another process is recording into {folder}. Wait for it, or choose another --out."
+        ) from None
+    with lock:
+        yield
+
+
+def prepare(
+    folder: Path,
+    schema: Schema,
+    identity: Mapping[str, str],
+    attachments: Callable[[Path], None],
+    force: bool,
+    inputs: Collection[Path],
+) -> None:
+    """Leave in a locked folder a sound dataset of this schema and identity."""
+    complete(folder)
+    fresh = Manifest(identity=dict(sorted(identity.items())), layout=_layout(schema), filing=FILING)
+    old = fresh
+    if (folder / MANIFEST).exists():
+        old = _our_manifest(folder)
+        obstacle = _difference(folder, old, fresh) or _damage(folder, old)
+        if not obstacle:
+            return
+        storage.spare_inputs((folder / name for name in old.files), inputs)
+        if not force:
+            raise DatasetError(
+                f"{obstacle} Pass --force to discard its episodes and start over, or choose another"
+                " --out."
+            )
+    change = Transaction(folder, old)
+    start_dataset(change, schema)
+    change.new(JOURNAL).touch()
+    attachments(change.new_folder(ATTACHMENTS))
+    change.commit([*old.files, *names_under(folder, PENDING)], **dict(fresh))
+
+
+def _refuse_foreign(folder: Path) -> None:
+    if not folder.exists() or (folder / PLAN).exists() or (folder / MANIFEST).exists():
+        return
+    if folder.is_dir():
+        # Only what a run leaves that died before it had made the dataset. A new file system has
+        # lost+found.
+        entries = [*folder.glob("*"), *folder.glob(f"{HOME}/*")]
+        leftovers = {folder / name for name in (HOME, LOCK, STAGING, "lost+found")}
+        if leftovers.issuperset(entries) or (folder / MANIFEST).exists():
+            return
+    raise OutputError(
+        f"{folder} exists, and has no {MANIFEST} to show that truetwin recorded it, so it is kept"
+        " even with --force. Choose another --out."
+    )
+
+
+def _our_manifest(folder: Path) -> Manifest:
+    """Read the manifest, unless replacing the files it lists could lose the user's work."""
+    kept = f"{folder} is kept even with --force. Choose another --out."
+    try:
+        manifest = read_manifest(folder)
+    except DatasetError as error:
+        raise DatasetError(f"{error} {kept}") from error
+    changed = [INFO] if disk.fault(folder / INFO, manifest.files.get(INFO, "")) else []
+    tables = (*names_under(folder, "data"), *names_under(folder, "meta/episodes"))
+    changed += [name for name in tables if name.endswith(".parquet") and name not in manifest.files]
+    if changed := [name for name in changed if (folder / name).exists()]:
+        raise DatasetError(
+            f"{folder / changed[0]} is not as truetwin left it, as when LeRobot has recorded into"
+            f" a dataset. {kept}"
+        )
+    for name, sha256 in manifest.files.items():
+        # Damage cannot be told from an edit.
+        if (file := folder / name).exists() and (fault := disk.fault(file, sha256)):
+            raise DatasetError(
+                f"{file} {fault}, and may hold your edits, so it is kept even with --force. Restore"
+                " it, move it away, or choose another --out."
+            )
+    return manifest
+
+
+def _layout(schema: Schema) -> dict[str, str]:
+    return {
+        "frame rate": str(schema.fps),
+        "robot type": str(schema.robot_type),
+        "task text": schema.task,
+        "set of features": storage.digest(json.dumps(schema.features()).encode()),
+    }
+
+
+def _difference(folder: Path, old: Manifest, new: Manifest) -> str | None:
+    for was, now in ((old.identity, new.identity), (old.layout, new.layout)):
+        if keys := [key for key in was | now if was.get(key) != now.get(key)]:
+            values = (key + _change(was.get(key, "none"), now.get(key, "none")) for key in keys)
+            return f"{folder} was recorded with another {' and '.join(values)}."
+    return None
+
+
+def _change(was: str, now: str) -> str:
+    """Show both values, unless one is long, as a digest is."""
+    return f" ({was}, now {now})" if max(len(was), len(now)) <= 40 else ""
+
+
+def _damage(folder: Path, manifest: Manifest) -> str | None:
+    for name in sorted(manifest.files.keys() - manifest.extras):  # `finish` writes those again
+        if not (folder / name).exists():
+            return f"{folder / name} is missing."
+    try:
+        journal = Journal(folder, manifest)
+    except DatasetError as error:
+        return str(error)
+    for receipt in journal.waiting:
+        if fault := payload_fault(folder, receipt):
+            return f"{folder / payload_name(receipt.episode)} {fault}."
+    return None

@@ -1,0 +1,84 @@
+"""The replay index: every attempt of a verified dataset, and where its evidence is."""
+
+import json
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from truetwin.core import storage
+from truetwin.errors import OutputError
+from truetwin.logs.formats.lerobot.schema import Schema
+from truetwin.logs.formats.lerobot.tables import DATA, VIDEO
+from truetwin.tasks.recorder.journal import Entry, Journal
+from truetwin.tasks.recorder.lineage import read_lineage
+from truetwin.tasks.recorder.manifest import (
+    ATTACHMENTS,
+    JOURNAL,
+    LINEAGE,
+    MANIFEST,
+    Manifest,
+    read_manifest,
+)
+
+
+def check_index_path(path: Path, folder: Path) -> None:
+    """Refuse a place where the index cannot be written. Call it before the work."""
+    if path.exists() or path.is_symlink():
+        raise OutputError(f"{path} exists, and an index is never replaced. Choose another --index.")
+    if path.resolve().is_relative_to(folder.resolve()):
+        raise OutputError(
+            f"{path} would be a stray file in {folder}. Choose an --index outside it."
+        )
+    storage.Output(path)
+
+
+def write_index(folder: Path, path: Path) -> None:
+    """Write the index as read-only JSON, one attempt a line."""
+    manifest, schema = read_manifest(folder), Schema.of_dataset(folder, "")
+    sources = _sources(folder, manifest)
+    head = json.dumps(_head(folder, manifest), indent=1).removesuffix("\n}")
+    with (
+        storage.Output(path).publish() as draft,
+        draft.open("w", encoding="ascii", newline="\n") as file,
+    ):
+        file.write(head + ',\n "attempts": [')
+        for entry in Journal(folder, manifest):
+            row = entry.model_dump() | _evidence(entry, manifest, schema, sources)
+            file.write(("," if entry.number else "") + "\n  " + json.dumps(row))
+        file.write("\n ]\n}\n")
+    path.chmod(path.stat().st_mode & ~(stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH))
+
+
+def _sources(folder: Path, manifest: Manifest) -> Iterator[list[str]]:
+    """Yield the bundles of each episode's calls."""
+    for first in range(0, manifest.episodes, manifest.filing.episodes_per_file):
+        for row in read_lineage(folder / manifest.filing.file(LINEAGE, first)):
+            yield [f"{ATTACHMENTS}/{call['source']}" for call in row["calls"]]
+
+
+def _head(folder: Path, manifest: Manifest) -> dict[str, Any]:
+    own = {name: storage.file_digest(folder / name) for name in (MANIFEST, JOURNAL)}
+    return {
+        "format": "truetwin-replay-index",
+        "version": 1,
+        "dataset": str(folder.resolve()),
+        "identity": manifest.identity,
+        "episodes": manifest.episodes,
+        "files": own | manifest.files,
+    }
+
+
+def _evidence(
+    entry: Entry, manifest: Manifest, schema: Schema, sources: Iterator[list[str]]
+) -> dict[str, Any]:
+    if entry.episode is None:
+        return {"episode": None}
+    filing, episode = manifest.filing, entry.episode
+    return {
+        "episode": episode,
+        "data": filing.file(DATA, episode),
+        "videos": {key: filing.file(VIDEO, episode, key) for key in schema.cameras},
+        "lineage": filing.file(LINEAGE, episode),
+        "sources": next(sources),
+    }

@@ -1,0 +1,59 @@
+"""A task's objects and obstacles as a scene."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+from truetwin.core.arrays import Floats
+from truetwin.errors import RobotError, TaskError
+from truetwin.robots.files import read_scenery
+from truetwin.robots.grippers.gripper import Gripper
+from truetwin.robots.poses import upright
+from truetwin.robots.robot import Robot
+from truetwin.tasks.scene.collisions import FINGERS
+from truetwin.tasks.scene.tabletop import SUPPORT, Item, Obstacle, Shape, Tabletop
+from truetwin.tasks.task import Solid, Task
+
+
+def read_sceneries(task: Task, folder: Path) -> dict[str, Robot]:
+    """Read the models that a task names. Their paths start at the task's folder."""
+    solids: list[Solid] = [*task.objects.values(), *task.obstacles.values()]
+    for file in (own.file for own in solids if own.file):
+        if Path(file).suffix.lower() in (".stl", ".obj", ".msh"):
+            raise TaskError(
+                f'{file} is a bare mesh. Name an MJCF file that has it as a <geom type="mesh">.'
+            )
+    try:
+        return {own.file: read_scenery(folder / own.file) for own in solids if own.file}
+    except RobotError as error:
+        raise TaskError(f"A model of the task cannot be used: {error}") from error
+
+
+def build_scene(
+    task: Task, gripper: Gripper, sceneries: Mapping[str, Robot], period_s: float, seen: Floats
+) -> Tabletop:
+    """Return the scene, with enough stands for any of the demonstrations; see `Tabletop`."""
+    model = gripper.robot.model
+    taken = {SUPPORT, FINGERS, "table", *(model.body(body).name for body in range(model.nbody))}
+    for name in (*task.objects, *task.obstacles):
+        if name in taken:
+            raise TaskError(
+                f"The name {name} is taken in the scene. Rename that object or obstacle."
+            )
+        taken.add(name)
+
+    def shape(solid: Solid) -> Shape:
+        sizes = solid.width_m, solid.length_m if solid.shape == "box" else None, solid.height_m
+        scenery = sceneries[solid.file] if solid.file else None
+        return Shape(solid.shape, tuple(filter(None, sizes)), scenery, solid.body, solid.color)
+
+    items = [
+        Item(name, shape(own), own.friction, own.density_kg_m3, own.least_mass_kg, own.mass_kg)
+        for name, own in task.objects_in_use.items()
+    ]
+    obstacles = [
+        Obstacle(name, shape(own), upright(own.position_m, math.radians(own.yaw_deg)), own.supports)
+        for name, own in task.obstacles.items()
+    ]
+    moves = max(len(own.moves) for own in task.used) * task.planning.repeat
+    return Tabletop(gripper, items, obstacles, moves + len(items), period_s, seen)

@@ -1,0 +1,259 @@
+"""An arm at a table, with loose objects, stands under them, and fixed obstacles."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import mujoco
+import numpy as np
+
+from truetwin.core.arrays import Floats
+from truetwin.errors import TaskError
+from truetwin.robots.collision.overlaps import allow_overlaps
+from truetwin.robots.collision.parts import Parts
+from truetwin.robots.collision.shapes import geometry_digest, outline, solid_geoms
+from truetwin.robots.grippers.gripper import Gripper
+from truetwin.robots.kinematics import full_qpos
+from truetwin.robots.poses import to_vectors
+from truetwin.robots.robot import Robot, compile_spec, complaint
+from truetwin.robots.welding import ancestry
+from truetwin.twin.engines.timeline import STEP_S
+
+SUPPORT = "support"
+"""The table, the stands, and obstacles that objects may rest on."""
+
+STAND_MARGIN_M = 0.02  # around an object
+FOLDED_SLACK_M = 0.005  # beyond the overlap in which the real arm came to rest on itself
+
+_GEOM = mujoco.mjtGeom
+PREFIX = "scene:"  # keeps the scene's names apart from the robot's
+_STAND_DEPTH_M = 1.0
+_TWIST_M = 0.002  # the radius of a contact's patch, for friction against turning
+# At MuJoCo's default softness, a gripper sinks millimetres into a light object.
+# But a contact that is hard from its first touch bounces, so it hardens with depth.
+_FIRM_SOLIMP = (0.85, 0.998, 0.0007, 0.5, 2.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """A box of x, y and z; a cylinder of diameter and height; or part of the user's model."""
+
+    kind: Literal["box", "cylinder", "mjcf"]
+    size_m: Sequence[float] = ()
+    scenery: Robot | None = None
+    body: str | None = None  # within the scenery; by default, all of it
+    color: Sequence[float] = (0.5, 0.5, 0.55)
+
+
+@dataclass(frozen=True, eq=False)
+class Item:
+    """A loose object. Without a mass, the density gives it one, of at least `least_kg`."""
+
+    name: str
+    shape: Shape
+    friction: float
+    density_kg_m3: float
+    least_kg: float = 0.0
+    mass_kg: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Obstacle:
+    """Something that is fixed to the world."""
+
+    name: str
+    shape: Shape
+    pose: Floats
+    supports: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Arrangement:
+    """Where things are when an episode begins."""
+
+    table_m: float
+    stands: Sequence[Floats]  # the pose of each one's top
+    objects: Floats  # (objects, 4, 4)
+
+
+def pose_names(objects: Sequence[str]) -> tuple[str, ...]:
+    """Name the values in which a policy sees a scene: each object's pose, and then its target's."""
+    things = [*objects, *(f"{name}_target" for name in objects)]
+    parts = "x", "y", "z", "qw", "qx", "qy", "qz"
+    return tuple(f"{thing}.{part}" for thing in things for part in parts)
+
+
+class Tabletop:
+    """`model` runs the physics, and `solid_model` measures contacts at the shapes' true surfaces.
+
+    `seen` are (poses, joints) in which the real links stood. In the physics, the arm's parts may
+    overlap each other as deeply as they do there.
+    """
+
+    def __init__(
+        self,
+        gripper: Gripper,
+        items: Sequence[Item],
+        obstacles: Sequence[Obstacle],
+        stands: int,
+        period_s: float,
+        seen: Iterable[Floats] = (),
+    ) -> None:
+        self.gripper, self.items, self.obstacles = gripper, items, obstacles
+        self.period_s, self.steps_a_command = period_s, math.ceil(period_s / STEP_S - 1e-9)
+        self._stands = stands
+        bare = [_measured(item) for item in items]
+        self.outlines_m = [points for points, _ in bare]  # each in its object's own frame
+        self.masses_kg = [mass_kg for _, mass_kg in bare]
+        reach_m = np.abs(np.vstack(self.outlines_m)[:, :2]).max(axis=0)
+        self.stand_half_m = reach_m + STAND_MARGIN_M
+
+        spec = self.spec()
+        self.solid_model = model = compile_spec(spec, "the scene")
+        base = solid_geoms(model, range(gripper.robot.model.nbody))
+        parts = Parts(model, gripper.robot.joint_ids.tolist(), base)
+        allow_overlaps(spec, parts, seen, FOLDED_SLACK_M)
+        # Nothing in a hand is in another's way: its fingers stop at their joints' limits.
+        for first, second in itertools.combinations(gripper.bodies, 2):
+            spec.add_exclude(bodyname1=model.body(first).name, bodyname2=model.body(second).name)
+        self.model = compile_spec(spec, "the scene")
+
+        self.object_bodies = [self._tree(item.name) for item in items]
+        self.obstacle_bodies = [self._tree(obstacle.name) for obstacle in obstacles]
+        joints = [model.body_jntadr[bodies[0]] for bodies in self.object_bodies]
+        self.object_qpos = model.jnt_qposadr[joints][:, None] + np.arange(7)
+        self.object_digests = [geometry_digest(model, own) for own in self.object_bodies]
+        self.support_digest = geometry_digest(model, self._tree("stand 0"))
+
+    def spec(self) -> mujoco.MjSpec:
+        """Return a fresh, editable copy of the scene."""
+        spec = self.gripper.robot.spec()
+        option = spec.option
+        option.timestep = self.period_s / self.steps_a_command
+        option.integrator = mujoco.mjtIntegrator.mjINT_EULER
+        # With these, a held object does not creep out of the fingers.
+        option.cone, option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, 10.0
+        option.disableflags = int(mujoco.mjtDisableBit.mjDSBL_AUTORESET)
+        for geom in spec.geoms:
+            geom.margin = geom.gap = geom.priority = 0
+
+        table = spec.worldbody.add_body(name=f"{PREFIX}table", mocap=True)
+        table.add_geom(name=table.name, type=_GEOM.mjGEOM_PLANE, size=[0, 0, 1])
+        for k in range(self._stands):
+            stand = spec.worldbody.add_body(name=f"{PREFIX}stand {k}", mocap=True)
+            half_m = [*self.stand_half_m, _STAND_DEPTH_M / 2]
+            stand.add_geom(name=stand.name, type=_GEOM.mjGEOM_BOX, size=half_m).pos[2] = -half_m[2]
+        for obstacle in self.obstacles:
+            body = _add(spec, obstacle.name, obstacle.shape)
+            body.pos, body.quat = np.split(to_vectors(obstacle.pose[None])[0], [3])
+        for item, mass_kg in zip(self.items, self.masses_kg, strict=True):
+            _add_loose(spec, item, mass_kg)
+        for geom in spec.geoms:
+            if geom.parent.name.startswith(PREFIX) and (geom.contype or geom.conaffinity):
+                geom.contype = geom.conaffinity = 2**31 - 1
+                geom.solref, geom.solimp = (2 * option.timestep, 1), _FIRM_SOLIMP
+                geom.priority, geom.margin, geom.gap = geom.priority + 1, 0, 0
+        return spec
+
+    def arrange(self, data: mujoco.MjData, arrangement: Arrangement) -> None:
+        """Set the table and the stands. The objects' poses are part of `qpos`."""
+        first = self.model.body(f"{PREFIX}table").mocapid[0]
+        data.mocap_pos[first] = 0, 0, arrangement.table_m
+        # Unused stands sink from sight.
+        data.mocap_pos[first + 1 :][: self._stands] = 0, 0, arrangement.table_m - 1
+        for k, pose in enumerate(arrangement.stands, first + 1):
+            data.mocap_pos[k], data.mocap_quat[k] = np.split(to_vectors(pose[None])[0], [3])
+
+    def qpos(self, path: Floats, objects: Floats) -> Floats:
+        """Join (samples, joints) and (samples, objects, 4, 4) into the scene's `qpos`."""
+        vectors = to_vectors(objects.reshape(-1, 4, 4)).reshape(len(path), -1)
+        return np.hstack([full_qpos(self.gripper.robot, path), vectors])
+
+    def rest_height_m(self, item: int) -> float:
+        """Return how far an upright object's origin is above its support."""
+        return float(-self.outlines_m[item][:, 2].min())
+
+    def obstacle_bounds_m(self, obstacle: int) -> list[Floats]:
+        """Return the lowest and the highest corner, (2, 3), of each of an obstacle's shapes."""
+        data = mujoco.MjData(self.model)
+        mujoco.mj_kinematics(self.model, data)
+        geoms = solid_geoms(self.model, self.obstacle_bodies[obstacle])
+        outlines = (outline(self.model, data, [geom]) for geom in geoms)
+        return [np.array([points.min(axis=0), points.max(axis=0)]) for points in outlines]
+
+    def _tree(self, name: str) -> list[int]:
+        model = self.solid_model
+        root = model.body(PREFIX + name).id
+        return [body for body in range(root, model.nbody) if root in ancestry(model, body)]
+
+
+def _add(spec: mujoco.MjSpec, name: str, shape: Shape) -> Any:
+    """Add a rigid body of this shape, and return it."""
+    body = spec.worldbody.add_body(name=PREFIX + name)
+    if shape.scenery is None:
+        half_m = np.pad(np.divide(shape.size_m, 2), (0, 3 - len(shape.size_m)))
+        kind = _GEOM.mjGEOM_BOX if shape.kind == "box" else _GEOM.mjGEOM_CYLINDER
+        body.add_geom(name=body.name, type=kind, size=half_m, rgba=[*shape.color, 1])
+        return body
+
+    theirs = shape.scenery.spec()
+    spec.assets = {**spec.assets, **shape.scenery.assets}  # Their names are digests, so none clash.
+    moving = [*theirs.keys, *theirs.sensors, *theirs.actuators, *theirs.equalities, *theirs.tendons]
+    floors = [geom for geom in theirs.geoms if geom.type == _GEOM.mjGEOM_PLANE]
+    for element in [*moving, *theirs.joints, *floors, *theirs.lights, *theirs.cameras]:
+        theirs.delete(element)
+    for k, part in enumerate(theirs.bodies):
+        part.name, part.mocap = part.name or f"body_{k}", False
+    chosen = theirs.body(shape.body) if shape.body else None
+    if shape.body and chosen is None:
+        known = ", ".join(part.name for part in theirs.bodies[1:]) or "none"
+        raise TaskError(f"The model of {name} has no body {shape.body!r}. It has: {known}.")
+    try:
+        if chosen is None:
+            spec.attach(theirs, prefix=f"{body.name}/", frame=body.add_frame())
+        else:
+            chosen.pos = 0, 0, 0
+            body.add_frame().attach_body(chosen, f"{body.name}/", "")
+    except ValueError as error:
+        raise TaskError(f"The model of {name} cannot be used: {complaint(error)}") from error
+    return body
+
+
+def _add_loose(spec: mujoco.MjSpec, item: Item, mass_kg: float | None) -> None:
+    """Add an object. A mass is spread evenly through its shapes."""
+    body = _add(spec, item.name, item.shape)
+    body.add_freejoint()
+    geoms = body.find_all("geom")
+    for part in body.find_all("body"):
+        part.explicitinertial, part.mass, part.ipos = False, 0, [np.nan, 0, 0]
+    solid = [geom for geom in geoms if geom.contype or geom.conaffinity]
+    if not solid:
+        raise TaskError(f"The model of {item.name} has no collision shape.")
+    for geom in geoms:
+        geom.mass, geom.density = np.nan, 0.0
+    density = item.density_kg_m3 * (mass_kg / _natural_mass_kg(item) if mass_kg else 1.0)
+    for geom in solid:
+        # The higher priority makes its friction count, where MuJoCo would take the greater.
+        geom.density, geom.condim, geom.priority = density, 4, 1
+        geom.friction = item.friction, item.friction * _TWIST_M, 0
+
+
+def _alone(item: Item) -> mujoco.MjModel:
+    spec = mujoco.MjSpec()
+    _add_loose(spec, item, None)
+    return compile_spec(spec, item.name)
+
+
+def _natural_mass_kg(item: Item) -> float:
+    return float(_alone(item).body_mass.sum())
+
+
+def _measured(item: Item) -> tuple[Floats, float]:
+    """Return an object's outline in its own frame, and its mass."""
+    model = _alone(item)
+    data = mujoco.MjData(model)
+    mujoco.mj_kinematics(model, data)
+    points = outline(model, data, solid_geoms(model, range(model.nbody)))
+    return points, item.mass_kg or max(float(model.body_mass.sum()), item.least_kg)

@@ -1,0 +1,260 @@
+"""What a task file holds. docs/expand.md explains each value."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
+
+from truetwin.tasks.scene.acceptance import PHASES, Acceptance
+
+FORMAT, FORMAT_VERSION = "truetwin.task", 1
+MOST_BELOW_TABLE_M = 0.1  # that an arm's wrong zeros can put an object
+
+Metres = Annotated[float, Field(ge=-10, le=10)]
+Size = Annotated[float, Field(ge=0.001, le=5)]
+Degrees = Annotated[float, Field(ge=-360, le=360)]
+Point = tuple[Metres, Metres, Metres]
+Color = tuple[Annotated[float, Field(ge=0, le=1)], ...]
+Name = Annotated[str, Field(pattern=r"^\w[\w.-]{0,59}$")]
+Frame = Annotated[int, Field(ge=0)]
+Phase = Literal["approach", "close", "lift", "transport", "lower", "release", "retract"]
+FreePhase = Literal["approach", "transport", "lower", "retract"]
+
+
+class Part(BaseModel):
+    """A part of the file. A key that is not known is an error, since it is usually a typo."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+
+class Solid(Part):
+    """The shape of an object or an obstacle."""
+
+    shape: Literal["box", "cylinder", "mjcf"] = "box"
+    width_m: Size | None = None  # along x, which the fingers close on; a cylinder's diameter
+    length_m: Size | None = None
+    height_m: Size | None = None
+    file: str | None = None
+    body: str | None = None
+    color: Annotated[Color, Field(min_length=3, max_length=3)] = (0.5, 0.5, 0.55)
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        needed = {
+            "box": ("width_m", "length_m", "height_m"),
+            "cylinder": ("width_m", "height_m"),
+            "mjcf": ("file",),
+        }[self.shape]
+        if missing := [key for key in needed if getattr(self, key) is None]:
+            raise ValueError(f"the shape {self.shape} needs {' and '.join(missing)}")
+        if self.file and self.shape != "mjcf":
+            raise ValueError("a file is used only with shape: mjcf")
+        return self
+
+
+class Object(Solid):
+    """Something to pick up."""
+
+    color: Annotated[Color, Field(min_length=3, max_length=3)] = (0.85, 0.2, 0.15)
+    friction: Annotated[float, Field(gt=0, le=5)] = 0.8
+    density_kg_m3: Annotated[float, Field(ge=1, le=25_000)] = 700.0
+    least_mass_kg: Annotated[float, Field(ge=0, le=100)] = 0.015
+    mass_kg: Annotated[float, Field(ge=1e-4, le=100)] | None = None
+
+
+class Fixture(Solid):
+    """An obstacle. Its position is that of its centre, or of its model's origin."""
+
+    position_m: Point = (0.0, 0.0, 0.0)
+    yaw_deg: Degrees = 0.0
+    supports: bool = False
+
+
+class Spot(Part):
+    """Where an object stands upright."""
+
+    xy_m: tuple[Metres, Metres]
+    yaw_deg: Degrees
+    support_height_m: Metres
+
+
+class Frames(Part):
+    """The frame of the log at which each phase begins, and the last one of the move."""
+
+    approach: Frame
+    close: Frame
+    lift: Frame
+    transport: Frame
+    lower: Frame
+    release: Frame
+    retract: Frame
+    end: Frame
+
+
+class Move(Part):
+    """One pick and place."""
+
+    object: Name
+    frames: Frames
+    held_width_m: Annotated[float, Field(ge=0, le=1)]
+    fingertip_height_m: Annotated[float, Field(ge=0, le=1)]
+    pick: Spot
+    place: Spot
+    onto: Name | None = None  # the object that this one is stacked on
+
+
+class Demonstration(Part):
+    """One episode of the logs."""
+
+    episode: str
+    use: bool = True
+    flags: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    sha256: str | None = None
+    table_height_m: Metres | None = None
+    moves: Annotated[tuple[Move, ...], Field(max_length=20)] = ()
+
+    @model_validator(mode="after")
+    def _is_usable(self) -> Self:
+        if self.use and (not self.moves or self.table_height_m is None):
+            raise ValueError("it needs moves and table_height_m, or else use: false")
+        return self
+
+
+class Region(Part):
+    """How far a spot may lie from where it was demonstrated, either way."""
+
+    xy_m: Annotated[float, Field(ge=0, le=2)] = 0.05
+    yaw_deg: Annotated[float, Field(ge=0, le=180)] = 30.0
+
+
+class Listed(Part):
+    """A chosen layout, as offsets in metres and radians."""
+
+    id: str
+    object_xyyaw: tuple[Metres, Metres, Annotated[float, Field(ge=-3.15, le=3.15)]] = (0, 0, 0)
+    target_xyyaw: tuple[Metres, Metres, Annotated[float, Field(ge=-3.15, le=3.15)]] = (0, 0, 0)
+
+
+class Layouts(Part):
+    """Layouts are drawn from the regions, unless some are listed."""
+
+    object: Region = Region()
+    target: Region = Region()
+    listed: tuple[Listed, ...] = ()
+
+
+class Recipe(Part):
+    """A way to vary the free phases of a plan."""
+
+    id: str
+    joint_share: Annotated[float, Field(ge=0, le=0.1)] = 0.0  # of each joint's range
+    task_space_m: Annotated[float, Field(ge=0, le=0.2)] = 0.0
+    time_scale: Annotated[float, Field(ge=0.5, le=5)] = 1.0
+    seed: Annotated[int, Field(ge=0)] = 0
+
+
+RECIPES = (
+    Recipe(id="nominal"),
+    Recipe(id="joint_7", joint_share=0.002, seed=7),
+    Recipe(id="joint_11", joint_share=0.002, seed=11),
+    Recipe(id="task_space", task_space_m=0.005),
+    Recipe(id="time_115", time_scale=1.15),
+    Recipe(id="time_130", time_scale=1.3),
+)
+
+
+class Planning(Part):
+    """How demonstrations become plans. Limits are by joint, in radians or metres, and seconds."""
+
+    authority: Literal["qpos", "eef_pose", "hybrid"] = "hybrid"
+    phase_authority: dict[
+        Literal["approach", "transport", "retract"], Literal["qpos", "eef_pose"]
+    ] = {"approach": "qpos", "transport": "qpos", "retract": "qpos"}
+    gripper: Literal["semantic", "recorded"] = "semantic"
+    lift_clearance_m: Annotated[float, Field(ge=0, le=1)] = 0.045
+    retime_phases: tuple[FreePhase, ...] = ("approach", "transport", "lower", "retract")
+    vary_phases: tuple[Literal["approach", "transport", "retract"], ...] = (
+        "approach",
+        "transport",
+        "retract",
+    )
+    repeat: Annotated[int, Field(ge=1, le=10)] = 1
+    speed_limits: dict[str, PositiveFloat]
+    acceleration_limits: dict[str, PositiveFloat]
+
+
+class Contact(Part):
+    """A contact that is allowed besides the usual ones."""
+
+    between: tuple[str, str]
+    phases: tuple[Phase, ...] = PHASES  # type: ignore[assignment]
+    depth_m: Annotated[float, Field(gt=0, le=0.1)] = 0.002
+
+
+class Camera(Part):
+    """A pinhole camera. Its points are in the frame of its mount."""
+
+    mount: Literal["world", "gripper"] = "world"
+    position_m: Point
+    look_at_m: Point
+    up: tuple[float, float, float] = (0.0, 0.0, 1.0)
+    fov_deg: Annotated[float, Field(ge=1, le=170)] = 45.0  # from top to bottom
+    width: int = 320
+    height: int = 240
+
+
+class Source(Part):
+    """The logs, and the flags that they were read with."""
+
+    paths: Annotated[tuple[str, ...], Field(min_length=1)]
+    options: dict[str, Any] = {}
+
+
+class Task(Part):
+    """All that `expand` needs, besides the twin and the logs."""
+
+    format: str = FORMAT
+    version: int = FORMAT_VERSION
+    instruction: Annotated[str, Field(min_length=1, max_length=2000)]
+    fps: Annotated[int, Field(ge=5, le=1000)]
+    twin: str | None = None
+    logs: Source
+    robot_geometry_sha256: str | None = None
+    objects: Annotated[dict[Name, Object], Field(min_length=1, max_length=20)]
+    obstacles: Annotated[dict[Name, Fixture], Field(max_length=100)] = {}
+    layouts: Layouts = Layouts()
+    recipes: Annotated[tuple[Recipe, ...], Field(min_length=1)] = RECIPES
+    planning: Planning
+    acceptance: Acceptance = Acceptance()
+    allowed_contacts: tuple[Contact, ...] = ()
+    cameras: dict[Name, Camera] = {}
+    demonstrations: tuple[Demonstration, ...]
+
+    @property
+    def objects_in_use(self) -> dict[str, Object]:
+        """The objects that some used demonstration moves. Only they are in the scene."""
+        names = {move.object for demonstration in self.used for move in demonstration.moves}
+        return {name: own for name, own in self.objects.items() if name in names}
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        for kind, ids in (("recipes", self.recipes), ("layouts.listed", self.layouts.listed)):
+            if len({own.id for own in ids}) < len(ids):
+                raise ValueError(f"two of {kind} have the same id")
+        for demonstration in self.used:
+            where, moved = f"in the demonstration of episode {demonstration.episode}", set[str]()
+            for move in demonstration.moves:
+                if move.object not in self.objects:
+                    known = ", ".join(self.objects)
+                    raise ValueError(f"{where}, {move.object} is not one of the objects ({known})")
+                if move.onto and move.onto not in moved - {move.object}:
+                    raise ValueError(f"{where}, `onto` must be another object, moved earlier")
+                moved.add(move.object)
+        return self
+
+    @property
+    def used(self) -> list[Demonstration]:
+        """The demonstrations that are expanded."""
+        return [demonstration for demonstration in self.demonstrations if demonstration.use]

@@ -1,0 +1,62 @@
+"""What differs between two twins of one arm, beyond their uncertainty."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from truetwin.errors import TwinError
+from truetwin.logs.recording import Episode
+from truetwin.twin.fitting.attribution import Change, attribute
+from truetwin.twin.twin import Twin
+
+_CLEAR_MOTION = 2.0  # times what the twins' uncertainty explains
+_LEAST_MOTION = 3e-4  # rad; slides scale it by their range
+
+
+@dataclass(frozen=True)
+class MotionChange:
+    """How differently one joint answers the same commands: RMS, in SI units."""
+
+    joint: str
+    difference: float
+    explained: float  # by the twins' uncertainty
+    changed: bool
+
+
+def differences(first: Twin, second: Twin, seed: int) -> tuple[list[MotionChange], list[Change]]:
+    """Compare the twins' motion, and where that has changed, their parameters.
+
+    Motion comes first because two sets of parameters can trade off and move alike.
+    """
+    if first.joint_names != second.joint_names:
+        joints = [", ".join(twin.joint_names) for twin in (first, second)]
+        raise TwinError(
+            f"The twins are of different arms: one has {joints[0]}; the other {joints[1]}."
+        )
+    episode = _common_motion(first, second, seed)
+    twins = first, second
+    (a,), (b,) = (twin.predict([episode]) for twin in twins)
+    difference = np.sqrt(np.mean((a - b) ** 2, axis=0))
+    explained = np.sqrt(sum(np.mean(twin.spread([episode])[0] ** 2, axis=0) for twin in twins))
+    travel = np.where(first.robot.slides, np.ptp(episode.command, axis=0), 1.0)
+    bar = np.maximum(_CLEAR_MOTION * explained, _LEAST_MOTION * travel)
+    changed = difference > bar
+    rows = zip(
+        first.joint_names, difference.tolist(), explained.tolist(), changed.tolist(), strict=True
+    )
+    return [MotionChange(*row) for row in rows], attribute(first, second, episode, bar, seed)
+
+
+def _common_motion(first: Twin, second: Twin, seed: int) -> Episode:
+    """Return a minute of sweeps within the poses and speeds that both fits have seen."""
+    a, b = first.envelope, second.envelope
+    if a is None or b is None:
+        raise TwinError("Only fitted twins can be compared: these have no uncertainty.")
+    low, high = np.maximum(a.low, b.low), np.minimum(a.high, b.high)
+    middle, reach = (low + high) / 2, np.maximum(high - low, 0) / 2
+    time_s = np.arange(3000) / 50
+    pace = np.minimum(0.7 * np.minimum(a.top_speed, b.top_speed) / np.maximum(reach, 1e-9), 6.0)
+    phases = np.random.default_rng(seed).uniform(0, 2 * np.pi, len(low))
+    swell = 0.55 + 0.45 * np.sin(0.3 * time_s[:, None] + phases)
+    command = middle + reach * np.sin(np.cumsum(pace * swell, axis=0) / 50)
+    return Episode("sweeps", time_s, command, time_s, command)

@@ -1,0 +1,44 @@
+"""Find out whether a controller of the whole arm sits above the joints' servos."""
+
+from truetwin.twin.engines.kernel.layout import Site
+from truetwin.twin.fitting.bench import Bench
+from truetwin.twin.fitting.joint_fit import fit_servo
+from truetwin.twin.fitting.pieces import spread
+from truetwin.twin.fitting.problem import Problem, Values
+from truetwin.twin.fitting.together import polish
+from truetwin.twin.mechanisms import library
+
+_CLEAR_GAIN = 0.1  # of the loss
+_SAMPLE_STEPS = 120_000
+
+
+def plain_arm(bench: Bench, seed: int) -> Values:
+    """Fit a servo to each joint, under the controller that the motion calls for."""
+    problem = bench.whole_arm.only(spread(bench.whole_arm.pieces, _SAMPLE_STEPS))
+
+    def servo(joint: Problem, _: Values) -> Values:
+        index = joint.joints[0]
+        may_sag = not (bench.robot.has_geometry or bench.robot.slides[index])
+        return fit_servo(joint, bench.typical_inertia(index), seed, may_sag)
+
+    def servos(*controller: str) -> Values:
+        sites = [Site(library()[name], None) for name in controller]
+        return bench.each_joint({site: problem.neutral(site) for site in sites}, servo)
+
+    def gain(simpler: Values, richer: Values) -> float:
+        judge = problem.with_noise_of(simpler)
+        return 1 - judge.loss(richer) / max(judge.loss(simpler), 1e-12)
+
+    values = servos()
+    if not bench.robot.has_geometry:
+        return values
+    compensated = servos("gravity_compensation")
+    advantage = gain(values, compensated)
+    # A very stiff servo does not sag either, so on a tie the more ordinary values win.
+    ordinary = problem.prior_cost(compensated) < problem.prior_cost(values)
+    if advantage < (-_CLEAR_GAIN if ordinary else _CLEAR_GAIN):
+        return values
+    # Only a torque-controlled arm compensates gravity, and only such an arm can have the rest.
+    values = polish(problem, compensated)
+    sprung = polish(problem, servos("gravity_compensation", "cartesian_impedance"))
+    return sprung if gain(values, sprung) > _CLEAR_GAIN / 2 else values

@@ -1,0 +1,175 @@
+"""Search for the mechanisms that a recording calls for."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from truetwin.core.inference.search import Found, search
+from truetwin.core.progress import Progress, portion
+from truetwin.twin.engines.kernel.layout import Site
+from truetwin.twin.fitting.bench import Bench
+from truetwin.twin.fitting.families import Family, MassFamily
+from truetwin.twin.fitting.joint_fit import scan
+from truetwin.twin.fitting.pieces import lowest, spread
+from truetwin.twin.fitting.play import BACKLASH, FRICTION, with_play_and_friction
+from truetwin.twin.fitting.problem import Problem, Values
+from truetwin.twin.fitting.speed_limits import with_sound_speed_limit
+from truetwin.twin.fitting.together import polish
+from truetwin.twin.fitting.zeros import ZeroJudge
+from truetwin.twin.mechanism import AnyMechanism, ArmMechanism
+from truetwin.twin.mechanisms import PLAIN_SERVO, library
+
+Discovery = Found[Values, Site]
+
+_SAMPLE_STEPS = 50_000  # for searches on the coupled kernel
+_CONTACT_STEPS = 60_000
+_IDLE = 1e-3  # of the loss
+_PLAY_GAIN = 0.03  # of the loss, for the search to start again with play
+_ZERO = library()["zero_angle"]
+
+
+def discover(bench: Bench, values: Values, progress: Progress) -> Discovery:
+    """Alternate between the single joints and the whole arm, until the arm's structure stands."""
+    found = Discovery(values, {})
+    for start, stop in ((0.0, 0.7), (0.7, 0.9)):
+        found = _search_joints(bench, found, portion(progress, start, (start + 2 * stop) / 3))
+        progress("Searching the whole arm", (start + 2 * stop) / 3)
+        before = set(found.model)
+        found = _search_masses(bench, _search_contacts(bench, found))
+        if set(found.model) == before:
+            break
+    progress("Fitting the joints together", 0.9)
+    return Discovery(polish(bench.whole_arm, found.model), found.gains)
+
+
+def with_contacts(bench: Bench, values: Values) -> Values:
+    """Look for contact early: until it is masked, every joint would try to explain it."""
+    return _search_contacts(bench, Discovery(values, {})).model
+
+
+def _search_joints(bench: Bench, found: Discovery, progress: Progress) -> Discovery:
+    options = [Site(m, 0) for m in bench.mechanisms if m.is_local() and m.name not in PLAIN_SERVO]
+    usual = [Site(library()[name], 0) for name in ("delay", "dry_friction")]
+    gains = {site: gain for site, gain in found.gains.items() if not site.mechanism.is_local()}
+
+    def fit(problem: Problem, own: Values) -> Values:
+        for site in usual:
+            own = own if site in own else scan(problem.with_noise_of(own), own, site)
+        slides = bench.robot.slides[problem.joints[0]]
+        offered = [site for site in options if not (slides and site.mechanism.without_model)]
+        result = search(family := Family(problem, offered), own, usual)
+        result = _without_idle(family.problem, _with_play_settled(family, result, usual))
+        gains.update({Site(s.mechanism, problem.joints[0]): g for s, g in result.gains.items()})
+        return result.model
+
+    progress("Searching each joint", 0.0)
+    values = bench.each_joint(
+        found.model, fit, lambda share: progress("Searching each joint", share)
+    )
+    return Discovery(values, gains)
+
+
+def _with_play_settled(family: Family, found: Discovery, usual: Sequence[Site]) -> Discovery:
+    """Search again if play and friction do better together than the search could see."""
+    both = with_play_and_friction(family.problem, found.model)
+    if family.problem.loss(both) < (1 - _PLAY_GAIN) * family.problem.loss(found.model):
+        found = search(family, both, usual)
+    if BACKLASH in found.model and FRICTION not in found.model:
+        # Every gearbox has friction. Left out for want of proof, it would all count as play.
+        both = with_play_and_friction(family.problem, found.model)
+        if family.problem.loss(both) < family.problem.loss(found.model):
+            gains = {FRICTION: 0.0} | found.gains
+            return Discovery(both, {site: gain for site, gain in gains.items() if site in both})
+    return found
+
+
+def _without_idle(problem: Problem, found: Discovery) -> Discovery:
+    """Drop what stayed on the luck of a refit and does nothing, such as a delay of zero."""
+    model = with_sound_speed_limit(problem, found.model)
+    loss = problem.loss(model)
+    for site in found.gains:
+        simpler = {other: own for other, own in model.items() if other != site}
+        model = simpler if problem.loss(simpler) < loss * (1 + _IDLE) else model
+    return Discovery(model, {site: gain for site, gain in found.gains.items() if site in model})
+
+
+def _search_contacts(bench: Bench, found: Discovery) -> Discovery:
+    """Test forces from outside where the tool is lowest. The joints' values are held."""
+    options = arm_sites(bench, [m for m in bench.mechanisms if _needs_a_scan(m)])
+    if not options:
+        return found
+    sample = bench.whole_arm.only(lowest(bench.robot, bench.whole_arm.pieces, _CONTACT_STEPS))
+    return _merged(found, search(Family(sample, options, free=options), found.model), options)
+
+
+def _search_masses(bench: Bench, found: Discovery) -> Discovery:
+    options = arm_sites(
+        bench, [m for m in bench.mechanisms if not m.is_local() and not _needs_a_scan(m)]
+    )
+    # A controller has no neutral value to start from; it is only checked here.
+    options = [site for site in options if site in found.model or not site.mechanism.standard]
+    if not options:
+        return found
+    problem = replace(bench.whole_arm, pieces=bench.clear_pieces(found.model)).with_noise_of(
+        found.model
+    )
+    sample = problem.only(spread(problem.pieces, _SAMPLE_STEPS))
+    # Masses trade off against the arm's servos, friction and offsets, and against little else.
+    arm = bench.robot.arm_joints
+    free = [s for s in found.model if s.mechanism.standard and s.joint is not None and arm[s.joint]]
+    free += options
+    result = _merged(found, _masses_and_zeros(bench, sample, found.model, options, free), options)
+    if len(sample.pieces) == len(problem.pieces):
+        return result
+
+    # The sample only proposes. The joints are refitted, and the change judged, on all the data.
+    kept = Discovery(found.model, result.gains | found.gains)
+    if set(result.model) == set(found.model):
+        return kept
+    lost_a_zero = any(s.mechanism is _ZERO for s in found.model.keys() - result.model.keys())
+    proposed = {
+        s: (found.model if s.mechanism.is_local() else result.model)[s] for s in result.model
+    }
+    refitted = bench.each_joint(
+        proposed, lambda joint, own: joint.with_noise_of(own).refine(own, 6)
+    )
+    better = lost_a_zero or problem.loss(refitted) < 0.99 * problem.loss(found.model)
+    return Discovery(refitted, result.gains) if better else kept
+
+
+def _masses_and_zeros(
+    bench: Bench, problem: Problem, values: Values, options: list[Site], free: list[Site]
+) -> Discovery:
+    """Search, and do so again without any zero whose sag a mass could explain as well."""
+    judge, zeros = ZeroJudge(bench.robot, problem), [s for s in options if s.mechanism is _ZERO]
+    barred = {site for site in zeros if not judge.allows(values, site)}
+    while True:
+        start = {site: own for site, own in values.items() if site not in barred}
+        left = [site for site in options if site not in barred]
+        found = search(MassFamily(problem, left, free), start)
+        kept = [site for site in zeros if site in found.model]
+        if not (unsound := {site for site in kept if not judge.allows(found.model, site)}):
+            return found
+        barred |= unsound
+
+
+def _needs_a_scan(mechanism: AnyMechanism) -> bool:
+    """Tell the mechanisms of the whole arm that cannot be assumed to be smooth, and nil at zero."""
+    return mechanism.touches() or not (mechanism.is_local() or mechanism.name in library())
+
+
+def arm_sites(bench: Bench, mechanisms: Sequence[AnyMechanism]) -> list[Site]:
+    """Return the places where mechanisms that need the coupled model can act."""
+    if not bench.robot.has_geometry:
+        return []
+    arm = [joint for joint in bench.joints if bench.robot.arm_joints[joint]]
+    return [
+        Site(mechanism, joint)
+        for mechanism in mechanisms
+        for joint in ([None] if issubclass(mechanism, ArmMechanism) else arm)
+    ]
+
+
+def _merged(old: Discovery, new: Discovery, searched: Sequence[Site]) -> Discovery:
+    return Discovery(
+        new.model, {s: g for s, g in old.gains.items() if s not in searched} | new.gains
+    )

@@ -1,0 +1,86 @@
+"""Estimate a twin's mechanisms from the episodes on a bench."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from truetwin.core.progress import Progress, portion
+from truetwin.twin.engines.kernel.layout import Site
+from truetwin.twin.fitting.bench import Bench
+from truetwin.twin.fitting.controller import plain_arm
+from truetwin.twin.fitting.discover import arm_sites, discover, with_contacts
+from truetwin.twin.fitting.joint_fit import extend
+from truetwin.twin.fitting.problem import Values
+from truetwin.twin.fitting.together import polish
+from truetwin.twin.mechanism import AnyMechanism
+from truetwin.twin.mechanisms import library
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The complete twin's values, and those refitted for exports."""
+
+    full: Values
+    native: Values
+    gains: Mapping[Site, float] = field(default_factory=dict)  # of what the search found
+
+
+def first_estimate(bench: Bench, seed: int, search: bool, progress: Progress) -> Estimate:
+    """Fit a plain servo to each joint, and offer it the standard mechanisms all at once.
+
+    One at a time they would mislead: the friction terms, above all, only pay off together.
+    """
+    progress("Looking for a first guess", 0.0)
+    plain = bench.share_gains(plain_arm(bench, seed))
+    usual = [m for m in bench.mechanisms if m.is_local() and m.standard and not m.only_when_reached]
+    start = with_contacts(bench, plain) if search else plain
+    full = _with_all(bench, start, usual, portion(progress, 0.5, 1.0))
+    return Estimate(full, {site: own for site, own in plain.items() if site.mechanism.native})
+
+
+def improve(bench: Bench, earlier: Estimate, search: bool, progress: Progress) -> Estimate:
+    """Search for mechanisms, or else fit the standard set; then refit what exports can hold."""
+    start = bench.share_gains(earlier.full)
+    standard = [m for m in bench.mechanisms if m.is_local() and m.standard]
+    gains: Mapping[Site, float] = {}
+    if search:
+        found = discover(bench, start, portion(progress, 0.0, 0.9))
+        full, gains = found.model, found.gains
+    else:
+        own = [m for m in bench.mechanisms if m.name not in library()]
+        given = {
+            s: bench.whole_arm.neutral(s)
+            for s in arm_sites(bench, [m for m in own if not m.is_local()])
+        }
+        mechanisms = [*standard, *(mechanism for mechanism in own if mechanism.is_local())]
+        # A user's mechanism may have no value at which it does nothing, so each joint must want it.
+        on_trial = [mechanism.name for mechanism in own]
+        full = _with_all(bench, given | start, mechanisms, portion(progress, 0.0, 0.7), on_trial)
+        progress("Fitting the joints together", 0.7)
+        full = polish(bench.whole_arm, full)
+
+    # An export takes over the stops that were found, and may use any standard term to make up
+    # for what it lacks.
+    native = {s: own for s, own in earlier.native.items() if s.mechanism.standard}
+    native |= {s: own for s, own in full.items() if s.mechanism.native and not s.mechanism.standard}
+    exportable = [mechanism for mechanism in standard if mechanism.native]
+    # An offset easily stands in for sag or friction here, and then fails in other poses.
+    progress("Refitting for exports", 0.9)
+    native = bench.each_joint(
+        native, lambda problem, own: extend(problem, own, exportable, ["zero_offset"])
+    )
+    return Estimate(full, native, gains)
+
+
+def _with_all(
+    bench: Bench,
+    values: Values,
+    mechanisms: Sequence[AnyMechanism],
+    progress: Progress,
+    on_trial: Collection[str] = (),
+) -> Values:
+    progress("Fitting each joint", 0.0)
+    return bench.each_joint(
+        values,
+        lambda problem, own: extend(problem, own, mechanisms, on_trial),
+        lambda share: progress("Fitting each joint", share),
+    )

@@ -1,1 +1,0 @@
-"""The public verbs: read inputs, run a job, publish its result and report."""

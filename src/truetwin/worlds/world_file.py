@@ -1,0 +1,65 @@
+"""A world by name, or from a user's Python file, which is run."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from truetwin.core import storage
+from truetwin.errors import WorkbenchError, first_line
+from truetwin.explore.lab.simulator import Simulator
+from truetwin.explore.lab.world import Stage, World
+from truetwin.explore.models import blaming, run_file
+from truetwin.twin.engines.plain import no_log_file
+from truetwin.worlds.tabletops import make_world
+
+
+@dataclass(frozen=True)
+class Opened:
+    """`digest` identifies the text of a file, so that a run is not resumed in an edited world."""
+
+    world: World
+    name: str
+    file: Path | None = None
+    digest: str = ""
+
+
+def opened(source: str | os.PathLike[str], seed: int) -> Opened:
+    """Draw a world's constants and layouts, and refuse one that could not be played."""
+    if isinstance(source, str) and not source.lower().endswith(".py"):
+        return Opened(make_world(source, seed), source)
+    if seed < 0:
+        raise WorkbenchError(f"A seed is 0 or more, not {seed}.")
+    text, members = run_file(file := Path(source))
+    if not callable(members.get("make")):
+        raise WorkbenchError(f"{file} must define make(rng), which returns a World.")
+    try:
+        with blaming(file), no_log_file():
+            world = members["make"](np.random.default_rng(seed))
+            if not isinstance(world, World):
+                raise WorkbenchError(f"make(rng) must return a World, not {world!r}.")
+            for stage in world.stages:
+                _try_out(world, stage)
+    except (WorkbenchError, TypeError) as error:
+        named = "" if str(error).startswith(str(file)) else f"{file}: "
+        raise WorkbenchError(f"{named}{first_line(error)}") from error
+    return Opened(world, file.name, file, storage.digest(text.encode())[:16])
+
+
+def _try_out(world: World, stage: Stage) -> None:
+    """Take a step in the truth. Then run the task's code as an agent would, without the truth."""
+    task, start = stage.task, stage.task.scene.state(stage.start)
+    if not task.goal:
+        raise WorkbenchError(f"The task {task.name!r} has no goal.")
+    truth = world.physics(task.scene, world.constants, start)
+    truth.step(truth.action)
+    for rule in task.rules:
+        if not rule.holds(truth):
+            raise WorkbenchError(f"The task {task.name!r} breaks the rule {rule} from the start.")
+    base = Simulator(task.scene, state=start)
+    for claim in task.claims.values():
+        claim.margin(base)
+    for sketch in task.sketches:
+        for skill in sketch.plan(base, [0.5] * len(sketch.choices)):
+            skill.check(task.scene)

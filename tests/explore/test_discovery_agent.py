@@ -1,0 +1,164 @@
+"""The default agent of `solve`, and worlds of the user's own."""
+
+import ast
+import json
+import re
+import shutil
+from pathlib import Path
+
+import planted
+import pytest
+from support import ROOT, TESTS
+
+import truetwin
+from truetwin.core.progress import silent
+from truetwin.errors import WorkbenchError
+from truetwin.explore import Workbench, discovery
+from truetwin.explore.discovery import agent, experiments
+from truetwin.explore.discovery.agent import Faculties, discover
+from truetwin.worlds import tabletops
+from truetwin.worlds.tabletops.session import Session
+
+KILN = ROOT / "examples/kiln.py"
+TABLETOPS = Path(tabletops.__file__).parent
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_searches():
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("_HASTY", "_USUAL", "_FINAL"):
+            patch.setattr(agent, name, [(5, 70)])
+        patch.setattr(experiments, "_SEARCH", 50)
+        patch.setattr(experiments, "_FILLINGS", 3)
+        yield
+
+
+@pytest.fixture(scope="module")
+def baked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("kiln") / "run"
+    return folder, truetwin.solve(KILN, folder, seed=2)
+
+
+def journal(folder):
+    return [json.loads(line) for line in (folder / "journal.jsonl").read_text().splitlines()]
+
+
+def words_of(world):
+    scenes = [stage.task.scene for stage in world.stages]
+    things = [pair for scene in scenes for pair in scene.things.items()]
+    sites = [site.rpartition(".")[2] for own in scenes for site in own.sites if "arm" not in site]
+    return {*sites, *(w for name, own in things for w in (name, own.kind, *own.features))}
+
+
+def test_the_example_is_solved_by_laws_that_the_report_and_the_model_state(baked):
+    folder, result = baked
+    assert (result.solved, result.agent) == (True, "discover")
+    assert any("the plate has on = 1" in own and "heat rises" in own for own in result.laws)
+    assert "heat rises" in (folder / "report.html").read_text()
+    truth = truetwin.open_world(KILN, 2).history.environment._world.constants["heating"]
+    assert result.unknowns["heat_rise_per_step"]["value"] == pytest.approx(truth, rel=0.03)
+    bench = truetwin.open_world(KILN, 2)
+    bench.load(result.model)
+    assert set(bench.believed.names) == set(result.unknowns)
+
+
+def test_a_run_that_is_cut_anywhere_goes_on_without_running_the_folders_code(baked, tmp_path):
+    lines = (baked[0] / "journal.jsonl").read_bytes().splitlines(keepends=True)
+    kinds = [own["event"] for own in journal(baked[0])]
+    last = {kind: k for k, kind in enumerate(kinds)}
+    for kind in ("laws", "choice"):
+        folder = Path(shutil.copytree(baked[0], tmp_path / kind))
+        (folder / "journal.jsonl").write_bytes(b"".join(lines[: last[kind] + 1]))
+        for file in (folder / "models").iterdir():
+            file.write_text("raise SystemExit")
+        result = truetwin.solve(KILN, folder, seed=2)
+        assert (result.solved, result.steps, result.laws) == (True, baked[1].steps, baked[1].laws)
+
+
+def test_a_run_of_format_1_goes_on_with_its_laws(tmp_path):
+    stored = Path(shutil.copytree(TESTS / "fixtures/run-v1-kiln", tmp_path / "v1"))
+    result = truetwin.solve(stored / "kiln.py", stored / "discover", seed=2)
+    found = [law for own in journal(stored / "discover")[:16] for law in own.get("found", ())]
+    assert (result.solved, list(result.laws), len(found)) == (True, found, 2)
+    assert result.tasks[0].attempts == 2  # It did not experiment again.
+
+
+def test_it_solves_a_tabletop_whose_every_word_is_another(tmp_path):
+    words = sorted(words_of(tabletops.make_world("boil", 1)) | {"burner_switch"}, key=len)
+    stems = sorted({re.sub(r"_\d$", "", own) for own in words}, key=len, reverse=True)
+    parts = (TABLETOPS / "parts.py").read_text().replace('"on"', '"ON"').replace(".on", ".ON")
+    world = (TABLETOPS / "boil.py").read_text().replace('"on"', '"ON"')
+    text = parts + re.sub(r"from \S+ import parts\n|parts\.", "", world)
+    for k, stem in enumerate(stems):
+        text = re.sub(rf"\b{'ON' if stem == 'on' else stem}(?=\b|_[\d{{])", f"q{99 - k}w", text)
+    (file := tmp_path / "renamed.py").write_text(text)
+    assert not words_of(truetwin.open_world(file, 1).history.environment._world) & set(words)
+    result = truetwin.solve(file, seed=1)
+    assert result.solved
+    assert re.search(r"the q\d+w's q\d+w rises", result.laws[0])
+
+
+def test_the_agent_holds_no_word_of_any_tabletop():
+    words = set(tabletops.NAMES).union(
+        *(words_of(tabletops.make_world(n, 0)) for n in tabletops.NAMES)
+    )
+    for file in Path(discovery.__file__).parent.glob("*.py"):
+        nodes = ast.walk(ast.parse(file.read_text()))
+        assert not words & {own.value for own in nodes if isinstance(own, ast.Constant)}, file
+
+
+def test_a_task_without_a_sketch_is_solved_too():
+    bench = Workbench(Session(planted.charging(sketched=False), 0))
+    assert discover(bench, silent, Faculties()) == ""
+
+
+def test_a_failed_prediction_stops_the_plan_and_the_revised_model_mends_it():
+    bench = Workbench(Session(planted.charging(), 0))
+    assert discover(bench, silent, Faculties()) == ""
+    in_test = [own for own in bench.events if own.get("task") == "large"]
+    stop = next(own for own in in_test if "charge is not as the model predicted" in own["stopped"])
+    revision = bench.events[bench.events.index(stop) + 1]
+    assert "The amount depends on the puck's size" in revision["found"][0]
+
+
+@pytest.mark.parametrize("faculty", ["fitting", "uncertainty", "design"])
+def test_each_faculty_can_be_switched_off(faculty, monkeypatch):
+    monkeypatch.setattr(agent, "_EPISODES_A_TASK", 2)
+    bench = Workbench(Session(planted.charging(), 0))
+    discover(bench, silent, Faculties(**{faculty: False}))
+    journal = json.dumps(bench.events)
+    assert ('"event": "fit"' in journal) == (faculty != "fitting")
+    assert ("An experiment, with no expectation" in journal) == (faculty == "design")
+    assert ("of 1 fresh draws" in journal) == (faculty == "uncertainty")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("def make(", "def build(", r"kiln.py must define make\(rng\)"),
+        ("def make(rng)", "def make()", "kiln.py: make.* takes 0"),
+        ("    return World(", "    World(", "must return a World, not None"),
+        ('{"heating":', '{"heat":', r"kiln.py, line \d+: .*one constant for each"),
+        ('baked("tile")', 'baked("brick")', "no 'brick'"),
+        ('tile["heat"] - 0.8', "sim.heating - 0.8", r"line \d+: AttributeError"),
+        ('Pick("tile")', 'Pick("brick")', "must be one of"),
+        ('return [Pick("tile")', 'return ["tile"', "must return a list of skills"),
+        ('"tile.heat": heat', '"tile.cracked": 1', "breaks the rule whole"),
+    ],
+)
+def test_a_faulty_world_is_refused_before_anything_is_written(tmp_path, old, new, cause):
+    assert old in KILN.read_text()
+    (file := tmp_path / "kiln.py").write_text(KILN.read_text().replace(old, new))
+    with pytest.raises(WorkbenchError, match=cause):
+        truetwin.solve(file, tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_world_file_may_be_named_in_capitals(tmp_path):
+    assert truetwin.open_world(str(shutil.copy(KILN, tmp_path / "KILN.PY"))).task.training
+
+
+def test_a_run_is_not_resumed_in_an_edited_world(baked, tmp_path):
+    (file := tmp_path / "kiln.py").write_text(KILN.read_text().replace("0.02)}", "0.03)}"))
+    with pytest.raises(WorkbenchError, match=r"digest.*--force"):
+        truetwin.solve(file, shutil.copytree(baked[0], tmp_path / "run"), seed=2)

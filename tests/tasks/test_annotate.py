@@ -1,0 +1,188 @@
+import json
+import math
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import yaml
+from support.demos import PICK, PLACE, SIZE_M, TABLE_M, annotated, edited, show, write_log
+from support.twins import make_twin
+
+import truetwin
+from truetwin.errors import OutputError, TaskError
+from truetwin.robots.builtin import builtin
+from truetwin.tasks.task_file import load_task
+
+
+def only_move(result):
+    (demonstration,) = result.to_dict()["demonstrations"]
+    (move,) = demonstration["moves"]
+    return move
+
+
+@pytest.fixture(scope="module")
+def task(tmp_path_factory):
+    return annotated(tmp_path_factory.mktemp("task")).out
+
+
+@pytest.mark.parametrize("size_m", [SIZE_M, (0.008, 0.03, 0.01)])
+def test_finds_the_true_width_places_and_moments(tmp_path, size_m):
+    shown = show(size_m=size_m)
+    move = only_move(annotated(tmp_path, [shown]))
+    assert move["held_width_m"] == pytest.approx(size_m[0], abs=0.0015)
+    for spot, truth in ((move["pick"], PICK), (move["place"], PLACE)):
+        assert spot["xy_m"] == pytest.approx(truth[:2], abs=0.005)
+        assert spot["yaw_deg"] == pytest.approx(math.degrees(truth[2]), abs=2)
+        assert spot["support_height_m"] == pytest.approx(TABLE_M, abs=0.004)
+    aloft = np.flatnonzero(shown.objects[:, 0, 2, 3] > TABLE_M + size_m[2] / 2 + 0.003)
+    frames = move["frames"]
+    assert frames["close"] < frames["lift"] <= aloft[0] < frames["transport"]
+    assert frames["lower"] < aloft[-1] <= frames["release"] + 3 < frames["retract"]
+
+
+def test_pick_and_place_have_their_own_support_heights(tmp_path):
+    move = only_move(annotated(tmp_path, [show(((PICK, PLACE, 0.03),), stand_m=0.03)]))
+    heights_m = [move[spot]["support_height_m"] - TABLE_M for spot in ("pick", "place")]
+    assert heights_m == pytest.approx([0, 0.03], abs=0.004)
+
+
+def test_every_guess_is_marked_and_a_measured_table_wins(tmp_path, task):
+    _, origins = load_task(task)
+    assert origins["objects.object.width_m"] == "inferred"
+    assert {origins[f"objects.object.{key}"] for key in ("height_m", "friction")} == {"assumed"}
+    assert origins["demonstrations.0.moves.0.place.support_height_m"] == "inferred"
+    measured, origins = load_task(annotated(tmp_path, table_height=0.012).out)
+    move = measured.demonstrations[0].moves[0]
+    assert move.pick.support_height_m == move.place.support_height_m == 0.012
+    assert origins["demonstrations.0.moves.0.pick.support_height_m"] == "measured"
+    assert "from the table" in measured.demonstrations[0].notes[0]
+
+
+def test_doubtful_episodes_are_flagged_and_left_out(tmp_path):
+    good = show()
+
+    def cut(frames):
+        rollout = replace(
+            good.rollout, readings=good.rollout.readings[frames.start : frames.stop + 1]
+        )
+        return replace(good, rollout=rollout, commands=good.commands[frames])
+
+    missed = show(objects=((0.3, 0.15, 0.0),))
+    missed.rollout.readings[:-1, 5] = missed.commands[:, 5]  # Nothing stops the jaw.
+    episodes = [
+        good,
+        show(seed=1),
+        missed,
+        cut(slice(0, 170)),
+        cut(slice(130, 280)),
+        show(size_m=(0.03, 0.03, 0.02)),
+    ]
+    result = annotated(tmp_path, episodes)
+    assert result.sound == ["0", "1"]
+    reasons = {name: " ".join(flags) for name, flags in result.flagged.items()}
+    assert "No hold" in reasons["2"]
+    assert "never released" in reasons["3"]
+    assert "begins with something" in reasons["4"]
+    assert "mm wide" in reasons["5"]
+
+
+def test_the_command_exits_1_without_a_sound_episode_and_2_without_commands(cli, tmp_path):
+    annotated(tmp_path)
+    write_log(tmp_path / "early.csv", [show()], slice(0, 80))
+    done = cli("annotate", "early.csv", "--out", "early.yaml", "--json")
+    assert (done.returncode, json.loads(done.stdout)["sound"]) == (1, 0)
+    rows = [line.split(",")[:8] for line in (tmp_path / "demos.csv").read_text().splitlines()]
+    (tmp_path / "states.csv").write_text("\n".join(map(",".join, rows)))
+    done = cli("annotate", "states.csv", "--out", "states.yaml")
+    assert (done.returncode, "no commands" in done.stderr) == (2, True)
+
+
+def test_force_replaces_a_task_only_while_it_is_unedited(tmp_path):
+    task = annotated(tmp_path).out
+    again = tmp_path / "demos.csv", tmp_path / "twin", task
+    with pytest.raises(OutputError, match="--force"):
+        truetwin.annotate(*again)
+    truetwin.annotate(*again, force=True)
+    mine = task.read_text().replace("{assumed: 0.8}", "0.5")
+    task.write_text(mine)
+    with pytest.raises(OutputError, match="your edits"):
+        truetwin.annotate(*again, force=True)
+    assert task.read_text() == mine
+
+
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
+        lambda text: text.encode("utf-16"),
+        lambda text: text.replace("{assumed: 0.8}", "8e-1").replace("'0'", "0").encode(),
+        lambda text: text.replace("obstacles: {}", "obstacles:").encode(),
+        lambda text: json.dumps(yaml.safe_load(text)).encode(),
+    ],
+)
+def test_a_task_reads_the_same_however_it_is_saved(tmp_path, task, rewrite):
+    (tmp_path / "saved.yaml").write_bytes(rewrite(task.read_text()))
+    assert load_task(tmp_path / "saved.yaml")[0] == load_task(task)[0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            "friction:",
+            "fricton:",
+            "objects.object.fricton: there is no such key here. Is it friction?",
+        ),
+        ("{assumed: 0.8}", "0,8", "objects.object.friction: it should be a valid number"),
+        ("{assumed: 0.8}", ".nan", "objects.object.friction"),
+        ("{assumed: 0.8}", "yes", "objects.object.friction"),
+        ("{assumed: 0.8}", "0.8\n    friction: 0.3", "friction is given twice"),
+        ("{assumed: box}", "mjcf", "the shape mjcf needs file"),
+        ("lift_m: 0.03", "lift_m: -1", "acceptance.lift_m"),
+        ("- object: object", "- object: cup", "cup is not one of the objects"),
+        ("version: 1", "version: 2", "Upgrade truetwin"),
+        ("  authority:", "\tauthority:", "is not valid YAML at line"),
+        ("format: truetwin.task", "format: !!python/name:os.getcwd", "is not valid YAML"),
+    ],
+)
+def test_a_mistake_in_a_task_is_named(tmp_path, task, old, new, message):
+    assert old in task.read_text()
+    (tmp_path / "wrong.yaml").write_text(task.read_text().replace(old, new, 1))
+    with pytest.raises(TaskError, match=re.escape(message)):
+        load_task(tmp_path / "wrong.yaml")
+
+
+def test_aliases_cannot_make_a_small_task_huge(tmp_path):
+    levels = [f"a{k}: &a{k} [{', '.join([f'*a{k - 1}' if k else '1'] * 9)}]" for k in range(12)]
+    (tmp_path / "huge.yaml").write_text("\n".join(levels))
+    with pytest.raises(TaskError, match="too large"):
+        load_task(tmp_path / "huge.yaml")
+
+
+def test_bare_values_of_the_user_are_taken_as_they_stand(task):
+    mine, origins = load_task(edited(task, "mine", objects__object__width_m=0.02))
+    assert mine.objects["object"].width_m == 0.02
+    assert "objects.object.width_m" not in origins
+
+
+def test_every_real_tape_episode_has_one_hold_of_about_8_mm(shared, tmp_path):
+    found = truetwin.annotate(
+        shared / "data/so101_tape", make_twin(), tmp_path / "task.yaml"
+    ).to_dict()
+    moves = [own["moves"] for own in found["demonstrations"] if own["use"]]
+    assert [len(own) for own in moves] == [1] * 50
+    assert [own[0]["held_width_m"] for own in moves] == pytest.approx([0.0083] * 50, abs=5e-4)
+
+
+def test_the_real_droid_block_is_picked_7_cm_higher_than_it_is_placed(shared, tmp_path):
+    twin = make_twin(builtin("panda"))
+    move = only_move(
+        truetwin.annotate(shared / "data/droid/train/1.json", twin, tmp_path / "task.yaml")
+    )
+    assert move["held_width_m"] == pytest.approx(0.045, abs=0.001)
+    assert (
+        move["frames"]["close"] < 159 < move["frames"]["release"] < 205 <= move["frames"]["retract"]
+    )
+    drop_m = move["pick"]["support_height_m"] - move["place"]["support_height_m"]
+    assert drop_m == pytest.approx(0.07, abs=0.005)
