@@ -6,7 +6,7 @@ import truetwin
 from benchmarks.common import in_parallel, row
 from truetwin.control import Adaptive
 from truetwin.worlds.grading.ladder import choose_seeds
-from truetwin.worlds.pickup.episode import Episode, controller_spec
+from truetwin.worlds.pickup.episode import PickupEpisode, controller_spec
 from truetwin.worlds.pickup.rules import DWELL, MOVE, PICKUP_SEGMENT, SCENARIOS
 from truetwin.worlds.pickup.two_link import TwoLink
 
@@ -23,7 +23,7 @@ def graded(world: str, controller: str, scenario: str, seeds: int):
 
 
 def payload_error(seed: int) -> float:
-    episode = Episode(TwoLink, SCENARIOS["nominal"], seed)
+    episode = PickupEpisode(TwoLink, SCENARIOS["nominal"], seed)
     controller = Adaptive(controller_spec(TwoLink, SCENARIOS["nominal"]))
     for _ in range(PICKUP_SEGMENT * (MOVE + DWELL) + MOVE):
         episode.advance(controller.step(episode.observe()))

@@ -16,7 +16,7 @@ from truetwin.core.workers.threads import Threads
 from truetwin.robots.builtin import builtin
 from truetwin.robots.selection import driving
 from truetwin.twin.effect import Effect, to_settings
-from truetwin.twin.engines.simulator import Simulator
+from truetwin.twin.engines.simulator import KernelSimulator
 from truetwin.twin.engines.timeline import STEP_S, Timeline
 from truetwin.twin.mechanisms import library
 from truetwin.twin.twin import Twin
@@ -50,11 +50,14 @@ def wall_seconds(job) -> float:
 def speed(episodes) -> None:
     twin = twin_of(builtin("so101"), SMOOTH | FRICTION)
     with tempfile.TemporaryDirectory() as os.environ["TRUETWIN_CACHE"]:
-        compile_s = wall_seconds(lambda: Simulator(twin.robot, twin.limits, STEP_S))
+        compile_s = wall_seconds(lambda: KernelSimulator(twin.robot, twin.limits, STEP_S))
     del os.environ["TRUETWIN_CACHE"]
     row("Compiling the SO-101's kernel, s", f"{compile_s:.1f}", "<= 60", compile_s <= 60)
 
-    simulator, rng = Simulator(twin.robot, twin.robot.limits, STEP_S), np.random.default_rng(0)
+    simulator, rng = (
+        KernelSimulator(twin.robot, twin.robot.limits, STEP_S),
+        np.random.default_rng(0),
+    )
     settings = {
         site: {key: value * rng.uniform(0.7, 1.3, CANDIDATES) for key, value in values.items()}
         for site, values in to_settings(twin.effects, twin.robot).items()
@@ -106,7 +109,7 @@ def exactness() -> None:
         ),
     }
     for name, (twin, episode) in cases.items():
-        simulator = Simulator(twin.robot, twin.limits, STEP_S, dtype=np.float64)
+        simulator = KernelSimulator(twin.robot, twin.limits, STEP_S, dtype=np.float64)
         candidate = simulator.kernel.pack(to_settings(twin.effects, twin.robot))
         ours = simulator.kernel.rollout(candidate, simulator.prepare(Timeline.of(episode)))[:, :, 0]
         gap = np.abs(ours - twin.predict([episode], engine="mujoco")[0]).max()

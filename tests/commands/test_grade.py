@@ -13,7 +13,13 @@ from support.cluster import local_ray
 
 import truetwin
 from truetwin.control import PD
-from truetwin.worlds.grading.ladder import PUBLIC_SEEDS, Ladder, Outcome, choose_seeds, wilson
+from truetwin.worlds.grading.ladder import (
+    PUBLIC_SEEDS,
+    EpisodeOutcome,
+    Ladder,
+    choose_seeds,
+    wilson,
+)
 
 FAULTY = """
 import os, sys, time
@@ -182,7 +188,7 @@ def test_stopping_the_command_ends_a_hung_worker(tmp_path, workers):
 def test_a_rung_needs_those_below_it():
     ladder = Ladder({"low": {"a": 1}, "high": {"b": 1}}, "high", 0.9)
     metrics = [{"a": 1, "b": 1}, {"a": 1, "b": 2}, {"a": 2, "b": 0}, {"a": float("nan"), "b": 0}]
-    assert [ladder.height(Outcome(0, own)) for own in metrics] == [2, 1, 0, 0]
+    assert [ladder.height(EpisodeOutcome(0, own)) for own in metrics] == [2, 1, 0, 0]
 
 
 @pytest.mark.parametrize("passed", [0, 7, 200])

@@ -11,7 +11,7 @@ from support.twins import FOLDED, UPRIGHT, eased, having_seen, make_twin, write_
 import truetwin
 from truetwin.control.playing.lerobot_units import follower_channels
 from truetwin.control.playing.player import Player
-from truetwin.control.playing.routes import Move
+from truetwin.control.playing.routes import Route
 from truetwin.errors import ArmError, LogError, OutputError, UnsafeMotionError
 from truetwin.logs.recording import Channel
 from truetwin.robots.builtin import SO101_JOINTS, builtin
@@ -68,7 +68,7 @@ def twin():
 
 def player_of(twin, arm, start=UPRIGHT, goal=TURNED):
     check, rows = SafetyCheck(twin), []
-    player = Player(arm, check, [Move.of(check, *eased(start, goal))], [FOLDED])
+    player = Player(arm, check, [Route.of(check, *eased(start, goal))], [FOLDED])
     return player, rows, lambda: player.play(lambda *row: rows.append(row))
 
 
@@ -168,7 +168,7 @@ def test_no_ramp_loosens_a_grip(twin):
 def test_an_arm_with_no_clear_way_to_the_start_is_never_switched_on(twin):
     check, arm = SafetyCheck(twin, table_height_m=0.0), Arm(UPRIGHT)
     with pytest.raises(UnsafeMotionError, match="The way from where the arm stands"):
-        Player(arm, check, [Move.of(check, *eased(FOLDED, FOLDED))], [])
+        Player(arm, check, [Route.of(check, *eased(FOLDED, FOLDED))], [])
     assert not arm.powered
 
 

@@ -14,7 +14,7 @@ from support.chat import KILN_MODEL, KILN_TRIAL
 import truetwin
 from truetwin.errors import AssistantError
 from truetwin.explore import predicate
-from truetwin.explore.assistant.link import Link, public
+from truetwin.explore.assistant.client import SandboxClient, public
 from truetwin.explore.assistant.options import Containment
 from truetwin.explore.assistant.sandbox import Sandbox
 from truetwin.explore.assistant.toolbox import Toolbox
@@ -27,7 +27,10 @@ KILN = ROOT / "examples/kiln.py"
 
 @contextmanager
 def opened(workspace, world=KILN, **limits):
-    with closing(Sandbox(workspace, Containment(**limits))) as box, closing(Link(box)) as link:
+    with (
+        closing(Sandbox(workspace, Containment(**limits))) as box,
+        closing(SandboxClient(box)) as link,
+    ):
         (tools := WorldTools(link)).play(truetwin.open_world(world))
         toolbox = Toolbox([*tools.functions(), *WorkspaceTools(box, link).functions()])
         yield lambda tool, **arguments: toolbox.call(tool, arguments)

@@ -9,7 +9,7 @@ import numpy as np
 from truetwin import prototypes
 from truetwin.logs.formats.lerobot.schema import CameraFeature, Feature, Schema
 from truetwin.logs.formats.lerobot.video import encode_video
-from truetwin.tasks.recorder.attempt import REQUIRED_CHECKS, Attempt, Call, Trace
+from truetwin.tasks.recorder.attempt import REQUIRED_CHECKS, Attempt, Call, PlanTrace
 from truetwin.tasks.recorder.recorder import Recorder
 
 JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
@@ -64,7 +64,7 @@ def trace(frames):
     left, right = np.floor(position).astype(int), np.ceil(position).astype(int)
     call = Call(BUNDLE, left, right, position - left, np.array(SOURCE_EVENTS), plan_events)
     steps = np.array([-1, *range(samples), samples - 1])
-    return Trace(np.minimum(steps, 0), steps, (call,))
+    return PlanTrace(np.minimum(steps, 0), steps, (call,))
 
 
 def vectors(schema, number, frames):

@@ -16,7 +16,7 @@ from truetwin.robots.rigid_body import tool_positions
 from truetwin.robots.robot import Robot
 from truetwin.robots.selection import driving
 from truetwin.twin.effect import to_settings
-from truetwin.twin.engines.simulator import Simulator
+from truetwin.twin.engines.simulator import KernelSimulator
 from truetwin.twin.engines.timeline import STEP_S, Timeline
 
 # A slide, skewed axes off the body's origin, two joints on one body, a branch, a spring, a
@@ -73,7 +73,7 @@ def robot_named(name):
 
 
 def in_float64(twin, episode):
-    simulator = Simulator(twin.robot, twin.limits, STEP_S, dtype=np.float64)
+    simulator = KernelSimulator(twin.robot, twin.limits, STEP_S, dtype=np.float64)
     candidate = simulator.kernel.pack(to_settings(twin.effects, twin.robot))
     return simulator.kernel.rollout(candidate, simulator.prepare(Timeline.of(episode)))[:, :, 0]
 

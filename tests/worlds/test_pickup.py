@@ -10,10 +10,10 @@ from scipy.integrate import solve_ivp
 
 import truetwin
 from truetwin.control import Adaptive
-from truetwin.control.controllers.arm import Arm
+from truetwin.control.controllers.arm import ArmModel
 from truetwin.control.controllers.motors import Motors
 from truetwin.control.controllers.reference import reference_ahead
-from truetwin.worlds.pickup.episode import Episode, controller_spec
+from truetwin.worlds.pickup.episode import PickupEpisode, controller_spec
 from truetwin.worlds.pickup.panda import Panda
 from truetwin.worlds.pickup.rules import SCENARIOS
 from truetwin.worlds.pickup.two_link import TwoLink
@@ -29,7 +29,7 @@ def run(episode, controller, calls=700):
 
 
 def test_the_draws_come_in_the_written_order():
-    rng, episode = np.random.RandomState(11), Episode(TwoLink, NOMINAL, 11)
+    rng, episode = np.random.RandomState(11), PickupEpisode(TwoLink, NOMINAL, 11)
     assert episode.payload_kg == rng.uniform(0.3, 0.9)
     points = []
     while len(points) < 6:
@@ -45,7 +45,7 @@ def test_the_draws_come_in_the_written_order():
 
 
 def test_the_plant_agrees_with_mujoco_under_delay_lag_and_clipping():
-    episode, arm = Episode(TwoLink, NOMINAL, 3), Arm(SPEC)
+    episode, arm = PickupEpisode(TwoLink, NOMINAL, 3), ArmModel(SPEC)
     episode.plant.payload_kg = 0.7
     q, qd = episode.plant.state()
     arm.place(q, qd)
@@ -68,7 +68,7 @@ def test_the_plant_agrees_with_mujoco_under_delay_lag_and_clipping():
 
 
 def test_the_elbow_stop_keeps_the_shoulders_momentum():
-    plant, arm = TwoLink(np.array([0.5, 0.0]), np.ones(2)), Arm(SPEC)
+    plant, arm = TwoLink(np.array([0.5, 0.0]), np.ones(2)), ArmModel(SPEC)
     plant._state = [math.pi / 2, 2.8999, 1.0, 3.0]
     arm.place(*plant.state())
     momentum = arm.mass()[0] @ plant.state()[1]
@@ -80,7 +80,7 @@ def test_the_elbow_stop_keeps_the_shoulders_momentum():
 
 
 def test_the_metrics_cover_the_written_samples():
-    episode = run(Episode(TwoLink, NOMINAL, 0), Adaptive(SPEC))
+    episode = run(PickupEpisode(TwoLink, NOMINAL, 0), Adaptive(SPEC))
     episode.errors = [0.0] * 700
     for sample, error in {79: 4, 80: 9, 109: 8, 110: 3, 259: 2, 650: 1}.items():
         episode.errors[sample] = error
@@ -92,7 +92,7 @@ def test_the_metrics_cover_the_written_samples():
 
 
 def test_the_payload_comes_at_the_third_segment_and_is_estimated_within_its_move():
-    episode, controller = Episode(TwoLink, NOMINAL, 4), Adaptive(SPEC)
+    episode, controller = PickupEpisode(TwoLink, NOMINAL, 4), Adaptive(SPEC)
     run(episode, controller, 260)
     assert (episode.plant.payload_kg, episode.observe()["segment"]) == (0, 2)
     run(episode, controller, 80)
@@ -102,7 +102,7 @@ def test_the_payload_comes_at_the_third_segment_and_is_estimated_within_its_move
 
 @pytest.mark.parametrize("arm", [TwoLink, Panda])
 def test_the_filters_slopes_are_those_of_the_dynamics(arm):
-    model, rng = Arm(controller_spec(arm, NOMINAL)), np.random.default_rng(0)
+    model, rng = ArmModel(controller_spec(arm, NOMINAL)), np.random.default_rng(0)
     n = arm.joints
     x, qdd = (
         np.concatenate([rng.normal(size=2 * n), [0.5], rng.uniform(0.8, 1.2, n)]),
@@ -131,7 +131,7 @@ def test_the_motors_model_inverts_the_lag_and_shifts_by_any_delay():
 
 @pytest.mark.parametrize("call", [1, 40, 79, 100, 133])
 def test_looking_ahead_finds_the_true_reference(call):
-    reference = Episode(TwoLink, NOMINAL, 0).reference
+    reference = PickupEpisode(TwoLink, NOMINAL, 0).reference
     obs = dict(zip(("x_ref", "xd_ref", "xdd_ref"), reference[call], strict=True))
     obs |= {"t": call / 100, "segment": call // 130}
     np.testing.assert_allclose(reference_ahead(SPEC, obs, 0.03), reference[call + 3], atol=1e-9)
@@ -146,7 +146,7 @@ def test_adaptive_tracks_in_every_scenario(world, scenario):
 
 
 def test_adaptive_copes_with_friction_that_it_was_not_told_of():
-    episode = Episode(Panda, NOMINAL, 1)
+    episode = PickupEpisode(Panda, NOMINAL, 1)
     episode.plant._model.dof_damping *= 2
     assert (
         run(episode, Adaptive(controller_spec(Panda, NOMINAL))).metrics()["max_settle_error"] < 3e-3
@@ -154,7 +154,7 @@ def test_adaptive_copes_with_friction_that_it_was_not_told_of():
 
 
 def test_adaptive_keeps_clear_of_the_stop_when_the_path_leads_into_it():
-    episode = Episode(TwoLink, NOMINAL, 0)
+    episode = PickupEpisode(TwoLink, NOMINAL, 0)
     start = episode.reference[0, 0].copy()
     s = np.minimum(np.arange(701) / 80, 1)[:, None]
     episode.reference[:] = 0
@@ -164,7 +164,7 @@ def test_adaptive_keeps_clear_of_the_stop_when_the_path_leads_into_it():
 
 
 def test_adaptive_recovers_from_saturation_without_windup():
-    episode, controller = Episode(TwoLink, NOMINAL, 0), Adaptive(SPEC)
+    episode, controller = PickupEpisode(TwoLink, NOMINAL, 0), Adaptive(SPEC)
     episode.reference[85:130, 0] += [0.0, 0.15]
     run(episode, controller, 260)
     assert (np.abs(episode.commands) >= [40, 15]).any(axis=1).sum() > 10

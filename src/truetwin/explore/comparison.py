@@ -35,7 +35,7 @@ class Residual:
         )
 
 
-class Comparison:
+class ScoredPrediction:
     """The scored columns of one recording, as it is now."""
 
     def __init__(self, trace: Trace, scored: Sequence[str] | None) -> None:

@@ -16,7 +16,7 @@ from truetwin.core.inference.loss import influence
 from truetwin.core.inference.objective import Group, Objective
 from truetwin.core.inference.parameter import Space
 from truetwin.core.inference.scan import Scan, ScannedBelief, Scanner
-from truetwin.explore.comparison import Comparison
+from truetwin.explore.comparison import ScoredPrediction
 from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.lab.trace import Trace
 from truetwin.explore.replay import Replayer
@@ -151,7 +151,7 @@ class _Problem:
     ) -> None:
         self._physics, self._replayer, declared = physics, replayer, physics.parameters()
         self._names, self._parameters = list(declared), list(declared.values())
-        self._comparisons = [Comparison(trace, physics.scored) for trace in traces]
+        self._comparisons = [ScoredPrediction(trace, physics.scored) for trace in traces]
         self._predict = lru_cache(maxsize=(4 * len(declared) + 20) * len(traces))(self._replay)
         self.space = Space(self._parameters)
         self._groups = []

@@ -24,7 +24,7 @@ Source = type[Simulator] | str | os.PathLike[str]
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class ResidualModel:
     """One version of a residual model."""
 
     physics: type[Simulator]
@@ -42,12 +42,12 @@ class Model:
         return self.file is not None and _text(self.file) != self.text
 
 
-def load_model(source: Source | Model) -> Model:
+def load_model(source: Source | ResidualModel) -> ResidualModel:
     """Take a subclass of `Simulator`, or a file that defines one."""
-    if isinstance(source, Model):
+    if isinstance(source, ResidualModel):
         return source
     if isinstance(source, type) and issubclass(source, Simulator):
-        return Model(_spelled_right(source), _described(source))
+        return ResidualModel(_spelled_right(source), _described(source))
     if not isinstance(source, str | os.PathLike):
         raise WorkbenchError(f"A model is a subclass of Simulator, or a file, not {source!r}.")
     file = Path(source)
@@ -62,7 +62,7 @@ def load_model(source: Source | Model) -> Model:
     leaves = [own for own in classes if not any(own in other.__mro__[1:] for other in classes)]
     if len(leaves) != 1:
         raise WorkbenchError(f"{file} must define one subclass of Simulator, not {len(leaves)}.")
-    return Model(_spelled_right(leaves[0]), text, file, _predicates(members))
+    return ResidualModel(_spelled_right(leaves[0]), text, file, _predicates(members))
 
 
 def load_predicates(path: str | os.PathLike[str]) -> dict[str, Predicate]:

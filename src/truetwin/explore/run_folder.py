@@ -31,7 +31,7 @@ _MOST_BYTES = 256 * storage.MIB
 _START_OVER = "Pass --force to start over, or choose another --out."
 
 
-class _Line(disk.Record):
+class _Line(disk.SealedRecord):
     model_config = ConfigDict(extra="allow")
 
     number: NonNegativeInt

@@ -17,7 +17,7 @@ _SETTLING_STEPS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class StillEstimate:
     """Each column's value, NaN where it was never observed."""
 
     mean: Floats
@@ -33,7 +33,7 @@ class Estimate:
         )
 
 
-def estimate_first(scene: Scene, observed: Floats) -> Estimate:
+def estimate_first(scene: Scene, observed: Floats) -> StillEstimate:
     """Estimate the first frame. Reverse the frames to estimate the last."""
     seen = np.isfinite(observed)
     first = observed[seen.argmax(axis=0), np.arange(observed.shape[1])]
@@ -48,7 +48,7 @@ def estimate_first(scene: Scene, observed: Floats) -> Estimate:
             if len(rows):
                 frames[group] = count = _still_frames(rows / scene.noise[group])
                 mean[group] += rows[:count].mean(axis=0)
-    return Estimate(mean, scene.noise / np.sqrt(frames), frames)
+    return StillEstimate(mean, scene.noise / np.sqrt(frames), frames)
 
 
 def _still_frames(scaled: Floats) -> int:
@@ -63,7 +63,7 @@ def _still_frames(scaled: Floats) -> int:
     return math.ceil(_TRUSTED * min(changes)[1]) if changes else len(scaled)
 
 
-def start_state(scene: Scene, estimate: Estimate, rng: np.random.Generator | None) -> Floats:
+def start_state(scene: Scene, estimate: StillEstimate, rng: np.random.Generator | None) -> Floats:
     """Return a plausible state at rest. As drawn, things would float or sink, and then topple."""
     usual, values = scene.observe(scene.state({})[None])[0], estimate.draw(rng)
     for k, column in enumerate(scene.columns):

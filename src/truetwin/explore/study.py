@@ -12,14 +12,14 @@ import numpy as np
 from truetwin.core.arrays import Floats
 from truetwin.errors import WorkbenchError
 from truetwin.explore.claims import Holding, groundings
-from truetwin.explore.comparison import Comparison, Residual
+from truetwin.explore.comparison import Residual, ScoredPrediction
 from truetwin.explore.fitting import Fit, fit_model
 from truetwin.explore.history import Event
 from truetwin.explore.lab.engine import DIVERGES
 from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.lab.task import Predicate
 from truetwin.explore.lab.trace import Trace
-from truetwin.explore.models import Model, Source, blaming, load_model, load_predicates
+from truetwin.explore.models import ResidualModel, Source, blaming, load_model, load_predicates
 from truetwin.explore.replay import Replayer
 from truetwin.twin.engines.plain import no_log_file
 
@@ -33,7 +33,7 @@ class Study:
         self.recordings, self.events = recordings, list[Event]()
         self.listener: Callable[[Event], None] = lambda event: None
         self.replayer = Replayer(seed)
-        self._model: Model | None = None
+        self._model: ResidualModel | None = None
         self._fit: Fit | None = None
         self._predicates: dict[str, Predicate] = {}
 
@@ -43,7 +43,7 @@ class Study:
         return self.replayer.rollouts
 
     @property
-    def model(self) -> Model | None:
+    def model(self) -> ResidualModel | None:
         """The model as it now stands."""
         if self._model and self._model.file and self._model.has_changed():
             self.load(self._model.file)
@@ -59,7 +59,7 @@ class Study:
         """Whether the model has unknowns, and has not been fitted as it now stands."""
         return bool(self._physics.parameters()) and self._current_fit() is None
 
-    def load(self, model: Source | Model) -> None:
+    def load(self, model: Source | ResidualModel) -> None:
         """Take a subclass of `Simulator`, or a file with one, which is reloaded when edited."""
         loaded = load_model(model)
         with blaming(loaded.file), no_log_file():  # A fault shows now, and not in a fit.
@@ -90,7 +90,7 @@ class Study:
             found = [
                 one
                 for own in traces
-                for one in Comparison(own, physics.scored).residuals(
+                for one in ScoredPrediction(own, physics.scored).residuals(
                     self.replayer.predict(physics, fit.values, own)
                 )
             ]
@@ -156,9 +156,11 @@ class Study:
             self._fit = Fit.from_dict(fits[-1], physics)
         return self._fit
 
-    def _compared(self, recordings: Sequence[Trace] | None) -> Iterator[tuple[Comparison, Floats]]:
+    def _compared(
+        self, recordings: Sequence[Trace] | None
+    ) -> Iterator[tuple[ScoredPrediction, Floats]]:
         for trace in self.recordings if recordings is None else as_recordings(recordings):
-            yield Comparison(trace, self._physics.scored), self.predict(trace)
+            yield ScoredPrediction(trace, self._physics.scored), self.predict(trace)
 
     @contextmanager
     def _simulating(self) -> Iterator[type[Simulator]]:

@@ -29,7 +29,7 @@ _MONITORING_DRAWS, _FILLINGS = 7, 12
 
 
 @dataclass(frozen=True, eq=False)
-class Belief:
+class StateBelief:
     """What is believed now. `states` are joint draws, each with its own parameters and memory."""
 
     values: dict[str, float]
@@ -84,13 +84,13 @@ class Workbench(Study):
         last = self.recordings[-1]
         return dict(zip(last.scene.columns, last.observations[-1].tolist(), strict=True))
 
-    def belief(self, draws: int = DRAWS) -> Belief:
+    def belief(self, draws: int = DRAWS) -> StateBelief:
         """Return the belief about the unknowns, and about the present."""
         with self._simulating():
             fit, present = self.believed, self._present()
             states = tuple(map(present.branch, _numbered(draws)))
             estimate, parse = present.branch(None), partial(self._parse, task=self.task)
-            return Belief(fit.values, fit.intervals(), self.stale, estimate, states, parse)
+            return StateBelief(fit.values, fit.intervals(), self.stale, estimate, states, parse)
 
     def rehearse(
         self, plan: Iterable[Skill], draws: int = DRAWS, task: Task | None = None

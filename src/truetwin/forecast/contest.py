@@ -38,7 +38,7 @@ class Table:
 
 
 @dataclass(frozen=True, eq=False)
-class States:
+class StateTable:
     """A submission, or the truth that it is scored against."""
 
     path: Path
@@ -73,7 +73,7 @@ def read_table(path: Path) -> Table:
     return Table(path, trajectories, tuple(groups.values()), keys, ignored)
 
 
-def read_states(path: Path) -> States:
+def read_states(path: Path) -> StateTable:
     """Read a submission or a truth."""
     cells, columns = _open(path, ("task_index", "frame_index", STATE))
     groups = _group(cells, columns, _key_text(cells, columns["task_index"]))
@@ -81,7 +81,7 @@ def read_states(path: Path) -> States:
     row_of = {
         (task, f"{frames[row]:.15g}"): row for task, rows in groups.items() for row in rows.tolist()
     }
-    return States(path, row_of, _complete(cells, columns[STATE]))
+    return StateTable(path, row_of, _complete(cells, columns[STATE]))
 
 
 def write_hidden_rows(path: Path, table: Table, columns: Mapping[str, Sequence[Floats]]) -> None:

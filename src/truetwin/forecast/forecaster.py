@@ -83,14 +83,14 @@ class Forecaster:
                     f"Trajectory {trajectory.name} has {joints} joints, and the training"
                     f" trajectories had {len(model.scale.unit)}."
                 )
-        doubts: dict[str, Callable[[Trajectory], object]] = {
+        cautions: dict[str, Callable[[Trajectory], object]] = {
             "The prefix has one row or none, so the global model is used, with rough bands": (
                 lambda t: t.prefix < min(LEAST_PREFIX, len(t.time))
             ),
             "The times seem to be in another unit, and are rescaled": model.scale.other_clock,
             "The states lie far outside the training's; check the unit": model.scale.is_far_outside,
         }
-        for words, applies in doubts.items():
+        for words, applies in cautions.items():
             if names := [t.name for t in trajectories if applies(t)]:
                 logger.warning("%s: %s.", words, some_of(names))
         with Threads(self._workers) as threads:

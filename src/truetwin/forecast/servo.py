@@ -14,7 +14,7 @@ from truetwin.forecast.scale import lags_s
 from truetwin.forecast.trajectory import Trajectory
 from truetwin.logs.recording import Episode
 from truetwin.robots.builtin import without_model
-from truetwin.twin.engines.kernel.engine import Kernel, Run
+from truetwin.twin.engines.kernel.engine import Kernel, KernelRun
 from truetwin.twin.engines.kernel.layout import Site
 from truetwin.twin.engines.kernel.single import STREAMS, single_kernel
 from truetwin.twin.engines.timeline import Timeline
@@ -120,7 +120,7 @@ def _episode(trajectory: Trajectory, lead_s: Floats) -> Episode:
     return Episode(trajectory.name, time_s, position, steps_s, command)
 
 
-def _run(timeline: Timeline, joint: int) -> Run:
+def _run(timeline: Timeline, joint: int) -> KernelRun:
     streams = np.zeros((len(timeline.command), len(STREAMS)), np.float32)
     streams[:, 0] = timeline.command[:, joint]
     moving = timeline.start[joint], timeline.start_velocity[joint]

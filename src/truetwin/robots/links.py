@@ -68,7 +68,7 @@ class Link:
 
 
 @dataclass(frozen=True)
-class Tool:
+class ToolPoint:
     """The working point of one arm."""
 
     link: int
@@ -84,7 +84,7 @@ class Tree:
 
     links: tuple[Link, ...]
     gravity: Floats  # (3,) m/s², in the world
-    tools: tuple[Tool, ...]
+    tools: tuple[ToolPoint, ...]
 
     def adjusted(self, mass_factors: list[Value], payloads_kg: list[Value]) -> "Tree":
         """Return the tree with each link's mass multiplied, and a point mass at each tool."""
@@ -155,7 +155,7 @@ def build_tree(robot: Robot) -> Tree:
         gripper = next((k for k in joints if not robot.arm_joints[k]), None)
         point_m = within(carrier, np.eye(3), data.site_xpos[site])[1]
         closing = 1.0 if gripper is not None and robot.closing[gripper] > 0 else -1.0
-        tools.append(Tool(carrier, point_m, joints, gripper, closing))
+        tools.append(ToolPoint(carrier, point_m, joints, gripper, closing))
     return Tree(tuple(links), model.opt.gravity.copy(), tuple(tools))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.core.symbolic import Graph, Value, evaluate, sin_cos
-from truetwin.robots.links import Array, Inertia, Tool, Tree, build_tree
+from truetwin.robots.links import Array, Inertia, ToolPoint, Tree, build_tree
 from truetwin.robots.robot import Robot
 
 _Z = np.array([0.0, 0.0, 1.0])
@@ -88,12 +88,12 @@ class Pose:
                 wrenches[link.parent] = own_moment + moment, own_force + force
         return torque
 
-    def tool_position_m(self, tool: Tool) -> Array:
+    def tool_position_m(self, tool: ToolPoint) -> Array:
         """Return the tool point in the world, (3,)."""
         rotation, origin = self._in_world[tool.link]
         return origin + rotation @ tool.point_m
 
-    def tool_jacobian(self, tool: Tool) -> Array:
+    def tool_jacobian(self, tool: ToolPoint) -> Array:
         """Return its linear and then angular velocity in the world per joint speed, (6, joints)."""
         jacobian = np.zeros((6, len(self.axes)), dtype=object)
         index, point = tool.link, self.tool_position_m(tool)

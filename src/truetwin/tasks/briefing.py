@@ -23,7 +23,7 @@ from truetwin.tasks.generation.features import own_features, source_schema
 from truetwin.tasks.generation.generator import Brief
 from truetwin.tasks.generation.studio import camera_pose
 from truetwin.tasks.scene.scenery import read_sceneries
-from truetwin.tasks.task import Camera, Task
+from truetwin.tasks.task import Camera, TaskSpec
 from truetwin.tasks.task_file import load_task
 from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.store import as_twin
@@ -38,7 +38,7 @@ _ON_THE_GRIPPER = ("wrist", "hand", "gripper", "eye")
 
 def open_task(
     file: Path, twin: Twin | str | os.PathLike[str] | None, mechanisms: MechanismFiles
-) -> tuple[Task, dict[str, str], Twin]:
+) -> tuple[TaskSpec, dict[str, str], Twin]:
     """Return a task, the origins of its values, and the given twin or else the task's own."""
     task, origins = load_task(file)
     if twin is None:
@@ -53,7 +53,7 @@ def open_task(
 
 
 def brief_of(
-    task: Task,
+    task: TaskSpec,
     folder: Path,
     twin: Twin,
     cameras: Sequence[str] = (),
@@ -112,7 +112,7 @@ def identity_of(brief: Brief) -> dict[str, str]:
     return digests | {"seed": str(brief.seed), "recovery": f"{brief.recovery:g}"}
 
 
-def _check_planning(task: Task, twin: Twin) -> None:
+def _check_planning(task: TaskSpec, twin: Twin) -> None:
     planning, layouts = task.planning, task.layouts
     arm = [name for name, own in zip(twin.joint_names, twin.robot.arm_joints, strict=True) if own]
     if planning.speed_limits and not set(planning.speed_limits) & set(arm):
@@ -132,7 +132,7 @@ def _check_planning(task: Task, twin: Twin) -> None:
         )
 
 
-def _options(task: Task, folder: Path) -> LogOptions:
+def _options(task: TaskSpec, folder: Path) -> LogOptions:
     given = task.logs.options
     if unknown := set(given) - {own.name for own in fields(LogOptions)}:
         raise TaskError(f"logs.options has {min(unknown)!r}, which is no flag of `annotate`.")
@@ -147,7 +147,7 @@ def _options(task: Task, folder: Path) -> LogOptions:
     return LogOptions(**checked)
 
 
-def _demonstrated(task: Task, recording: Recording) -> Recording:
+def _demonstrated(task: TaskSpec, recording: Recording) -> Recording:
     """Return the episode of each demonstration, if it is still what was annotated."""
     episodes = []
     for own in task.used:
@@ -164,7 +164,7 @@ def _demonstrated(task: Task, recording: Recording) -> Recording:
     return recording.with_episodes(episodes)
 
 
-def _schema_of(source: Path, task: Task, cameras: Sequence[str]) -> Schema:
+def _schema_of(source: Path, task: TaskSpec, cameras: Sequence[str]) -> Schema:
     if not (source / INFO).is_file():
         raise DatasetError(
             f"--source-features needs a LeRobot dataset, and {source} has no {INFO}."
@@ -181,7 +181,7 @@ def _schema_of(source: Path, task: Task, cameras: Sequence[str]) -> Schema:
     return schema
 
 
-def _view_for(key: str, task: Task) -> Camera:
+def _view_for(key: str, task: TaskSpec) -> Camera:
     name = key.removeprefix(_IMAGES)
     if name in task.cameras:
         return task.cameras[name]

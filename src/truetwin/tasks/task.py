@@ -20,7 +20,7 @@ Phase = Literal["approach", "close", "lift", "transport", "lower", "release", "r
 FreePhase = Literal["approach", "transport", "lower", "retract"]
 
 
-class Part(BaseModel):
+class Section(BaseModel):
     """A part of the file. A key that is not known is an error, since it is usually a typo."""
 
     model_config = ConfigDict(
@@ -28,7 +28,7 @@ class Part(BaseModel):
     )
 
 
-class Solid(Part):
+class Solid(Section):
     """The shape of an object or an obstacle."""
 
     shape: Literal["box", "cylinder", "mjcf"] = "box"
@@ -71,7 +71,7 @@ class Fixture(Solid):
     supports: bool = False
 
 
-class Spot(Part):
+class Spot(Section):
     """Where an object stands upright."""
 
     xy_m: tuple[Metres, Metres]
@@ -79,7 +79,7 @@ class Spot(Part):
     support_height_m: Metres
 
 
-class Frames(Part):
+class PhaseFrames(Section):
     """The frame of the log at which each phase begins, and the last one of the move."""
 
     approach: Frame
@@ -92,11 +92,11 @@ class Frames(Part):
     end: Frame
 
 
-class Move(Part):
+class Move(Section):
     """One pick and place."""
 
     object: Name
-    frames: Frames
+    frames: PhaseFrames
     held_width_m: Annotated[float, Field(ge=0, le=1)]
     fingertip_height_m: Annotated[float, Field(ge=0, le=1)]
     pick: Spot
@@ -104,7 +104,7 @@ class Move(Part):
     onto: Name | None = None  # the object that this one is stacked on
 
 
-class Demonstration(Part):
+class Demonstration(Section):
     """One episode of the logs."""
 
     episode: str
@@ -122,14 +122,14 @@ class Demonstration(Part):
         return self
 
 
-class Region(Part):
+class Region(Section):
     """How far a spot may lie from where it was demonstrated, either way."""
 
     xy_m: Annotated[float, Field(ge=0, le=2)] = 0.05
     yaw_deg: Annotated[float, Field(ge=0, le=180)] = 30.0
 
 
-class Listed(Part):
+class ListedLayout(Section):
     """A chosen layout, as offsets in metres and radians."""
 
     id: str
@@ -137,15 +137,15 @@ class Listed(Part):
     target_xyyaw: tuple[Metres, Metres, Annotated[float, Field(ge=-3.15, le=3.15)]] = (0, 0, 0)
 
 
-class Layouts(Part):
+class Layouts(Section):
     """Layouts are drawn from the regions, unless some are listed."""
 
     object: Region = Region()
     target: Region = Region()
-    listed: tuple[Listed, ...] = ()
+    listed: tuple[ListedLayout, ...] = ()
 
 
-class Recipe(Part):
+class Recipe(Section):
     """A way to vary the free phases of a plan."""
 
     id: str
@@ -165,7 +165,7 @@ RECIPES = (
 )
 
 
-class Planning(Part):
+class Planning(Section):
     """How demonstrations become plans. Limits are by joint, in radians or metres, and seconds."""
 
     authority: Literal["qpos", "eef_pose", "hybrid"] = "hybrid"
@@ -185,7 +185,7 @@ class Planning(Part):
     acceleration_limits: dict[str, PositiveFloat]
 
 
-class Contact(Part):
+class Contact(Section):
     """A contact that is allowed besides the usual ones."""
 
     between: tuple[str, str]
@@ -193,7 +193,7 @@ class Contact(Part):
     depth_m: Annotated[float, Field(gt=0, le=0.1)] = 0.002
 
 
-class Camera(Part):
+class Camera(Section):
     """A pinhole camera. Its points are in the frame of its mount."""
 
     mount: Literal["world", "gripper"] = "world"
@@ -205,14 +205,14 @@ class Camera(Part):
     height: int = 240
 
 
-class Source(Part):
+class SourceLogs(Section):
     """The logs, and the flags that they were read with."""
 
     paths: Annotated[tuple[str, ...], Field(min_length=1)]
     options: dict[str, Any] = {}
 
 
-class Task(Part):
+class TaskSpec(Section):
     """All that `expand` needs, besides the twin and the logs."""
 
     format: str = FORMAT
@@ -220,7 +220,7 @@ class Task(Part):
     instruction: Annotated[str, Field(min_length=1, max_length=2000)]
     fps: Annotated[int, Field(ge=5, le=1000)]
     twin: str | None = None
-    logs: Source
+    logs: SourceLogs
     robot_geometry_sha256: str | None = None
     objects: Annotated[dict[Name, Object], Field(min_length=1, max_length=20)]
     obstacles: Annotated[dict[Name, Fixture], Field(max_length=100)] = {}

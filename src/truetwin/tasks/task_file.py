@@ -14,7 +14,7 @@ from truetwin.core import storage
 from truetwin.core.text import decode
 from truetwin.errors import TaskError
 from truetwin.tasks import task as schema
-from truetwin.tasks.task import FORMAT, FORMAT_VERSION, MOST_BELOW_TABLE_M, Task
+from truetwin.tasks.task import FORMAT, FORMAT_VERSION, MOST_BELOW_TABLE_M, TaskSpec
 
 ORIGINS = ("inferred", "assumed", "measured")
 
@@ -40,7 +40,7 @@ _COMMENTS = {
 }
 
 
-def dump_task(task: Task, origins: Mapping[str, str]) -> str:
+def dump_task(task: TaskSpec, origins: Mapping[str, str]) -> str:
     """Return the file's text. `origins` marks every value that has one of its keys."""
     sections = ["# Written by truetwin annotate.\n", _comment(_HEAD)]
     for key, value in task.model_dump(mode="json").items():
@@ -54,7 +54,7 @@ def dump_task(task: Task, origins: Mapping[str, str]) -> str:
     return "".join(sections)
 
 
-def load_task(file: Path) -> tuple[Task, dict[str, str]]:
+def load_task(file: Path) -> tuple[TaskSpec, dict[str, str]]:
     """Return the task, and the origin of each marked value by its place."""
     if file.is_dir():
         raise TaskError(f"{file} is a folder. Pass the task file that `annotate` wrote.")
@@ -76,13 +76,13 @@ def load_task(file: Path) -> tuple[Task, dict[str, str]]:
             f" version {FORMAT_VERSION}. Upgrade truetwin, or restore that line."
         )
     try:
-        task = Task.model_validate(content)
+        task = TaskSpec.model_validate(content)
     except ValidationError as error:
         raise TaskError(f"{file}: {explain(error)}") from error
     return _above_own_tables(task, origins, file), origins
 
 
-def _above_own_tables(task: Task, origins: Mapping[str, str], file: Path) -> Task:
+def _above_own_tables(task: TaskSpec, origins: Mapping[str, str], file: Path) -> TaskSpec:
     """Raise inferred supports to a table that the user has set. An inferred table gives way."""
     content = task.model_dump()
     for k, own in enumerate(content["demonstrations"]):
@@ -98,7 +98,7 @@ def _above_own_tables(task: Task, origins: Mapping[str, str], file: Path) -> Tas
                     " of them; heights are in metres, from the arm's base."
                 )
             move[key]["support_height_m"] = max(move[key]["support_height_m"], table_m)
-    return Task.model_validate(content)
+    return TaskSpec.model_validate(content)
 
 
 def explain(error: ValidationError) -> str:

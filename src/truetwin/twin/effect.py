@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from truetwin.robots.robot import Robot
 from truetwin.twin.engines.kernel.layout import Settings, Site
-from truetwin.twin.mechanism import AnyMechanism, Near
+from truetwin.twin.mechanism import AnyMechanism, NearLandmark
 from truetwin.twin.units import unit_at
 
 
@@ -39,7 +39,8 @@ class Effect:
         # A mechanism of the whole arm knows one joint's position: the gripper's, which is last.
         return {
             key: unit_at(
-                p.unit, robot.slides[-1] if self.joint is None and isinstance(p, Near) else slides
+                p.unit,
+                robot.slides[-1] if self.joint is None and isinstance(p, NearLandmark) else slides,
             )
             for key, p in self.mechanism.parameters().items()
         }

@@ -22,7 +22,7 @@ Landmark = Literal["lowest", "highest", "lowest_tool", "mid_gripper"]
 
 
 @dataclass(frozen=True)
-class Near(Parameter):
+class NearLandmark(Parameter):
     """A position whose range is given around a landmark of the recorded motion."""
 
     landmark: Landmark = "lowest"
@@ -218,4 +218,4 @@ def relative(unit: str, low: float, high: float, typical: float) -> Any:
 
 def near(landmark: Landmark, unit: str, low: float, high: float, typical: float) -> Any:
     """Declare a position; see `Near`."""
-    return Near(unit, low, high, typical, landmark=landmark)
+    return NearLandmark(unit, low, high, typical, landmark=landmark)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field, StrictFloat, StringConstraints
 
-from truetwin.twin.scores import Record, Stretch, Validation
+from truetwin.twin.scores import HeldOutScores, Record, Stretch
 from truetwin.twin.sightings import MOST_POSES
 
 _FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
@@ -60,7 +60,7 @@ class StoredEnvelope(Record):
     seen: list[list[float]] = Field(min_length=1, max_length=2 * MOST_POSES)
 
 
-class Manifest(Record):
+class TwinManifest(Record):
     """`twin.json`."""
 
     format: str
@@ -70,7 +70,7 @@ class Manifest(Record):
     channels: list[StoredChannel]
     mechanisms: list[StoredEffect]
     native_mechanisms: list[StoredEffect]
-    validation: Validation | None
+    validation: HeldOutScores | None
     envelope: StoredEnvelope | None
     unexplained: list[Stretch]
     notes: list[str]

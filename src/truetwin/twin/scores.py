@@ -41,7 +41,7 @@ class Score(Record):
     """Distance of the tool point from where the encoders put it; not checked with a ruler."""
 
 
-class Validation(Record):
+class HeldOutScores(Record):
     """Errors on motion that the fit had not seen."""
 
     episodes: list[str]

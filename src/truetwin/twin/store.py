@@ -23,7 +23,6 @@ from truetwin.twin.envelope import Envelope
 from truetwin.twin.mechanism import AnyMechanism, ArmMechanism
 from truetwin.twin.mechanisms import library
 from truetwin.twin.schema import (
-    Manifest,
     StoredBelief,
     StoredChannel,
     StoredEffect,
@@ -32,6 +31,7 @@ from truetwin.twin.schema import (
     StoredPrior,
     StoredRobot,
     StoredValue,
+    TwinManifest,
 )
 from truetwin.twin.twin import Twin
 from truetwin.twin.uncertainty import Interval, Uncertainty
@@ -61,7 +61,7 @@ def write_twin(twin: Twin, folder: Path) -> None:
         intervals, belief = twin.intervals, _stored_belief(twin.uncertainty)
         (folder / BELIEF).write_bytes(belief)
     seen = twin.envelope and {key: row.tolist() for key, row in asdict(twin.envelope).items()}
-    manifest = Manifest(
+    manifest = TwinManifest(
         format=_KIND,
         version=FORMAT_VERSION,
         robot=StoredRobot(
@@ -121,9 +121,15 @@ def _digest_of_values(twin: Twin) -> str:
     return storage.digest(repr(sorted((k, float(x)) for k, x in twin.parameters.items())).encode())
 
 
-def _read_manifest(file: Path) -> Manifest:
+def _read_manifest(file: Path) -> TwinManifest:
     return storage.read_manifest(
-        file, _MAX_MANIFEST_BYTES, TwinError, Manifest, "twin", FORMAT_VERSION, {1: _from_version_1}
+        file,
+        _MAX_MANIFEST_BYTES,
+        TwinError,
+        TwinManifest,
+        "twin",
+        FORMAT_VERSION,
+        {1: _from_version_1},
     )
 
 
@@ -135,7 +141,7 @@ def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
     return content | {"envelope": envelope | {"fastest": [0.0] * len(rest), "seen": [rest]}}
 
 
-def _build(manifest: Manifest, folder: Path, known: Mapping[str, AnyMechanism]) -> Twin:
+def _build(manifest: TwinManifest, folder: Path, known: Mapping[str, AnyMechanism]) -> Twin:
     robot = _read_robot(manifest.robot, folder / "robot")
     bounds: Any = [(joint.low, joint.high) for joint in manifest.robot.joints]
     limits = np.array(bounds, dtype=float)

@@ -23,10 +23,10 @@ from truetwin.twin.effect import Effect, to_settings
 from truetwin.twin.engines.kernel.layout import Settings
 from truetwin.twin.engines.runner import AttachedTwin, drive_of
 from truetwin.twin.engines.scene_arm import SceneArm
-from truetwin.twin.engines.simulator import Simulator
+from truetwin.twin.engines.simulator import KernelSimulator
 from truetwin.twin.engines.timeline import STEP_S, Timeline
 from truetwin.twin.envelope import Envelope
-from truetwin.twin.scores import Stretch, Validation
+from truetwin.twin.scores import HeldOutScores, Stretch
 from truetwin.twin.uncertainty import Interval, Uncertainty
 
 Engine = Literal["kernel", "mujoco"]
@@ -44,7 +44,7 @@ class Twin:
     limits: Floats = field(repr=False)  # (joints, 2) the model's, widened to what the log showed
     channels: tuple[Channel, ...] = field(default=(), repr=False)  # the log's names and units
     native_effects: tuple[Effect, ...] = field(default=(), repr=False)  # refitted for exports
-    validation: Validation | None = field(default=None, repr=False)
+    validation: HeldOutScores | None = field(default=None, repr=False)
     notes: tuple[str, ...] = field(default=(), repr=False)
     step_s: float = STEP_S
     envelope: Envelope | None = field(default=None, repr=False)
@@ -260,9 +260,11 @@ class Twin:
         return self.uncertainty.belief(self.parameters)
 
     @cached_property
-    def simulator(self) -> Simulator:
+    def simulator(self) -> KernelSimulator:
         """The compiled kernel."""
-        return Simulator(self.robot, self.limits, self.step_s, (e.mechanism for e in self.effects))
+        return KernelSimulator(
+            self.robot, self.limits, self.step_s, (e.mechanism for e in self.effects)
+        )
 
     @cached_property
     def _without_gripper(self) -> Robot:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from truetwin.core.inference.parameter import Parameter
-from truetwin.twin.mechanism import Landmark, Near, Relative
+from truetwin.twin.mechanism import Landmark, NearLandmark, Relative
 
 
 class _Dimension(NamedTuple):
@@ -59,12 +59,12 @@ class JointSize:
 
     def fit(self, parameter: Parameter) -> Parameter:
         """Return the parameter's range at this joint."""
-        if not isinstance(parameter, Relative | Near):
+        if not isinstance(parameter, Relative | NearLandmark):
             return parameter
         if self.gain and isinstance(parameter, Relative) and parameter.unit == "N m/rad":
             return Parameter(parameter.unit, self.gain / 3, self.gain * 3, self.gain)
         dimension = _DIMENSIONS.get(parameter.unit, _Dimension("", 0, 0))
         size = self.travel**dimension.travel * self.torque**dimension.torque
-        centre = self.landmarks[parameter.landmark] if isinstance(parameter, Near) else 0.0
+        centre = self.landmarks[parameter.landmark] if isinstance(parameter, NearLandmark) else 0.0
         low, high = (centre + size * bound for bound in (parameter.low, parameter.high))
         return Parameter(parameter.unit, low, high, size * parameter.typical, centre)

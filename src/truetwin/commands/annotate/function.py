@@ -18,7 +18,7 @@ from truetwin.tasks.annotation.defaults import proposed_cameras, proposed_planni
 from truetwin.tasks.annotation.holds import Seen
 from truetwin.tasks.annotation.proposal import annotate_all
 from truetwin.tasks.briefing import read_demonstrations
-from truetwin.tasks.task import Source, Task
+from truetwin.tasks.task import SourceLogs, TaskSpec
 from truetwin.tasks.task_file import dump_task
 from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.store import as_twin
@@ -40,7 +40,7 @@ _ASSUMED = (
 class AnnotateResult:
     """What was proposed. `out` is the task file, and `plot` the page that shows it."""
 
-    _task: Task = field(repr=False)
+    _task: TaskSpec = field(repr=False)
     out: Path
     plot: Path
 
@@ -104,11 +104,11 @@ def annotate(
     if options.calibration:
         given["calibration"] = [_from(file, path) for path in options.calibration]
     paths = [logs] if isinstance(logs, str | os.PathLike) else logs
-    task = Task(
+    task = TaskSpec(
         instruction=instruction,
         fps=int(np.clip(round(1 / np.median([seen.period_s for seen in everything])), 5, 1000)),
         twin=None if isinstance(twin, Twin) else _from(file, twin),
-        logs=Source(paths=tuple(_from(file, path) for path in paths), options=given),
+        logs=SourceLogs(paths=tuple(_from(file, path) for path in paths), options=given),
         robot_geometry_sha256=gripper.digest,
         objects=objects,
         planning=proposed_planning(opened, sound or everything),

@@ -8,12 +8,12 @@ import numpy as np
 
 from truetwin.commands.reports.page import packed, render
 from truetwin.tasks.annotation.holds import Seen
-from truetwin.tasks.task import Demonstration, Task
+from truetwin.tasks.task import Demonstration, TaskSpec
 
 _MOST_FRAMES, _MOST_EPISODES = 2000, 500
 
 
-def render_annotation(task: Task, everything: Sequence[Seen], heights_inferred: bool) -> str:
+def render_annotation(task: TaskSpec, everything: Sequence[Seen], heights_inferred: bool) -> str:
     """Return the page."""
     pairs = list(zip(task.demonstrations, everything, strict=True))
     return render(

@@ -7,7 +7,7 @@ from typing import Any
 from truetwin.commands.reports.findings import describe, spell_value
 from truetwin.commands.reports.wording import name_of, spell, spell_amount
 from truetwin.twin.custom import MechanismFiles
-from truetwin.twin.fitting.attribution import Change
+from truetwin.twin.fitting.attribution import ParameterChange
 from truetwin.twin.fitting.compare import MotionChange, differences
 from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
@@ -20,7 +20,7 @@ class Comparison:
     """How each joint's motion differs, and the changes behind those that clearly do."""
 
     motion: tuple[MotionChange, ...]
-    changes: tuple[Change, ...]
+    changes: tuple[ParameterChange, ...]
     words: tuple[str, ...]  # one a change
     names: tuple[str, ...]  # of the joints in `motion`, as the later twin's log has them
 
@@ -56,7 +56,7 @@ def compare(
     return Comparison(tuple(motion), tuple(changes), words, names)
 
 
-def _words(change: Change, before: Twin, after: Twin) -> str:
+def _words(change: ParameterChange, before: Twin, after: Twin) -> str:
     if change.only_in is not None:
         label, twin = ("New", after) if change.appeared else ("Gone", before)
         look_alike = change.only_in.mechanism.look_alike

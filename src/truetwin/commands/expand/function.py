@@ -23,7 +23,7 @@ from truetwin.tasks.briefing import brief_of, identity_of, open_task
 from truetwin.tasks.generation.generator import Brief, Generator
 from truetwin.tasks.generation.tally import Tally
 from truetwin.tasks.recorder.recorder import Recorder
-from truetwin.tasks.task import Region, Task
+from truetwin.tasks.task import Region, TaskSpec
 from truetwin.tasks.task_file import dump_task, explain
 from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.store import write_twin
@@ -197,7 +197,7 @@ def _record(
         raise
 
 
-def _with_ranges(task: Task, xy_m: float | None, yaw_deg: float | None) -> Task:
+def _with_ranges(task: TaskSpec, xy_m: float | None, yaw_deg: float | None) -> TaskSpec:
     given = {key: own for key, own in (("xy_m", xy_m), ("yaw_deg", yaw_deg)) if own is not None}
     if given and task.layouts.listed:
         raise TaskError("The task lists its layouts, so --xy-range and --yaw-range do not apply.")

@@ -80,7 +80,7 @@ def _print_findings(result: "FitResult") -> None:
         say(f"The report lists {counted(others, 'smaller effect')}.")
 
 
-def _print_doubts(twin: "Twin") -> None:
+def _print_uncertainty(twin: "Twin") -> None:
     from truetwin.commands.reports.findings import describe_stretch
     from truetwin.twin.units import scales_with_gain
 
@@ -119,7 +119,7 @@ def print_fit(result: "FitResult") -> None:
     for note in result.twin.notes:
         say(note, bullet="  - ")
     _print_findings(result)
-    _print_doubts(result.twin)
+    _print_uncertainty(result.twin)
     say()
     say(f"Error on held-out motion ({counted(len(validation.episodes), 'episode')}), free-running:")
     print_table(

@@ -22,7 +22,7 @@ from truetwin.logs.recording import Recording
 from truetwin.twin.custom import MechanismFiles, load_mechanisms
 from truetwin.twin.fitting.fit import Calibration, calibrate
 from truetwin.twin.fitting.stalls import stalls
-from truetwin.twin.scores import Validation
+from truetwin.twin.scores import HeldOutScores
 from truetwin.twin.store import REPORT, write_twin
 from truetwin.twin.twin import Twin
 
@@ -51,7 +51,7 @@ class FitResult:
         return self.calibration.twin
 
     @property
-    def validation(self) -> Validation:
+    def validation(self) -> HeldOutScores:
         """Its errors on held-out motion."""
         return self.calibration.validation
 

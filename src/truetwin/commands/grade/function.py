@@ -15,7 +15,7 @@ from truetwin.commands.grade.report import render_grade
 from truetwin.commands.grade.report_file import publish_report, report_output
 from truetwin.core.progress import Progress, silent
 from truetwin.errors import GradeError
-from truetwin.worlds.grading.controller import Source
+from truetwin.worlds.grading.controller import ClassLocation
 from truetwin.worlds.grading.ladder import Grade, choose_seeds
 from truetwin.worlds.grading.seeds import run_seeds
 from truetwin.worlds.grading.worker import Agent, InProcess, Worker
@@ -191,14 +191,16 @@ def _agent(
         )
     name = os.fspath(controller)
     if name in CONTROLLERS:
-        return name, partial(Worker, Source("truetwin.control", CONTROLLERS[name]), timeout_s)
+        return name, partial(
+            Worker, ClassLocation("truetwin.control", CONTROLLERS[name]), timeout_s
+        )
     if not Path(name).is_file():
         raise GradeError(
             f"The controller {name} is not a file, nor one of {', '.join(CONTROLLERS)}."
         )
     path = Path(name).absolute()
     try:
-        source = Source(str(path), "Controller", path.read_bytes())
+        source = ClassLocation(str(path), "Controller", path.read_bytes())
     except OSError as error:
         raise GradeError(f"Cannot load {path}: {error.strerror}.") from error
     return name, partial(Worker, source, timeout_s)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from truetwin.commands.reports.page import packed, render
-from truetwin.worlds.grading.ladder import Grade, Outcome
+from truetwin.worlds.grading.ladder import EpisodeOutcome, Grade
 from truetwin.worlds.grading.seeds import Trials
-from truetwin.worlds.pickup.episode import Episode
+from truetwin.worlds.pickup.episode import PickupEpisode
 from truetwin.worlds.pickup.rules import PERIOD_S
 
 _MOST_FAILURES = 5
@@ -72,7 +72,7 @@ def render_grade(title: str, split: str, trials: Trials, notes: Sequence[str]) -
     )
 
 
-def _episode(grade: Grade, outcome: Outcome, episode: Episode) -> dict[str, Any]:
+def _episode(grade: Grade, outcome: EpisodeOutcome, episode: PickupEpisode) -> dict[str, Any]:
     limit, path = np.array(episode.plant.torque_limit), episode.reference[1:, 0]
     commands = np.clip(np.reshape(episode.commands, (-1, len(limit))), -limit, limit)
     return {

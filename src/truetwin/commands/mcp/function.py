@@ -9,12 +9,12 @@ from pathlib import Path
 
 from pydantic import NonNegativeInt
 
-from truetwin.commands.solve.runs import Run, SolveResult
+from truetwin.commands.solve.runs import SolveResult, WorldRun
 from truetwin.core.extras import needing
 from truetwin.core.progress import Progress
 from truetwin.errors import AssistantError
 from truetwin.explore.assistant.arm_tools import ArmTools
-from truetwin.explore.assistant.link import Link, public, unrun
+from truetwin.explore.assistant.client import SandboxClient, public, unrun
 from truetwin.explore.assistant.manuals import INSTRUCTIONS, manual
 from truetwin.explore.assistant.options import Containment, LanguageModel
 from truetwin.explore.assistant.sandbox import Sandbox, check_bubblewrap
@@ -54,7 +54,7 @@ def solve_by_model(
             home = stack.enter_context(run.kept_in(out, force)).path
         transcript = Transcript(home / TRANSCRIPT)
         sandbox = stack.enter_context(closing(Sandbox(home / WORKSPACE, containment)))
-        link = stack.enter_context(closing(Link(sandbox)))
+        link = stack.enter_context(closing(SandboxClient(sandbox)))
         _take_up_model(run)
         (tools := WorldTools(link)).play(run.bench)
         link.ask("take", {})  # A sandbox that cannot start must not cost a single request.
@@ -89,11 +89,15 @@ def serve_mcp(
         raise AssistantError(f"{file} holds the world's truth. Move it out of the workspace.")
     sandbox = Sandbox(Path(workspace), containment, hidden=[_RUNS])
     # One thread for all tools keeps them in order, and outlives the sandboxes that it starts.
-    with ExitStack() as runs, closing(Link(sandbox)) as link, ThreadPoolExecutor(1) as thread:
+    with (
+        ExitStack() as runs,
+        closing(SandboxClient(sandbox)) as link,
+        ThreadPoolExecutor(1) as thread,
+    ):
         tools = WorldTools(link)
-        current: Run | None = None
+        current: WorldRun | None = None
 
-        def begin(run: Run, seed: int) -> None:
+        def begin(run: WorldRun, seed: int) -> None:
             nonlocal current
             folder = sandbox.workspace / _RUNS / f"{Path(run.source.name).stem}-{seed}"
             if not (current and current.folder and current.folder.path == folder):
@@ -104,7 +108,7 @@ def serve_mcp(
                     runs.push(opening.pop_all())
                 tools.play((current := run).bench, lambda: finish(run))
 
-        def finish(run: Run) -> str:
+        def finish(run: WorldRun) -> str:
             report = run.finish(tools.ending or "", tools.account()).report
             return f"The user's report: {report}"
 
@@ -131,13 +135,13 @@ def serve_mcp(
             asyncio.run(serve(toolbox, INSTRUCTIONS, thread))
 
 
-def _playable(world: str | os.PathLike[str], seed: int, agent: str) -> Run:
-    run = Run(world, seed, agent)
+def _playable(world: str | os.PathLike[str], seed: int, agent: str) -> WorldRun:
+    run = WorldRun(world, seed, agent)
     for stage in run.source.world.stages:
         public(stage.task)
     return run
 
 
-def _take_up_model(run: Run) -> None:
+def _take_up_model(run: WorldRun) -> None:
     if run.folder and (text := run.folder.last_model_text()) is not None:
         run.bench.load(unrun(text))

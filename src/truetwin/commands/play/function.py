@@ -13,7 +13,7 @@ from truetwin.control.playing import follower
 from truetwin.control.playing.arm import PlayableArm, TwinArm
 from truetwin.control.playing.lerobot_units import Ranges, follower_channels
 from truetwin.control.playing.player import Departure, Player
-from truetwin.control.playing.routes import Move
+from truetwin.control.playing.routes import Route
 from truetwin.core import storage
 from truetwin.core.arrays import Floats
 from truetwin.errors import LogError, TwinError
@@ -112,7 +112,7 @@ def _play(
     logged: Sequence[Channel],
     output: storage.Output,
 ) -> PlayResult:
-    motions = [Move.of(check, episode.time_s, episode.command) for episode in commands.episodes]
+    motions = [Route.of(check, episode.time_s, episode.command) for episode in commands.episodes]
     player, names = Player(arm, check, motions, rests), [e.name for e in commands.episodes]
     with output.record() as file:
         log = LogWriter(file, replace(commands, channels=tuple(logged)), names)

@@ -22,7 +22,7 @@ from truetwin.logs.recording import Channel, Recording
 from truetwin.robots.robot import Robot
 from truetwin.robots.selection import driving
 from truetwin.twin.custom import MechanismFiles
-from truetwin.twin.probing.design import Planner, as_episode
+from truetwin.twin.probing.design import ProbePlanner, as_episode
 from truetwin.twin.probing.ensemble import from_prior
 from truetwin.twin.probing.limits import clear_rest, gentle_limits
 from truetwin.twin.probing.margins import Margins
@@ -107,7 +107,7 @@ def probe(
         raise hazard.error("The rest pose")
 
     margins = Margins(arm.geometry, check.clearance) if check.clearance else None
-    planner = Planner(check, doubt, _noise(arm, limits), limits, margins, start, rate)
+    planner = ProbePlanner(check, doubt, _noise(arm, limits), limits, margins, start, rate)
     design = planner.design(seconds, seed, progress)
     episode = as_episode(design.command, rate)
     if hazard := check.of_commands(episode.time_s, episode.command):

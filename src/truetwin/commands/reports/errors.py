@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from truetwin.twin.scores import Error, Score, Validation
+from truetwin.twin.scores import Error, HeldOutScores, Score
 
 TOOL_CAVEAT = "Millimetres at the gripper are agreement with the encoders, not with a ruler."
 
@@ -22,7 +22,7 @@ def error_rows(scores: Mapping[str, Score]) -> list[list[str]]:
     ]
 
 
-def verdict(validation: Validation) -> str:
+def verdict(validation: HeldOutScores) -> str:
     """Say in a sentence or two how much the twin helps."""
     before, after = validation.before, validation.after
     ratio = before.arm.mae / max(after.arm.mae, 1e-12)

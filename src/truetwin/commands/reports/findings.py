@@ -8,7 +8,7 @@ from truetwin.logs.recording import Recording
 from truetwin.twin.effect import Effect
 from truetwin.twin.envelope import excursions
 from truetwin.twin.fitting.adapt import Adaptation
-from truetwin.twin.mechanism import Near
+from truetwin.twin.mechanism import NearLandmark
 from truetwin.twin.mechanisms import PLAIN_SERVO
 from truetwin.twin.scores import Stretch
 from truetwin.twin.twin import Twin
@@ -18,7 +18,7 @@ _NARROW = 0.2  # of a value: an interval so narrow changes nothing that the owne
 
 
 @dataclass(frozen=True)
-class Finding:
+class MechanismFinding:
     """A mechanism beyond the plain servo."""
 
     effect: Effect
@@ -41,10 +41,10 @@ class Finding:
         }
 
 
-def findings(twin: Twin) -> list[Finding]:
+def findings(twin: Twin) -> list[MechanismFinding]:
     """Return the twin's fitted mechanisms, the most telling first."""
     effects = [e for e in twin.effects if not e.assumed and e.name not in PLAIN_SERVO]
-    found = [Finding(effect, describe(effect, twin)) for effect in effects]
+    found = [MechanismFinding(effect, describe(effect, twin)) for effect in effects]
     return sorted(found, key=lambda f: (f.ordinary, -(f.effect.held_out_gain or 0.0)))
 
 
@@ -83,7 +83,7 @@ def describe_interval(effect: Effect, twin: Twin) -> str:
 def spell_value(value: float, effect: Effect, key: str, twin: Twin) -> str:
     """Write a value of one of a mechanism's parameters."""
     unit, parameter = effect.units(twin.robot)[key], effect.mechanism.parameters()[key]
-    if isinstance(parameter, Near) and parameter.landmark != "lowest_tool":
+    if isinstance(parameter, NearLandmark) and parameter.landmark != "lowest_tool":
         return spell_reading(value, effect.joint or twin.joint_names[-1], twin)
     if effect.joint and not twin.robot.has_geometry and (ratio_unit := per_gain_unit(unit)):
         # Without masses, torques have no scale; they are spelled as servo errors.

@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
-from truetwin.commands.solve.runs import Run, SolveResult
+from truetwin.commands.solve.runs import SolveResult, WorldRun
 from truetwin.core.progress import Progress, silent
 from truetwin.errors import WorkbenchError
 from truetwin.explore.account import account_of
@@ -28,7 +28,7 @@ _DISCOVERERS = {
 
 def open_world(world: str | os.PathLike[str], seed: int = 0) -> Workbench:
     """Return a workbench at the start of a world, to play it by hand or with your own agent."""
-    return Run(world, seed, "by hand").bench
+    return WorldRun(world, seed, "by hand").bench
 
 
 def solve(
@@ -66,7 +66,7 @@ def solve(
         model = LanguageModel(model) if isinstance(model, str) else model
         containment = containment or Containment()
         return solve_by_model(world, folder, model, containment, seed, force, progress)
-    run = Run(world, seed, agent.__name__ if isinstance(agent, type) else Path(agent).name)
+    run = WorldRun(world, seed, agent.__name__ if isinstance(agent, type) else Path(agent).name)
     play = _player(agent, run.source.world, run.bench)
     with blaming(run.source.file), run.kept_in(folder, force) if folder else nullcontext():
         reason = play(progress)

@@ -9,7 +9,7 @@ from truetwin.commands.reports.animation import whole_scene
 from truetwin.commands.reports.page import packed, render
 from truetwin.core.arrays import Floats
 from truetwin.explore.account import Account
-from truetwin.explore.comparison import Comparison
+from truetwin.explore.comparison import ScoredPrediction
 from truetwin.explore.discovery.sketches import merged
 from truetwin.explore.lab.skills import Skill
 from truetwin.explore.lab.trace import Trace
@@ -107,7 +107,7 @@ def _with_unit(name: str, unit: str) -> str:
 
 def _curves(trace: Trace, predicted: Floats, plain: Floats) -> list[dict[str, Any]]:
     """Return the columns that change most, or that either model predicts worst."""
-    scene, comparison = trace.scene, Comparison(trace, None)
+    scene, comparison = trace.scene, ScoredPrediction(trace, None)
     observed = comparison.observed
     # The last guess is that nothing changes. A switch that flips as both models say is no news.
     guesses = predicted, plain, np.where(scene.noise > 0, predicted[:1], predicted)

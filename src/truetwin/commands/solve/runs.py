@@ -72,7 +72,7 @@ class SolveResult:
         }
 
 
-class Run:
+class WorldRun:
     """It puts a world's truth and its agent's workbench together."""
 
     def __init__(self, world: str | os.PathLike[str], seed: int, agent: str) -> None:

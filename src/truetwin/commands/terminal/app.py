@@ -9,7 +9,7 @@ from typing import Annotated, ClassVar
 import typer
 
 import truetwin
-from truetwin.commands.terminal.help import Command, Group, Heading
+from truetwin.commands.terminal.help import Command, CommandGroup, Heading
 from truetwin.commands.terminal.interrupts import handle_interrupts
 from truetwin.errors import TruetwinError
 
@@ -25,7 +25,7 @@ def _verbs_under(heading: Heading) -> list[str]:
     return sorted(verbs, key=lambda verb: _VERBS[verb].LISTED[1])
 
 
-class _Root(Group):
+class _Root(CommandGroup):
     headings: ClassVar[dict[str, list[str]]] = {
         heading.value: _verbs_under(heading) for heading in Heading
     }

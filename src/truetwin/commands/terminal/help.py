@@ -33,7 +33,7 @@ class Command(TyperCommand):
         _write(sections, formatter)
 
 
-class Group(TyperGroup):
+class CommandGroup(TyperGroup):
     """Each command is listed with its whole first sentence."""
 
     headings: ClassVar[Mapping[str, Sequence[str]]] = {}

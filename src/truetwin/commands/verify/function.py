@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from truetwin.errors import DatasetError
 from truetwin.logs.formats.lerobot.check import check_format
-from truetwin.logs.formats.lerobot.listing import Problem
+from truetwin.logs.formats.lerobot.listing import DatasetProblem
 from truetwin.logs.formats.lerobot.reader import is_dataset
 from truetwin.tasks.prototypes.bundles import load_prototype
 from truetwin.tasks.recorder.audit import audit, is_recorded
@@ -23,7 +23,7 @@ class VerifyResult:
     episodes: int
     attempts: int | None
     finished: bool
-    problems: tuple[Problem, ...]
+    problems: tuple[DatasetProblem, ...]
     notes: tuple[str, ...]
     index: Path | None = None
 

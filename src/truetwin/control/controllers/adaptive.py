@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from truetwin.control.controllers.arm import Arm, Spec, damped_inverse
+from truetwin.control.controllers.arm import ArmModel, Spec, damped_inverse
 from truetwin.control.controllers.estimator import Estimator
 from truetwin.control.controllers.motors import Motors
 from truetwin.control.controllers.reference import reference_ahead
@@ -21,7 +21,7 @@ class Adaptive:
     """Each step estimates the state, runs it on past the delay, and inverts the motors' lag."""
 
     def __init__(self, spec: Spec) -> None:
-        self._spec, self._arm = spec, Arm(spec)
+        self._spec, self._arm = spec, ArmModel(spec)
         self._period_s, self._limit = float(spec["period"]), np.array(spec["torque_limit"], float)
         self._pickup_s = spec["pickup_segment"] * (spec["move_time"] + spec["dwell_time"])
         self._estimator: Estimator | None = None

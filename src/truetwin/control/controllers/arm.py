@@ -23,7 +23,7 @@ _TWO_LINKS = """<mujoco><compiler angle="radian"/><option gravity="0 {down} 0"/>
 _DAMPING_M = 0.01  # keeps joint speeds finite near a singular pose
 
 
-class Arm:
+class ArmModel:
     """Rigid-body dynamics with adjustable masses. `place` sets the state that the rest is about.
 
     A spec gives either two links in a plane, or `model_xml` and `tip_site`.

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from truetwin.control.controllers.arm import Arm, Spec, damped_inverse
+from truetwin.control.controllers.arm import ArmModel, Spec, damped_inverse
 from truetwin.core.arrays import Floats
 
 Gains = tuple[tuple[float, float], ...]
@@ -20,7 +20,7 @@ class _JointSpace:
     PANDA_GAINS: ClassVar[Gains]  # for any arm of more than two joints
 
     def __init__(self, spec: Spec) -> None:
-        self._arm, self._period_s = Arm(spec), float(spec["period"])
+        self._arm, self._period_s = ArmModel(spec), float(spec["period"])
         self._limit = np.array(spec["torque_limit"], dtype=float)
         gains = self.GAINS if self._arm.joints == 2 else self.PANDA_GAINS
         self._gains = np.array([np.linspace(*ends, self._arm.joints) for ends in gains])

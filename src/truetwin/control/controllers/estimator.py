@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 
-from truetwin.control.controllers.arm import Arm, Spec
+from truetwin.control.controllers.arm import ArmModel, Spec
 from truetwin.control.controllers.motors import LONGEST_DELAY_S, Motors
 from truetwin.core.arrays import Floats
 
@@ -24,7 +24,7 @@ class Estimator:
     It is driven by the torque that the motors really give, so saturation winds nothing up.
     """
 
-    def __init__(self, arm: Arm, spec: Spec, q: Floats) -> None:
+    def __init__(self, arm: ArmModel, spec: Spec, q: Floats) -> None:
         n, limit = arm.joints, np.asarray(spec["torque_limit"], dtype=float)
         self._arm, self._period_s = arm, float(spec["period"])
         noise = np.repeat([spec["q_noise"], spec["qd_noise"]], n) + 1e-6

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from truetwin.control.playing.arm import PlayableArm
-from truetwin.control.playing.routes import Move, route
+from truetwin.control.playing.routes import Route, route
 from truetwin.core.arrays import Floats
 from truetwin.errors import ArmError
 from truetwin.twin.safety.check import SETTLE_S, SafetyCheck
@@ -54,7 +54,11 @@ class Player:
     """
 
     def __init__(
-        self, arm: PlayableArm, check: SafetyCheck, motions: Sequence[Move], rests: Sequence[Floats]
+        self,
+        arm: PlayableArm,
+        check: SafetyCheck,
+        motions: Sequence[Route],
+        rests: Sequence[Floats],
     ) -> None:
         self._arm, self._check, self._motions, self._rests = arm, check, motions, rests
         self._twin, self._is_arm = check.twin, check.twin.robot.arm_joints
@@ -88,10 +92,10 @@ class Player:
             self._come_to_rest(back_off=departure is not None)
         return departure
 
-    def _ramp(self, start: Floats, reading: Floats, goal: Floats) -> list[Move]:
+    def _ramp(self, start: Floats, reading: Floats, goal: Floats) -> list[Route]:
         """Return the way to a motion's start. Fingers that must open do so only once there."""
         opening = ~self._is_arm & (self._twin.robot.closing * (goal - start) <= 0)
-        stops, moves = [start, np.where(opening, start, goal), goal], list[Move]()
+        stops, moves = [start, np.where(opening, start, goal), goal], list[Route]()
         for here, there in itertools.pairwise(stops):
             if isinstance(way := route(self._check, here, there, reading), Hazard):
                 raise way.error("The way from where the arm stands to the start")
@@ -109,7 +113,7 @@ class Player:
 
     def _follow(
         self,
-        move: Move,
+        move: Route,
         number: int | None = None,
         record: Callable[[float, Floats, Floats], None] | None = None,
     ) -> None:
@@ -136,7 +140,7 @@ class Player:
                 record(now_s - began_s, reading, move.command[row])
             row += 1
 
-    def _distance_from(self, move: Move, time_s: float, reading: Floats) -> Floats:
+    def _distance_from(self, move: Route, time_s: float, reading: Floats) -> Floats:
         """Return how far each joint is from where the twin is at about that time, in travels."""
         times = move.expected_time_s
         first, last = np.searchsorted(times, [time_s - _TIMING_DOUBT_S, time_s + _TIMING_DOUBT_S])
@@ -177,7 +181,7 @@ class Player:
             for held in (~self._is_arm, ~self._is_arm & would_open):
                 goal = np.where(held, self._sent, pose)
                 way = route(self._check, self._sent, goal, self._arm.read())
-                if isinstance(way, Move):
+                if isinstance(way, Route):
                     self._follow(way)
                     return True
         return False

@@ -18,7 +18,7 @@ _DETOURS = 300
 
 
 @dataclass(frozen=True, eq=False)
-class Move:
+class Route:
     """Commands from time zero, and where they take the twin until it has settled."""
 
     time_s: Floats
@@ -29,30 +29,30 @@ class Move:
     @classmethod
     def of(
         cls, check: SafetyCheck, time_s: Floats, command: Floats, start: Floats | None = None
-    ) -> "Move":
+    ) -> "Route":
         """Predict commands, for an arm at rest at `start` or else at the first."""
         return cls(time_s, command, *check.predict(time_s, command, start))
 
 
-def route(check: SafetyCheck, start: Floats, goal: Floats, reading: Floats) -> Move | Hazard:
+def route(check: SafetyCheck, start: Floats, goal: Floats, reading: Floats) -> Route | Hazard:
     """Return a move along a line, or by way of one other pose; or else what blocks the line.
 
     `start` is the command in force, and `reading` is where that has taken the arm.
     """
     direct = _checked(check, [start, goal], reading)
-    if isinstance(direct, Move) or check.collision(np.zeros(1), goal[None]):
+    if isinstance(direct, Route) or check.collision(np.zeros(1), goal[None]):
         return direct
     arm, middle = check.twin.robot.arm_joints, (start + goal) / 2
     low, high = np.maximum(check.low, middle - np.pi), np.minimum(check.high, middle + np.pi)
     anywhere = np.random.default_rng(0).uniform(low, high, (_DETOURS, len(start)))
     # The shortest detours come first. The fingers take none, lest they let go of something.
     for pose in middle + np.linspace(0.05, 1, _DETOURS)[:, None] * arm * (anywhere - middle):
-        if isinstance(detour := _checked(check, [start, pose, goal], reading), Move):
+        if isinstance(detour := _checked(check, [start, pose, goal], reading), Route):
             return detour
     return direct
 
 
-def _checked(check: SafetyCheck, poses: list[Floats], reading: Floats) -> Move | Hazard:
+def _checked(check: SafetyCheck, poses: list[Floats], reading: Floats) -> Route | Hazard:
     speed = np.minimum(_PACE * rated_speed(check.twin.robot) * check.twin.travel, check.pace.speed)
     limits = Limits(check.low, check.high, speed, speed / _SECONDS_TO_FULL_SPEED)
     legs = [straight(a, b, limits, _RATE_HZ) for a, b in itertools.pairwise(poses)]
@@ -60,5 +60,5 @@ def _checked(check: SafetyCheck, poses: list[Floats], reading: Floats) -> Move |
     time_s = np.arange(len(command)) / _RATE_HZ
     if hazard := check.collision(time_s, command):
         return hazard
-    move = Move.of(check, time_s, command, reading)
+    move = Route.of(check, time_s, command, reading)
     return check.of_prediction(move.expected_time_s, move.expected) or move

@@ -23,7 +23,7 @@ Name = Annotated[str, AfterValidator(_inside)]
 """A file's path from the dataset's folder, with forward slashes."""
 
 
-class Record(BaseModel):
+class SealedRecord(BaseModel):
     """JSON whose first field is the SHA-256 of all the bytes after that field."""
 
     model_config = ConfigDict(frozen=True)
@@ -36,7 +36,7 @@ class Record(BaseModel):
         return _SEAL % storage.digest(rest).encode() + rest
 
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=SealedRecord)
 
 
 def is_sealed(data: bytes) -> bool:

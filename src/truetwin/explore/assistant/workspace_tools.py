@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 from pydantic import NonNegativeInt
 
-from truetwin.explore.assistant.link import Link
+from truetwin.explore.assistant.client import SandboxClient
 from truetwin.explore.assistant.sandbox import Sandbox
 
 
 class WorkspaceTools:
     """The docstrings of the methods in `functions` are what a language model reads."""
 
-    def __init__(self, sandbox: Sandbox, link: Link) -> None:
+    def __init__(self, sandbox: Sandbox, link: SandboxClient) -> None:
         self._sandbox, self._link = sandbox, link
 
     def functions(self) -> list[Callable[..., str]]:

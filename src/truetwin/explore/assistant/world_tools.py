@@ -12,7 +12,7 @@ from truetwin.errors import AssistantError
 from truetwin.explore.account import Account, account_of
 from truetwin.explore.assistant import situation
 from truetwin.explore.assistant.calls import parse_plan, signatures
-from truetwin.explore.assistant.link import Link
+from truetwin.explore.assistant.client import SandboxClient
 from truetwin.explore.assistant.toolbox import Reply
 from truetwin.explore.lab.skills import LONGEST_WAIT, Skill
 from truetwin.explore.lab.task import Task
@@ -22,7 +22,7 @@ from truetwin.explore.workbench import Workbench
 class WorldTools:
     """The docstrings of the methods in `functions` are what a language model reads."""
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: SandboxClient) -> None:
         self._link = link
         self._bench: Workbench | None = None
         self._finish: Callable[[], str] = str

@@ -10,7 +10,7 @@ from truetwin.explore.discovery import amendments, forces, settings
 from truetwin.explore.discovery.footage import Moment, first_act
 from truetwin.explore.discovery.laws import Force, Law, Setting, Theory, with_law
 from truetwin.explore.discovery.onsets import Onset, onsets
-from truetwin.explore.discovery.past_causes import bygones
+from truetwin.explore.discovery.past_causes import with_past_causes
 from truetwin.explore.discovery.trial import Trial
 from truetwin.explore.discovery.vocabulary import is_presumed
 
@@ -32,7 +32,7 @@ def details(trial: Trial, theory: Theory, onset: Onset) -> Iterator[Law]:
             if isinstance(law.effect, Force):
                 yield from forces.redirected(law, kinds, right)
             elif not law.when:
-                yield from bygones(replace(opened, timing="once"), kinds, right)
+                yield from with_past_causes(replace(opened, timing="once"), kinds, right)
 
 
 def narrowed(trial: Trial, theory: Theory, law: Law, onset: Onset) -> list[Law]:

@@ -9,7 +9,7 @@ from truetwin.explore.discovery.details import with_presumed_flags
 from truetwin.explore.discovery.laws import Force, Law, Setting, Theory, moves_things
 from truetwin.explore.discovery.motion_laws import MOST_STEPS, PRICE, MotionLaws, size_of
 from truetwin.explore.discovery.onsets import first_surprise, worst_onsets
-from truetwin.explore.discovery.reselection import overhauled, refaded, unmoved
+from truetwin.explore.discovery.reselection import refaded, reselected, unmoved
 from truetwin.explore.discovery.trial import WINDOW, Trial
 from truetwin.explore.discovery.vocabulary import is_presumed
 
@@ -66,7 +66,7 @@ def _reconsidered(trial: Trial, before: Theory, patched: Theory) -> Theory:
     if first := next((law for law in patched if isinstance(law.effect, Force)), None):
         doubtful = trial.left(patched) >= PRICE or patches(first) - set(before)
         if doubtful and trial.effort.steps < MOST_STEPS:
-            anew = overhauled(trial, patched, first)
+            anew = reselected(trial, patched, first)
             if anew and cost(anew) < cost(patched) + _PART:
                 patched = min(patched, _searched(trial, anew), key=cost)
     best = patched

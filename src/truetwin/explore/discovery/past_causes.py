@@ -18,7 +18,7 @@ _VISITS_M, _STAYS_M, _LEAVES_M = 0.1, 0.01, 0.04
 _LEAST_STEPS, _LATEST = 3, 4
 
 
-def bygones(bare: Law, kinds: Vocabulary, moment: Moment) -> Iterator[Law]:
+def with_past_causes(bare: Law, kinds: Vocabulary, moment: Moment) -> Iterator[Law]:
     """Yield a timed law with conditions that had held before a moment, and had ended by then.
 
     The fullest come first. If the moment has no other thing, any may be the other.

@@ -17,7 +17,7 @@ _FINALISTS, _DECAY_S = 2, 1.5
 _CLEARLY = 3.0  # nats
 
 
-def overhauled(trial: Trial, theory: Theory, force: Law) -> Theory | None:
+def reselected(trial: Trial, theory: Theory, force: Law) -> Theory | None:
     """Return the best theory in which only this force, a drag and a friction move its subject."""
     frictions = refits.resistances(trial, theory, force.subject)[:1]
     if not frictions or not (act := _first_act(trial, theory, force)):

@@ -27,7 +27,7 @@ from truetwin.explore.discovery.vocabulary import TILT, Vocabulary, is_presumed
 from truetwin.explore.discovery.words import sentence
 from truetwin.explore.lab.scene import HELD
 from truetwin.explore.lab.simulator import Simulator
-from truetwin.explore.models import Model
+from truetwin.explore.models import ResidualModel
 
 _WIDTH = 100
 _LOCALS = (
@@ -70,11 +70,11 @@ class Source:
         """Say each law in words."""
         return [own.sentence for own in self._writers]
 
-    def model(self) -> Model:
+    def model(self) -> ResidualModel:
         """Run the text."""
         members: dict[str, Any] = {"__name__": "truetwin_discovered"}
         exec(compile(text := self._text(), "<discovered>", "exec"), members)
-        return Model(members["Discovered"], text)
+        return ResidualModel(members["Discovered"], text)
 
     def _text(self) -> str:
         methods = [own for own in self._writers if not own.rides_on_a_latch]

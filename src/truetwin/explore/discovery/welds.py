@@ -9,7 +9,7 @@ from truetwin.core.arrays import Floats
 from truetwin.explore.discovery.footage import Footage, Moment, run_lengths
 from truetwin.explore.discovery.laws import Flag, Latch, Law, Near, Theory, Touching, Weld
 from truetwin.explore.discovery.onsets import Onset
-from truetwin.explore.discovery.past_causes import SHARES, bygones
+from truetwin.explore.discovery.past_causes import SHARES, with_past_causes
 from truetwin.explore.discovery.suspects import Incident
 from truetwin.explore.discovery.vocabulary import Vocabulary
 from truetwin.explore.lab.scene import HELD
@@ -118,7 +118,7 @@ def _bonds(bare: Law, kinds: Vocabulary, onset: Onset, other: str) -> Iterator[L
         and own.age <= frame
     ]
     moment = Moment(onset.footage, onset.name, other, frame)
-    pulsed = bygones(replace(bare, timing="in all"), kinds, moment)
+    pulsed = with_past_causes(replace(bare, timing="in all"), kinds, moment)
     yield from (law for law in pulsed if len(law.when) > 1)
     close = [own for own in suspects if isinstance(own.condition, Near | Touching)]
     for near in sorted(close, key=lambda own: own.price)[:3]:

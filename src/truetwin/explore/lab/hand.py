@@ -19,7 +19,7 @@ _GRASPS_M, _GRASPS_HEIGHT_M, _GRASPS_YAW = 0.025, 0.06, math.radians(25)
 _PRESSES_M, _PRESSED_M, _LET_GO_M = 0.015, 0.006, 0.012
 
 
-class Hand:
+class SimulatedHand:
     """`aim` is the last pose commanded, and `pose` the one reached: x, y, z, yaw and opening."""
 
     def __init__(self, engine: Engine, features: list[float], bodies: Mapping[str, Body]) -> None:

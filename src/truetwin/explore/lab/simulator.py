@@ -15,7 +15,7 @@ from truetwin.errors import WorkbenchError
 from truetwin.explore.lab import arm as panda
 from truetwin.explore.lab.body import Body
 from truetwin.explore.lab.engine import Engine, Memo
-from truetwin.explore.lab.hand import Hand
+from truetwin.explore.lab.hand import SimulatedHand
 from truetwin.explore.lab.scene import Scene
 
 
@@ -59,7 +59,9 @@ class Simulator:
         self._kinds: dict[str, list[Body]] = {}
         for body in self._bodies.values():
             self._kinds.setdefault(body.kind, []).append(body)
-        self._hand = Hand(self.engine, self._features, self._bodies) if scene.has_arm else None
+        self._hand = (
+            SimulatedHand(self.engine, self._features, self._bodies) if scene.has_arm else None
+        )
         self._lasted: dict[Hashable, tuple[int, int]] = {}
         self.memory: defaultdict[Hashable, Any] = defaultdict(float)
         self.steps = 0
@@ -109,7 +111,7 @@ class Simulator:
         return count
 
     @property
-    def hand(self) -> Hand:
+    def hand(self) -> SimulatedHand:
         """The arm."""
         if self._hand is None:
             raise WorkbenchError("This scene has no arm. Only Wait and Set work in it.")

@@ -8,7 +8,7 @@ import numpy as np
 from truetwin.core.arrays import Bools, Floats, Ints
 from truetwin.logs.audit.frames import Fault, Frames
 from truetwin.logs.audit.gravity import payload_torques, weight_torques
-from truetwin.logs.audit.servo import Motion, Servo
+from truetwin.logs.audit.servo import Motion, SimpleServo
 from truetwin.robots.rigid_body import tool_positions
 from truetwin.robots.robot import Robot
 
@@ -42,7 +42,7 @@ class Explanation:
     rows: Ints
     usable: Bools  # (rows,) neither settling, nor in a fault that is known already
     motions: Mapping[int, Motion]
-    servos: Mapping[int, Servo]
+    servos: Mapping[int, SimpleServo]
     residuals: Mapping[int, Floats]
 
     @classmethod
@@ -70,7 +70,7 @@ class Explanation:
             kept = np.flatnonzero(moving if moving.sum() >= _FEWEST_MOVING else usable)
             if len(kept) >= _FEWEST_MOVING:
                 some = motion.at(kept[:: len(kept) // _FITTED_FRAMES + 1])
-                servos[joint] = Servo.fit(self.frames, some, lags_s[joint])
+                servos[joint] = SimpleServo.fit(self.frames, some, lags_s[joint])
         residuals = {k: servo.residual(self.frames, self.motions[k]) for k, servo in servos.items()}
         return Explanation(self.frames, self.rows, usable, self.motions, servos, residuals)
 

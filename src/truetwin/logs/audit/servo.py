@@ -63,7 +63,7 @@ class Motion:
 
 
 @dataclass(frozen=True, eq=False)
-class Servo:
+class SimpleServo:
     """A fit of the equation to one joint."""
 
     lag_s: float
@@ -72,7 +72,7 @@ class Servo:
     usual_error: float
 
     @classmethod
-    def fit(cls, frames: Frames, motion: Motion, lag_s: float) -> "Servo":
+    def fit(cls, frames: Frames, motion: Motion, lag_s: float) -> "SimpleServo":
         """Fit it to a joint that trails its commands by about `lag_s` in all."""
         delays_s = [share * max(lag_s, 0.0) for share in _DELAY_SHARES]
         fits = [robust_fit(motion.terms, motion.error(frames, own)) for own in delays_s]

@@ -30,7 +30,7 @@ _SHARES = ("fraction", "percent")
 
 
 @dataclass(frozen=True, eq=False)
-class Comparison:
+class StreamPair:
     """Some states of one joint and the commands that they answer, as the file has them."""
 
     state: Floats
@@ -74,11 +74,11 @@ class Comparison:
         return float(np.median(np.abs(self.state - scale * self.command - offset)))
 
 
-def compare_streams(episodes: Sequence[Episode]) -> list[Comparison]:
+def compare_streams(episodes: Sequence[Episode]) -> list[StreamPair]:
     """Sample each joint, at the lag that makes its two streams most alike."""
     samples = side_by_side(episodes)
     return [
-        max((Comparison(s[:, k], c[:, k]) for s, c in samples), key=lambda own: abs(own.likeness))
+        max((StreamPair(s[:, k], c[:, k]) for s, c in samples), key=lambda own: abs(own.likeness))
         for k in range(episodes[0].position.shape[1])
     ]
 
@@ -90,7 +90,7 @@ class Streams:
     column: Column
     states: Conversion
     commands: Readings
-    seen: Comparison
+    seen: StreamPair
     stated: str | None  # the commands' unit, by the file
 
     @property
@@ -238,7 +238,7 @@ def _as_before(joints: Sequence[Streams]) -> list[str]:
     kept = [j.stated or unit or j.unit for j, unit in zip(joints, before, strict=True)]
     if kept == plain or not len(joints[0].seen.state):
         return kept
-    first = [replace(j, seen=Comparison(j.seen.state[:1], j.seen.command[:1])) for j in joints]
+    first = [replace(j, seen=StreamPair(j.seen.state[:1], j.seen.command[:1])) for j in joints]
     return min(kept, plain, key=lambda units: sum(map(Streams.error, first, units)))
 
 

@@ -16,7 +16,7 @@ from truetwin.robots.kinematics import full_qpos
 from truetwin.robots.poses import apply, inverse, tilt_of, upright, wrapped, yaw_of
 from truetwin.tasks.annotation.holds import Hold, Seen, empty_gap_m, find_holds, propose_events
 from truetwin.tasks.scene.acceptance import Events
-from truetwin.tasks.task import MOST_BELOW_TABLE_M, Demonstration, Frames, Move, Object, Spot
+from truetwin.tasks.task import MOST_BELOW_TABLE_M, Demonstration, Move, Object, PhaseFrames, Spot
 
 SHORTEST_PHASE = 3  # frames
 
@@ -29,7 +29,7 @@ _FAR_FROM_TABLE_M = 0.03
 
 
 @dataclass(frozen=True, eq=False)
-class _Carry:
+class _Transport:
     """One hold, with the object that it seems to be of."""
 
     hold: Hold
@@ -87,7 +87,7 @@ def grasp_point_m(gripper: Gripper, T_world_tool: Floats, opening: float) -> Flo
     return np.asarray(apply(T_world_tool, gripper.centre_m(opening)[None])[0])
 
 
-def _carries(seen: Seen, empty_m: float) -> tuple[list[_Carry], list[str], list[str]]:
+def _carries(seen: Seen, empty_m: float) -> tuple[list[_Transport], list[str], list[str]]:
     """Return an episode's whole holds, its flags and its notes."""
     gripper, numbers, flags, notes, holds = seen.gripper, seen.episode.frame_numbers, [], [], []
     for hold in find_holds(seen):
@@ -109,7 +109,7 @@ def _carries(seen: Seen, empty_m: float) -> tuple[list[_Carry], list[str], list[
         )
         return [], flags or [stall], notes
 
-    carries: list[_Carry] = []
+    carries: list[_Transport] = []
     lying: dict[int, Floats] = {}
     for hold, events in zip(holds[:20], propose_events(seen, holds[:20]), strict=True):
         short = [n for n, (a, b) in events.phases().items() if b - a < SHORTEST_PHASE]
@@ -124,7 +124,7 @@ def _carries(seen: Seen, empty_m: float) -> tuple[list[_Carry], list[str], list[
         near = [k for k, at in lying.items() if np.linalg.norm(at - grasp[:3, 3]) < _SAME_PLACE_M]
         item = near[-1] if near else len(lying)
         lying[item] = release[:3, 3]
-        carries.append(_Carry(hold, events, item, float(gripper.gap_m(hold.opening))))
+        carries.append(_Transport(hold, events, item, float(gripper.gap_m(hold.opening))))
     return carries, flags, notes
 
 
@@ -144,7 +144,7 @@ def _assumed_box(width_m: float) -> Object:
     )
 
 
-def _moves(seen: Seen, carries: Sequence[_Carry], objects: dict[str, Object]) -> list[Move]:
+def _moves(seen: Seen, carries: Sequence[_Transport], objects: dict[str, Object]) -> list[Move]:
     moves: list[Move] = []
     for carry in carries:
         name, hold, events = list(objects)[carry.item], carry.hold, carry.events
@@ -167,7 +167,7 @@ def _moves(seen: Seen, carries: Sequence[_Carry], objects: dict[str, Object]) ->
         moves.append(
             Move(
                 object=name,
-                frames=Frames(**{key: int(numbers[k]) for key, k in asdict(events).items()}),
+                frames=PhaseFrames(**{key: int(numbers[k]) for key, k in asdict(events).items()}),
                 held_width_m=round(carry.width_m, 4),
                 fingertip_height_m=fingertip_m,
                 pick=pick,

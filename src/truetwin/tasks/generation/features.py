@@ -11,7 +11,7 @@ from truetwin.logs.formats.lerobot.schema import ACTION, ENVIRONMENT, STATE, Fea
 from truetwin.logs.recording import Recording
 from truetwin.logs.units.ranges import encoder_step
 from truetwin.robots.poses import to_vectors
-from truetwin.tasks.planning.layouts import Setting
+from truetwin.tasks.planning.layouts import PlacedLayout
 from truetwin.tasks.planning.planner import Plan
 from truetwin.tasks.planning.script import Script
 from truetwin.tasks.scene.execution import Rollout
@@ -29,7 +29,7 @@ def own_features(
     return {ACTION: joints, STATE: joints, ENVIRONMENT: Feature(pose_names(objects)), **marks}
 
 
-def targets_of(script: Script, setting: Setting, plan: Plan, frames: int) -> Floats:
+def targets_of(script: Script, setting: PlacedLayout, plan: Plan, frames: int) -> Floats:
     """Return (frames, objects, 4, 4): where each object goes next, or else where it is to stay."""
     targets = np.tile(setting.resting(script.steps, len(script.steps)), (frames, 1, 1, 1))
     for step, at, place in list(zip(script.steps, plan.events, setting.places, strict=True))[::-1]:

@@ -24,15 +24,15 @@ from truetwin.tasks.generation.recovery import Recovery
 from truetwin.tasks.generation.studio import Studio
 from truetwin.tasks.generation.tracing import trace_of
 from truetwin.tasks.planning.contacts import ContactRules, check_contacts
-from truetwin.tasks.planning.layouts import Setting, draw_offsets, lay_out, listed_offsets
-from truetwin.tasks.planning.planner import Plan, Planner, Rejection
+from truetwin.tasks.planning.layouts import PlacedLayout, draw_offsets, lay_out, listed_offsets
+from truetwin.tasks.planning.planner import PathPlanner, Plan, Rejection
 from truetwin.tasks.planning.script import write_script
 from truetwin.tasks.recorder.attempt import Attempt, Outcome
-from truetwin.tasks.scene.acceptance import Fault, judge_move
+from truetwin.tasks.scene.acceptance import Violation, judge_move
 from truetwin.tasks.scene.collisions import CollisionChecker
 from truetwin.tasks.scene.execution import Rollout, TwinBench, execute
 from truetwin.tasks.scene.scenery import build_scene
-from truetwin.tasks.task import Camera, Recipe, Task
+from truetwin.tasks.task import Camera, Recipe, TaskSpec
 from truetwin.twin.sightings import sightings
 from truetwin.twin.twin import Twin
 
@@ -45,7 +45,7 @@ _LAYOUT, _RECIPE, _TWIN, _LOOKS, _RECOVERY = range(5)  # Each has random numbers
 class Brief:
     """All that a worker needs. It refers to no file."""
 
-    task: Task
+    task: TaskSpec
     twin: Twin
     recording: Recording  # the demonstrations that are used, in the task's order
     sceneries: Mapping[str, Robot]  # by the file's name in the task
@@ -185,11 +185,11 @@ class Generator:
         )
 
     def _judge(
-        self, planner: Planner, setting: Setting, run: _Run
-    ) -> tuple[list[dict[str, float]], list[Fault]]:
+        self, planner: PathPlanner, setting: PlacedLayout, run: _Run
+    ) -> tuple[list[dict[str, float]], list[Violation]]:
         scene, rollout, limits = self.scene, run.rollout, self._task.acceptance
         if not rollout.stable:
-            return [], [Fault("unstable", "the simulation diverged")]
+            return [], [Violation("unstable", "the simulation diverged")]
         tool, objects = scene.gripper.poses(rollout.links(scene)), rollout.objects(scene)
         events = [*run.plan.events[:-1], replace(run.plan.events[-1], end=len(tool) - 1)]
         verdicts = [
@@ -198,14 +198,14 @@ class Generator:
         ]
         faults = [fault for _, own in verdicts for fault in own]
         if hit := planner.rules.first_collision(rollout.qpos, setting.arrangement, events):
-            faults.append(Fault("observed_collision", str(hit), hit.sample))
+            faults.append(Violation("observed_collision", str(hit), hit.sample))
         return [metrics for metrics, _ in verdicts], faults
 
-    def _planner_of(self, which: int) -> Planner:
+    def _planner_of(self, which: int) -> PathPlanner:
         script = self.scripts[which]
         rules = ContactRules(script, self.scene, self._checker, self._task)
         bounds = np.column_stack(self.arms.bounds) + self._brief.twin.zeros[:, None]
-        return Planner(script, self.scene, rules, self._task.planning, bounds)
+        return PathPlanner(script, self.scene, rules, self._task.planning, bounds)
 
     @cached_property
     def _studio(self) -> Studio:
@@ -215,7 +215,7 @@ class Generator:
         return np.random.default_rng([self._brief.seed, number, *purpose])
 
 
-def _described(offsets: Floats, setting: Setting) -> dict[str, Any]:
+def _described(offsets: Floats, setting: PlacedLayout) -> dict[str, Any]:
     stands = np.reshape(setting.arrangement.stands, (-1, 4, 4))
     return {
         "offsets": offsets.round(5),

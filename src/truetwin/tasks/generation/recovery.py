@@ -10,7 +10,7 @@ from truetwin.tasks.planning.planner import Plan
 from truetwin.tasks.planning.shaping import straight_samples
 from truetwin.tasks.scene.acceptance import Events
 from truetwin.tasks.scene.disturbances import Disturbance, Disturber
-from truetwin.tasks.scene.execution import Bench
+from truetwin.tasks.scene.execution import ArmSimulation
 from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.twin.twin import Twin
 
@@ -45,7 +45,7 @@ class Recovery:
         self.actions: list[Floats] = []
         self.samples: list[int] = []
 
-    def steer(self, bench: Bench, low: Floats, high: Floats) -> Iterator[Floats]:
+    def steer(self, bench: ArmSimulation, low: Floats, high: Floats) -> Iterator[Floats]:
         """Yield what reaches the servos, watching the bench. Commands stay within the bounds."""
         twin, zeros, period_s = self._twin, self._twin.zeros, self._scene.period_s
         disturber = Disturber(bench, self._scene.gripper, twin.gains)

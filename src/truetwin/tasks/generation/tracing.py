@@ -4,10 +4,10 @@ import numpy as np
 
 from truetwin.core.arrays import Floats, Ints
 from truetwin.tasks.planning.script import Script
-from truetwin.tasks.recorder.attempt import Call, Trace
+from truetwin.tasks.recorder.attempt import Call, PlanTrace
 
 
-def trace_of(script: Script, clock: Floats, samples: Ints) -> Trace:
+def trace_of(script: Script, clock: Floats, samples: Ints) -> PlanTrace:
     """`clock` has each plan sample's place in the script, and `samples` each action's sample.
 
     An action of sample -1, or of one past the plan's end, has no source.
@@ -24,4 +24,4 @@ def trace_of(script: Script, clock: Floats, samples: Ints) -> Trace:
             calls.append(
                 Call(unit.name, left, right, place - left, events, np.searchsorted(place, events))
             )
-    return Trace(call_index[samples], plan_index[samples], tuple(calls))
+    return PlanTrace(call_index[samples], plan_index[samples], tuple(calls))

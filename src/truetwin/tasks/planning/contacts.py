@@ -18,7 +18,7 @@ from truetwin.tasks.scene.collisions import (
     CollisionPhase,
 )
 from truetwin.tasks.scene.tabletop import FOLDED_SLACK_M, SUPPORT, Arrangement, Tabletop
-from truetwin.tasks.task import Task
+from truetwin.tasks.task import TaskSpec
 
 _NEARLY_M = 0.003
 
@@ -30,7 +30,7 @@ class ContactRules:
     """
 
     def __init__(
-        self, script: Script, scene: Tabletop, checker: CollisionChecker, task: Task
+        self, script: Script, scene: Tabletop, checker: CollisionChecker, task: TaskSpec
     ) -> None:
         self._checker, depth_m = checker, task.acceptance.contact_depth_m
         hand = [checker.links[body] for body in scene.gripper.bodies]
@@ -78,7 +78,7 @@ class ContactRules:
         return self._checker.first_collision(qpos, arrangement, phases)
 
 
-def check_contacts(task: Task, checker: CollisionChecker) -> None:
+def check_contacts(task: TaskSpec, checker: CollisionChecker) -> None:
     """Refuse an allowed contact with something that is not in the scene."""
     known = [FINGERS, *checker.names[1:]]
     for name in (name for contact in task.allowed_contacts for name in contact.between):

@@ -7,7 +7,7 @@ import numpy as np
 from truetwin.core.arrays import Floats, Ints
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.poses import ease, inverse
-from truetwin.tasks.planning.layouts import Setting
+from truetwin.tasks.planning.layouts import PlacedLayout
 from truetwin.tasks.planning.script import Script
 from truetwin.tasks.planning.shaping import (
     Anchors,
@@ -47,7 +47,7 @@ def finger_positions(
     script: Script,
     sent: Floats,
     tool: Floats,
-    setting: Setting,
+    setting: PlacedLayout,
     gripper: Gripper,
     projectors: Sequence[Projector],
 ) -> Floats:

@@ -12,7 +12,7 @@ from truetwin.robots.poses import apply, inverse, upright
 from truetwin.tasks.planning.script import Script, Step
 from truetwin.tasks.planning.sources import spot_pose
 from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
-from truetwin.tasks.task import Layouts, Listed, Spot
+from truetwin.tasks.task import Layouts, ListedLayout, Spot
 
 _LEVEL_M = 2e-4  # A support this near the table is the table.
 _NOTABLE_M = 0.003  # Supports that differ by less were the same one, seen twice.
@@ -21,7 +21,7 @@ _PARKED_M = 5.0  # An object that a demonstration does not use is put far away.
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class PlacedLayout:
     """A layout made concrete. Poses are of objects at rest, one for each step."""
 
     arrangement: Arrangement
@@ -44,7 +44,7 @@ def draw_offsets(layouts: Layouts, steps: int, rng: np.random.Generator) -> Floa
     return np.asarray(rng.uniform(-1, 1, (steps, 2, 3)) * reach)
 
 
-def listed_offsets(layout: Listed, steps: int) -> Floats:
+def listed_offsets(layout: ListedLayout, steps: int) -> Floats:
     """Return the same for a listed layout, which moves all objects alike, and all targets."""
     return np.tile([layout.object_xyyaw, layout.target_xyyaw], (steps, 1, 1)).astype(float)
 
@@ -57,7 +57,7 @@ class _Site:
     step: Step
 
 
-def lay_out(script: Script, offsets: Floats, scene: Tabletop) -> Setting:
+def lay_out(script: Script, offsets: Floats, scene: Tabletop) -> PlacedLayout:
     """Move each spot by its offset. A spot above the table takes its stand along."""
     sites: dict[tuple[int, int], _Site] = {}
     for k, step in enumerate(script.steps):
@@ -95,7 +95,7 @@ def lay_out(script: Script, offsets: Floats, scene: Tabletop) -> Setting:
             places.append(now[step.onto] @ inverse(below) @ spot_pose(step.place, rise_m))
         now[step.item], shown[step.item] = places[-1], step.place
     stands = [site.top for site in sites.values() if site.top[2, 3] > script.table_m + _LEVEL_M]
-    return Setting(Arrangement(script.table_m, stands, first), picks, places, levelled)
+    return PlacedLayout(Arrangement(script.table_m, stands, first), picks, places, levelled)
 
 
 def _moved(spot: Spot, offset: Floats) -> Floats:

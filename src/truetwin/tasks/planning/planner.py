@@ -12,7 +12,7 @@ from truetwin.robots.poses import angle_of, inverse, tilt_of
 from truetwin.robots.retiming import MotionLimits, resample, retime
 from truetwin.tasks.planning.contacts import ContactRules
 from truetwin.tasks.planning.fingering import finger_commands, finger_positions
-from truetwin.tasks.planning.layouts import Setting
+from truetwin.tasks.planning.layouts import PlacedLayout
 from truetwin.tasks.planning.script import Script
 from truetwin.tasks.planning.shaping import Anchors, Shaper, anchor, straight_samples
 from truetwin.tasks.planning.variation import stretches_to_retime, variation
@@ -49,7 +49,7 @@ class Plan:
     facts: dict[str, float]
 
 
-class Planner:
+class PathPlanner:
     """Plans for one script. `bounds` is (joints, 2), of the links."""
 
     def __init__(
@@ -77,7 +77,7 @@ class Planner:
         self.start = script.path[0].copy()  # of the links, at rest
         self.start[arm] = self._guide[0]
 
-    def plan(self, setting: Setting, recipe: Recipe, rng: np.random.Generator) -> Plan:
+    def plan(self, setting: PlacedLayout, recipe: Recipe, rng: np.random.Generator) -> Plan:
         """Return a plan that is within the limits and free of collisions, or raise `Rejection`."""
         obstacles_m: list[Floats] = []
         seed, names = int(rng.integers(2**32)), [own.name for own in self._scene.obstacles]
@@ -102,7 +102,7 @@ class Planner:
 
     def _draft(
         self,
-        setting: Setting,
+        setting: PlacedLayout,
         recipe: Recipe,
         seed: int,
         obstacles_m: Sequence[Floats],
@@ -129,7 +129,7 @@ class Planner:
         return plan, self._predicted(plan, fingers, anchors, setting)
 
     def _solve(
-        self, shaper: Shaper, setting: Setting
+        self, shaper: Shaper, setting: PlacedLayout
     ) -> tuple[Floats, Goals | None, list[Anchors]]:
         script, scene, path = self.script, self._scene, self._guide
         if self._planning.authority == "qpos":
@@ -173,7 +173,7 @@ class Planner:
         if missed_m.max() > _FOLLOWED_M:
             raise Rejection("ik", f"the tool leaves its path by {1000 * missed_m.max():.0f} mm")
 
-    def _as_shown(self, setting: Setting) -> list[Anchors]:
+    def _as_shown(self, setting: PlacedLayout) -> list[Anchors]:
         tool, sent = self._scene.gripper.kinematics.poses(self._guide), self.script.sent_opening
         anchors = []
         for step, pick in zip(self.script.steps, setting.picks, strict=True):
@@ -216,7 +216,7 @@ class Planner:
         clock: Floats,
         arm: Floats,
         anchors: Sequence[Anchors],
-        setting: Setting,
+        setting: PlacedLayout,
     ) -> tuple[Plan, Floats]:
         """Return the plan, and where its fingers are expected. `arm` is on the script's samples."""
         script, gripper, period_s = self.script, self._scene.gripper, self._scene.period_s
@@ -238,7 +238,7 @@ class Planner:
         return Plan(path, events, clock, facts), fingers
 
     def _predicted(
-        self, plan: Plan, fingers: Floats, anchors: Sequence[Anchors], setting: Setting
+        self, plan: Plan, fingers: Floats, anchors: Sequence[Anchors], setting: PlacedLayout
     ) -> Floats:
         """Return the scene's `qpos`, if each object is held rigidly and stays where it is put."""
         gripper, steps, path = self._scene.gripper, self.script.steps, plan.path.copy()

@@ -15,7 +15,7 @@ from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.poses import apply, ease, inverse, pose_of, turn_of, turned
 from truetwin.tasks.annotation.holds import smoothed
 from truetwin.tasks.planning.grasp import Grasp
-from truetwin.tasks.planning.layouts import Setting
+from truetwin.tasks.planning.layouts import PlacedLayout
 from truetwin.tasks.planning.script import Script, Step
 from truetwin.tasks.prototypes.prototype import retarget_motion_prototype
 from truetwin.tasks.scene.tabletop import Tabletop
@@ -109,7 +109,7 @@ class Shaper:
     def __init__(
         self,
         script: Script,
-        setting: Setting,
+        setting: PlacedLayout,
         scene: Tabletop,
         obstacles_m: Sequence[Floats],
         lift_m: float,

@@ -33,7 +33,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Trace:
+class PlanTrace:
     """The plan sample behind each action. Both indices are -1 for an action that has none."""
 
     step_call_index: Ints  # (frames,)
@@ -52,5 +52,5 @@ class Attempt:
     record: Mapping[str, Any]  # JSON; a number that is not finite is stored as null
     frames: Mapping[str, Floats] = field(default_factory=dict)  # each (frames, width)
     terminal: Mapping[str, Floats] = field(default_factory=dict)  # after the last action; (width,)
-    trace: Trace | None = None
+    trace: PlanTrace | None = None
     videos: Mapping[str, Video] = field(default_factory=dict)

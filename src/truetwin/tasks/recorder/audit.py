@@ -12,7 +12,7 @@ from pathlib import Path
 from truetwin.core.storage import disk
 from truetwin.errors import DatasetError
 from truetwin.logs.formats.lerobot.check import FormatCheck, check_format
-from truetwin.logs.formats.lerobot.listing import FileProblemError, Problem, examining
+from truetwin.logs.formats.lerobot.listing import DatasetProblem, FileProblemError, examining
 from truetwin.logs.formats.lerobot.schema import INFO, Schema
 from truetwin.tasks.recorder import rules
 from truetwin.tasks.recorder.contents import mismatches, payload_fault
@@ -27,7 +27,7 @@ from truetwin.tasks.recorder.manifest import (
     MANIFEST,
     PENDING,
     STAGING,
-    Manifest,
+    DatasetManifest,
     NewerFormatError,
     names_under,
     read_manifest,
@@ -43,13 +43,13 @@ _OF_FILE_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
 @dataclass
-class Audit:
+class DatasetAudit:
     """What was found. A dataset is whole if it is finished, and has no problems."""
 
     finished: bool = False
     attempts: int = 0
     episodes: int = 0
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[DatasetProblem] = field(default_factory=list)
     format: FormatCheck = field(default_factory=FormatCheck)
 
 
@@ -59,9 +59,9 @@ def is_recorded(folder: Path) -> bool:
     return any((folder / name).exists() for name in names)
 
 
-def audit(folder: Path, read_bundle: BundleReader) -> Audit:
+def audit(folder: Path, read_bundle: BundleReader) -> DatasetAudit:
     """Check digests, journal, format, receipts, traces and bundles."""
-    result = Audit()
+    result = DatasetAudit()
     if (folder / PLAN).exists() or _only_begun(folder):
         return result  # Files are half way to their places, and cannot be judged until resumed.
     try:
@@ -91,26 +91,26 @@ def _only_begun(folder: Path) -> bool:
     return not any((folder / name).exists() for name in (MANIFEST, JOURNAL, INFO))
 
 
-def _manifest(folder: Path) -> Manifest:
+def _manifest(folder: Path) -> DatasetManifest:
     try:
         return read_manifest(folder)
     except NewerFormatError:
         raise
     except DatasetError as error:
-        raise FileProblemError(Problem(MANIFEST, str(error))) from error
+        raise FileProblemError(DatasetProblem(MANIFEST, str(error))) from error
 
 
-def _problem(folder: Path, name: str, cause: str) -> Problem:
-    return Problem(name, f"{folder / name} {cause}.")
+def _problem(folder: Path, name: str, cause: str) -> DatasetProblem:
+    return DatasetProblem(name, f"{folder / name} {cause}.")
 
 
-def _changed_files(folder: Path, manifest: Manifest) -> Iterator[Problem]:
+def _changed_files(folder: Path, manifest: DatasetManifest) -> Iterator[DatasetProblem]:
     for name, sha256 in manifest.files.items():
         if fault := disk.fault(folder / name, sha256):
             yield _problem(folder, name, fault)
 
 
-def _stray_files(folder: Path, manifest: Manifest) -> Iterator[Problem]:
+def _stray_files(folder: Path, manifest: DatasetManifest) -> Iterator[DatasetProblem]:
     working = (f"{STAGING}/",) if manifest.finished else (f"{STAGING}/", f"{PENDING}/")
     for name in names_under(folder):
         known = name in manifest.files or name in (MANIFEST, JOURNAL, LOCK)
@@ -122,11 +122,11 @@ def _stray_files(folder: Path, manifest: Manifest) -> Iterator[Problem]:
 
 def _episodes(
     folder: Path,
-    manifest: Manifest,
+    manifest: DatasetManifest,
     journal: Journal,
     found: FormatCheck,
     read_bundle: BundleReader,
-) -> Iterator[Problem]:
+) -> Iterator[DatasetProblem]:
     if found.episodes != manifest.episodes:
         cause = f"has {found.episodes} episodes, but there are {manifest.episodes} receipts"
         yield _problem(folder, INFO, cause)

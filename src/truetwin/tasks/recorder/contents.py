@@ -17,7 +17,7 @@ from truetwin.logs.formats.lerobot.stream import (
 )
 from truetwin.logs.formats.lerobot.tables import DATA, VIDEO
 from truetwin.logs.formats.lerobot.video import read_packets
-from truetwin.tasks.recorder.journal import Receipt
+from truetwin.tasks.recorder.journal import EpisodeReceipt
 from truetwin.tasks.recorder.lineage import lineage_digest, lineage_table, read_lineage
 from truetwin.tasks.recorder.manifest import LINEAGE
 from truetwin.tasks.recorder.payload import frames_digest, parts_digest, payload_name, read_payload
@@ -25,7 +25,11 @@ from truetwin.tasks.recorder.transaction import Transaction
 
 
 def add_episodes(
-    change: Transaction, folder: Path, schema: Schema, filing: Filing, receipts: Sequence[Receipt]
+    change: Transaction,
+    folder: Path,
+    schema: Schema,
+    filing: Filing,
+    receipts: Sequence[EpisodeReceipt],
 ) -> None:
     """Draft the files that gain these episodes, and check the drafts against the receipts."""
     episodes, lineages = [], []
@@ -45,13 +49,16 @@ def add_episodes(
         raise OSError(f"episode {episode} did not read back from {name} as it was written")
 
 
-def payload_fault(folder: Path, receipt: Receipt) -> str | None:
+def payload_fault(folder: Path, receipt: EpisodeReceipt) -> str | None:
     """Say how a confirmed payload differs from its receipt, if it does."""
     return disk.fault(folder / payload_name(receipt.episode), receipt.payload_sha256)
 
 
 def mismatches(
-    locate: Callable[[str], Path], schema: Schema, filing: Filing, receipts: Sequence[Receipt]
+    locate: Callable[[str], Path],
+    schema: Schema,
+    filing: Filing,
+    receipts: Sequence[EpisodeReceipt],
 ) -> Iterator[tuple[str, int]]:
     """Yield the file and episode wherever a receipt is not met. They follow on in one file."""
     first = receipts[0]

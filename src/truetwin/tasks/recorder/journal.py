@@ -11,12 +11,12 @@ from truetwin.core import storage
 from truetwin.core.storage import disk
 from truetwin.errors import DatasetError
 from truetwin.tasks.recorder.attempt import Outcome
-from truetwin.tasks.recorder.manifest import JOURNAL, Manifest
+from truetwin.tasks.recorder.manifest import JOURNAL, DatasetManifest
 
 MAX_LINE_BYTES = 4 * storage.MIB
 
 
-class Receipt(BaseModel):
+class EpisodeReceipt(BaseModel):
     """What was read back of an episode. The digests are of content, whichever file holds it."""
 
     episode: NonNegativeInt
@@ -28,7 +28,7 @@ class Receipt(BaseModel):
     video_sha256: dict[str, str]
 
 
-class Entry(disk.Record):
+class Entry(disk.SealedRecord):
     """A confirmed attempt."""
 
     number: NonNegativeInt
@@ -36,7 +36,7 @@ class Entry(disk.Record):
     reason: str | None
     checks: dict[str, bool]
     record: dict[str, Any]
-    receipt: Receipt | None = None
+    receipt: EpisodeReceipt | None = None
 
     @property
     def episode(self) -> int | None:
@@ -47,13 +47,13 @@ class Entry(disk.Record):
 class Journal:
     """The end of a dataset's journal. Opening reads and checks all of it, and changes nothing."""
 
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
+    def __init__(self, folder: Path, manifest: DatasetManifest) -> None:
         self._file = folder / JOURNAL
         self._hash = hashlib.sha256()
         self.size = self.attempts = self.episodes = 0
         self.last: Entry | None = None
-        self.last_receipt: Receipt | None = None
-        self.waiting: list[Receipt] = []
+        self.last_receipt: EpisodeReceipt | None = None
+        self.waiting: list[EpisodeReceipt] = []
         """Of the episodes that are not yet in LeRobot's files."""
         self._read(manifest)
 
@@ -76,7 +76,7 @@ class Journal:
         for number, line in zip(range(self.attempts), self._lines(), strict=False):
             yield self._entry(line, number)
 
-    def _read(self, manifest: Manifest) -> None:
+    def _read(self, manifest: DatasetManifest) -> None:
         lines = self._lines()
         while self.size < manifest.journal_bytes:
             line = next(lines, b"")

@@ -12,7 +12,7 @@ import pyarrow as pa
 from truetwin.core import storage
 from truetwin.core.arrays import Floats
 from truetwin.logs.formats.lerobot.stream import row_groups
-from truetwin.tasks.recorder.attempt import Call, Trace
+from truetwin.tasks.recorder.attempt import Call, PlanTrace
 
 Lineage = dict[str, Any]
 """A row of the table, as plain lists."""
@@ -38,7 +38,7 @@ _SCHEMA = pa.schema(
 
 
 def make_lineage(
-    episode: int, attempt: int, terminal: Mapping[str, Floats], trace: Trace
+    episode: int, attempt: int, terminal: Mapping[str, Floats], trace: PlanTrace
 ) -> Lineage:
     """Return an episode's row."""
 
@@ -64,11 +64,11 @@ def terminal_of(lineage: Lineage) -> dict[str, Floats]:
     return {part["key"]: np.array(part["values"]) for part in lineage["terminal"]}
 
 
-def trace_of(lineage: Lineage) -> Trace:
+def trace_of(lineage: Lineage) -> PlanTrace:
     """Return the trace."""
     calls = (Call(c["source"], *(np.array(c[key]) for key in _CALL)) for c in lineage["calls"])
     steps = np.array(lineage["step_call_index"]), np.array(lineage["step_plan_index"])
-    return Trace(*steps, tuple(calls))
+    return PlanTrace(*steps, tuple(calls))
 
 
 def lineage_digest(lineage: Lineage) -> str:

@@ -29,7 +29,7 @@ class NewerFormatError(DatasetError):
     """A dataset may be whole, but this truetwin cannot tell."""
 
 
-class Manifest(disk.Record):
+class DatasetManifest(disk.SealedRecord):
     """The dataset as of the last change to LeRobot's files. The journal may be ahead."""
 
     format: Literal["truetwin-dataset"] = "truetwin-dataset"
@@ -57,11 +57,11 @@ class Manifest(disk.Record):
         return {name.removesuffix(end) for name in inside if name.endswith(end)}
 
 
-def read_manifest(folder: Path) -> Manifest:
+def read_manifest(folder: Path) -> DatasetManifest:
     """Read a dataset's manifest, which vouches for itself."""
     file = folder / MANIFEST
     data = storage.read_bytes(file, MAX_BYTES, DatasetError)
-    if (manifest := disk.unseal(Manifest, data)) and manifest.version == VERSION:
+    if (manifest := disk.unseal(DatasetManifest, data)) and manifest.version == VERSION:
         return manifest
     if disk.is_sealed(data) and (version := json.loads(data).get("version")) != VERSION:
         raise NewerFormatError(

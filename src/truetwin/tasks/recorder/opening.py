@@ -22,7 +22,7 @@ from truetwin.tasks.recorder.manifest import (
     MANIFEST,
     PENDING,
     STAGING,
-    Manifest,
+    DatasetManifest,
     names_under,
     read_manifest,
 )
@@ -58,7 +58,9 @@ def prepare(
 ) -> None:
     """Leave in a locked folder a sound dataset of this schema and identity."""
     complete(folder)
-    fresh = Manifest(identity=dict(sorted(identity.items())), layout=_layout(schema), filing=FILING)
+    fresh = DatasetManifest(
+        identity=dict(sorted(identity.items())), layout=_layout(schema), filing=FILING
+    )
     old = fresh
     if (folder / MANIFEST).exists():
         old = _our_manifest(folder)
@@ -94,7 +96,7 @@ def _refuse_foreign(folder: Path) -> None:
     )
 
 
-def _our_manifest(folder: Path) -> Manifest:
+def _our_manifest(folder: Path) -> DatasetManifest:
     """Read the manifest, unless replacing the files it lists could lose the user's work."""
     kept = f"{folder} is kept even with --force. Choose another --out."
     try:
@@ -128,7 +130,7 @@ def _layout(schema: Schema) -> dict[str, str]:
     }
 
 
-def _difference(folder: Path, old: Manifest, new: Manifest) -> str | None:
+def _difference(folder: Path, old: DatasetManifest, new: DatasetManifest) -> str | None:
     for was, now in ((old.identity, new.identity), (old.layout, new.layout)):
         if keys := [key for key in was | now if was.get(key) != now.get(key)]:
             values = (key + _change(was.get(key, "none"), now.get(key, "none")) for key in keys)
@@ -141,7 +143,7 @@ def _change(was: str, now: str) -> str:
     return f" ({was}, now {now})" if max(len(was), len(now)) <= 40 else ""
 
 
-def _damage(folder: Path, manifest: Manifest) -> str | None:
+def _damage(folder: Path, manifest: DatasetManifest) -> str | None:
     for name in sorted(manifest.files.keys() - manifest.extras):  # `finish` writes those again
         if not (folder / name).exists():
             return f"{folder / name} is missing."

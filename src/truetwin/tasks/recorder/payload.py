@@ -17,7 +17,7 @@ from truetwin.logs.formats.lerobot.tables import Columns, frame_count, stored_ve
 from truetwin.logs.formats.lerobot.video import Video, read_packets
 from truetwin.tasks.recorder import rules
 from truetwin.tasks.recorder.attempt import Attempt
-from truetwin.tasks.recorder.journal import Entry, Receipt
+from truetwin.tasks.recorder.journal import Entry, EpisodeReceipt
 from truetwin.tasks.recorder.lineage import Lineage, lineage_digest, make_lineage
 from truetwin.tasks.recorder.manifest import PENDING
 
@@ -25,7 +25,7 @@ MAX_BYTES = 2048 * storage.MIB
 
 
 @dataclass(frozen=True)
-class Payload:
+class EpisodePayload:
     """An accepted attempt that keeps every rule, in the types that are stored."""
 
     entry: Entry  # without its receipt
@@ -36,7 +36,7 @@ class Payload:
     @classmethod
     def of(
         cls, attempt: Attempt, entry: Entry, episode: int, schema: Schema, bundles: Collection[str]
-    ) -> "Payload":
+    ) -> "EpisodePayload":
         """Check an accepted attempt, which is to become this episode."""
         rules.check_checks(entry.checks)
         vectors = stored_vectors(schema, attempt.frames, episode)
@@ -66,9 +66,9 @@ class Payload:
             raise rules.RuleError(f"it takes over {MAX_BYTES // storage.MIB} MiB")
         return buffer.getvalue()
 
-    def receipt(self, offset: int, payload_sha256: str) -> Receipt:
+    def receipt(self, offset: int, payload_sha256: str) -> EpisodeReceipt:
         """Return the receipt of this payload, once its file is on the disk."""
-        return Receipt(
+        return EpisodeReceipt(
             episode=self.lineage["episode_index"],
             frames=frame_count(self.vectors),
             offset=offset,
@@ -84,7 +84,7 @@ def payload_name(episode: int) -> str:
     return f"{PENDING}/episode-{episode:06d}.npz"
 
 
-def read_payload(file: Path) -> Payload:
+def read_payload(file: Path) -> EpisodePayload:
     """Read a payload. Its archive's checksums catch damage."""
     arrays = storage.read_npz(file, MAX_BYTES, DatasetError)
     try:
@@ -94,7 +94,9 @@ def read_payload(file: Path) -> Payload:
             key: Video(arrays[f"video{k}"].tobytes(), statistics)
             for k, (key, statistics) in enumerate(header["videos"].items())
         }
-        return Payload(Entry.model_validate(header["entry"]), vectors, header["lineage"], videos)
+        return EpisodePayload(
+            Entry.model_validate(header["entry"]), vectors, header["lineage"], videos
+        )
     except (LookupError, TypeError, ValueError) as error:
         raise DatasetError(f"{file} is damaged: it is not an episode's payload.") from error
 

@@ -30,10 +30,10 @@ from truetwin.tasks.recorder.manifest import (
     HOME,
     PENDING,
     STAGING,
-    Manifest,
+    DatasetManifest,
     read_manifest,
 )
-from truetwin.tasks.recorder.payload import Payload, payload_name, read_payload
+from truetwin.tasks.recorder.payload import EpisodePayload, payload_name, read_payload
 from truetwin.tasks.recorder.rules import RuleError
 from truetwin.tasks.recorder.transaction import PLAN, Transaction, complete
 
@@ -44,7 +44,7 @@ BATCH = 25
 class Recorder:
     """A dataset that is being recorded. Make one with `open`."""
 
-    _manifest: Manifest
+    _manifest: DatasetManifest
     _journal: Journal
 
     def __init__(self, folder: Path, schema: Schema) -> None:
@@ -153,17 +153,17 @@ class Recorder:
         with self._changing():
             self._publish(extras)
 
-    def _checked(self, attempt: Attempt, episode: int) -> tuple[Entry, Payload | None]:
+    def _checked(self, attempt: Attempt, episode: int) -> tuple[Entry, EpisodePayload | None]:
         try:
             entry = _entry(attempt)
             if attempt.outcome != "accepted":
                 return entry, None
-            return entry, Payload.of(attempt, entry, episode, self._schema, self._bundles)
+            return entry, EpisodePayload.of(attempt, entry, episode, self._schema, self._bundles)
         except (RuleError, SchemaError) as error:
             cause = str(error).rstrip(".")
             raise DatasetError(f"Attempt {attempt.number} gets no receipt: {cause}.") from error
 
-    def _confirm(self, payload: Payload, sha256: str) -> None:
+    def _confirm(self, payload: EpisodePayload, sha256: str) -> None:
         last = self._journal.last_receipt
         shares_files = self.accepted % self._manifest.filing.episodes_per_file
         offset = last.offset + last.frames if last and shares_files else 0

@@ -17,7 +17,7 @@ from truetwin.tasks.recorder.manifest import (
     JOURNAL,
     LINEAGE,
     MANIFEST,
-    Manifest,
+    DatasetManifest,
     read_manifest,
 )
 
@@ -50,14 +50,14 @@ def write_index(folder: Path, path: Path) -> None:
     path.chmod(path.stat().st_mode & ~(stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH))
 
 
-def _sources(folder: Path, manifest: Manifest) -> Iterator[list[str]]:
+def _sources(folder: Path, manifest: DatasetManifest) -> Iterator[list[str]]:
     """Yield the bundles of each episode's calls."""
     for first in range(0, manifest.episodes, manifest.filing.episodes_per_file):
         for row in read_lineage(folder / manifest.filing.file(LINEAGE, first)):
             yield [f"{ATTACHMENTS}/{call['source']}" for call in row["calls"]]
 
 
-def _head(folder: Path, manifest: Manifest) -> dict[str, Any]:
+def _head(folder: Path, manifest: DatasetManifest) -> dict[str, Any]:
     own = {name: storage.file_digest(folder / name) for name in (MANIFEST, JOURNAL)}
     return {
         "format": "truetwin-replay-index",
@@ -70,7 +70,7 @@ def _head(folder: Path, manifest: Manifest) -> dict[str, Any]:
 
 
 def _evidence(
-    entry: Entry, manifest: Manifest, schema: Schema, sources: Iterator[list[str]]
+    entry: Entry, manifest: DatasetManifest, schema: Schema, sources: Iterator[list[str]]
 ) -> dict[str, Any]:
     if entry.episode is None:
         return {"episode": None}

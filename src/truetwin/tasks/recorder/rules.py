@@ -7,7 +7,7 @@ import numpy as np
 from truetwin.core.arrays import Floats, Ints
 from truetwin.logs.formats.lerobot.schema import Schema
 from truetwin.logs.formats.lerobot.video import Video, read_stream
-from truetwin.tasks.recorder.attempt import REQUIRED_CHECKS, Call, Trace
+from truetwin.tasks.recorder.attempt import REQUIRED_CHECKS, Call, PlanTrace
 
 
 class RuleError(Exception):
@@ -48,7 +48,7 @@ def check_videos(videos: Mapping[str, Video], schema: Schema, frames: int) -> No
             raise RuleError(f"its video {key} has {words(*found)}, not {words(*wanted)}")
 
 
-def check_trace(trace: Trace, frames: int, bundles: Collection[str]) -> None:
+def check_trace(trace: PlanTrace, frames: int, bundles: Collection[str]) -> None:
     """Require that the actions follow every sample of every plan, and the plans their sources."""
     calls = _indices(trace.step_call_index, "step_call_index", frames)
     samples = _indices(trace.step_plan_index, "step_plan_index", frames)

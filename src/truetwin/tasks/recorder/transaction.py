@@ -17,7 +17,7 @@ from truetwin.tasks.recorder.manifest import (
     MANIFEST,
     MAX_BYTES,
     STAGING,
-    Manifest,
+    DatasetManifest,
     names_under,
 )
 
@@ -25,7 +25,7 @@ PLAN = f"{STAGING}/plan.json"
 _DRAFTS = f"{STAGING}/new"
 
 
-class _Plan(disk.Record):
+class _Plan(disk.SealedRecord):
     move: list[disk.Name]
     remove: list[disk.Name]
 
@@ -33,7 +33,7 @@ class _Plan(disk.Record):
 class Transaction:
     """One change to the files that a manifest lists."""
 
-    def __init__(self, folder: Path, manifest: Manifest) -> None:
+    def __init__(self, folder: Path, manifest: DatasetManifest) -> None:
         self._folder, self._manifest = folder, manifest
         self._names: list[str] = []
 
@@ -58,7 +58,7 @@ class Transaction:
         """Return where a new file is until the change is made."""
         return self._folder / _DRAFTS / name
 
-    def commit(self, remove: Collection[str] = (), **changes: Any) -> Manifest:
+    def commit(self, remove: Collection[str] = (), **changes: Any) -> DatasetManifest:
         """Make the change, and return the new manifest, which has these `changes` too."""
         names = list(dict.fromkeys([*self._names, *names_under(self._folder / _DRAFTS)]))
         for name in names:

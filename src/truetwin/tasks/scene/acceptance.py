@@ -34,7 +34,7 @@ class Acceptance(Record):
 
 
 @dataclass(frozen=True)
-class Fault:
+class Violation:
     """Why an episode is rejected."""
 
     reason: str
@@ -67,7 +67,7 @@ def judge_move(
     target: Floats,
     events: Events,
     T_object_tool: Floats,
-) -> tuple[dict[str, float], list[Fault]]:
+) -> tuple[dict[str, float], list[Violation]]:
     """Return the metrics, and each limit that they break. `tool` and `item` are (samples, 4, 4).
 
     `T_object_tool` is the grasp that was planned.
@@ -100,11 +100,11 @@ def judge_move(
         "drift_m": ("drift", limits.drift_m, events.end),
     }
     faults = [
-        Fault(reason, f"{name} is {metrics[name]:.3g}, above {limit:g}", sample)
+        Violation(reason, f"{name} is {metrics[name]:.3g}, above {limit:g}", sample)
         for name, (reason, limit, sample) in most.items()
         if not metrics[name] <= limit
     ]
     if not metrics["lift_m"] >= limits.lift_m:
         detail = f"lift_m is {metrics['lift_m']:.3g}, below {limits.lift_m:g}"
-        faults.append(Fault("lift", detail, events.transport))
+        faults.append(Violation("lift", detail, events.transport))
     return {name: float(value) for name, value in metrics.items()}, faults

@@ -7,7 +7,7 @@ import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.robots.grippers.gripper import Gripper
-from truetwin.tasks.scene.execution import Bench
+from truetwin.tasks.scene.execution import ArmSimulation
 
 _PUSH_SHARE = 0.7
 _PUSH_S, _STALL_S = (0.2, 0.5), (0.3, 0.8)
@@ -42,7 +42,7 @@ class Disturbance:
 class Disturber:
     """Stands between commands and a bench. `gains` are those of the arm's servos."""
 
-    def __init__(self, bench: Bench, gripper: Gripper, gains: Floats) -> None:
+    def __init__(self, bench: ArmSimulation, gripper: Gripper, gains: Floats) -> None:
         self._bench, self._gripper, self._gains = bench, gripper, gains
         self._left, self._stalled, self._delivered = 0, False, bench.reading
 

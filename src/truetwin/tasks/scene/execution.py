@@ -38,7 +38,7 @@ class Rollout:
         return bool((np.abs(self.qpos) < 1e3).all())
 
 
-class Bench(Protocol):
+class ArmSimulation(Protocol):
     """An arm in a scene, stepped one command at a time."""
 
     model: mujoco.MjModel
@@ -69,7 +69,7 @@ class TwinBench:
         self.reading = self._arm.hold(self.data, command)
 
 
-def execute(bench: Bench, commands: Iterable[Floats]) -> Rollout:
+def execute(bench: ArmSimulation, commands: Iterable[Floats]) -> Rollout:
     """Send commands in turn. They may come from a generator that watches the bench."""
     readings, qpos = [bench.reading], [bench.data.qpos.copy()]
     with no_log_file():

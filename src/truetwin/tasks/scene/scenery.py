@@ -12,10 +12,10 @@ from truetwin.robots.poses import upright
 from truetwin.robots.robot import Robot
 from truetwin.tasks.scene.collisions import FINGERS
 from truetwin.tasks.scene.tabletop import SUPPORT, Item, Obstacle, Shape, Tabletop
-from truetwin.tasks.task import Solid, Task
+from truetwin.tasks.task import Solid, TaskSpec
 
 
-def read_sceneries(task: Task, folder: Path) -> dict[str, Robot]:
+def read_sceneries(task: TaskSpec, folder: Path) -> dict[str, Robot]:
     """Read the models that a task names. Their paths start at the task's folder."""
     solids: list[Solid] = [*task.objects.values(), *task.obstacles.values()]
     for file in (own.file for own in solids if own.file):
@@ -30,7 +30,7 @@ def read_sceneries(task: Task, folder: Path) -> dict[str, Robot]:
 
 
 def build_scene(
-    task: Task, gripper: Gripper, sceneries: Mapping[str, Robot], period_s: float, seen: Floats
+    task: TaskSpec, gripper: Gripper, sceneries: Mapping[str, Robot], period_s: float, seen: Floats
 ) -> Tabletop:
     """Return the scene, with enough stands for any of the demonstrations; see `Tabletop`."""
     model = gripper.robot.model

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from truetwin.core.symbolic import Value, maximum, switch
-from truetwin.robots.links import Array, Tool
+from truetwin.robots.links import Array, ToolPoint
 from truetwin.twin.mechanism import Arm, ArmMechanism, Joint, Mechanism
 
 
@@ -103,7 +103,11 @@ class Drive(Chain):
 
 
 def arm_torques(
-    slot: str, torque: Array, tools: Sequence[Tool], chains: Sequence[Chain], arms: Sequence[Arm]
+    slot: str,
+    torque: Array,
+    tools: Sequence[ToolPoint],
+    chains: Sequence[Chain],
+    arms: Sequence[Arm],
 ) -> Array:
     """Pass each arm's share of (joints,) torques through a slot of its whole-arm mechanisms."""
     torque = torque.copy()
@@ -113,7 +117,7 @@ def arm_torques(
 
 
 def arm_view(
-    tool: Tool, drives: Sequence[Drive], point_m: Array, jacobian: Array, gravity: Array
+    tool: ToolPoint, drives: Sequence[Drive], point_m: Array, jacobian: Array, gravity: Array
 ) -> Arm:
     """Narrow quantities of the whole robot to one arm's joints."""
     gripper = None if tool.gripper is None else drives[tool.gripper].joint

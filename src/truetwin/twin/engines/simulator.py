@@ -8,7 +8,7 @@ import numpy as np
 from truetwin.core.arrays import Floats
 from truetwin.robots.robot import Robot
 from truetwin.twin.engines.kernel.coupled import coupled_kernel
-from truetwin.twin.engines.kernel.engine import Kernel, Run
+from truetwin.twin.engines.kernel.engine import Kernel, KernelRun
 from truetwin.twin.engines.kernel.layout import Site
 from truetwin.twin.engines.kernel.stepping import start_values
 from truetwin.twin.engines.timeline import Timeline
@@ -24,7 +24,7 @@ def limits_from(limits: Floats, start: Floats) -> Floats:
 _traced: Callable[..., Kernel] = lru_cache(maxsize=8)(coupled_kernel)
 
 
-class Simulator:
+class KernelSimulator:
     """A robot's coupled kernel. It holds the whole library, so that each robot compiles once."""
 
     def __init__(
@@ -44,7 +44,7 @@ class Simulator:
         self.kernel = _traced(robot, tuple(sites), step_s, dtype)
         self._limits = limits
 
-    def prepare(self, timeline: Timeline) -> Run:
+    def prepare(self, timeline: Timeline) -> KernelRun:
         """Return the kernel's inputs for an episode, or a stretch of one."""
         limits = limits_from(self._limits, timeline.start)
         start = start_values(timeline, limits, range(len(limits)))

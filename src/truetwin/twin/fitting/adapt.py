@@ -12,7 +12,7 @@ from truetwin.core.inference.objective import Group, Objective
 from truetwin.core.inference.parameter import Parameter, Space
 from truetwin.logs.recording import Episode
 from truetwin.twin.effect import to_settings
-from truetwin.twin.engines.kernel.engine import Run
+from truetwin.twin.engines.kernel.engine import KernelRun
 from truetwin.twin.engines.kernel.layout import Settings, Site
 from truetwin.twin.engines.timeline import Timeline
 from truetwin.twin.fitting.stalls import stalls
@@ -88,7 +88,7 @@ def _changes(twin: Twin, prefix: Episode) -> Floats:
     group = Group(run, observed, scale, weight, np.array([0, len(observed)]), 0)
 
     def fit(free: Bools) -> tuple[Floats, float]:
-        def model(values: Floats) -> Callable[[Run], Floats]:
+        def model(values: Floats) -> Callable[[KernelRun], Floats]:
             packed = kernel.pack(_settings(twin, values @ np.eye(len(free))[free]))
             return lambda run: kernel.rollout(packed, run).reshape(-1, len(values))
 

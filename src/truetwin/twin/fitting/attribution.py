@@ -35,7 +35,7 @@ _LOAD: _Place = None, "load at the tool"  # a cause that is fitted here, and not
 
 
 @dataclass(frozen=True)
-class Change:
+class ParameterChange:
     """A parameter that moved, or a mechanism that only one twin has (then `parameter` is None)."""
 
     name: str
@@ -50,7 +50,9 @@ class Change:
     share: float = 0.0  # of a joint's squared difference that its cause explains
 
 
-def attribute(first: Twin, second: Twin, episode: Episode, bar: Floats, seed: int) -> list[Change]:
+def attribute(
+    first: Twin, second: Twin, episode: Episode, bar: Floats, seed: int
+) -> list[ParameterChange]:
     """Return the changes that explain the joints whose RMS difference passes their `bar`."""
     (goal,) = second.predict([episode])
     both = replace(first, effects=(*first.effects, *second.effects))  # for all their mechanisms
@@ -69,7 +71,7 @@ def attribute(first: Twin, second: Twin, episode: Episode, bar: Floats, seed: in
     causes = list(dict.fromkeys(_cause(e) for e in both.effects if not e.assumed))
     causes += [_LOAD] * first.robot.has_geometry
     draws = _draws(first, seed), _draws(second, seed + 1)
-    changes: list[Change] = []
+    changes: list[ParameterChange] = []
     for _ in range(_MOST_CAUSES):
         unsolved = weights * (left > bar**2)
         if not (unsolved.any() and causes):
@@ -86,7 +88,7 @@ def attribute(first: Twin, second: Twin, episode: Episode, bar: Floats, seed: in
             break
         if cause == _LOAD:
             masses = _payload_kg(now), _payload_kg(tried[cause])
-            named = [Change("payload", None, "mass", *masses, "kg")]
+            named = [ParameterChange("payload", None, "mass", *masses, "kg")]
         else:
             named = _changes(cause, first, second, draws)
         changes += [replace(change, share=min(share, 1.0)) for change in named]
@@ -159,14 +161,14 @@ def _draws(twin: Twin, seed: int) -> dict[str, Floats]:
 
 def _changes(
     cause: _Place, first: Twin, second: Twin, draws: tuple[Mapping[str, Floats], ...]
-) -> list[Change]:
+) -> list[ParameterChange]:
     """Name a cause's new and lost mechanisms, and the parameters that clearly moved."""
     old, new = (
         {place: e for place, e in _by_place(twin).items() if _cause(e) == cause and not e.assumed}
         for twin in (first, second)
     )
     lone = [
-        Change(effect.name, effect.joint, only_in=effect, appeared=place in new)
+        ParameterChange(effect.name, effect.joint, only_in=effect, appeared=place in new)
         for place, effect in (new | old).items()
         if (place in old) != (place in new)
     ]
@@ -183,7 +185,7 @@ def _changes(
 
 def _moves(
     effect: Effect, twin: Twin, draws: tuple[Mapping[str, Floats], ...], absolute: bool
-) -> Iterator[Change]:
+) -> Iterator[ParameterChange]:
     for key, unit in effect.units(twin.robot).items():
         parameter, over = key, None
         if not absolute and effect.name == "servo":
@@ -194,7 +196,9 @@ def _moves(
             own[effect.label(key)] / (own[f"{effect.joint}.{over}"] if over else 1) for own in draws
         )
         score = _standard_errors(a, b)
-        yield Change(effect.name, effect.joint, parameter, float(a[0]), float(b[0]), unit, score)
+        yield ParameterChange(
+            effect.name, effect.joint, parameter, float(a[0]), float(b[0]), unit, score
+        )
 
 
 def _standard_errors(a: Floats, b: Floats) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from truetwin.errors import TwinError
 from truetwin.logs.recording import Episode
-from truetwin.twin.fitting.attribution import Change, attribute
+from truetwin.twin.fitting.attribution import ParameterChange, attribute
 from truetwin.twin.twin import Twin
 
 _CLEAR_MOTION = 2.0  # times what the twins' uncertainty explains
@@ -23,7 +23,9 @@ class MotionChange:
     changed: bool
 
 
-def differences(first: Twin, second: Twin, seed: int) -> tuple[list[MotionChange], list[Change]]:
+def differences(
+    first: Twin, second: Twin, seed: int
+) -> tuple[list[MotionChange], list[ParameterChange]]:
     """Compare the twins' motion, and where that has changed, their parameters.
 
     Motion comes first because two sets of parameters can trade off and move alike.

@@ -1,9 +1,9 @@
 """Find out whether a controller of the whole arm sits above the joints' servos."""
 
 from truetwin.twin.engines.kernel.layout import Site
-from truetwin.twin.fitting.bench import Bench
 from truetwin.twin.fitting.joint_fit import fit_servo
 from truetwin.twin.fitting.pieces import spread
+from truetwin.twin.fitting.prepared import PreparedEpisodes
 from truetwin.twin.fitting.problem import Problem, Values
 from truetwin.twin.fitting.together import polish
 from truetwin.twin.mechanisms import library
@@ -12,7 +12,7 @@ _CLEAR_GAIN = 0.1  # of the loss
 _SAMPLE_STEPS = 120_000
 
 
-def plain_arm(bench: Bench, seed: int) -> Values:
+def plain_arm(bench: PreparedEpisodes, seed: int) -> Values:
     """Fit a servo to each joint, under the controller that the motion calls for."""
     problem = bench.whole_arm.only(spread(bench.whole_arm.pieces, _SAMPLE_STEPS))
 

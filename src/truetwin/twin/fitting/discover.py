@@ -6,11 +6,11 @@ from dataclasses import replace
 from truetwin.core.inference.search import Found, search
 from truetwin.core.progress import Progress, portion
 from truetwin.twin.engines.kernel.layout import Site
-from truetwin.twin.fitting.bench import Bench
 from truetwin.twin.fitting.families import Family, MassFamily
 from truetwin.twin.fitting.joint_fit import scan
 from truetwin.twin.fitting.pieces import lowest, spread
 from truetwin.twin.fitting.play import BACKLASH, FRICTION, with_play_and_friction
+from truetwin.twin.fitting.prepared import PreparedEpisodes
 from truetwin.twin.fitting.problem import Problem, Values
 from truetwin.twin.fitting.speed_limits import with_sound_speed_limit
 from truetwin.twin.fitting.together import polish
@@ -27,7 +27,7 @@ _PLAY_GAIN = 0.03  # of the loss, for the search to start again with play
 _ZERO = library()["zero_angle"]
 
 
-def discover(bench: Bench, values: Values, progress: Progress) -> Discovery:
+def discover(bench: PreparedEpisodes, values: Values, progress: Progress) -> Discovery:
     """Alternate between the single joints and the whole arm, until the arm's structure stands."""
     found = Discovery(values, {})
     for start, stop in ((0.0, 0.7), (0.7, 0.9)):
@@ -41,12 +41,12 @@ def discover(bench: Bench, values: Values, progress: Progress) -> Discovery:
     return Discovery(polish(bench.whole_arm, found.model), found.gains)
 
 
-def with_contacts(bench: Bench, values: Values) -> Values:
+def with_contacts(bench: PreparedEpisodes, values: Values) -> Values:
     """Look for contact early: until it is masked, every joint would try to explain it."""
     return _search_contacts(bench, Discovery(values, {})).model
 
 
-def _search_joints(bench: Bench, found: Discovery, progress: Progress) -> Discovery:
+def _search_joints(bench: PreparedEpisodes, found: Discovery, progress: Progress) -> Discovery:
     options = [Site(m, 0) for m in bench.mechanisms if m.is_local() and m.name not in PLAIN_SERVO]
     usual = [Site(library()[name], 0) for name in ("delay", "dry_friction")]
     gains = {site: gain for site, gain in found.gains.items() if not site.mechanism.is_local()}
@@ -92,7 +92,7 @@ def _without_idle(problem: Problem, found: Discovery) -> Discovery:
     return Discovery(model, {site: gain for site, gain in found.gains.items() if site in model})
 
 
-def _search_contacts(bench: Bench, found: Discovery) -> Discovery:
+def _search_contacts(bench: PreparedEpisodes, found: Discovery) -> Discovery:
     """Test forces from outside where the tool is lowest. The joints' values are held."""
     options = arm_sites(bench, [m for m in bench.mechanisms if _needs_a_scan(m)])
     if not options:
@@ -101,7 +101,7 @@ def _search_contacts(bench: Bench, found: Discovery) -> Discovery:
     return _merged(found, search(Family(sample, options, free=options), found.model), options)
 
 
-def _search_masses(bench: Bench, found: Discovery) -> Discovery:
+def _search_masses(bench: PreparedEpisodes, found: Discovery) -> Discovery:
     options = arm_sites(
         bench, [m for m in bench.mechanisms if not m.is_local() and not _needs_a_scan(m)]
     )
@@ -137,7 +137,7 @@ def _search_masses(bench: Bench, found: Discovery) -> Discovery:
 
 
 def _masses_and_zeros(
-    bench: Bench, problem: Problem, values: Values, options: list[Site], free: list[Site]
+    bench: PreparedEpisodes, problem: Problem, values: Values, options: list[Site], free: list[Site]
 ) -> Discovery:
     """Search, and do so again without any zero whose sag a mass could explain as well."""
     judge, zeros = ZeroJudge(bench.robot, problem), [s for s in options if s.mechanism is _ZERO]
@@ -157,7 +157,7 @@ def _needs_a_scan(mechanism: AnyMechanism) -> bool:
     return mechanism.touches() or not (mechanism.is_local() or mechanism.name in library())
 
 
-def arm_sites(bench: Bench, mechanisms: Sequence[AnyMechanism]) -> list[Site]:
+def arm_sites(bench: PreparedEpisodes, mechanisms: Sequence[AnyMechanism]) -> list[Site]:
     """Return the places where mechanisms that need the coupled model can act."""
     if not bench.robot.has_geometry:
         return []

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from truetwin.core.progress import Progress, portion
 from truetwin.twin.engines.kernel.layout import Site
-from truetwin.twin.fitting.bench import Bench
 from truetwin.twin.fitting.controller import plain_arm
 from truetwin.twin.fitting.discover import arm_sites, discover, with_contacts
 from truetwin.twin.fitting.joint_fit import extend
+from truetwin.twin.fitting.prepared import PreparedEpisodes
 from truetwin.twin.fitting.problem import Values
 from truetwin.twin.fitting.together import polish
 from truetwin.twin.mechanism import AnyMechanism
@@ -24,7 +24,9 @@ class Estimate:
     gains: Mapping[Site, float] = field(default_factory=dict)  # of what the search found
 
 
-def first_estimate(bench: Bench, seed: int, search: bool, progress: Progress) -> Estimate:
+def first_estimate(
+    bench: PreparedEpisodes, seed: int, search: bool, progress: Progress
+) -> Estimate:
     """Fit a plain servo to each joint, and offer it the standard mechanisms all at once.
 
     One at a time they would mislead: the friction terms, above all, only pay off together.
@@ -37,7 +39,9 @@ def first_estimate(bench: Bench, seed: int, search: bool, progress: Progress) ->
     return Estimate(full, {site: own for site, own in plain.items() if site.mechanism.native})
 
 
-def improve(bench: Bench, earlier: Estimate, search: bool, progress: Progress) -> Estimate:
+def improve(
+    bench: PreparedEpisodes, earlier: Estimate, search: bool, progress: Progress
+) -> Estimate:
     """Search for mechanisms, or else fit the standard set; then refit what exports can hold."""
     start = bench.share_gains(earlier.full)
     standard = [m for m in bench.mechanisms if m.is_local() and m.standard]
@@ -72,7 +76,7 @@ def improve(bench: Bench, earlier: Estimate, search: bool, progress: Progress) -
 
 
 def _with_all(
-    bench: Bench,
+    bench: PreparedEpisodes,
     values: Values,
     mechanisms: Sequence[AnyMechanism],
     progress: Progress,

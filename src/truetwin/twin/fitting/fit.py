@@ -14,16 +14,16 @@ from truetwin.robots.robot import Robot, compile_spec
 from truetwin.twin.engines.plain import position_actuators, replay_plain
 from truetwin.twin.envelope import Envelope
 from truetwin.twin.export.mjcf import native_spec
-from truetwin.twin.fitting.bench import MOST_MOTION_S, Bench
 from truetwin.twin.fitting.costs import Cost, costs
 from truetwin.twin.fitting.estimate import Estimate, first_estimate, improve
 from truetwin.twin.fitting.limits import widen_limits
+from truetwin.twin.fitting.prepared import MOST_MOTION_S, PreparedEpisodes
 from truetwin.twin.fitting.split import hold_out
 from truetwin.twin.fitting.stalls import stalls
 from truetwin.twin.fitting.strength import as_strong_as, notes_on_strength, within_model
 from truetwin.twin.fitting.uncertainty import parameter_spread, with_bands
 from truetwin.twin.mechanism import AnyMechanism
-from truetwin.twin.scores import Validation, score
+from truetwin.twin.scores import HeldOutScores, score
 from truetwin.twin.twin import Twin
 
 
@@ -32,7 +32,7 @@ class Calibration:
     """A twin, and the predictions behind its validation."""
 
     twin: Twin
-    validation: Validation
+    validation: HeldOutScores
     held_out: Sequence[Episode]
     before: Sequence[Floats]  # one (frames, joints) for each held-out episode
     after: Sequence[Floats]
@@ -62,14 +62,14 @@ def calibrate(
 
     with Threads(workers) as threads:
         limits, _ = widen_limits(robot, fitted)
-        bench = Bench(robot, limits, fitted, threads, extra)
+        bench = PreparedEpisodes(robot, limits, fitted, threads, extra)
         fit = first_estimate(bench, seed, search, portion(progress, 0.0, 0.15))
         fit = improve(bench, fit, search, portion(progress, 0.15, 0.6))
         progress("Testing on held-out motion", 0.6)
         trial = _validate(as_twin(fit, limits), held_out, workers)
 
         limits, notes = widen_limits(robot, recording.episodes, recording.channels)
-        bench = Bench(robot, limits, recording.episodes, threads, extra)
+        bench = PreparedEpisodes(robot, limits, recording.episodes, threads, extra)
         fit = improve(bench, fit, search, portion(progress, 0.65, 0.93))
         progress("Measuring the uncertainty", 0.93)
         twin = as_twin(fit, limits)
@@ -116,7 +116,7 @@ def _validate(twin: Twin, held_out: Sequence[Episode], workers: int | None) -> C
     ]
     after = twin.predict(held_out, workers=workers)
     exported = compile_spec(native_spec(twin), robot.name)
-    validation = Validation(
+    validation = HeldOutScores(
         episodes=[episode.name for episode in held_out],
         baseline="stock model" if has_servos else "command",
         before=score(geometry, held_out, before),

@@ -6,8 +6,8 @@ from either end stays there, and its curvature then claims a precision that the 
 
 import numpy as np
 
-from truetwin.twin.fitting.bench import Bench
 from truetwin.twin.fitting.joint_fit import site
+from truetwin.twin.fitting.prepared import PreparedEpisodes
 from truetwin.twin.fitting.problem import Problem, Values
 
 BACKLASH, FRICTION = site("backlash"), site("dry_friction")
@@ -30,7 +30,7 @@ def with_play_and_friction(problem: Problem, values: Values) -> Values:
     return min((problem.refine(start, iterations=8) for start in starts), key=problem.loss)
 
 
-def plausible_play(bench: Bench, values: Values) -> dict[int, tuple[float, float]]:
+def plausible_play(bench: PreparedEpisodes, values: Values) -> dict[int, tuple[float, float]]:
     """Return for each joint with backlash the least and the most that fit about as well."""
     spans = {}
 

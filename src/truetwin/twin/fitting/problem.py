@@ -11,10 +11,10 @@ from truetwin.core.inference.least_squares import minimise
 from truetwin.core.inference.objective import Group, Objective
 from truetwin.core.inference.parameter import Parameter, Space
 from truetwin.core.workers.threads import Threads
-from truetwin.twin.engines.kernel.engine import Kernel, Run
+from truetwin.twin.engines.kernel.engine import Kernel, KernelRun
 from truetwin.twin.engines.kernel.layout import Site
 from truetwin.twin.fitting.pieces import FEWEST_EPISODES, Piece
-from truetwin.twin.mechanism import Near
+from truetwin.twin.mechanism import NearLandmark
 from truetwin.twin.mechanisms import library
 from truetwin.twin.units import JointSize
 
@@ -37,7 +37,7 @@ class Problem:
 
     kernel: Kernel
     pieces: Sequence[Piece]
-    runs: Sequence[Run]  # one a piece
+    runs: Sequence[KernelRun]  # one a piece
     joints: Sequence[int]  # of the robot, one for each of the kernel's
     sizes: Sequence[JointSize]  # likewise
     noise: Floats  # likewise
@@ -224,7 +224,7 @@ class Variation:
             if stopped[k] and _is_open(site, key)
         ]
 
-    def _model(self, candidates: Floats) -> Callable[[Run], Floats]:
+    def _model(self, candidates: Floats) -> Callable[[KernelRun], Floats]:
         settings: dict[Site, dict[str, float | Floats]] = {
             site: dict(own) for site, own in self.values.items()
         }
@@ -240,7 +240,7 @@ def _is_open(site: Site, key: str) -> bool:
     Those of a share and of a position have a meaning, and those of a user's mechanism are theirs.
     """
     parameter, built_in = site.mechanism.parameters()[key], site.mechanism.name in library()
-    return built_in and parameter.unit != "1" and not isinstance(parameter, Near)
+    return built_in and parameter.unit != "1" and not isinstance(parameter, NearLandmark)
 
 
 def at_joint(values: Mapping[Site, dict[str, float]], source: int, target: int) -> Values:

@@ -16,8 +16,8 @@ from truetwin.robots.reach import rated_speed
 from truetwin.robots.robot import Robot
 from truetwin.twin.effect import Effect, to_effects
 from truetwin.twin.engines.kernel.layout import Site
-from truetwin.twin.fitting.bench import Bench, rescaled
 from truetwin.twin.fitting.joint_fit import site
+from truetwin.twin.fitting.prepared import PreparedEpisodes, rescaled
 from truetwin.twin.fitting.problem import Problem, Values
 
 _TOLERATED = 0.05  # of a joint's loss or its squared error. What costs more, the logs contradict.
@@ -55,7 +55,7 @@ class Strength:
         return np.array([values.get(own, absent)["limit"] for own in sites])
 
 
-def within_model(bench: Bench, values: Values) -> Strength:
+def within_model(bench: PreparedEpisodes, values: Values) -> Strength:
     """Give each joint the model's torque limit, or the least above it that the logs allow."""
     limits, assumed = torque_limits(bench.robot), set[Site]()
 
@@ -73,7 +73,7 @@ def within_model(bench: Bench, values: Values) -> Strength:
     return _parted(bench.each_joint(_on_a_sound_scale(bench, values, limits), limit), assumed)
 
 
-def as_strong_as(bench: Bench, values: Values, limits: Floats) -> Strength:
+def as_strong_as(bench: PreparedEpisodes, values: Values, limits: Floats) -> Strength:
     """Refit the values for exports, so that their joints stall at the same loads as the twin's."""
 
     def limit(problem: Problem, own: Values) -> Values:
@@ -105,7 +105,7 @@ def notes_on_strength(robot: Robot, effects: Sequence[Effect]) -> list[str]:
     ]
 
 
-def _on_a_sound_scale(bench: Bench, values: Values, limits: Floats) -> Values:
+def _on_a_sound_scale(bench: PreparedEpisodes, values: Values, limits: Floats) -> Values:
     """Shrink the joints whose damping alone would use up their torque before their rated speed.
 
     Joints that gravity loads go first. The others then take the gain of like motors.
@@ -142,7 +142,9 @@ def _first_tolerated(problem: Problem, values: Values, factors: Sequence[float])
     return next((own for own in tried if harm(own) < _TOLERATED), values)
 
 
-def _with_least_limit(bench: Bench, problem: Problem, values: Values, limit: float) -> Values:
+def _with_least_limit(
+    bench: PreparedEpisodes, problem: Problem, values: Values, limit: float
+) -> Values:
     harm = _harm_to(problem, values)
     for _ in range(_MOST_RAISES):
         limited = _with_limit(bench, problem, values, limit)
@@ -159,7 +161,7 @@ def _with_least_limit(bench: Bench, problem: Problem, values: Values, limit: flo
     return limited
 
 
-def _with_limit(bench: Bench, problem: Problem, values: Values, limit: float) -> Values:
+def _with_limit(bench: PreparedEpisodes, problem: Problem, values: Values, limit: float) -> Values:
     """Set the torque limit, and how much of the damping remains once the motor saturates."""
     joint, damping = problem.joints[0], values[_DAMPING]["coefficient"]
     if _LIMIT in values:  # The top speed stays what the fit found.

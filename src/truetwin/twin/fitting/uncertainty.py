@@ -12,11 +12,11 @@ from truetwin.logs.recording import Episode
 from truetwin.twin.bands import LEVEL, SIGNS
 from truetwin.twin.effect import Effect
 from truetwin.twin.engines.kernel.layout import Site
-from truetwin.twin.fitting.bench import Bench
 from truetwin.twin.fitting.play import BACKLASH, plausible_play
+from truetwin.twin.fitting.prepared import PreparedEpisodes
 from truetwin.twin.fitting.problem import Problem
 from truetwin.twin.fitting.stalls import near_in_time, stalls
-from truetwin.twin.mechanism import Near
+from truetwin.twin.mechanism import NearLandmark
 from truetwin.twin.scores import Stretch
 from truetwin.twin.twin import Twin
 from truetwin.twin.uncertainty import Uncertainty
@@ -33,7 +33,7 @@ _MOST_STRETCHES = 30
 _SDS_AN_INTERVAL = 3.92  # from end to end, at 95%
 
 
-def parameter_spread(twin: Twin, bench: Bench) -> Uncertainty:
+def parameter_spread(twin: Twin, bench: PreparedEpisodes) -> Uncertainty:
     """Return the twin's uncertainty, with bands of no width yet."""
     problem = bench.whole_arm
     effects = [effect for effect in twin.effects if not effect.assumed]
@@ -75,7 +75,7 @@ def _least_doubt(twin: Twin, problem: Problem, effect: Effect, key: str) -> floa
         return blur_s * twin.parameters[f"{effect.joint}.damping.coefficient"]
     if effect.name in ("lower_stop", "upper_stop", "backlash") and effect.joint:
         return _RESOLUTION * problem.sizes[twin.joint_names.index(effect.joint)].travel
-    is_position = isinstance(effect.mechanism.parameters()[key], Near)
+    is_position = isinstance(effect.mechanism.parameters()[key], NearLandmark)
     return 0.0 if is_position else _LEAST_RELATIVE_SD * abs(effect.values[key])
 
 

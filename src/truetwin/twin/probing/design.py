@@ -33,7 +33,7 @@ class Design:
 
 
 @dataclass(frozen=True, eq=False)
-class Planner:
+class ProbePlanner:
     """An arm, what is in doubt about it, and what it may do."""
 
     check: SafetyCheck  # of the twin

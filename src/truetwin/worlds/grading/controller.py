@@ -15,7 +15,7 @@ from truetwin.errors import first_line
 
 
 @dataclass(frozen=True)
-class Source:
+class ClassLocation:
     """Where a class is: in a module, or in a file whose content travels with it."""
 
     name: str  # a module's, or a file's absolute path
@@ -37,7 +37,7 @@ class Source:
 class Hosted:
     """Answers each request with (True, value, seconds) or (False, reason, 0)."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ClassLocation) -> None:
         self._source = source
 
     def __call__(self, request: tuple[str, Any]) -> tuple[bool, Any, float]:

@@ -16,7 +16,7 @@ _Z95 = 1.959964
 
 
 @dataclass(frozen=True)
-class Outcome:
+class EpisodeOutcome:
     """One seed's episode."""
 
     seed: int
@@ -32,29 +32,29 @@ class Ladder:
     gate_rung: str
     gate_share: float
 
-    def height(self, outcome: Outcome) -> int:
+    def height(self, outcome: EpisodeOutcome) -> int:
         """Return how many rungs an episode passes."""
         if outcome.failure:
             return 0
         missed = (k for k, rung in enumerate(self.rungs) if self._excesses(outcome, rung))
         return next(missed, len(self.rungs))
 
-    def passed(self, outcome: Outcome) -> list[str]:
+    def passed(self, outcome: EpisodeOutcome) -> list[str]:
         """Name the rungs that an episode passes."""
         return list(self.rungs)[: self.height(outcome)]
 
-    def reason(self, outcome: Outcome) -> str | None:
+    def reason(self, outcome: EpisodeOutcome) -> str | None:
         """Say why an episode gets no higher."""
         excesses = (self._excesses(outcome, rung) for rung in self.rungs)
         return outcome.failure or next(("; ".join(own) for own in excesses if own), None)
 
-    def badness(self, outcome: Outcome) -> tuple[int, float]:
+    def badness(self, outcome: EpisodeOutcome) -> tuple[int, float]:
         """Rank episodes by the rungs missed, then by the worst metric against its limit."""
         limits = [pair for rung in self.rungs.values() for pair in rung.items() if pair[1] > 0]
         ratios = [outcome.metrics.get(name, math.inf) / most for name, most in limits]
         return len(self.rungs) - self.height(outcome), max(ratios, default=0.0)
 
-    def _excesses(self, outcome: Outcome, rung: str) -> list[str]:
+    def _excesses(self, outcome: EpisodeOutcome, rung: str) -> list[str]:
         return [
             f"{name} {outcome.metrics[name]:.3g} is above {most:g}"
             for name, most in self.rungs[rung].items()
@@ -67,7 +67,7 @@ class Grade:
     """Outcomes on a ladder."""
 
     ladder: Ladder
-    outcomes: Sequence[Outcome] = field(repr=False)
+    outcomes: Sequence[EpisodeOutcome] = field(repr=False)
 
     @property
     def share(self) -> dict[str, float]:
@@ -91,7 +91,7 @@ class Grade:
         names = ended[0] if ended else ()
         return {name: float(np.quantile([own[name] for own in ended], level)) for name in names}
 
-    def worst(self, count: int) -> list[Outcome]:
+    def worst(self, count: int) -> list[EpisodeOutcome]:
         """Return the worst episodes, the very worst first."""
         return sorted(self.outcomes, key=self.ladder.badness, reverse=True)[:count]
 

@@ -10,20 +10,20 @@ import numpy as np
 from truetwin.core.arrays import Floats
 from truetwin.core.progress import Progress
 from truetwin.core.workers.pool import Pool
-from truetwin.worlds.grading.ladder import Grade, Ladder, Outcome
+from truetwin.worlds.grading.ladder import EpisodeOutcome, Grade, Ladder
 from truetwin.worlds.grading.worker import Agent
 
 _TRACES = 5
 
 
-class World(Protocol):
+class GradedWorld(Protocol):
     """A task that can be graded."""
 
     @property
     def ladder(self) -> Ladder:
         """Its rungs and its gate."""
 
-    def run(self, seed: int, agent: Agent) -> tuple[Outcome, Any]:
+    def run(self, seed: int, agent: Agent) -> tuple[EpisodeOutcome, Any]:
         """Return an episode's outcome, and a trace of it for a report."""
 
 
@@ -32,12 +32,12 @@ class Trials:
     """A grade, and what else the run saw."""
 
     grade: Grade
-    worst: Sequence[tuple[Outcome, Any]]  # with their traces
+    worst: Sequence[tuple[EpisodeOutcome, Any]]  # with their traces
     step_seconds_p99: float | None
 
 
 def run_seeds(
-    world: World,
+    world: GradedWorld,
     new_agent: Callable[[], Agent],
     seeds: Sequence[int],
     workers: int | None,
@@ -46,9 +46,9 @@ def run_seeds(
 ) -> Trials:
     """Share the seeds among one agent a worker. Only the worst traces are kept."""
     ladder = world.ladder
-    outcomes: list[Outcome] = []
+    outcomes: list[EpisodeOutcome] = []
     timings: list[Floats] = []
-    worst: list[tuple[Outcome, Any]] = []
+    worst: list[tuple[EpisodeOutcome, Any]] = []
     with Pool(partial(_Episodes, world, new_agent), workers, cluster, most=len(seeds)) as pool:
         for outcome, trace, step_seconds in pool.map(seeds):
             outcomes.append(outcome)
@@ -65,10 +65,10 @@ def run_seeds(
 class _Episodes:
     """A pool's job: a seed's outcome, its trace, and the time that each of its steps took."""
 
-    def __init__(self, world: World, new_agent: Callable[[], Agent]) -> None:
+    def __init__(self, world: GradedWorld, new_agent: Callable[[], Agent]) -> None:
         self._world, self._agent = world, new_agent()
 
-    def __call__(self, seed: int) -> tuple[Outcome, Any, Floats]:
+    def __call__(self, seed: int) -> tuple[EpisodeOutcome, Any, Floats]:
         self._agent.step_seconds.clear()
         outcome, trace = self._world.run(seed, self._agent)
         return outcome, trace, np.array(self._agent.step_seconds)

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 from truetwin.core.workers.process import Process
 from truetwin.core.workers.remote import Died
 from truetwin.errors import GradeError
-from truetwin.worlds.grading.controller import Hosted, Source, describe
+from truetwin.worlds.grading.controller import ClassLocation, Hosted, describe
 
 _LOAD_S = 120.0
 _WATCH_S = 0.05
@@ -67,7 +67,7 @@ class InProcess:
 class Worker:
     """A class in a child process. A dead process is replaced, and a late one is killed."""
 
-    def __init__(self, source: Source, timeout_s: float) -> None:
+    def __init__(self, source: ClassLocation, timeout_s: float) -> None:
         self._source, self._timeout_s = source, timeout_s
         self._process: Process | None = None
         self._deadline = math.inf

@@ -9,7 +9,7 @@ from scipy.optimize import least_squares
 from truetwin.core.arrays import Floats
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.poses import apply, ease, turn_of, upright
-from truetwin.tasks.scene.execution import Bench, Rollout, execute
+from truetwin.tasks.scene.execution import ArmSimulation, Rollout, execute
 
 REST = np.array([0.0, -1.5, 1.35, 1.2, 0.0, -0.13])
 
@@ -29,7 +29,7 @@ class Carry:
 
 
 def demonstrate(
-    bench: Bench,
+    bench: ArmSimulation,
     gripper: Gripper,
     carries: Sequence[Carry],
     period_s: float,

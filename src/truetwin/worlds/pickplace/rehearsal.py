@@ -8,9 +8,9 @@ import numpy as np
 from truetwin.tasks.generation.generator import Brief, Generator
 from truetwin.tasks.planning.layouts import draw_offsets, lay_out
 from truetwin.tasks.scene.execution import TwinBench
-from truetwin.worlds.grading.ladder import Ladder, Outcome
+from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
 from truetwin.worlds.grading.worker import Agent
-from truetwin.worlds.pickplace.trial import Replay, Trial, ladder, run_trial
+from truetwin.worlds.pickplace.trial import PickPlaceTrial, Replay, ladder, run_trial
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +25,7 @@ class TwinWorld:
         """Its rungs and its gate."""
         return ladder(self.pushes)
 
-    def run(self, seed: int, agent: Agent) -> tuple[Outcome, Replay]:
+    def run(self, seed: int, agent: Agent) -> tuple[EpisodeOutcome, Replay]:
         """Let a policy try the layout of one seed."""
         generator, rng = self._generator, np.random.default_rng([seed, 0])
         scene, planner = (
@@ -35,7 +35,7 @@ class TwinWorld:
         script, features, (low, high) = planner.script, generator.features, generator.arms.bounds
         offsets = draw_offsets(self.brief.task.layouts, len(script.steps), rng)
         setting, (twin, _) = lay_out(script, offsets, scene), generator.arms.draw(script, rng)
-        trial = Trial(
+        trial = PickPlaceTrial(
             scene,
             TwinBench(scene, twin, setting.arrangement, planner.start),
             twin.gains,

@@ -11,9 +11,9 @@ from truetwin.logs.formats.lerobot.schema import ENVIRONMENT, STATE
 from truetwin.robots.poses import from_vectors, tilt_of, to_vectors
 from truetwin.tasks.scene.acceptance import TOPPLED_DEG, Acceptance
 from truetwin.tasks.scene.disturbances import Disturbance, Disturber
-from truetwin.tasks.scene.execution import Bench, Rollout, execute
+from truetwin.tasks.scene.execution import ArmSimulation, Rollout, execute
 from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
-from truetwin.worlds.grading.ladder import Ladder, Outcome
+from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
 from truetwin.worlds.grading.worker import Agent, AgentError
 
 _LIMITS = Acceptance()
@@ -36,11 +36,11 @@ def ladder(pushes: bool) -> Ladder:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class PickPlaceTrial:
     """An arm before a layout. The policy sees and commands it in the units of its dataset."""
 
     scene: Tabletop
-    bench: Bench
+    bench: ArmSimulation
     gains: Floats  # of the servos, which scale a push
     arrangement: Arrangement
     targets: Floats  # (objects, 4, 4)
@@ -58,7 +58,9 @@ class Replay:
     targets: Floats
 
 
-def run_trial(trial: Trial, agent: Agent, seed: int, pushes: bool) -> tuple[Outcome, Replay]:
+def run_trial(
+    trial: PickPlaceTrial, agent: Agent, seed: int, pushes: bool
+) -> tuple[EpisodeOutcome, Replay]:
     """Run until the task is done and stays done, or the time is up."""
     scene, bench, rng = trial.scene, trial.bench, np.random.default_rng([seed, 1])
     usual = round(trial.usual_s / scene.period_s)
@@ -96,13 +98,15 @@ def run_trial(trial: Trial, agent: Agent, seed: int, pushes: bool) -> tuple[Outc
     if failure is None:
         metrics = judge.metrics(rollout.qpos[-1, scene.object_qpos])
         metrics["time_s"] = (len(rollout.qpos) - 1) * scene.period_s
-    return Outcome(seed, metrics, failure), Replay(rollout.qpos, trial.arrangement, trial.targets)
+    return EpisodeOutcome(seed, metrics, failure), Replay(
+        rollout.qpos, trial.arrangement, trial.targets
+    )
 
 
 class _Judge:
     """Reads the true state. With several objects, each metric is the worst one's."""
 
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: PickPlaceTrial) -> None:
         self._trial, self._highest_m = trial, trial.arrangement.objects[:, 2, 3].copy()
         self._radii_m = np.array(
             [np.linalg.norm(own, axis=1).max() for own in trial.scene.outlines_m]

@@ -13,11 +13,11 @@ from truetwin.robots.builtin import SO101_JOINTS, builtin
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.poses import to_vectors, upright
 from truetwin.tasks.scene.tabletop import Arrangement, Item, Shape, Tabletop
-from truetwin.worlds.grading.ladder import Ladder, Outcome
+from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
 from truetwin.worlds.grading.worker import Agent
 from truetwin.worlds.pickplace.bench import StandInBench
 from truetwin.worlds.pickplace.operator import REST, Carry, demonstrate
-from truetwin.worlds.pickplace.trial import Replay, Trial, ladder, run_trial
+from truetwin.worlds.pickplace.trial import PickPlaceTrial, Replay, ladder, run_trial
 from truetwin.worlds.standin import TICK_RAD, Faults
 
 FPS = 30
@@ -65,7 +65,7 @@ class StandInWorld:
         """Its rungs and its gate."""
         return ladder(self.pushes)
 
-    def run(self, seed: int, agent: Agent) -> tuple[Outcome, Replay]:
+    def run(self, seed: int, agent: Agent) -> tuple[EpisodeOutcome, Replay]:
         """Let a policy try the layout of one seed."""
         return run_trial(
             self._trial(np.random.default_rng([seed, 0]), 1.0), agent, seed, self.pushes
@@ -83,12 +83,12 @@ class StandInWorld:
         state = _in_log_units(rollout.readings[:-1])
         return {ACTION: _in_log_units(commands), STATE: state, ENVIRONMENT: np.hstack(poses)}
 
-    def _trial(self, rng: np.random.Generator, share: float) -> Trial:
+    def _trial(self, rng: np.random.Generator, share: float) -> PickPlaceTrial:
         spots = _SPOTS + share * _REGION * rng.uniform(-1, 1, _SPOTS.shape)
         cube, target = (upright([x, y, _CUBE_M / 2], yaw)[None] for x, y, yaw in spots)
         faults, arrangement = Faults.draw(self.arm), Arrangement(0.0, [], cube)
         bench = StandInBench(scene(), faults, arrangement, REST)
-        return Trial(
+        return PickPlaceTrial(
             scene(), bench, faults.gain, arrangement, target, _USUAL_S, _in_log_units, _as_command
         )
 

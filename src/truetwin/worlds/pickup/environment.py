@@ -7,9 +7,9 @@ import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.errors import GradeError
-from truetwin.worlds.grading.ladder import PUBLIC_SEEDS, Outcome
+from truetwin.worlds.grading.ladder import PUBLIC_SEEDS, EpisodeOutcome
 from truetwin.worlds.grading.worker import AgentError
-from truetwin.worlds.pickup.episode import Episode, controller_spec
+from truetwin.worlds.pickup.episode import PickupEpisode, controller_spec
 from truetwin.worlds.pickup.rules import CALLS, PERIOD_S, SEGMENTS
 from truetwin.worlds.pickup.world import PickupWorld
 
@@ -25,10 +25,10 @@ class PickupEnv(gymnasium.Env[dict[str, Any], Floats]):
 
     def __init__(self, world: str = "pickup-lag", scenario: str = "nominal") -> None:
         self._world = PickupWorld.named(world, scenario)
-        self._episode: Episode | None = None
+        self._episode: PickupEpisode | None = None
         limit = np.array(self._world.arm.torque_limit)
         self.action_space = gymnasium.spaces.Box(-limit, limit, dtype=np.float64)
-        first = Episode(self._world.arm, self._world.scenario, 0).observe()
+        first = PickupEpisode(self._world.arm, self._world.scenario, 0).observe()
         spaces: dict[str, gymnasium.Space[Any]] = {
             key: gymnasium.spaces.Box(-_BOUND, _BOUND, np.shape(value), np.float64)
             for key, value in first.items()
@@ -44,7 +44,7 @@ class PickupEnv(gymnasium.Env[dict[str, Any], Floats]):
         super().reset(seed=seed)
         self._seed = int(self.np_random.integers(PUBLIC_SEEDS)) if seed is None else seed % 2**32
         arm, scenario = self._world.arm, self._world.scenario
-        self._episode = Episode(arm, scenario, self._seed)
+        self._episode = PickupEpisode(arm, scenario, self._seed)
         return _observe(self._episode), {"spec": controller_spec(arm, scenario)}
 
     def step(self, action: Floats) -> tuple[dict[str, Any], float, bool, bool, dict[str, Any]]:
@@ -58,7 +58,7 @@ class PickupEnv(gymnasium.Env[dict[str, Any], Floats]):
             raise GradeError(f"The policy's action is invalid: {error}.") from error
         info: dict[str, Any] = {}
         if episode.done:
-            outcome = Outcome(self._seed, episode.metrics())
+            outcome = EpisodeOutcome(self._seed, episode.metrics())
             rungs = ladder.passed(outcome)
             info = {
                 "metrics": outcome.metrics,
@@ -68,6 +68,6 @@ class PickupEnv(gymnasium.Env[dict[str, Any], Floats]):
         return _observe(episode), episode.reward, episode.done, False, info
 
 
-def _observe(episode: Episode) -> dict[str, Any]:
+def _observe(episode: PickupEpisode) -> dict[str, Any]:
     obs = episode.observe()
     return obs | {"t": np.array(obs["t"])}

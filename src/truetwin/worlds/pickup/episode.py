@@ -38,7 +38,7 @@ def controller_spec(arm: type[Plant], scenario: Scenario) -> dict[str, Any]:
     }
 
 
-class Episode:
+class PickupEpisode:
     """The lists hold one entry for each period so far, sampled at its end."""
 
     def __init__(self, arm: type[Plant], scenario: Scenario, seed: int) -> None:

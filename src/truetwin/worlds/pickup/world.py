@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from truetwin.errors import GradeError
-from truetwin.worlds.grading.ladder import Ladder, Outcome
+from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
 from truetwin.worlds.grading.worker import Agent, AgentError
-from truetwin.worlds.pickup.episode import Episode, controller_spec
+from truetwin.worlds.pickup.episode import PickupEpisode, controller_spec
 from truetwin.worlds.pickup.panda import Panda
 from truetwin.worlds.pickup.rules import LADDER, PERIOD_S, SCENARIOS, Plant, Scenario
 from truetwin.worlds.pickup.two_link import TwoLink
@@ -29,14 +29,14 @@ class PickupWorld:
                 raise GradeError(f"There is no {kind} {name!r}. Choose from {', '.join(known)}.")
         return cls(ARMS[world], SCENARIOS[scenario])
 
-    def run(self, seed: int, agent: Agent) -> tuple[Outcome, Episode]:
+    def run(self, seed: int, agent: Agent) -> tuple[EpisodeOutcome, PickupEpisode]:
         """Run a new controller to the end, or to its first fault."""
-        episode = Episode(self.arm, self.scenario, seed)
+        episode = PickupEpisode(self.arm, self.scenario, seed)
         try:
             agent.begin(controller_spec(self.arm, self.scenario))
             while not episode.done:
                 episode.advance(agent.step(episode.observe()))
         except AgentError as error:
             failure = f"at {len(episode.errors) * PERIOD_S:.2f} s, {error}"
-            return Outcome(seed, failure=failure), episode
-        return Outcome(seed, episode.metrics()), episode
+            return EpisodeOutcome(seed, failure=failure), episode
+        return EpisodeOutcome(seed, episode.metrics()), episode

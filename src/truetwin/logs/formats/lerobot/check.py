@@ -16,9 +16,9 @@ from truetwin.core.extras import how_to_install
 from truetwin.errors import DatasetError
 from truetwin.logs.formats.lerobot.arrow_columns import MAX_VALUES, as_matrix, read_columns
 from truetwin.logs.formats.lerobot.listing import (
+    DatasetProblem,
     FileProblemError,
-    Listed,
-    Problem,
+    ListedEpisode,
     count_tasks,
     examining,
     list_episodes,
@@ -45,7 +45,7 @@ class FormatCheck:
     version: str | None = None
     episodes: int = 0
     frames: int = 0
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[DatasetProblem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
@@ -76,14 +76,14 @@ def check_format(folder: Path) -> FormatCheck:
 
 
 def _checks(
-    folder: Path, info: _Info, episodes: Sequence[Listed], tasks: int, has_av: bool
+    folder: Path, info: _Info, episodes: Sequence[ListedEpisode], tasks: int, has_av: bool
 ) -> Iterator[tuple[str, Callable[[Path], object]]]:
     yield INFO, lambda _: _check_info(info, episodes, tasks)
     if info["codebase_version"] == "v2.1":
         yield "meta/episodes_stats.jsonl", Path.stat
     elif episodes:
         yield STATS, partial(_check_statistics, info)
-    in_file: dict[tuple[str, str | None], list[Listed]] = defaultdict(list)
+    in_file: dict[tuple[str, str | None], list[ListedEpisode]] = defaultdict(list)
     for episode in episodes:
         in_file[episode.data, None].append(episode)
         for camera, clip in episode.clips.items():
@@ -98,7 +98,7 @@ def _checks(
             yield name, _refuse_unlisted
 
 
-def _check_info(info: _Info, episodes: Sequence[Listed], tasks: int) -> None:
+def _check_info(info: _Info, episodes: Sequence[ListedEpisode], tasks: int) -> None:
     if missing := [key for key in BOOKKEEPING if key not in info["features"]]:
         raise ValueError(f"its features lack {', '.join(missing)}")
     if unfit := [key for key in info["features"] if "/" in key]:
@@ -131,7 +131,7 @@ def _check_statistics(info: _Info, file: Path) -> None:
                 raise ValueError(f"the {name} of {key} is not {width} finite numbers")
 
 
-def _check_data(info: _Info, episodes: Sequence[Listed], tasks: int, file: Path) -> None:
+def _check_data(info: _Info, episodes: Sequence[ListedEpisode], tasks: int, file: Path) -> None:
     widths = dict.fromkeys(BOOKKEEPING, 1) | _widths(info)
     stored = {key for key, entry in info["features"].items() if entry["dtype"] != "video"}
 
@@ -171,7 +171,7 @@ def _refuse_rows(wrong: Any, cause: str) -> None:
 
 
 def _check_clips(
-    info: _Info, camera: str, episodes: Sequence[Listed], has_av: bool, file: Path
+    info: _Info, camera: str, episodes: Sequence[ListedEpisode], has_av: bool, file: Path
 ) -> None:
     if has_av:
         _check_video(info, camera, episodes, file)
@@ -188,7 +188,7 @@ def _check_clips(
             )
 
 
-def _check_video(info: _Info, camera: str, episodes: Sequence[Listed], file: Path) -> None:
+def _check_video(info: _Info, camera: str, episodes: Sequence[ListedEpisode], file: Path) -> None:
     stream, fps = read_stream(file), info["fps"]
     size = stream.height, stream.width
     if image_size(info["features"][camera]) not in (size, None):

@@ -24,7 +24,7 @@ _TEMPLATE = re.compile(r"(?:[^{}]|\{[a-z_]+(?::0\dd)?\}){1,300}")
 
 
 @dataclass(frozen=True)
-class Problem:
+class DatasetProblem:
     """Something wrong with one file of a dataset."""
 
     file: str  # from the dataset's folder
@@ -34,13 +34,13 @@ class Problem:
 class FileProblemError(Exception):
     """A problem that ends the check of its file."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: DatasetProblem) -> None:
         super().__init__(problem.message)
         self.problem = problem
 
 
 @dataclass(frozen=True)
-class Clip:
+class VideoSpan:
     """An episode's stretch of a video file."""
 
     file: str
@@ -49,14 +49,14 @@ class Clip:
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedEpisode:
     """An episode, as `meta/` lists it."""
 
     number: int
     first_row: int
     length: int
     data: str
-    clips: Mapping[str, Clip]
+    clips: Mapping[str, VideoSpan]
 
 
 @contextmanager
@@ -68,13 +68,13 @@ def examining(folder: Path, name: str) -> Iterator[Path]:
             raise DatasetError(f"{file} is missing.")
         yield file
     except (UnreadableFileError, TruetwinError) as error:
-        raise FileProblemError(Problem(name, str(error))) from error
+        raise FileProblemError(DatasetProblem(name, str(error))) from error
     except (pa.ArrowException, OSError, RecursionError, OverflowError) as error:
         cause = f"cannot be read: {first_line(error)}"
-        raise FileProblemError(Problem(name, f"{file} {cause}")) from error
+        raise FileProblemError(DatasetProblem(name, f"{file} {cause}")) from error
     except (ValueError, TypeError, LookupError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
-        raise FileProblemError(Problem(name, f"{file} is wrong: {cause}.")) from error
+        raise FileProblemError(DatasetProblem(name, f"{file} is wrong: {cause}.")) from error
 
 
 def tables_under(folder: Path, part: str) -> list[str]:
@@ -82,21 +82,21 @@ def tables_under(folder: Path, part: str) -> list[str]:
     return [p.relative_to(folder).as_posix() for p in sorted(folder.glob(f"{part}/*/*.parquet"))]
 
 
-def list_episodes(folder: Path, info: Mapping[str, Any]) -> list[Listed]:
+def list_episodes(folder: Path, info: Mapping[str, Any]) -> list[ListedEpisode]:
     """Read the list of episodes, which must count from 0 without gaps."""
     cameras = [key for key, entry in info["features"].items() if entry["dtype"] == "video"]
     old = info["codebase_version"] != "v3.0"
     sources = ["meta/episodes.jsonl"] if old else tables_under(folder, "meta/episodes")
     if not sources and info.get("total_episodes"):
         sources = ["meta/episodes/chunk-000/file-000.parquet"]  # to be named as missing
-    episodes: list[Listed] = []
+    episodes: list[ListedEpisode] = []
     for source in sources:
         with examining(folder, source) as file:
             for row in _lines(file) if old else _rows(file, cameras):
                 first_row = episodes[-1].first_row + episodes[-1].length if episodes else 0
                 _check_row(row, len(episodes), first_row)
                 data, clips = (_old_places if old else _places)(folder, info, row, cameras)
-                episodes.append(Listed(len(episodes), first_row, row["length"], data, clips))
+                episodes.append(ListedEpisode(len(episodes), first_row, row["length"], data, clips))
     return episodes
 
 
@@ -160,21 +160,21 @@ def _check_row(row: Mapping[str, Any], number: int, first_row: int) -> None:
 
 def _places(
     folder: Path, info: Mapping[str, Any], row: Mapping[str, Any], cameras: list[str]
-) -> tuple[str, dict[str, Clip]]:
+) -> tuple[str, dict[str, VideoSpan]]:
     def path(template: str, prefix: str, key: str = "") -> str:
         place = {name: int(row[f"{prefix}/{name}"]) for name in ("chunk_index", "file_index")}
         return _fill(folder, info, template, video_key=key, **place)
 
-    def clip(key: str) -> Clip:
+    def clip(key: str) -> VideoSpan:
         span = (float(row[f"videos/{key}/{end}_timestamp"]) for end in ("from", "to"))
-        return Clip(path("video_path", f"videos/{key}", key), *span)
+        return VideoSpan(path("video_path", f"videos/{key}", key), *span)
 
     return path("data_path", "data"), {key: clip(key) for key in cameras}
 
 
 def _old_places(
     folder: Path, info: Mapping[str, Any], row: Mapping[str, Any], cameras: list[str]
-) -> tuple[str, dict[str, Clip]]:
+) -> tuple[str, dict[str, VideoSpan]]:
     def path(template: str, key: str = "") -> str:
         number, size = int(row["episode_index"]), info.get("chunks_size")
         chunk = number // size if isinstance(size, int) and size > 0 else 0
@@ -182,7 +182,9 @@ def _old_places(
         return _fill(folder, info, template, video_key=key, **place)
 
     seconds = row["length"] / info["fps"]
-    return path("data_path"), {key: Clip(path("video_path", key), 0, seconds) for key in cameras}
+    return path("data_path"), {
+        key: VideoSpan(path("video_path", key), 0, seconds) for key in cameras
+    }
 
 
 def _fill(folder: Path, info: Mapping[str, Any], key: str, **fields: object) -> str:

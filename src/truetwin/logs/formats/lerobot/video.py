@@ -47,7 +47,7 @@ class Video:
 
 
 @dataclass(frozen=True)
-class Stream:
+class VideoStream:
     """What an MP4 file holds."""
 
     height: int
@@ -118,13 +118,13 @@ def join_videos(parts: Iterable[Path | bytes], fps: int, path: Path) -> None:
                     frame += 1
 
 
-def read_stream(source: Path | bytes) -> Stream:
+def read_stream(source: Path | bytes) -> VideoStream:
     """Describe a video, without decoding it."""
     with _opened(source) as stream:
         # Counted, because the header of a file that was cut short still gives the full number.
         frames = sum(not packet.is_corrupt for packet in _packets(stream))
         fps, coder = float(stream.average_rate or 0), stream.codec_context
-        return Stream(coder.height, coder.width, _codec(stream), frames, fps)
+        return VideoStream(coder.height, coder.width, _codec(stream), frames, fps)
 
 
 def read_packets(source: Path | bytes) -> Iterator[bytes]:

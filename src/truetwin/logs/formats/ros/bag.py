@@ -30,7 +30,7 @@ Message = tuple[Topic, int, bytes]
 
 
 @dataclass(frozen=True)
-class Part:
+class BagFile:
     """One file of a bag."""
 
     file: Path
@@ -57,13 +57,13 @@ class Part:
 
 
 @contextmanager
-def open_bag(path: Path) -> Iterator[list[Part]]:
+def open_bag(path: Path) -> Iterator[list[BagFile]]:
     """Open a ROS 1 bag, a ROS 2 bag's folder, or one of its storage files."""
     with ExitStack() as stack:
         yield [_open(file, stack) for file in files.files_of(path)]
 
 
-def _open(file: Path, stack: ExitStack) -> Part:
+def _open(file: Path, stack: ExitStack) -> BagFile:
     stored = file
     if files.head_of(file).startswith(files.ZSTD_MARK):
         stored = Path(stack.enter_context(TemporaryDirectory(prefix="truetwin-")), "bag")
@@ -84,7 +84,7 @@ def _open(file: Path, stack: ExitStack) -> Part:
     raise LogError(f"{file} {problem}. Copy or record it again.")
 
 
-def _ros1(file: Path, stored: Path, stack: ExitStack) -> Part:
+def _ros1(file: Path, stored: Path, stack: ExitStack) -> BagFile:
     from rosbags.rosbag1 import Reader
 
     reader = stack.enter_context(Reader(stored))
@@ -100,7 +100,7 @@ class _Unread(dict[int, Any]):
         super().__setitem__(key, schema._replace(encoding="", data=""))
 
 
-def _mcap(file: Path, stored: Path, stack: ExitStack) -> Part:
+def _mcap(file: Path, stored: Path, stack: ExitStack) -> BagFile:
     # The general reader would choose by the file's suffix.
     from rosbags.rosbag2.storage_mcap import McapReader
 
@@ -118,7 +118,7 @@ def _mcap(file: Path, stored: Path, stack: ExitStack) -> Part:
     return _part(file, "ROS 2 bag (MCAP)", reader, reader.connections)
 
 
-def _part(file: Path, label: str, reader: Any, connections: list[Any]) -> Part:
+def _part(file: Path, label: str, reader: Any, connections: list[Any]) -> BagFile:
     topic_of = {c.id: Topic(c.topic, c.msgtype) for c in connections}
     counts: Counter[Topic] = Counter()
     for connection in connections:
@@ -131,10 +131,10 @@ def _part(file: Path, label: str, reader: Any, connections: list[Any]) -> Part:
                 raise ValueError("its index and its messages disagree")
             yield topic_of[connection.id], received_ns, data
 
-    return Part(file, label, counts, read)
+    return BagFile(file, label, counts, read)
 
 
-def _sqlite(file: Path, stored: Path, stack: ExitStack) -> Part:
+def _sqlite(file: Path, stored: Path, stack: ExitStack) -> BagFile:
     """Query the two tables that every schema version has.
 
     rosbags' reader fails on a path with # or ? in it, and on a definition in an unknown encoding.
@@ -159,4 +159,4 @@ def _sqlite(file: Path, stored: Path, stack: ExitStack) -> Part:
         for key, received_ns, data in database.execute(f"{query} ORDER BY timestamp, id"):
             yield topic_of[key], received_ns, data
 
-    return Part(file, "ROS 2 bag (sqlite3)", counts, read)
+    return BagFile(file, "ROS 2 bag (sqlite3)", counts, read)

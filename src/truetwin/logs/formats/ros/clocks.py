@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from truetwin.core.arrays import Bools, Floats, Ints
-from truetwin.logs.formats.ros.streams import Stream, Trajectory
+from truetwin.logs.formats.ros.streams import JointTrajectory, TopicStream
 from truetwin.logs.raw import Finding
 
 SAME_CLOCK_S = 0.25
@@ -24,7 +24,7 @@ _SMOOTHING_S = 0.5
 class TimeBase:
     """Seconds since the first state."""
 
-    def __init__(self, reference: Stream) -> None:
+    def __init__(self, reference: TopicStream) -> None:
         self.findings: list[Finding] = []
         self._reference = reference
         self._first_received_ns = self._first_stamp_ns = int(reference.received_ns[0])
@@ -41,7 +41,7 @@ class TimeBase:
             received_s = self._received_s(received_ns)
             self._knots = _smoothed(received_s, self._stamp_s(stamp_ns) - received_s)
 
-    def times(self, stream: Stream) -> Floats:
+    def times(self, stream: TopicStream) -> Floats:
         """Return the time of each message."""
         arrival_s = self.arrival(stream.received_ns)
         stamped = self._usable(stream)
@@ -60,7 +60,7 @@ class TimeBase:
         arrival_s[stamped] = rounded(stamp_s)
         return arrival_s
 
-    def starts(self, topic: str, trajectories: Sequence[Trajectory]) -> tuple[Floats, Floats]:
+    def starts(self, topic: str, trajectories: Sequence[JointTrajectory]) -> tuple[Floats, Floats]:
         """Return when each trajectory arrived, and when it starts: its stamp may lie ahead."""
         received_ns, stamp_ns = np.array([(t.received_ns, t.stamp_ns) for t in trajectories]).T
         arrival_s, stamp_s = self.arrival(received_ns), self._stamp_s(stamp_ns)
@@ -83,7 +83,7 @@ class TimeBase:
     def _stamp_s(self, stamp_ns: Ints) -> Floats:
         return (stamp_ns - self._first_stamp_ns) / 1e9
 
-    def _usable(self, stream: Stream) -> Bools:
+    def _usable(self, stream: TopicStream) -> Bools:
         """Mark the stamps that tell the time."""
         stamped: Bools = stream.stamp_ns != 0
         stamps = stream.stamp_ns[stamped]

@@ -13,8 +13,8 @@ from truetwin.logs.formats.ros.clocks import TimeBase
 from truetwin.logs.formats.ros.following import followed
 from truetwin.logs.formats.ros.nameless import labelled
 from truetwin.logs.formats.ros.speed_scaling import FULL_SPEED, pace_of
-from truetwin.logs.formats.ros.streams import Stream, check_table, read_topics
-from truetwin.logs.formats.ros.topics import Choice, choose
+from truetwin.logs.formats.ros.streams import TopicStream, check_table, read_topics
+from truetwin.logs.formats.ros.topics import TopicChoice, choose
 from truetwin.logs.formats.ros.tracks import Track, joined_commands, joined_states, leading_joint
 from truetwin.logs.formats.ros.trajectories import set_points
 from truetwin.logs.raw import Finding, RawLog, unnamed
@@ -39,7 +39,7 @@ def read_bag(path: Path, options: ReadOptions) -> RawLog:
         return _log(path, parts[0].format, choice)
 
 
-def _log(path: Path, label: str, choice: Choice) -> RawLog:
+def _log(path: Path, label: str, choice: TopicChoice) -> RawLog:
     findings = list(choice.findings)
     streams = [stream for content in choice.states for stream in content.measured]
     named = all(stream.names for stream in streams)
@@ -76,7 +76,7 @@ def _log(path: Path, label: str, choice: Choice) -> RawLog:
     )
 
 
-def _all_named(path: Path, streams: list[Stream]) -> list[Stream]:
+def _all_named(path: Path, streams: list[TopicStream]) -> list[TopicStream]:
     """Number the columns of states that name no joints."""
     width = sum(stream.position.shape[1] for stream in streams if not stream.names)
     check_table(path, 1, width)
@@ -89,14 +89,14 @@ def _all_named(path: Path, streams: list[Stream]) -> list[Stream]:
     ]
 
 
-def _track(stream: Stream, clock: TimeBase) -> Track:
+def _track(stream: TopicStream, clock: TimeBase) -> Track:
     return Track(stream.names, clock.times(stream), stream.position)
 
 
 def _commands(
     path: Path,
     label: str,
-    choice: Choice,
+    choice: TopicChoice,
     clock: TimeBase,
     states: Track,
     findings: list[Finding],

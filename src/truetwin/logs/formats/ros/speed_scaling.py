@@ -13,7 +13,7 @@ _SLOWEST = 1e-6  # stands for a pause, so that the clock can be read both ways
 
 
 @dataclass(frozen=True, eq=False)
-class Pace:
+class ScaledClock:
     """A clock that advances by factor * dt, and at full speed outside its knots."""
 
     time_s: Floats
@@ -32,7 +32,7 @@ class Pace:
         return self.time_s - self.lost_s
 
 
-FULL_SPEED = Pace(np.zeros(1), np.zeros(1))
+FULL_SPEED = ScaledClock(np.zeros(1), np.zeros(1))
 
 
 def is_scaling(topic: Topic) -> bool:
@@ -40,7 +40,7 @@ def is_scaling(topic: Topic) -> bool:
     return topic.type == FACTOR or (topic.type == NUMBER and "speed_scaling" in topic.name)
 
 
-def pace_of(topic: Topic, time_s: Floats, factor: Floats, end_s: float) -> Pace:
+def pace_of(topic: Topic, time_s: Floats, factor: Floats, end_s: float) -> ScaledClock:
     """Integrate a topic's factors, each of which holds until the next."""
     order = np.argsort(time_s, kind="stable")
     order = order[np.isfinite(factor[order]) & (factor[order] >= 0) & (time_s[order] < end_s)]
@@ -48,4 +48,4 @@ def pace_of(topic: Topic, time_s: Floats, factor: Floats, end_s: float) -> Pace:
     if topic.type == NUMBER and (factor > 1).any():
         factor = factor / 100  # Universal Robots broadcasts per cent in ROS 2, and 0..1 in ROS 1.
     lost_s = np.cumsum(np.diff(time_s) * (1 - np.maximum(factor, _SLOWEST)))
-    return Pace(time_s, np.append(0.0, lost_s)) if lost_s.any() else FULL_SPEED
+    return ScaledClock(time_s, np.append(0.0, lost_s)) if lost_s.any() else FULL_SPEED

@@ -13,7 +13,7 @@ from truetwin.core import storage
 from truetwin.core.arrays import Floats, Ints
 from truetwin.errors import LogError
 from truetwin.logs.formats.ros import messages
-from truetwin.logs.formats.ros.bag import ROS1, Part, Topic
+from truetwin.logs.formats.ros.bag import ROS1, BagFile, Topic
 from truetwin.logs.formats.ros.files import blamed_on
 from truetwin.logs.raw import Finding
 
@@ -29,7 +29,7 @@ _TRAJECTORY_OVERHEAD_BYTES = 1000
 
 
 @dataclass(frozen=True, eq=False)
-class Stream:
+class TopicStream:
     """What one publisher sent, in the order of arrival."""
 
     topic: Topic
@@ -40,7 +40,7 @@ class Stream:
 
 
 @dataclass(frozen=True, eq=False)
-class Trajectory:
+class JointTrajectory:
     """One JointTrajectory message. With no points, it stops the arm."""
 
     names: tuple[str, ...]
@@ -54,9 +54,9 @@ class Trajectory:
 class Content:
     """The joint positions of one topic."""
 
-    measured: list[Stream]
-    targets: list[Stream]  # the same, except in a controller's state
-    trajectories: list[Trajectory]
+    measured: list[TopicStream]
+    targets: list[TopicStream]  # the same, except in a controller's state
+    trajectories: list[JointTrajectory]
     findings: list[Finding]
 
     @property
@@ -81,7 +81,7 @@ def check_table(source: Path, rows: float, joints: int) -> None:
 
 
 def read_topics(
-    source: Path, parts: Sequence[Part], topics: Collection[Topic]
+    source: Path, parts: Sequence[BagFile], topics: Collection[Topic]
 ) -> dict[Topic, Content]:
     """Decode some topics of a bag."""
     advice = "Name fewer topics with --state and --command, or split the bag."
@@ -110,18 +110,18 @@ def read_topics(
 
 
 @dataclass
-class _Rows:
+class _Messages:
     names: tuple[str, ...]
     times_ns: "array[int]" = field(default_factory=lambda: array("q"))
     values: bytearray = field(default_factory=bytearray)
 
-    def stream(self, topic: Topic) -> Stream:
+    def stream(self, topic: Topic) -> TopicStream:
         received_ns, stamp_ns = np.asarray(self.times_ns).reshape(-1, 2).T
         position = np.frombuffer(self.values).reshape(len(stamp_ns), -1)
-        return Stream(topic, self.names, received_ns, stamp_ns, position)
+        return TopicStream(topic, self.names, received_ns, stamp_ns, position)
 
 
-_Table = dict[frozenset[str] | int, _Rows]  # by the joints' names, or else by their number
+_Table = dict[frozenset[str] | int, _Messages]  # by the joints' names, or else by their number
 
 
 class _Gatherer:
@@ -129,7 +129,7 @@ class _Gatherer:
         self._topic = topic
         self._measured: _Table = {}
         self._targets: _Table = {} if topic.type == messages.CONTROLLER else self._measured
-        self._trajectories: list[Trajectory] = []
+        self._trajectories: list[JointTrajectory] = []
         self._unusable = 0
 
     def add(self, message: Any, received_ns: int, ros1: bool) -> None:
@@ -162,7 +162,7 @@ class _Gatherer:
             findings.append(Finding("unusable_messages", message))
         return Content(measured, targets, self._trajectories, findings)
 
-    def _streams(self, table: _Table) -> list[Stream]:
+    def _streams(self, table: _Table) -> list[TopicStream]:
         # Without names, only one width can be given a meaning: the commonest.
         nameless = [key for key in table if isinstance(key, int)]
         nameless.sort(key=lambda key: len(table[key].times_ns))
@@ -179,7 +179,7 @@ def _append(table: _Table, names: Sequence[str], position: Floats, times: tuple[
     if key not in table:
         if len(table) >= _MAX_STREAMS or len(position) > 16 * MAX_JOINTS:
             return False
-        table[key] = _Rows(tuple(names))
+        table[key] = _Messages(tuple(names))
     rows = table[key]
     if tuple(names) != rows.names:
         column = {name: k for k, name in enumerate(names)}
@@ -191,11 +191,11 @@ def _append(table: _Table, names: Sequence[str], position: Floats, times: tuple[
 
 def _trajectory(
     message: Any, received_ns: int, stamp_ns: int, empty_stops: bool
-) -> Trajectory | None:
+) -> JointTrajectory | None:
     """Return nothing for a message that a controller would reject."""
     names = tuple(message.joint_names)
     if not message.points:
-        stop = Trajectory((), received_ns, 0, np.empty(0), np.empty((0, 3, 0)))
+        stop = JointTrajectory((), received_ns, 0, np.empty(0), np.empty((0, 3, 0)))
         return stop if empty_stops else None
     if not 0 < len(set(names)) == len(names) <= MAX_JOINTS or any(
         len(point.positions) != len(names) for point in message.points
@@ -209,4 +209,4 @@ def _trajectory(
                 row[k] = values
     if (np.diff(after_s) <= 0).any() or not np.isfinite(points[:, 0]).all():
         return None
-    return Trajectory(names, received_ns, stamp_ns, after_s, points)
+    return JointTrajectory(names, received_ns, stamp_ns, after_s, points)

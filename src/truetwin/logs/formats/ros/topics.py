@@ -11,7 +11,7 @@ from truetwin.logs.formats.options import ReadOptions
 from truetwin.logs.formats.ros.bag import Topic
 from truetwin.logs.formats.ros.messages import ARRAY, CONTROLLER, JOINT_STATE, TRAJECTORY, TYPES
 from truetwin.logs.formats.ros.speed_scaling import is_scaling
-from truetwin.logs.formats.ros.streams import Content, Stream
+from truetwin.logs.formats.ros.streams import Content, TopicStream
 from truetwin.logs.raw import Finding
 
 _COMMAND = re.compile(
@@ -24,12 +24,12 @@ _MOST_LISTED = 20
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class TopicChoice:
     """The topics to use, and what they hold."""
 
     states: list[Content]
     commands: dict[Topic, Content]
-    scalings: list[Stream]  # of the speed at which trajectories are played
+    scalings: list[TopicStream]  # of the speed at which trajectories are played
     findings: list[Finding]
 
 
@@ -38,7 +38,7 @@ def choose(
     present: Collection[Topic],
     options: ReadOptions,
     read: Callable[[Collection[Topic]], Mapping[Topic, Content]],
-) -> Choice:
+) -> TopicChoice:
     """Follow the flags. Without them, go by the topics' types, names and joints."""
     known = sorted(topic for topic in present if topic.type in TYPES)
     states = _named(source, present, options.state, "--state")
@@ -95,7 +95,7 @@ def choose(
     scaling = sorted(filter(is_scaling, present)) if TRAJECTORY in {t.type for t in used} else []
     scalings = [stream for own in read(scaling).values() for stream in own.targets]
     commanded = {t: content[t] for t in commands}
-    return Choice([content[t] for t in states], commanded, scalings, findings)
+    return TopicChoice([content[t] for t in states], commanded, scalings, findings)
 
 
 def _named(source: Path, present: Collection[Topic], text: str | None, flag: str) -> list[Topic]:

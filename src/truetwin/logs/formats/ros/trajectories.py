@@ -8,8 +8,8 @@ import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.logs.formats.ros.clocks import SAME_CLOCK_S, rounded
-from truetwin.logs.formats.ros.speed_scaling import Pace
-from truetwin.logs.formats.ros.streams import Trajectory, check_table
+from truetwin.logs.formats.ros.speed_scaling import ScaledClock
+from truetwin.logs.formats.ros.streams import JointTrajectory, check_table
 from truetwin.logs.formats.ros.tracks import Track, position_at
 
 _STEP_S = 0.001, 0.01  # the states' period, within the usual rates of a controller
@@ -27,18 +27,18 @@ class SetPoints(Track):
 class _Order:
     """A trajectory on the controller's clock."""
 
-    trajectory: Trajectory
+    trajectory: JointTrajectory
     takeover_s: float
     time_s: Floats  # of its points
 
 
 def set_points(
     source: Path,
-    trajectories: Sequence[Trajectory],
+    trajectories: Sequence[JointTrajectory],
     arrival_s: Floats,
     start_s: Floats,
     states: Track,
-    pace: Pace,
+    pace: ScaledClock,
     may_stop: bool,
 ) -> list[list[SetPoints]]:
     """Sample one topic's trajectories while there are states, in each way that is possible.
@@ -72,7 +72,7 @@ def set_points(
     return [[track for track in map(follow, way) if len(track.time_s)] for way in ways]
 
 
-def _groups(source: Path, trajectories: Sequence[Trajectory]) -> list[tuple[str, ...]]:
+def _groups(source: Path, trajectories: Sequence[JointTrajectory]) -> list[tuple[str, ...]]:
     """Group the joints that are always commanded together."""
     lists = list(dict.fromkeys(trajectory.names for trajectory in trajectories))
     names = dict.fromkeys(name for own in lists for name in own)
@@ -90,7 +90,7 @@ def _follow(
     step_s: float,
     span: tuple[float, float],
     states: Track,
-    pace: Pace,
+    pace: ScaledClock,
 ) -> SetPoints:
     # Each lasts until the first of the later messages takes over.
     takeovers = np.array([*(order.takeover_s for order in orders), np.inf])

@@ -11,7 +11,7 @@ from truetwin.twin.engines.kernel.program import Program
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class KernelRun:
     """The inputs of one rollout that all candidates share."""
 
     start: Floats  # see `stepping.start_values`
@@ -42,7 +42,7 @@ class Kernel:
         """Prepare candidates for any number of rollouts."""
         return Candidates(*self.layout.pack(settings, self.lanes, self.dtype))
 
-    def prepare(self, start: Floats, streams: Floats, frame_step: Ints, blend: Floats) -> Run:
+    def prepare(self, start: Floats, streams: Floats, frame_step: Ints, blend: Floats) -> KernelRun:
         """Check and convert the inputs of a rollout; the machine code checks nothing."""
         steps = np.ascontiguousarray(frame_step, np.int64)
         assert (np.diff([0, start[0], *steps[:1]]) >= 0).all()
@@ -51,9 +51,9 @@ class Kernel:
         start, streams, blend = (
             np.ascontiguousarray(a, self.dtype) for a in (start, streams, blend)
         )
-        return Run(start, streams, steps, blend)
+        return KernelRun(start, streams, steps, blend)
 
-    def rollout(self, candidates: Candidates, run: Run) -> Floats:
+    def rollout(self, candidates: Candidates, run: KernelRun) -> Floats:
         """Return the readings, (frames, joints, candidates)."""
         shape = len(run.frame_step), self._outputs, len(candidates.blocks) * self.lanes
         out: Floats = np.empty(shape, self.dtype)

@@ -50,7 +50,7 @@ class _Mirror(Workbench):
         raise WorkbenchError("Python cannot act. Use the tools execute_plan, step and reset.")
 
 
-class Desk:
+class SandboxSession:
     """Each public method answers one kind of request."""
 
     def __init__(self) -> None:
@@ -174,11 +174,11 @@ class Desk:
 
 def main() -> None:
     """Answer until the requests end."""
-    (requests, answers), desk = private_pipes(), Desk()
+    (requests, answers), session = private_pipes(), SandboxSession()
     sys.path.append(str(Path.cwd()))  # The model's files may import each other.
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
-            answers.write(json.dumps(desk.answer(pickle.load(requests))).encode() + b"\n")
+            answers.write(json.dumps(session.answer(pickle.load(requests))).encode() + b"\n")
             answers.flush()
 
 

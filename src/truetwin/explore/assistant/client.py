@@ -1,4 +1,4 @@
-"""This side of the desk: keep its process alive and up to date, and believe little that it says."""
+"""Call into the sandbox: keep its process alive and up to date, and believe little that it says."""
 
 import contextlib
 import io
@@ -16,7 +16,7 @@ from truetwin.errors import AssistantError, first_line
 from truetwin.explore.assistant.sandbox import Child, Sandbox
 from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.lab.task import Task
-from truetwin.explore.models import Model
+from truetwin.explore.models import ResidualModel
 from truetwin.explore.workbench import Workbench
 
 _STARTING_S, _GRACE_S = 120.0, 3.0
@@ -55,14 +55,14 @@ class _Said(BaseModel):
 
 @dataclass(frozen=True)
 class Answer:
-    """What a method of the desk returned, and what was printed meanwhile."""
+    """What a method of the session returned, and what was printed meanwhile."""
 
     value: Any
     printed: str
 
 
-class Link:
-    """Models and fits that the desk reports go in the workbench's journal, as text and numbers."""
+class SandboxClient:
+    """Models and fits that the session reports go in the workbench's journal, as text and numbers."""
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
@@ -76,7 +76,7 @@ class Link:
         self._bench = bench
 
     def ask(self, method: str, *arguments: Any) -> Answer:
-        """Call a method of the desk. Whatever goes wrong there is an `AssistantError`."""
+        """Call a method of the session. Whatever goes wrong there is an `AssistantError`."""
         seconds, notice = self._sandbox.containment.timeout_s, ""
         if self._child is None or not self._child.alive:
             notice = self._restart(seconds)
@@ -87,7 +87,7 @@ class Link:
         return Answer(said.value, printed)
 
     def close(self) -> None:
-        """End the desk's process."""
+        """End the sandboxed process."""
         if self._child is not None:
             self._child.end()
         self._child = None
@@ -109,7 +109,7 @@ class Link:
 
     def _start(self) -> None:
         self.close()
-        self._child, self._sent = self._sandbox.start("truetwin.explore.assistant.desk"), {}
+        self._child, self._sent = self._sandbox.start("truetwin.explore.assistant.session"), {}
         if fault := self._exchange("take", ({},), _STARTING_S).error:
             self.close()
             raise AssistantError(f"The sandbox cannot open this task: {fault}")
@@ -154,9 +154,9 @@ class Link:
                 bench.log(**event.model_dump(mode="json"))
 
 
-def unrun(text: str) -> Model:
+def unrun(text: str) -> ResidualModel:
     """Return a model that a workbench records and counts as loaded, but whose code never runs."""
-    return Model(Simulator, text)
+    return ResidualModel(Simulator, text)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -13,12 +13,12 @@ from truetwin.robots.actuators import torque_limits
 from truetwin.robots.robot import Robot
 from truetwin.robots.zeros import with_zeros
 from truetwin.twin.effect import to_effects
-from truetwin.twin.engines.kernel.engine import Run
+from truetwin.twin.engines.kernel.engine import KernelRun
 from truetwin.twin.engines.kernel.layout import Site
 from truetwin.twin.engines.kernel.single import single_kernel
 from truetwin.twin.engines.kernel.stepping import start_values
 from truetwin.twin.engines.runner import drive_of
-from truetwin.twin.engines.simulator import Simulator
+from truetwin.twin.engines.simulator import KernelSimulator
 from truetwin.twin.engines.timeline import STEP_S
 from truetwin.twin.fitting.pieces import Piece, clear_of, cut, spread
 from truetwin.twin.fitting.problem import Problem, Values, at_joint
@@ -33,7 +33,7 @@ _LOADED = 0.06  # of a joint's torque
 _FIRST_NOISE = 0.02  # of a joint's travel, until there is a fit to measure it by
 
 
-class Bench:
+class PreparedEpisodes:
     """Episodes, prepared for both kernels."""
 
     def __init__(
@@ -54,7 +54,7 @@ class Bench:
         noise = _FIRST_NOISE * np.array([size.travel for size in sizes])
         local = [m for m in known if issubclass(m, Mechanism) and m.is_local()]
         self._single = single_kernel(local, STEP_S)
-        simulator = Simulator(robot, limits, STEP_S, extra)
+        simulator = KernelSimulator(robot, limits, STEP_S, extra)
         runs = [simulator.prepare(piece.timeline) for piece in pieces]
         self.whole_arm = Problem(simulator.kernel, pieces, runs, self.joints, sizes, noise, threads)
 
@@ -125,7 +125,7 @@ class Bench:
         """Return the median inertia of the links that a joint moves."""
         return float(np.median(np.concatenate([felt[:, joint, 0] for felt in self._nominal])))
 
-    def _run(self, joint: int, piece: Piece, felt: Floats) -> Run:
+    def _run(self, joint: int, piece: Piece, felt: Floats) -> KernelRun:
         line = piece.timeline
         steps, frames = np.arange(len(line.command)), line.frame_step - line.frame_blend
         others = [np.interp(steps, frames, stream) for stream in felt[:, joint].T]
