@@ -6,8 +6,7 @@ import inspect
 import os
 import sys
 import textwrap
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
@@ -15,8 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from truetwin.core import storage, user_code
-from truetwin.core.text import decode
-from truetwin.errors import WorkbenchError, first_line
+from truetwin.errors import WorkbenchError
 from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.lab.task import Predicate
 
@@ -39,7 +37,7 @@ class ResidualModel:
 
     def has_changed(self) -> bool:
         """Tell whether its file has been edited."""
-        return self.file is not None and _text(self.file) != self.text
+        return self.file is not None and user_code.read(self.file, WorkbenchError) != self.text
 
 
 def load_model(source: Source | ResidualModel) -> ResidualModel:
@@ -51,7 +49,8 @@ def load_model(source: Source | ResidualModel) -> ResidualModel:
     if not isinstance(source, str | os.PathLike):
         raise WorkbenchError(f"A model is a subclass of Simulator, or a file, not {source!r}.")
     file = Path(source)
-    text, members = run_file(file)
+    text, module = user_code.load(file, WorkbenchError)
+    members = vars(module)
     classes = [
         own
         for own in members.values()
@@ -67,22 +66,9 @@ def load_model(source: Source | ResidualModel) -> ResidualModel:
 
 def load_predicates(path: str | os.PathLike[str]) -> dict[str, Predicate]:
     """Run a file, and return the predicates that it defines."""
-    if not (found := _predicates(run_file(Path(path))[1])):
+    if not (found := _predicates(vars(user_code.load(Path(path), WorkbenchError)[1]))):
         raise WorkbenchError(f"{path} defines no function with @predicate(...).")
     return found
-
-
-@contextmanager
-def blaming(file: Path | None) -> Iterator[None]:
-    """Turn an exception that passed through a user's file into an error that names the line."""
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        line = file and user_code.line_in(file, error)
-        if not line or str(error).startswith(f"{file}, line"):
-            raise
-        kind = "" if isinstance(error, WorkbenchError) else f"{type(error).__name__}: "
-        raise WorkbenchError(f"{file}, line {line}: {kind}{first_line(error)}") from error
 
 
 def _spelled_right(physics: type[Simulator]) -> type[Simulator]:
@@ -95,19 +81,6 @@ def _spelled_right(physics: type[Simulator]) -> type[Simulator]:
             if near := difflib.get_close_matches(hook, own, cutoff=0.8):
                 raise WorkbenchError(f"{physics.__name__} has a method {near[0]}. Name it {hook}.")
     return physics
-
-
-def _text(file: Path) -> str:
-    return decode(storage.read_bytes(file, storage.MIB, WorkbenchError)).replace("\r\n", "\n")
-
-
-def run_file(file: Path) -> tuple[str, dict[str, Any]]:
-    """Run a Python file. Return its text, and what it defines."""
-    text = _text(file)
-    if "\0" in text:
-        raise WorkbenchError(f"{file} is not Python: it has NUL bytes in it.")
-    with blaming(file):
-        return text, vars(user_code.run_as_module(text, file))
 
 
 def _predicates(members: Mapping[str, Any]) -> dict[str, Predicate]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from truetwin.core.arrays import Floats
+from truetwin.core.user_code import blaming
 from truetwin.errors import WorkbenchError
 from truetwin.explore.claims import Holding, groundings
 from truetwin.explore.comparison import Residual, ScoredPrediction
@@ -19,7 +20,7 @@ from truetwin.explore.lab.engine import DIVERGES
 from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.lab.task import Predicate
 from truetwin.explore.lab.trace import Trace
-from truetwin.explore.models import ResidualModel, Source, blaming, load_model, load_predicates
+from truetwin.explore.models import ResidualModel, Source, load_model, load_predicates
 from truetwin.explore.replay import Replayer
 from truetwin.twin.engines.plain import no_log_file
 
@@ -62,7 +63,7 @@ class Study:
     def load(self, model: Source | ResidualModel) -> None:
         """Take a subclass of `Simulator`, or a file with one, which is reloaded when edited."""
         loaded = load_model(model)
-        with blaming(loaded.file), no_log_file():  # A fault shows now, and not in a fit.
+        with blaming(loaded.file, WorkbenchError), no_log_file():  # now, and not in a fit
             for scene in dict.fromkeys(trace.scene for trace in self.recordings):
                 (sim := loaded.physics(scene)).step(sim.action)
         versions = [event["digest"] for event in self.events if event["event"] == "model"]
@@ -165,7 +166,7 @@ class Study:
     @contextmanager
     def _simulating(self) -> Iterator[type[Simulator]]:
         physics = self._physics
-        with blaming(self._model.file if self._model else None), no_log_file():
+        with blaming(self._model.file if self._model else None, WorkbenchError), no_log_file():
             yield physics
 
     def log(self, event: str, **facts: Any) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 import cloudpickle
 import numpy as np
 
-from truetwin.core import storage, user_code
+from truetwin.core import user_code
 from truetwin.core.symbolic import Graph, Symbol, needed_by
-from truetwin.errors import TwinError, first_line
+from truetwin.errors import TwinError
 from truetwin.twin.engines.drive import Chain, Drive, Switched
 from truetwin.twin.mechanism import AnyMechanism, Arm, ArmMechanism, Joint
 from truetwin.twin.mechanisms import declared_in, library
@@ -23,16 +23,17 @@ def load_mechanisms(files: MechanismFiles) -> list[AnyMechanism]:
     """Run each file, and return the mechanisms that it declares, checked."""
     found: dict[str, AnyMechanism] = {}
     for file in map(Path, [files] if isinstance(files, str | os.PathLike) else files):
-        source = storage.read_bytes(file, storage.MIB, TwinError)
+        text = user_code.read(file, TwinError)
         try:
-            module = user_code.run_as_module(source, file)
+            module = user_code.run(text, file)
             cloudpickle.register_pickle_by_value(module)  # Workers cannot import it.
             mechanisms = _without_shared_bases(declared_in(module))
             for mechanism in mechanisms:
                 _check(mechanism, taken={*library(), *found})
                 found[mechanism.name] = mechanism
         except (Exception, SystemExit) as error:
-            raise TwinError(_describe(file, error)) from error
+            hint = f" {_HINT}" if "Symbol" in str(error) else ""
+            raise TwinError(f"{user_code.describe(file, error).rstrip('.')}.{hint}") from error
         if not mechanisms:
             raise TwinError(f"{file} declares no subclass of truetwin.mechanism.Mechanism.")
     return list(found.values())
@@ -42,14 +43,6 @@ def _without_shared_bases(declared: list[AnyMechanism]) -> list[AnyMechanism]:
     """Leave out a class that has no name of its own, and only serves others as their base."""
     bases = {base for mechanism in declared for base in mechanism.__mro__[1:]}
     return [own for own in declared if "name" in vars(own) or own not in bases]
-
-
-def _describe(file: Path, error: BaseException) -> str:
-    place = f"{file}, line {line}" if (line := user_code.line_in(file, error)) else str(file)
-    if isinstance(error, TwinError):
-        return f"{place}: {error}"
-    hint = f" {_HINT}" if "Symbol" in str(error) else ""
-    return f"{place}: {type(error).__name__}: {first_line(error).rstrip('.')}.{hint}"
 
 
 def _check(mechanism: AnyMechanism, taken: set[str]) -> None:

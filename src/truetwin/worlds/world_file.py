@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from truetwin.core import storage
+from truetwin.core import storage, user_code
 from truetwin.errors import WorkbenchError, first_line
 from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.lab.world import Stage, World
-from truetwin.explore.models import blaming, run_file
 from truetwin.twin.engines.plain import no_log_file
 from truetwin.worlds.tabletops import make_world
 
@@ -31,12 +30,12 @@ def opened(source: str | os.PathLike[str], seed: int) -> Opened:
         return Opened(make_world(source, seed), source)
     if seed < 0:
         raise WorkbenchError(f"A seed is 0 or more, not {seed}.")
-    text, members = run_file(file := Path(source))
-    if not callable(members.get("make")):
+    text, module = user_code.load(file := Path(source), WorkbenchError)
+    if not callable(getattr(module, "make", None)):
         raise WorkbenchError(f"{file} must define make(rng), which returns a World.")
     try:
-        with blaming(file), no_log_file():
-            world = members["make"](np.random.default_rng(seed))
+        with user_code.blaming(file, WorkbenchError), no_log_file():
+            world = module.make(np.random.default_rng(seed))
             if not isinstance(world, World):
                 raise WorkbenchError(f"make(rng) must return a World, not {world!r}.")
             for stage in world.stages:

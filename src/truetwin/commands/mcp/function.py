@@ -12,7 +12,8 @@ from pydantic import NonNegativeInt
 from truetwin.commands.solve.runs import SolveResult, WorldRun
 from truetwin.core.extras import needing
 from truetwin.core.progress import Progress
-from truetwin.errors import AssistantError
+from truetwin.core.user_code import blaming
+from truetwin.errors import AssistantError, WorkbenchError
 from truetwin.explore.assistant.arm_tools import ArmTools
 from truetwin.explore.assistant.client import SandboxClient, public, unrun
 from truetwin.explore.assistant.manuals import INSTRUCTIONS, manual
@@ -21,7 +22,6 @@ from truetwin.explore.assistant.sandbox import Sandbox, check_bubblewrap
 from truetwin.explore.assistant.toolbox import Toolbox
 from truetwin.explore.assistant.workspace_tools import WorkspaceTools
 from truetwin.explore.assistant.world_tools import WorldTools
-from truetwin.explore.models import blaming
 from truetwin.explore.run_folder import TRANSCRIPT, WORKSPACE
 from truetwin.worlds.tabletops import NAMES
 
@@ -47,7 +47,7 @@ def solve_by_model(
     run = _playable(world, seed, model.name)
     with ExitStack() as stack:
         provider = stack.enter_context(connected(model))
-        stack.enter_context(blaming(run.source.file))
+        stack.enter_context(blaming(run.source.file, WorkbenchError))
         if out is None:
             home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="truetwin-")))
         else:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from truetwin.commands.solve.runs import SolveResult, WorldRun
 from truetwin.core.progress import Progress, silent
+from truetwin.core.user_code import blaming
 from truetwin.errors import WorkbenchError
 from truetwin.explore.account import account_of
 from truetwin.explore.agents import follow_sketches
@@ -15,7 +16,7 @@ from truetwin.explore.assistant.options import Containment, LanguageModel
 from truetwin.explore.discovery.agent import Faculties, discover
 from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.lab.world import World
-from truetwin.explore.models import Source, blaming, load_model
+from truetwin.explore.models import Source, load_model
 from truetwin.explore.workbench import Workbench
 
 _DISCOVERERS = {
@@ -68,7 +69,10 @@ def solve(
         return solve_by_model(world, folder, model, containment, seed, force, progress)
     run = WorldRun(world, seed, agent.__name__ if isinstance(agent, type) else Path(agent).name)
     play = _player(agent, run.source.world, run.bench)
-    with blaming(run.source.file), run.kept_in(folder, force) if folder else nullcontext():
+    with (
+        blaming(run.source.file, WorkbenchError),
+        run.kept_in(folder, force) if folder else nullcontext(),
+    ):
         reason = play(progress)
         progress("Writing the report", 1.0)
         return run.finish(reason, account_of(run.bench))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from truetwin.core import user_code
+from truetwin.core.text import decode
 from truetwin.errors import first_line
 
 
@@ -28,7 +29,7 @@ class ClassLocation:
             module = importlib.import_module(self.name)
         else:
             sys.path.insert(0, str(Path(self.name).parent))  # It may import its neighbours.
-            module = user_code.run_as_module(self.content, self.name)
+            module = user_code.run(decode(self.content), self.name)
         if not callable(getattr(getattr(module, self.class_name, None), "step", None)):
             raise TypeError(f"it defines no class {self.class_name} with a method step(self, obs)")
         return getattr(module, self.class_name)
