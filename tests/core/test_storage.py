@@ -139,7 +139,7 @@ def test_a_file_that_appears_during_the_work_is_not_replaced(tmp_path):
 def test_a_recording_outlasts_its_process_and_is_never_replaced(tmp_path):
     script = """
 import os
-from truetwin.storage import Output
+from truetwin.core.storage import Output
 with Output("log.csv").record() as file:
     file.write("time_s\\n0.0\\n")
     os._exit(9)

@@ -86,7 +86,7 @@ def test_a_seed_fixes_the_demonstrations_and_only_force_replaces_them(demos):
 
 def test_a_changed_array_is_caught_by_its_digest(demos):
     np.save(demos / "train_demo_kind.npy", 1 - load(demos)[3])
-    with pytest.raises(truetwin.TruetwinError, match=r"train_demo_kind.npy does not match"):
+    with pytest.raises(truetwin.TruetwinError, match=r"train_demo_kind.npy has changed"):
         read_demonstrations(demos)
     (demos / "manifest.json").write_text('{"sha256": "in a layout of its own"}')
     assert read_demonstrations(demos).demo_kind[0] == 1

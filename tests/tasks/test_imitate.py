@@ -126,7 +126,7 @@ def test_an_incomplete_observation_is_refused(policy, seen):
         ({"chunk": 7}, "does not describe"),
         ({"state": ["a"]}, "does not describe"),
         ({"lowest": [0, 0, 0]}, "does not describe"),
-        ({"weights_sha256": "0"}, "has changed since it was trained"),
+        ({"weights_sha256": "0"}, "has changed since it was recorded. Restore it, or train again"),
     ],
 )
 def test_a_damaged_policy_is_refused(policy, tmp_path, change, message):

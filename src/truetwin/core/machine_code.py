@@ -27,6 +27,7 @@ import numpy as np
 import platformdirs
 
 from truetwin.core import storage
+from truetwin.core.storage import disk
 from truetwin.errors import TruetwinError, first_line
 
 logger = logging.getLogger(__name__)
@@ -155,9 +156,9 @@ def _read(file: Path) -> dict[str, bytes]:
 def _write(file: Path, made: Mapping[str, bytes]) -> None:
     content = storage.zipped(made)
     try:
-        with storage.draft_beside(file) as draft:
-            draft.write_bytes(_checksum(file, content) + content)
-            draft.replace(file)
+        with disk.draft_beside(file) as draft:
+            disk.write_from(draft, 0, _checksum(file, content) + content)
+            disk.move(draft, file)
     except OSError as error:
         logger.warning(
             "Cannot keep compiled code in %s (%s). Set TRUETWIN_CACHE to a writable folder.",

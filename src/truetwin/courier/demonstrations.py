@@ -8,18 +8,19 @@ from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel
 
 from truetwin.core import storage
 from truetwin.core.arrays import Bools, Floats, Ints
-from truetwin.core.storage.npy import parse_npy, serialise_npy
 from truetwin.courier import rules
 from truetwin.courier.rules import ACTIONS, OBSERVED, States
 from truetwin.errors import DatasetError
 
-FORMAT = "truetwin.courier-demonstrations"
-
-_MANIFEST, _VALIDATION = "manifest.json", "validation_scenarios.json"
-_LIMIT_BYTES = 1024 * storage.MIB
+_FORMAT = storage.FileFormat("truetwin.courier-demonstrations", 1, DatasetError)
+_MANIFEST = "manifest.json"
+_VALIDATION = "validation_scenarios.json"
+_LIMIT_BYTES = 1024 * storage.MIB  # 670,000 observations
+_OR_DELETE = f"Restore the file, or delete {_MANIFEST} if the change is meant."
 # Each array's shape after the first axis, and NumPy's letters for the kinds of number it may have.
 _LAYOUT = {
     "observations": ((OBSERVED,), "f"),
@@ -28,6 +29,10 @@ _LAYOUT = {
     "demo_kind": ((), "biu"),
     "episode_offsets": ((), "iu"),
 }
+
+
+class _DemonstrationsManifest(BaseModel):
+    sha256: dict[str, str]  # by the name of the file
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +53,10 @@ class Demonstrations:
 
 def write_demonstrations(folder: Path, demos: Demonstrations, validation: list[Any]) -> None:
     """Fill a folder with the arrays, the validation scenarios and the digests of both."""
-    files = {_file(name): serialise_npy(values) for name, values in vars(demos).items()}
+    files = {_file(name): storage.npy_bytes(values) for name, values in vars(demos).items()}
     files[_VALIDATION] = json.dumps({"version": 1, "scenarios": validation}).encode()
     digests = {name: storage.digest(data) for name, data in files.items()}
-    manifest = {"format": FORMAT, "version": 1, "sha256": digests}
+    manifest = _FORMAT.head | {"sha256": digests}
     for name, data in (files | {_MANIFEST: json.dumps(manifest, indent=2).encode()}).items():
         (folder / name).write_bytes(data)
 
@@ -78,7 +83,7 @@ def read_demonstrations(folder: Path) -> Demonstrations:
             f"{folder} is not a folder. Pass the one that holds {_file('observations')}, or make"
             " one with `truetwin demonstrate courier`."
         )
-    digests = _digests(folder)
+    digests = _digests(folder / _MANIFEST)
     arrays = {name: _read(folder / _file(name), *_LAYOUT[name], digests) for name in _LAYOUT}
     _check(folder, arrays)
     return Demonstrations(
@@ -94,24 +99,21 @@ def _file(name: str) -> str:
     return f"train_{name}.npy"
 
 
-def _digests(folder: Path) -> Mapping[str, Any]:
+def _digests(file: Path) -> Mapping[str, str]:
     """Return the digests in our own manifest. Another's has a layout that we do not know."""
-    if not storage.has_mark(folder / _MANIFEST, FORMAT):
+    if not storage.has_mark(file, _FORMAT.name):
         return {}
-    manifest = storage.read_json(folder / _MANIFEST, storage.MIB, DatasetError)
-    if not isinstance(manifest, dict) or not isinstance(digests := manifest.get("sha256"), dict):
-        raise DatasetError(f"{folder / _MANIFEST} lists no digests. Restore it, or delete it.")
-    return digests
+    content = _FORMAT.upgraded(storage.read_json(file, storage.MIB, DatasetError), file)
+    return storage.validated(
+        _DemonstrationsManifest, content, file, DatasetError, _OR_DELETE
+    ).sha256
 
 
-def _read(path: Path, row: tuple[int, ...], kinds: str, digests: Mapping[str, Any]) -> NDArray[Any]:
+def _read(path: Path, row: tuple[int, ...], kinds: str, digests: Mapping[str, str]) -> NDArray[Any]:
     data = storage.read_bytes(path, _LIMIT_BYTES, DatasetError)
-    if digests and digests.get(path.name) != storage.digest(data):
-        raise DatasetError(
-            f"{path} does not match its digest in {_MANIFEST}. Restore the file, or delete the"
-            " manifest if the change is meant."
-        )
-    values = parse_npy(data, str(path), DatasetError)
+    if digests:
+        storage.check_digest(path, digests.get(path.name, ""), DatasetError, _OR_DELETE)
+    values = storage.parse_npy(data, path, DatasetError)
     if not values.ndim or values.shape[1:] != row or not len(values):
         wanted = " x ".join(["N", *map(str, row)])
         raise DatasetError(f"{path} has the shape {values.shape}. It must be {wanted}, with N > 0.")

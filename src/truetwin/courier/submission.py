@@ -1,24 +1,21 @@
 """The courier task's submission: a zip of `manifest.json` and `policy.npz`, read strictly."""
 
-import io
 import json
-import zipfile
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
+from zipfile import ZipInfo
 
 import numpy as np
 
 from truetwin.core import storage
 from truetwin.core.arrays import Floats
-from truetwin.core.storage.npy import parse_npy, serialise_npy
 from truetwin.courier.rules import SIZES
-from truetwin.errors import PolicyError, first_line
+from truetwin.errors import PolicyError
 
-FORMAT = "truetwin.courier-submission"
 LARGEST_WEIGHT = 1000
 SHAPES = {
     f"{letter}{k}": shape
@@ -26,11 +23,11 @@ SHAPES = {
     for letter, shape in (("w", layer), ("b", layer[1:]))
 }
 
-_MANIFEST, _POLICY = "manifest.json", "policy.npz"
-_ENTRY_BYTES = storage.MIB
-_MOST_NAMED = 5
-# The other methods' readers unpack without a limit, whatever is asked of them.
-_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
+_FORMAT = storage.FileFormat("truetwin.courier-submission", 1, PolicyError)
+_MANIFEST = "manifest.json"
+_POLICY = "policy.npz"
+_ENTRY_BYTES = storage.MIB  # The task's rules allow no more.
+_MOST_NAMED = 5  # entries in one message
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,10 +40,10 @@ class Submission:
 
 def write_submission(path: Path, submission: Submission) -> None:
     """Write a file that `read_submission` accepts. The same weights give the same bytes."""
-    members = {f"{name}.npy": serialise_npy(own) for name, own in submission.arrays.items()}
+    members = {f"{name}.npy": storage.npy_bytes(array) for name, array in submission.arrays.items()}
     policy = storage.zipped(members)
     _arrays(policy, "The trained policy")
-    manifest = json.dumps({"format": FORMAT, "version": 1, **submission.manifest}, indent=2)
+    manifest = json.dumps({**_FORMAT.head, **submission.manifest}, indent=2)
     path.write_bytes(storage.zipped({_MANIFEST: manifest.encode() + b"\n", _POLICY: policy}))
 
 
@@ -59,12 +56,7 @@ def read_submission(path: Path) -> Submission:
 
 
 def _manifest(data: bytes, place: str) -> dict[str, Any]:
-    try:
-        manifest = json.loads(data)
-    except (ValueError, RecursionError) as cause:
-        raise PolicyError(
-            f"{place} is not JSON ({first_line(cause)}). Write a JSON object; {{}} will do."
-        ) from cause
+    manifest = storage.parse_json(data, place, PolicyError)
     if not isinstance(manifest, dict):
         raise PolicyError(f"{place} is not a JSON object. Write one; {{}} will do.")
     return manifest
@@ -73,7 +65,7 @@ def _manifest(data: bytes, place: str) -> dict[str, Any]:
 def _arrays(data: bytes, place: str) -> dict[str, Floats]:
     members, arrays = _unzipped(data, [f"{name}.npy" for name in SHAPES], place), {}
     for name, shape in SHAPES.items():
-        values = parse_npy(members[f"{name}.npy"], f"{place}: {name}", PolicyError)
+        values = storage.parse_npy(members[f"{name}.npy"], f"{place}: {name}", PolicyError)
         if values.dtype.newbyteorder("=") != np.float32:
             raise PolicyError(f"{place}: {name} is {values.dtype}. Convert it to float32.")
         if values.shape != shape:
@@ -89,16 +81,16 @@ def _arrays(data: bytes, place: str) -> dict[str, Floats]:
 
 
 def _unzipped(data: bytes, names: Collection[str], place: str) -> dict[str, bytes]:
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            _check_names([entry.orig_filename for entry in archive.infolist()], names, place)
-            return {name: _unpacked(archive, name, place) for name in names}
-    except PolicyError:
-        raise
-    except Exception as cause:  # zipfile and zlib each have errors of their own.
-        raise PolicyError(
-            f"{place} is damaged, or not a zip archive ({first_line(cause)}). Export it again."
-        ) from cause
+    def check(entries: list[ZipInfo]) -> None:
+        _check_names([entry.orig_filename for entry in entries], names, place)
+        for entry in entries:
+            if entry.file_size > _ENTRY_BYTES:
+                raise PolicyError(
+                    f"{place}: {entry.filename} unpacks to {entry.file_size:,} bytes. It may have"
+                    " at most 1 MiB."
+                )
+
+    return dict(storage.unzipped(data, place, PolicyError, check))
 
 
 def _check_names(found: list[str], wanted: Collection[str], place: str) -> None:
@@ -113,17 +105,3 @@ def _check_names(found: list[str], wanted: Collection[str], place: str) -> None:
             raise PolicyError(
                 f"{place} {fault} {listed}. It must hold exactly {', '.join(wanted)}, at its root."
             )
-
-
-def _unpacked(archive: zipfile.ZipFile, name: str, place: str) -> bytes:
-    entry = archive.getinfo(name)
-    if entry.file_size > _ENTRY_BYTES:
-        raise PolicyError(
-            f"{place}: {name} unpacks to {entry.file_size:,} bytes. It may have at most 1 MiB."
-        )
-    if entry.compress_type not in _METHODS or entry.flag_bits & 1:
-        raise PolicyError(
-            f"{place}: {name} is encrypted, or compressed in an unusual way. Store or deflate it."
-        )
-    with archive.open(entry) as file:
-        return file.read(entry.file_size + 1)  # A bounded read, because the stated size may lie.

@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-from pydantic import ConfigDict, NonNegativeInt
+from pydantic import BaseModel, ConfigDict, NonNegativeInt
 
 from truetwin.core import storage
 from truetwin.core.storage import disk
+from truetwin.core.storage.sealed import SealedRecord, whole_lines
 from truetwin.errors import OutputError, WorkbenchError
 from truetwin.explore.history import Event
 from truetwin.explore.lab.trace import Trace
@@ -24,14 +24,19 @@ logger = logging.getLogger(__name__)
 MANIFEST, JOURNAL, REPORT = "run.json", "journal.jsonl", "report.html"
 TRANSCRIPT, WORKSPACE = "transcript.jsonl", "workspace"  # of a language model
 
-_FORMAT, _VERSION, _LOCK = "truetwin.run", 1, ".lock"
+_FORMAT = storage.FileFormat("truetwin.run", 1, WorkbenchError)
+_LOCK = ".lock"
 _KIND = "run"  # in its receipt
 _NUMBERED = re.compile(r"recordings/episode_\d+\.csv|models/model_\d+\.py")
 _MOST_BYTES = 256 * storage.MIB
 _START_OVER = "Pass --force to start over, or choose another --out."
 
 
-class _Line(disk.SealedRecord):
+class _RunManifest(BaseModel):
+    run: dict[str, Any]  # what makes it the same run
+
+
+class _Line(SealedRecord):
     model_config = ConfigDict(extra="allow")
 
     number: NonNegativeInt
@@ -92,7 +97,7 @@ class RunFolder:
         """The receipt comes first, so that a run that is killed leaves no file unproven."""
         file = self.path / name
         is_foreign = os.path.lexists(file) and not self._receipt.proves(name)
-        if is_foreign and disk.fault(file, storage.digest(data)):
+        if is_foreign and storage.fault(file, storage.digest(data)):
             logger.warning(
                 "%s may hold your edits, and is kept as %s.", file, _set_aside(file).name
             )
@@ -101,22 +106,19 @@ class RunFolder:
 
     def _check_identity(self) -> None:
         file = self.path / MANIFEST
-        stored = storage.read_json(file, storage.MIB, WorkbenchError)
-        if not (isinstance(stored, dict) and isinstance(stored.get("run"), dict)):
-            raise WorkbenchError(f"{file} is damaged. {_START_OVER}")
-        if stored.get("version") != _VERSION:
-            raise WorkbenchError(f"{file} is from a newer truetwin. Upgrade to resume it.")
+        content = _FORMAT.upgraded(storage.read_json(file, storage.MIB, WorkbenchError), file)
+        stored = storage.validated(_RunManifest, content, file, WorkbenchError, _START_OVER).run
         for key, value in self._identity.items():
-            if stored["run"].get(key) != value:
+            if stored.get(key) != value:
                 raise WorkbenchError(
-                    f"{self.path} holds a run whose {key} is {stored['run'].get(key)}, not {value}."
+                    f"{self.path} holds a run whose {key} is {stored.get(key)}, not {value}."
                     f" {_START_OVER}"
                 )
 
     def _read_journal(self) -> None:
         data = storage.read_bytes(self.path / JOURNAL, _MOST_BYTES, WorkbenchError)
-        for number, line in enumerate(disk.whole_lines(data)):
-            entry = disk.unseal(_Line, line.rstrip(b"\r\n") + b"\n")
+        for number, line in enumerate(whole_lines(data)):
+            entry = _Line.unseal(line.rstrip(b"\r\n") + b"\n")
             if entry is None or entry.number != number:
                 raise WorkbenchError(
                     f"{self.path / JOURNAL} is damaged at line {number + 1}. {_START_OVER}"
@@ -130,23 +132,19 @@ def open_run(
     path: Path, identity: Mapping[str, Any], force: bool, inputs: Collection[Path]
 ) -> Iterator[RunFolder]:
     """Start a run, or go on with the same one, as the folder's only writer."""
-    is_new = not storage.has_mark(path / MANIFEST, _FORMAT)
+    is_new = not storage.has_mark(path / MANIFEST, _FORMAT.name)
     if is_new:
         with storage.Output(path, folder=True).publish() as draft:
             (draft / MANIFEST).write_bytes(_manifest(identity, None))
             (draft / JOURNAL).touch()
             storage.Receipt.start(draft / storage.RECEIPT, _KIND)
-    try:
-        with FileLock(path / _LOCK).acquire(timeout=0):
-            if force and not is_new:
-                _start_over(path, identity, inputs)
-            yield RunFolder(path, identity)
-    except Timeout:
-        raise OutputError(
-            f"Another process is running in {path}. Wait for it, or choose another --out."
-        ) from None
-    except OSError as cause:
-        raise OutputError(f"Cannot write {path}: {cause.strerror or cause}.") from cause
+    busy = OutputError(
+        f"Another process is running in {path}. Wait for it, or choose another --out."
+    )
+    with disk.writing_to(path), disk.locked(path / _LOCK, busy):
+        if force and not is_new:
+            _start_over(path, identity, inputs)
+        yield RunFolder(path, identity)
 
 
 def _start_over(path: Path, identity: Mapping[str, Any], inputs: Collection[Path]) -> None:
@@ -182,5 +180,5 @@ def _set_aside(path: Path) -> Path:
 
 
 def _manifest(identity: Mapping[str, Any], result: Mapping[str, Any] | None) -> bytes:
-    content = {"format": _FORMAT, "version": _VERSION, "run": identity, "result": result}
+    content = _FORMAT.head | {"run": identity, "result": result}
     return json.dumps(content, indent=2).encode() + b"\n"

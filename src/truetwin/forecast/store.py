@@ -58,11 +58,7 @@ def read(path: Path, classes: Mapping[str, type]) -> Any:
 
     try:
         header = json.loads(arrays[_KIND].tobytes())
-        if header["version"] != FORMAT_VERSION:
-            raise ForecastError(
-                f"{path} has format version {header['version']}, and this truetwin reads version"
-                f" {FORMAT_VERSION}. Upgrade truetwin."
-            )
+        storage.check_version(header["version"], FORMAT_VERSION, path, ForecastError)
         return decode(header["content"])
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise damaged(path, error) from error

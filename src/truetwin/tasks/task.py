@@ -1,20 +1,32 @@
 """What a task file holds. docs/expand.md explains each value."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, model_validator
 
+from truetwin.core.storage import FileFormat
+from truetwin.errors import TaskError
 from truetwin.tasks.scene.acceptance import PHASES, Acceptance
 
-FORMAT, FORMAT_VERSION = "truetwin.task", 1
+FORMAT = FileFormat("truetwin.task", 1, TaskError)
 MOST_BELOW_TABLE_M = 0.1  # that an arm's wrong zeros can put an object
+
+
+def _checked_name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,59}", text):
+        raise ValueError(
+            f"a name is up to 60 letters, digits, dots, dashes and underscores, not {text[:40]}"
+        )
+    return text
+
 
 Metres = Annotated[float, Field(ge=-10, le=10)]
 Size = Annotated[float, Field(ge=0.001, le=5)]
 Degrees = Annotated[float, Field(ge=-360, le=360)]
 Point = tuple[Metres, Metres, Metres]
 Color = tuple[Annotated[float, Field(ge=0, le=1)], ...]
-Name = Annotated[str, Field(pattern=r"^\w[\w.-]{0,59}$")]
+Name = Annotated[str, AfterValidator(_checked_name)]
 Frame = Annotated[int, Field(ge=0)]
 Phase = Literal["approach", "close", "lift", "transport", "lower", "release", "retract"]
 FreePhase = Literal["approach", "transport", "lower", "retract"]
@@ -215,8 +227,8 @@ class SourceLogs(Section):
 class TaskSpec(Section):
     """All that `expand` needs, besides the twin and the logs."""
 
-    format: str = FORMAT
-    version: int = FORMAT_VERSION
+    format: str = FORMAT.name
+    version: int = FORMAT.version
     instruction: Annotated[str, Field(min_length=1, max_length=2000)]
     fps: Annotated[int, Field(ge=5, le=1000)]
     twin: str | None = None

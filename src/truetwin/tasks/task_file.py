@@ -1,6 +1,5 @@
 """A task as YAML that a person edits. Any value may carry its origin: `{assumed: 0.8}`."""
 
-import difflib
 import itertools
 import textwrap
 from collections.abc import Mapping
@@ -8,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from truetwin.core import storage
 from truetwin.core.text import decode
 from truetwin.errors import TaskError
 from truetwin.tasks import task as schema
-from truetwin.tasks.task import FORMAT, FORMAT_VERSION, MOST_BELOW_TABLE_M, TaskSpec
+from truetwin.tasks.task import FORMAT, MOST_BELOW_TABLE_M, TaskSpec
 
 ORIGINS = ("inferred", "assumed", "measured")
 
@@ -23,7 +22,6 @@ _HEAD = """\
 Edit what you know better: `expand` takes every value as it stands here. {inferred: ...} comes from
 the logs, and {assumed: ...} is a guess that they say nothing about. Write your own values bare, or
 as {measured: ...}. Positions are in the model's frame."""
-_UNITS = {"_m": "metres", "_kg": "kilograms", "_xyyaw": "metres, metres and radians"}
 _COMMENTS = {
     "objects": "The logs show only an object's width. The shape may be box, cylinder, or mjcf with"
     " a file and a body. mass_kg replaces the density and the least mass.",
@@ -68,17 +66,10 @@ def load_task(file: Path) -> tuple[TaskSpec, dict[str, str]]:
         raise TaskError(f"{file} is not valid YAML{place}: {cause}.") from error
     except (RecursionError, OverflowError, ValueError) as error:
         raise TaskError(f"{file} is too large or too deeply nested to be a task.") from error
-    if not isinstance(content, dict) or content.get("format") != FORMAT:
-        raise TaskError(f"{file} is not a task: it lacks `format: {FORMAT}`. `annotate` makes one.")
-    if str(content.get("version")) != str(FORMAT_VERSION):
-        raise TaskError(
-            f"{file} has version {str(content.get('version'))[:20]}, and this truetwin reads"
-            f" version {FORMAT_VERSION}. Upgrade truetwin, or restore that line."
-        )
     try:
-        task = TaskSpec.model_validate(content)
+        task = TaskSpec.model_validate(FORMAT.upgraded(content, file))
     except ValidationError as error:
-        raise TaskError(f"{file}: {explain(error)}") from error
+        raise TaskError(f"{file}: {storage.explain(error, TaskSpec)}") from error
     return _above_own_tables(task, origins, file), origins
 
 
@@ -99,29 +90,6 @@ def _above_own_tables(task: TaskSpec, origins: Mapping[str, str], file: Path) ->
                 )
             move[key]["support_height_m"] = max(move[key]["support_height_m"], table_m)
     return TaskSpec.model_validate(content)
-
-
-def explain(error: ValidationError) -> str:
-    """Name the first wrong value's place, and what is wrong with it."""
-    first = min(error.errors(), key=lambda own: own["type"] != "extra_forbidden")
-    place = ".".join(str(part)[:60] for part in first["loc"] if part != "[key]")
-    if first["type"] == "extra_forbidden":
-        kinds = (
-            k for k in vars(schema).values() if isinstance(k, type) and issubclass(k, BaseModel)
-        )
-        keys = {key for kind in kinds for key in kind.model_fields}
-        near = difflib.get_close_matches(str(first["loc"][-1]), keys - {first["loc"][-1]}, 1)
-        return f"{place}: there is no such key here." + (f" Is it {near[0]}?" if near else "")
-    if first["type"] == "missing":
-        return f"{place}: it is missing."
-    if first["type"] == "value_error":
-        return f"{place}: {first['msg'].removeprefix('Value error, ')}.".removeprefix(": ")
-    cause = first["msg"].replace("Input", "it").replace("a valid tuple", "a list")
-    if first["type"] == "string_pattern_mismatch":
-        cause = "a name is up to 60 letters, digits, dots, dashes and underscores"
-    unit = next((own for end, own in _UNITS.items() if place.rstrip(".012").endswith(end)), "")
-    hint = f" It is in {unit}." if unit and first["type"].startswith(("less", "greater")) else ""
-    return f"{place}: {cause[0].lower()}{cause[1:]}, not {str(first['input'])[:40]}.{hint}"
 
 
 def _text(file: Path) -> str:

@@ -1,13 +1,26 @@
 """The layout of a twin's JSON files. docs/twin.md describes it."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field, StrictFloat, StringConstraints
 
-from truetwin.twin.scores import HeldOutScores, Record, Stretch
+from truetwin.core.storage import FileFormat, Record
+from truetwin.errors import TwinError
+from truetwin.twin.scores import HeldOutScores, Stretch
 from truetwin.twin.sightings import MOST_POSES
 
 _FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
+
+
+def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
+    """Of all that was measured, version 1 kept only the pose in which the episodes began."""
+    envelope = content.get("envelope")
+    if not isinstance(envelope, dict) or not isinstance(rest := envelope.get("rest"), list):
+        return content
+    return content | {"envelope": envelope | {"fastest": [0.0] * len(rest), "seen": [rest]}}
+
+
+FORMAT = FileFormat("truetwin.twin", 2, TwinError, {1: _from_version_1})
 
 
 class StoredJoint(Record):

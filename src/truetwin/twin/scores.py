@@ -3,18 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
 
 from truetwin.core.arrays import Floats
+from truetwin.core.storage import Record
 from truetwin.logs.recording import Episode
 from truetwin.robots.rigid_body import tool_positions
 from truetwin.robots.robot import Robot
-
-
-class Record(BaseModel):
-    """Plain data that is checked when it is read."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Error(Record):

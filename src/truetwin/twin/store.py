@@ -23,6 +23,7 @@ from truetwin.twin.envelope import Envelope
 from truetwin.twin.mechanism import AnyMechanism, ArmMechanism
 from truetwin.twin.mechanisms import library
 from truetwin.twin.schema import (
+    FORMAT,
     StoredBelief,
     StoredChannel,
     StoredEffect,
@@ -38,12 +39,10 @@ from truetwin.twin.uncertainty import Interval, Uncertainty
 
 logger = logging.getLogger(__name__)
 
-FORMAT_VERSION = 2
 MANIFEST = "twin.json"
 BELIEF = "belief.json"
 REPORT = "report.html"
 
-_KIND = "truetwin.twin"
 _MODEL = "robot.xml"
 _MAX_MANIFEST_BYTES = 64 * storage.MIB
 
@@ -62,8 +61,7 @@ def write_twin(twin: Twin, folder: Path) -> None:
         (folder / BELIEF).write_bytes(belief)
     seen = twin.envelope and {key: row.tolist() for key, row in asdict(twin.envelope).items()}
     manifest = TwinManifest(
-        format=_KIND,
-        version=FORMAT_VERSION,
+        **FORMAT.head,
         robot=StoredRobot(
             name=robot.name,
             joints=[
@@ -97,7 +95,8 @@ def load_twin(path: str | os.PathLike[str], *, mechanisms: MechanismFiles = ()) 
     file = Path(path) / MANIFEST if Path(path).is_dir() else Path(path)
     if not file.exists():
         raise TwinError(f"There is no twin at {path}: {file} does not exist. `fit` makes one.")
-    manifest = _read_manifest(file)
+    content = FORMAT.upgraded(storage.read_json(file, _MAX_MANIFEST_BYTES, TwinError), file)
+    manifest = storage.validated(TwinManifest, content, file, TwinError)
     known = library() | {mechanism.name: mechanism for mechanism in load_mechanisms(mechanisms)}
     for entry in (*manifest.mechanisms, *manifest.native_mechanisms):
         if entry.name not in known:
@@ -119,26 +118,6 @@ def load_twin(path: str | os.PathLike[str], *, mechanisms: MechanismFiles = ()) 
 
 def _digest_of_values(twin: Twin) -> str:
     return storage.digest(repr(sorted((k, float(x)) for k, x in twin.parameters.items())).encode())
-
-
-def _read_manifest(file: Path) -> TwinManifest:
-    return storage.read_manifest(
-        file,
-        _MAX_MANIFEST_BYTES,
-        TwinError,
-        TwinManifest,
-        "twin",
-        FORMAT_VERSION,
-        {1: _from_version_1},
-    )
-
-
-def _from_version_1(content: dict[str, Any]) -> dict[str, Any]:
-    """Of all that was measured, version 1 kept only the pose in which the episodes began."""
-    envelope = content.get("envelope")
-    if not isinstance(envelope, dict) or not isinstance(rest := envelope.get("rest"), list):
-        return content
-    return content | {"envelope": envelope | {"fastest": [0.0] * len(rest), "seen": [rest]}}
 
 
 def _build(manifest: TwinManifest, folder: Path, known: Mapping[str, AnyMechanism]) -> Twin:
@@ -194,11 +173,10 @@ def _stored_belief(uncertainty: Uncertainty) -> bytes:
 def _read_belief(file: Path, digest: str | None, joints: int) -> Uncertainty | None:
     if digest is None:
         return None
-    data = storage.read_bytes(file, _MAX_MANIFEST_BYTES, TwinError)
-    if storage.digest(data) != digest:
-        raise TwinError(f"{file} has changed since the fit.")
+    storage.check_digest(file, digest, TwinError, "")
+    content = storage.read_json(file, _MAX_MANIFEST_BYTES, TwinError)
+    stored = storage.validated(StoredBelief, content, file, TwinError, "")
     try:
-        stored = StoredBelief.model_validate_json(data)
         priors = {name: Parameter(**prior.model_dump()) for name, prior in stored.priors.items()}
         weights = [stored.band_weights.get(sign, [0.0] * joints) for sign in SIGNS]
         covariance = np.reshape(stored.covariance, (len(priors), len(priors)))

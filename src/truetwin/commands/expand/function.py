@@ -17,6 +17,7 @@ from truetwin.commands.expand.report import cautions, render_expansion
 from truetwin.core import storage
 from truetwin.core.headless import back_end
 from truetwin.core.progress import Progress, silent
+from truetwin.core.storage import explain
 from truetwin.core.workers.pool import Pool
 from truetwin.errors import DatasetError, TaskError
 from truetwin.tasks.briefing import brief_of, identity_of, open_task
@@ -24,7 +25,7 @@ from truetwin.tasks.generation.generator import Brief, Generator
 from truetwin.tasks.generation.tally import Tally
 from truetwin.tasks.recorder.recorder import Recorder
 from truetwin.tasks.task import Region, TaskSpec
-from truetwin.tasks.task_file import dump_task, explain
+from truetwin.tasks.task_file import dump_task
 from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.store import write_twin
 from truetwin.twin.twin import Twin

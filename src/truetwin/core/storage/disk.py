@@ -1,72 +1,43 @@
-"""Changes to files that are on the disk when they return, and records that prove themselves."""
+"""Changes to files that are whole or not made, and on the disk when they return.
 
-import json
+A file is written as a draft, flushed, and then put in place by `move`.
+"""
+
 import os
-from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Annotated, TypeVar
+import secrets
+import shutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
 
-from pydantic import AfterValidator, BaseModel, ConfigDict
+from filelock import FileLock, Timeout
 
-from truetwin.core import storage
-
-_SEAL = b'{"sha256":"%s",'
-_SEAL_LENGTH = len(_SEAL % (b"0" * 64))
-
-
-def _inside(name: str) -> str:
-    if not name or ".." in PureWindowsPath(name).parts or PureWindowsPath(name).anchor:
-        raise ValueError(f"{name!r} is not a path inside the dataset")
-    return str(PurePosixPath(name))
+from truetwin.errors import OutputError, first_line
 
 
-Name = Annotated[str, AfterValidator(_inside)]
-"""A file's path from the dataset's folder, with forward slashes."""
-
-
-class SealedRecord(BaseModel):
-    """JSON whose first field is the SHA-256 of all the bytes after that field."""
-
-    model_config = ConfigDict(frozen=True)
-
-    def sealed(self, indent: int | None = None) -> bytes:
-        """Return the record as it is stored; without `indent`, as one line."""
-        separators = None if indent else (",", ":")
-        text = json.dumps(self.model_dump(), indent=indent, separators=separators, allow_nan=False)
-        rest = text.encode("ascii")[1:] + b"\n"
-        return _SEAL % storage.digest(rest).encode() + rest
-
-
-R = TypeVar("R", bound=SealedRecord)
-
-
-def is_sealed(data: bytes) -> bool:
-    """Tell whether every byte of a stored record is as it was written."""
-    return data[:_SEAL_LENGTH] == _SEAL % storage.digest(data[_SEAL_LENGTH:]).encode()
-
-
-def unseal(kind: type[R], data: bytes) -> R | None:
-    """Read a stored record, or None if it is damaged."""
+@contextmanager
+def writing_to(path: Path, advice: str = "") -> Iterator[None]:
+    """Turn the system's refusal into an `OutputError`."""
     try:
-        return kind.model_validate(json.loads(data)) if is_sealed(data) else None
-    except (ValueError, RecursionError):
-        return None
+        yield
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else first_line(error)
+        raise OutputError(f"Cannot write {path}: {cause}. {advice}".rstrip()) from error
 
 
-def whole_lines(data: bytes) -> list[bytes]:
-    """Split an appended file. A kill leaves a last line unended, and a power cut zeros in it."""
-    lines = data.splitlines(keepends=True)
-    return lines[:-1] if lines and (not lines[-1].endswith(b"\n") or b"\0" in lines[-1]) else lines
-
-
-def fault(path: Path, sha256: str) -> str | None:
-    """Say how a file differs from the one that had this digest, if it does."""
-    if not path.is_file():
-        return "is missing"
-    return None if storage.file_digest(path) == sha256 else "has changed since it was recorded"
+@contextmanager
+def locked(file: Path, busy: Exception) -> Iterator[None]:
+    """Be a folder's only writer, or raise `busy`. The system frees the lock when a process dies."""
+    try:
+        lock = FileLock(file, thread_local=False).acquire(timeout=0)
+    except Timeout:
+        raise busy from None
+    with lock:
+        yield
 
 
 def write(path: Path, data: bytes) -> None:
-    """Write a file whole or not at all, and read it back."""
+    """Write a file in a folder that has one writer. A retry reuses the draft that a crash left."""
     make_folder(path.parent)
     draft = path.with_name(path.name + ".part")
     write_from(draft, 0, data)
@@ -85,11 +56,11 @@ def write_from(path: Path, offset: int, data: bytes) -> None:
             raise OSError(f"{path.name} did not read back as it was written")
 
 
-def move(source: Path, target: Path) -> None:
-    """Put a file in place in one step."""
-    make_folder(target.parent)
-    source.replace(target)
-    storage.sync(target.parent)
+def move(draft: Path, final: Path) -> None:
+    """Put a draft in place in one step."""
+    make_folder(final.parent)
+    draft.replace(final)
+    sync(final.parent)
 
 
 def make_folder(path: Path) -> None:
@@ -97,4 +68,70 @@ def make_folder(path: Path) -> None:
     if not path.is_dir():
         make_folder(path.parent)
         path.mkdir(exist_ok=True)
-        storage.sync(path.parent)
+        sync(path.parent)
+
+
+@contextmanager
+def draft_beside(final: Path) -> Iterator[Path]:
+    """Yield a free name in the same folder. Whatever still has it at the end is removed."""
+    draft = final.with_name(f".truetwin-{secrets.token_hex(6)}")
+    final.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        yield draft
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft, ignore_errors=True)
+        else:
+            draft.unlink(missing_ok=True)
+
+
+def replace_folder(final: Path, draft: Path, discarded: Collection[str]) -> None:
+    """Put a draft folder in place. All but the `discarded` files of the old one are kept."""
+    if not final.exists():
+        draft.rename(final)
+        return
+    _carry_over(final, draft, discarded)
+    retired = draft.with_name(draft.name + "-old")
+    try:
+        final.rename(retired)
+        draft.rename(final)
+    finally:
+        if retired.exists() and not final.exists():
+            retired.rename(final)
+    shutil.rmtree(retired, ignore_errors=True)
+
+
+def _carry_over(old: Path, new: Path, discarded: Collection[str]) -> None:
+    our_folders = {str(parent) for name in discarded for parent in PurePosixPath(name).parents}
+    for entry in sorted(old.rglob("*")):
+        name = entry.relative_to(old).as_posix()
+        if entry.is_dir() and not entry.is_symlink():
+            list(entry.iterdir())  # Fail on an unreadable folder, which `rglob` takes for empty.
+            if name not in our_folders:
+                (new / name).mkdir(parents=True, exist_ok=True)
+        elif name not in discarded:
+            if (new / name).exists():
+                raise OutputError(
+                    f"{entry} is not truetwin's, and would be replaced. Move it first."
+                )
+            (new / name).parent.mkdir(parents=True, exist_ok=True)
+            _link_or_copy(entry, new / name)
+
+
+def _link_or_copy(source: Path, target: Path) -> None:
+    """Keep the very same file where the system can: a log may still be growing."""
+    try:
+        os.link(source, target, follow_symlinks=False)
+    except (OSError, NotImplementedError):
+        shutil.copy2(source, target, follow_symlinks=False)
+
+
+def sync(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, is on the disk."""
+    if os.name == "nt" and path.is_dir():  # Windows has no call for that.
+        return
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from truetwin.core.storage.contents import file_digest
-from truetwin.core.storage.drafts import draft_beside, replace_folder, sync
+from truetwin.core.storage.disk import draft_beside, move, replace_folder, sync, writing_to
 from truetwin.core.storage.inputs import Inputs, spare_inputs
+from truetwin.core.storage.reading import file_digest
 from truetwin.core.storage.receipts import RECEIPT, Receipt
 from truetwin.errors import OutputError
 
@@ -40,7 +40,7 @@ class Output:
 
     def check(self) -> None:
         """Refuse what `publish` would. Call it between reading the inputs and a long job."""
-        with self._writing():
+        with writing_to(self.path):
             self._replaced()
 
     @contextmanager
@@ -50,7 +50,7 @@ class Output:
         Whatever the user added to an earlier folder is carried over.
         """
         self.check()
-        with self._writing(), draft_beside(final := self._final()) as draft:
+        with writing_to(self.path), draft_beside(final := self._final()) as draft:
             if self._is_folder:
                 draft.mkdir()
                 yield draft
@@ -67,13 +67,13 @@ class Output:
         """
         assert self._kind is None, "A recording cannot be made again, so nothing may replace it."
         self.check()
-        with self._writing():
+        with writing_to(self.path):
             (final := self._final()).parent.mkdir(parents=True, exist_ok=True)
             file = final.open("x", buffering=1, encoding="utf-8", newline="")
         try:
             yield file  # An OSError here may be the arm's, so it is not called a failed write.
         finally:
-            with self._writing():
+            with writing_to(self.path):
                 file.close()
                 if final.stat().st_size:
                     sync(final)
@@ -84,7 +84,7 @@ class Output:
         sync(draft)
         digests = {final.name: file_digest(draft)}
         self._replaced()
-        draft.replace(final)
+        move(draft, final)
         if self._kind:
             Receipt.start(self._receipt().file, self._kind).add(digests)
 
@@ -95,12 +95,10 @@ class Output:
         replaced = self._replaced()
         if self._kind:
             old = self._receipt()
-            left = [
-                final / name for name in old.digests if self._is_left(name) and old.proves(name)
-            ]
+            left = [name for name in old.digests if self._is_left(name) and old.proves(name)]
             receipt = Receipt.start(draft / RECEIPT, self._kind)
-            for root, own in ((draft, files), (final, left)):
-                receipt.add({file.relative_to(root).as_posix(): file_digest(file) for file in own})
+            receipt.add({file.relative_to(draft).as_posix(): file_digest(file) for file in files})
+            receipt.add({name: file_digest(final / name) for name in left})
         replace_folder(final, draft, {RECEIPT, *replaced})
 
     def _replaced(self) -> list[str]:
@@ -118,7 +116,7 @@ class Output:
             )
         listed = receipt.digests if self._is_folder else [final.name]
         home = receipt.file.parent
-        names = [own for own in listed if os.path.lexists(home / own) and not self._is_left(own)]
+        names = [n for n in listed if os.path.lexists(home / n) and not self._is_left(n)]
         spare_inputs((home / name for name in names), self._inputs.files)
         for name in names:
             if not receipt.proves(name):
@@ -140,7 +138,7 @@ class Output:
             raise OutputError(f"Cannot write {self.path}: its links form a loop.") from cause
         if final in (Path.cwd(), *Path.cwd().parents):
             raise OutputError(f"{self.path} holds the working folder. Choose a new name for --out.")
-        parent = next(own for own in final.parents if own.exists())
+        parent = next(above for above in final.parents if above.exists())
         if not parent.is_dir() or not os.access(parent, os.W_OK):
             raise OutputError(f"Cannot write {self.path}: {parent} is not a writable folder.")
         return final
@@ -153,10 +151,3 @@ class Output:
 
     def _is_left(self, name: str) -> bool:
         return self._leaves is not None and name.startswith(f"{self._leaves}/")
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as cause:
-            raise OutputError(f"Cannot write {self.path}: {cause.strerror or cause}.") from cause

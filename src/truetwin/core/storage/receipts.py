@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from truetwin.core.storage.contents import MIB, file_digest
+from truetwin.core.storage.reading import MIB, file_digest
 from truetwin.errors import OutputError
 
 RECEIPT = ".truetwin-receipt"

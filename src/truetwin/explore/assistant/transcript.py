@@ -8,6 +8,7 @@ from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, User
 
 from truetwin.core import storage
 from truetwin.core.storage import disk
+from truetwin.core.storage.sealed import whole_lines
 from truetwin.errors import AssistantError
 
 _MESSAGE: TypeAdapter[ModelMessage] = TypeAdapter(ModelMessage)
@@ -22,7 +23,7 @@ class Transcript:
         if not file.exists():
             return
         for number, line in enumerate(
-            disk.whole_lines(storage.read_bytes(file, _MOST_BYTES, AssistantError)), 1
+            whole_lines(storage.read_bytes(file, _MOST_BYTES, AssistantError)), 1
         ):
             try:
                 self.messages.append(_MESSAGE.validate_json(line))

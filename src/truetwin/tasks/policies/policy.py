@@ -1,15 +1,13 @@
 """An arm's policy: from joint states and object poses to a chunk of actions. NumPy runs it."""
 
-import io
 import os
 from collections import deque
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from truetwin.core import storage
 from truetwin.core.arrays import Floats
@@ -17,20 +15,19 @@ from truetwin.core.learning.network import Network
 from truetwin.errors import PolicyError
 from truetwin.logs.formats.lerobot.schema import ENVIRONMENT, STATE
 
-MANIFEST, WEIGHTS = "policy.json", "policy.npz"
-FORMAT_VERSION = 1
+MANIFEST = "policy.json"
+WEIGHTS = "policy.npz"
 
-_KIND = "truetwin.policy"
-_MOST_BYTES = 256 * storage.MIB
+_FORMAT = storage.FileFormat("truetwin.policy", 1, PolicyError)
+_MOST_BYTES = 256 * storage.MIB  # `imitate arm` writes about one.
+_TRAIN_AGAIN = "Restore it, or train again."
 
 
-class Description(BaseModel):
+class Description(storage.Record):
     """What a policy sees and does, in the names and units of its dataset."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    format: Literal["truetwin.policy"] = "truetwin.policy"
-    version: int = FORMAT_VERSION
+    format: str = _FORMAT.name
+    version: int = _FORMAT.version
     robot_type: str | None
     fps: float = Field(gt=0)
     state: tuple[str, ...]
@@ -67,18 +64,15 @@ class Policy:
         )
         chunk = self._network(np.append(state, scene)).reshape(about.chunk, -1)
         self._chunks.appendleft(chunk + state if about.relative else chunk)
-        planned = np.array([own[age] for age, own in enumerate(self._chunks)])
+        planned = np.array([past[age] for age, past in enumerate(self._chunks)])
         weights = np.linspace(1, 0, about.chunk, endpoint=False)[: len(planned)]
         return np.asarray(np.clip(weights @ planned / weights.sum(), about.lowest, about.highest))
 
     def write(self, folder: Path) -> None:
         """Fill an empty folder."""
-        buffer = io.BytesIO()
-        np.savez(buffer, allow_pickle=False, **self._network.to_arrays())
-        (folder / WEIGHTS).write_bytes(buffer.getvalue())
-        about = self.description.model_copy(
-            update={"weights_sha256": storage.digest(buffer.getvalue())}
-        )
+        np.savez(folder / WEIGHTS, allow_pickle=False, **self._network.to_arrays())
+        sha256 = storage.file_digest(folder / WEIGHTS)
+        about = self.description.model_copy(update={"weights_sha256": sha256})
         (folder / MANIFEST).write_text(about.model_dump_json(indent=2) + "\n", encoding="utf-8")
 
 
@@ -89,17 +83,10 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
         raise PolicyError(
             f"There is no policy at {path}: {file} does not exist. `imitate arm` makes one."
         )
-    about = storage.read_manifest(
-        file, storage.MIB, PolicyError, Description, "policy", FORMAT_VERSION
-    )
+    content = _FORMAT.upgraded(storage.read_json(file, storage.MIB, PolicyError), file)
+    about = storage.validated(Description, content, file, PolicyError, _TRAIN_AGAIN)
     weights = file.with_name(WEIGHTS)
-    if (
-        storage.digest(storage.read_bytes(weights, _MOST_BYTES, PolicyError))
-        != about.weights_sha256
-    ):
-        raise PolicyError(
-            f"{weights} has changed since it was trained. Restore it, or train again."
-        )
+    storage.check_digest(weights, about.weights_sha256, PolicyError, _TRAIN_AGAIN)
     arrays = storage.read_npz(weights, _MOST_BYTES, PolicyError)
     try:
         policy = Policy(about, Network.from_arrays(arrays))
@@ -108,9 +95,7 @@ def load_policy(path: str | os.PathLike[str]) -> Policy:
         )
         np.reshape(action, len(about.action))
     except (LookupError, TypeError, ValueError) as error:
-        raise PolicyError(
-            f"{file} does not describe {weights}. Restore it, or train again."
-        ) from error
+        raise PolicyError(f"{file} does not describe {weights}. {_TRAIN_AGAIN}") from error
     policy.reset()
     return policy
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
 from pathlib import Path
 
-from truetwin.core.storage import disk
+from truetwin.core import storage
 from truetwin.errors import DatasetError
 from truetwin.logs.formats.lerobot.check import FormatCheck, check_format
 from truetwin.logs.formats.lerobot.listing import DatasetProblem, FileProblemError, examining
@@ -106,7 +106,7 @@ def _problem(folder: Path, name: str, cause: str) -> DatasetProblem:
 
 def _changed_files(folder: Path, manifest: DatasetManifest) -> Iterator[DatasetProblem]:
     for name, sha256 in manifest.files.items():
-        if fault := disk.fault(folder / name, sha256):
+        if fault := storage.fault(folder / name, sha256):
             yield _problem(folder, name, fault)
 
 

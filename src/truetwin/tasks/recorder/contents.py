@@ -5,7 +5,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from truetwin.core.storage import disk
+from truetwin.core import storage
 from truetwin.errors import DatasetError
 from truetwin.logs.formats.lerobot.schema import Schema
 from truetwin.logs.formats.lerobot.stream import (
@@ -35,8 +35,7 @@ def add_episodes(
     episodes, lineages = [], []
     for receipt in receipts:
         file = folder / payload_name(receipt.episode)
-        if fault := payload_fault(folder, receipt):
-            raise DatasetError(f"{file} {fault}. Restore it, or record anew.")
+        storage.check_digest(file, receipt.payload_sha256, DatasetError)
         payload = read_payload(file)
         statistics = {key: video.statistics for key, video in payload.videos.items()}
         episodes.append(NewEpisode(payload.vectors, statistics, partial(_video, file)))
@@ -51,7 +50,7 @@ def add_episodes(
 
 def payload_fault(folder: Path, receipt: EpisodeReceipt) -> str | None:
     """Say how a confirmed payload differs from its receipt, if it does."""
-    return disk.fault(folder / payload_name(receipt.episode), receipt.payload_sha256)
+    return storage.fault(folder / payload_name(receipt.episode), receipt.payload_sha256)
 
 
 def mismatches(

@@ -9,6 +9,7 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt
 
 from truetwin.core import storage
 from truetwin.core.storage import disk
+from truetwin.core.storage.sealed import SealedRecord, is_whole
 from truetwin.errors import DatasetError
 from truetwin.tasks.recorder.attempt import Outcome
 from truetwin.tasks.recorder.manifest import JOURNAL, DatasetManifest
@@ -28,7 +29,7 @@ class EpisodeReceipt(BaseModel):
     video_sha256: dict[str, str]
 
 
-class Entry(disk.SealedRecord):
+class Entry(SealedRecord):
     """A confirmed attempt."""
 
     number: NonNegativeInt
@@ -87,8 +88,7 @@ class Journal:
         for line in lines:
             if manifest.finished:
                 raise DatasetError(f"{self._file} has grown since the dataset was finished.")
-            # A kill leaves a line without its end; a power cut may leave zeros in it too.
-            if line.endswith(b"\n") and b"\0" not in line:
+            if is_whole(line):
                 self._count(self._entry(line, self.attempts), line, waiting=True)
 
     def _lines(self) -> Iterator[bytes]:
@@ -99,7 +99,7 @@ class Journal:
                 yield line
 
     def _entry(self, line: bytes, number: int) -> Entry:
-        entry = disk.unseal(Entry, line)
+        entry = Entry.unseal(line)
         if entry is None or entry.number != number:
             raise DatasetError(f"{self._file} is damaged or cut short at line {number + 1}.")
         return entry

@@ -1,14 +1,13 @@
 """`truetwin/manifest.json`: what a dataset was made from, and the digest of each of its files."""
 
-import json
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Literal
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeInt
+from pydantic import AfterValidator, Field, NonNegativeInt
 
 from truetwin.core import storage
-from truetwin.core.storage import disk
+from truetwin.core.storage.sealed import SealedRecord, is_sealed
 from truetwin.errors import DatasetError
 from truetwin.logs.formats.lerobot.stream import Filing
 
@@ -25,11 +24,21 @@ VERSION = 1
 MAX_BYTES = 64 * storage.MIB
 
 
+def _inside(name: str) -> str:
+    if not name or ".." in PureWindowsPath(name).parts or PureWindowsPath(name).anchor:
+        raise ValueError(f"{name!r} is not a path inside the dataset")
+    return str(PurePosixPath(name))
+
+
+InnerPath = Annotated[str, AfterValidator(_inside)]
+"""A file's path from the dataset's folder, with forward slashes."""
+
+
 class NewerFormatError(DatasetError):
     """A dataset may be whole, but this truetwin cannot tell."""
 
 
-class DatasetManifest(disk.SealedRecord):
+class DatasetManifest(SealedRecord):
     """The dataset as of the last change to LeRobot's files. The journal may be ahead."""
 
     format: Literal["truetwin-dataset"] = "truetwin-dataset"
@@ -42,7 +51,7 @@ class DatasetManifest(disk.SealedRecord):
     episodes: NonNegativeInt = 0
     journal_bytes: NonNegativeInt = 0
     journal_sha256: str = storage.digest(b"")
-    files: dict[disk.Name, str] = Field(default_factory=dict)
+    files: dict[InnerPath, str] = Field(default_factory=dict)
 
     @property
     def extras(self) -> set[str]:
@@ -61,12 +70,11 @@ def read_manifest(folder: Path) -> DatasetManifest:
     """Read a dataset's manifest, which vouches for itself."""
     file = folder / MANIFEST
     data = storage.read_bytes(file, MAX_BYTES, DatasetError)
-    if (manifest := disk.unseal(DatasetManifest, data)) and manifest.version == VERSION:
+    if is_sealed(data):
+        version = storage.parse_json(data, file, DatasetError).get("version")
+        storage.check_version(version, VERSION, file, NewerFormatError)
+    if manifest := DatasetManifest.unseal(data):
         return manifest
-    if disk.is_sealed(data) and (version := json.loads(data).get("version")) != VERSION:
-        raise NewerFormatError(
-            f"{file} has format version {version}; this truetwin reads {VERSION}. Upgrade truetwin."
-        )
     raise DatasetError(f"{file} has changed since it was recorded.")
 
 

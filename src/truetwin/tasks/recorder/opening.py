@@ -1,11 +1,9 @@
 """Decide what a folder is for: a new dataset, one to resume, one to replace, or not ours."""
 
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from truetwin.core import storage
 from truetwin.core.storage import disk
@@ -33,19 +31,12 @@ FILING = Filing()
 """For new datasets. Each keeps the one it was started with."""
 
 
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """Be a folder's only writer. The system frees the lock when a process dies."""
+def locked(folder: Path) -> AbstractContextManager[None]:
+    """Be the only writer of a folder that is new, or ours."""
     _refuse_foreign(folder)  # before the lock, which is a file
     disk.make_folder(folder / HOME)
-    try:
-        lock = FileLock(folder / LOCK, thread_local=False).acquire(timeout=0)
-    except Timeout:
-        raise DatasetError(
-            f"Another process is recording into {folder}. Wait for it, or choose another --out."
-        ) from None
-    with lock:
-        yield
+    busy = f"Another process is recording into {folder}. Wait for it, or choose another --out."
+    return disk.locked(folder / LOCK, DatasetError(busy))
 
 
 def prepare(
@@ -103,7 +94,7 @@ def _our_manifest(folder: Path) -> DatasetManifest:
         manifest = read_manifest(folder)
     except DatasetError as error:
         raise DatasetError(f"{error} {kept}") from error
-    changed = [INFO] if disk.fault(folder / INFO, manifest.files.get(INFO, "")) else []
+    changed = [INFO] if storage.fault(folder / INFO, manifest.files.get(INFO, "")) else []
     tables = (*names_under(folder, "data"), *names_under(folder, "meta/episodes"))
     changed += [name for name in tables if name.endswith(".parquet") and name not in manifest.files]
     if changed := [name for name in changed if (folder / name).exists()]:
@@ -113,7 +104,7 @@ def _our_manifest(folder: Path) -> DatasetManifest:
         )
     for name, sha256 in manifest.files.items():
         # Damage cannot be told from an edit.
-        if (file := folder / name).exists() and (fault := disk.fault(file, sha256)):
+        if (file := folder / name).exists() and (fault := storage.fault(file, sha256)):
             raise DatasetError(
                 f"{file} {fault}, and may hold your edits, so it is kept even with --force. Restore"
                 " it, move it away, or choose another --out."

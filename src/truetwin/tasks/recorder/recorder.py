@@ -6,7 +6,6 @@ and the payloads are removed. Opening the dataset carries on from whichever step
 """
 
 import json
-import os
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,7 +15,7 @@ from typing import Any
 from truetwin.core import storage
 from truetwin.core.arrays import Floats
 from truetwin.core.storage import disk
-from truetwin.errors import DatasetError, OutputError, TruetwinError, first_line
+from truetwin.errors import DatasetError, TruetwinError
 from truetwin.logs.formats.lerobot.schema import Schema, SchemaError
 from truetwin.logs.formats.lerobot.stream import read_episodes
 from truetwin.logs.formats.lerobot.tables import DATA
@@ -39,6 +38,8 @@ from truetwin.tasks.recorder.transaction import PLAN, Transaction, complete
 
 BATCH = 25
 """Episodes enter LeRobot's files this many at a time, because each entry rewrites some files."""
+
+_CARRY_ON = "What is confirmed is safe. Remove the cause, and run the same command to carry on."
 
 
 class Recorder:
@@ -72,7 +73,7 @@ class Recorder:
         if schema.cameras:
             require_av()
         with ExitStack() as stack:
-            with _writing(folder):
+            with disk.writing_to(folder, _CARRY_ON):
                 stack.enter_context(opening.locked(folder))
                 stack.callback(_discard_drafts, folder)
                 opening.prepare(folder, schema, identity, attachments, force, inputs)
@@ -211,7 +212,7 @@ class Recorder:
         # A damaged payload was never confirmed, so its attempt is simply made again.
         with suppress(DatasetError):
             if file.exists() and (payload := read_payload(file)).entry.number == self.attempted:
-                storage.sync(file.parent)
+                disk.sync(file.parent)
                 self._confirm(payload, storage.file_digest(file))
         if self._journal.attempts > self._manifest.attempts:
             self._publish()
@@ -221,7 +222,7 @@ class Recorder:
     @contextmanager
     def _changing(self) -> Iterator[None]:
         """Write. If that fails, only the disk knows how far it got, so it is asked next time."""
-        with _writing(self.folder):
+        with disk.writing_to(self.folder, _CARRY_ON):
             if not self._settled:
                 self._recover()
             self._settled = False
@@ -261,15 +262,3 @@ def _discard_drafts(folder: Path) -> None:
     """Give back the space that a failed change took."""
     if not (folder / PLAN).exists():
         shutil.rmtree(folder / STAGING, ignore_errors=True)
-
-
-@contextmanager
-def _writing(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else first_line(error)
-        raise OutputError(
-            f"Cannot write {folder}: {cause}. What is confirmed is safe. Remove the cause, and run"
-            " the same command to carry on."
-        ) from error

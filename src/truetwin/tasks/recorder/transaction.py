@@ -11,6 +11,7 @@ from typing import Any
 
 from truetwin.core import storage
 from truetwin.core.storage import disk
+from truetwin.core.storage.sealed import SealedRecord
 from truetwin.errors import DatasetError, OutputError
 from truetwin.tasks.recorder.manifest import (
     JOURNAL,
@@ -18,6 +19,7 @@ from truetwin.tasks.recorder.manifest import (
     MAX_BYTES,
     STAGING,
     DatasetManifest,
+    InnerPath,
     names_under,
 )
 
@@ -25,9 +27,9 @@ PLAN = f"{STAGING}/plan.json"
 _DRAFTS = f"{STAGING}/new"
 
 
-class _Plan(disk.SealedRecord):
-    move: list[disk.Name]
-    remove: list[disk.Name]
+class _Plan(SealedRecord):
+    move: list[InnerPath]
+    remove: list[InnerPath]
 
 
 class Transaction:
@@ -39,8 +41,7 @@ class Transaction:
 
     def old(self, name: str) -> Path:
         """Return a recorded file. One that has changed is refused: its copy would look whole."""
-        if fault := disk.fault(self._folder / name, self._manifest.files[name]):
-            raise DatasetError(f"{self._folder / name} {fault}. Restore it, or record anew.")
+        storage.check_digest(self._folder / name, self._manifest.files[name], DatasetError)
         return self._folder / name
 
     def new(self, name: str) -> Path:
@@ -67,7 +68,7 @@ class Transaction:
                 raise OutputError(
                     f"{self._folder / name} is not truetwin's, and would be replaced. Move it."
                 )
-            storage.sync(self.draft(name))
+            disk.sync(self.draft(name))
         files = {
             name: digest for name, digest in self._manifest.files.items() if name not in remove
         }
@@ -78,7 +79,7 @@ class Transaction:
         disk.write_from(self.new(MANIFEST), 0, manifest.sealed(indent=1))
         drafts = self._folder / _DRAFTS
         for path in (drafts, *filter(Path.is_dir, drafts.rglob("*"))):
-            storage.sync(path)
+            disk.sync(path)
         plan = _Plan(move=[*names, MANIFEST], remove=sorted(set(remove) - set(names)))
         disk.write(self._folder / PLAN, plan.sealed())
         complete(self._folder)
@@ -88,7 +89,7 @@ class Transaction:
 def complete(folder: Path) -> None:
     """Carry out the change that has a plan, or discard the one that has none."""
     if (file := folder / PLAN).exists():
-        plan = disk.unseal(_Plan, storage.read_bytes(file, MAX_BYTES, DatasetError))
+        plan = _Plan.unseal(storage.read_bytes(file, MAX_BYTES, DatasetError))
         if plan is None:
             raise DatasetError(f"{file} is damaged, so {folder} cannot be resumed. Record anew.")
         for parent in {(folder / name).parent for name in (*plan.move, *plan.remove)}:
@@ -100,10 +101,10 @@ def complete(folder: Path) -> None:
             if (folder / _DRAFTS / name).exists():
                 disk.move(folder / _DRAFTS / name, folder / name)
             elif (folder / name).exists():  # moved just before a crash
-                storage.sync((folder / name).parent)
+                disk.sync((folder / name).parent)
         _remove(folder, plan.remove)
         file.unlink()
-        storage.sync(file.parent)
+        disk.sync(file.parent)
     if (folder / STAGING).exists():
         shutil.rmtree(folder / STAGING)
 
@@ -114,6 +115,6 @@ def _remove(folder: Path, names: Collection[str]) -> None:
     above = {folder / parent for name in names for parent in Path(name).parents}
     for path in filter(Path.is_dir, sorted(above, reverse=True)):
         if any(path.iterdir()):
-            storage.sync(path)
+            disk.sync(path)
         else:
             path.rmdir()

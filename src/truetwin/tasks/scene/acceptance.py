@@ -9,8 +9,8 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 
 from truetwin.core.arrays import Floats
+from truetwin.core.storage import Record
 from truetwin.robots.poses import angle_of, inverse, tilt_of, wrapped, yaw_of
-from truetwin.twin.scores import Record
 
 PHASES = ("approach", "close", "lift", "transport", "lower", "release", "retract")
 
