@@ -1,6 +1,7 @@
 import contextlib
 import io
 import json
+import os
 import sys
 from dataclasses import replace
 
@@ -47,6 +48,12 @@ def test_videos_repeat_and_join_at_a_constant_rate(codec, tmp_path, capfd):
     assert [time_s for time_s, _ in frames] == pytest.approx(np.arange(9) / 25)
     for (_, pixels), planted in zip(frames, images, strict=True):
         assert_shows(pixels, planted)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has this scheduler.")
+def test_encoding_does_not_make_the_process_real_time():
+    encode_video([image(CAMERA, 0, 0)], replace(CAMERA, codec="av1"), 25)
+    assert os.sched_getscheduler(0) != os.SCHED_FIFO
 
 
 def test_a_renderer_may_flip_and_reuse_its_buffer():

@@ -53,8 +53,9 @@ def blaming(file: Path | None, error: type[TruetwinError]) -> Iterator[None]:
 def describe(file: str | os.PathLike[str], raised: BaseException) -> str:
     """Say where in a user's file an exception arose, and what it was."""
     place = f"{file}, line {line}" if (line := line_in(file, raised)) else str(file)
-    kind = "" if isinstance(raised, TruetwinError) else f"{type(raised).__name__}: "
-    return f"{place}: {kind}{first_line(raised)}"
+    if isinstance(raised, TruetwinError):
+        return f"{place}: {raised}"
+    return f"{place}: {type(raised).__name__}: {first_line(raised)}"
 
 
 def line_in(file: str | os.PathLike[str], raised: BaseException) -> int | None:

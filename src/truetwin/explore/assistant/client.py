@@ -62,7 +62,7 @@ class Answer:
 
 
 class SandboxClient:
-    """Models and fits that the session reports go in the workbench's journal, as text and numbers."""
+    """The models and fits that it hears of go in the workbench's journal, as text and numbers."""
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox

@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -81,6 +82,9 @@ def encode_video(images: Iterable[NDArray[np.uint8]], camera: CameraFeature, fps
         try:
             for image in images:
                 _check_image(image, camera)
+                if not frames:
+                    with _keeping_priority():
+                        coder.open()
                 for channel in range(3):
                     sample = image[::stride, ::stride, channel].ravel()
                     histogram[channel] += np.bincount(sample, minlength=256)
@@ -93,6 +97,19 @@ def encode_video(images: Iterable[NDArray[np.uint8]], camera: CameraFeature, fps
     if not frames:
         raise DatasetError("A video needs at least one image.")
     return Video(buffer.getvalue(), image_statistics(histogram, frames))
+
+
+@contextmanager
+def _keeping_priority() -> Iterator[None]:
+    """Run as root on Linux, SVT-AV1 makes its caller real-time for good, which starves the rest."""
+    if sys.platform != "linux":
+        yield
+        return
+    policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
+    try:
+        yield
+    finally:
+        os.sched_setscheduler(0, policy, priority)
 
 
 def join_videos(parts: Iterable[Path | bytes], fps: int, path: Path) -> None:
