@@ -11,6 +11,8 @@ from support import logs
 from support.logs import JOINTS, POS_NAMES, RANGES, inspect, kinds, names_of, read, refusal
 
 from truetwin.logs.formats.lerobot import arrow_columns
+from truetwin.logs.formats.lerobot.layout import INFO, read_complete_info
+from truetwin.logs.formats.lerobot.listing import list_episodes
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -197,6 +199,17 @@ def test_the_data_is_trusted_over_meta(tmp_path, wrong, said):
     assert said in inspect(folder).findings[0].message
 
 
+def test_wrong_values_in_meta_count_as_absent(tmp_path):
+    wrong = {"fps": "30", "robot_type": 7, "chunks_size": None, "splits": [], "video_path": 0}
+    folder = logs.write_lerobot(tmp_path, MOTIONS)
+    info = json.loads((folder / INFO).read_text()) | wrong
+    info["features"]["action"] |= {"shape": "six", "dtype": None, "units": "deg"}
+    info["features"]["other"] = None
+    (folder / INFO).write_text(json.dumps(info))
+    assert_holds(read(folder))
+    assert [joint.name for joint in inspect(folder).joints] == list(POS_NAMES)
+
+
 def test_missing_and_damaged_meta(v3):
     info = v3 / "meta/info.json"
     info.write_text(info.read_text()[:50])
@@ -282,6 +295,27 @@ def test_real_tick_ranges(shared, name, episodes, ranges):
     assert (result.robot, result.episodes, result.fittable) == ("so101", episodes, True)
     assert [joint.unit for joint in result.joints] == ["normalized"] * 5 + ["percent"]
     assert [joint.range_ticks for joint in result.joints[:5]] == ranges
+
+
+@pytest.mark.parametrize(
+    ("name", "number", "camera", "file", "stop_s"),
+    [
+        ("so101_filmed", 4, "wrist", "chunk-000/{}/episode_000004.mp4", None),
+        ("droid_lab", 8, "exterior_2", "chunk-000/{}/episode_000008.mp4", None),
+        ("so101_bimanual", 24, "cam1", "chunk-000/{}/episode_000024.mp4", None),
+        ("so101_sandrini", 3, "top", "{}/chunk-000/file-000.mp4", 1492 / 30),
+    ],
+)
+def test_where_a_real_episodes_video_lies(shared, name, number, camera, file, stop_s):
+    folder, camera = shared / "data" / name, f"observation.images.{camera}"
+    info = read_complete_info(folder / INFO)
+    _, episode = list(list_episodes(folder, info))[number]
+    numbers = pq.read_table(folder / info.data_file(episode))["episode_index"].to_pylist()
+    lasts_s = numbers.count(number) / info.fps
+    span = info.video_span(episode, camera)
+    assert span.file == "videos/" + file.format(camera)
+    assert span.stop_s == pytest.approx(stop_s or lasts_s)
+    assert span.stop_s - span.start_s == pytest.approx(lasts_s)
 
 
 def test_the_real_rebot_is_in_degrees_and_no_so101(shared):

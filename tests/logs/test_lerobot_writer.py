@@ -6,7 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import truetwin
-from truetwin.logs.formats.lerobot.writer import Feature, write_lerobot
+from truetwin.logs.formats.lerobot.schema import Feature
+from truetwin.logs.formats.lerobot.writer import write_lerobot
 
 JOINTS = ("shoulder_pan", "shoulder_lift", "elbow_flex", "wrist_flex", "wrist_roll", "gripper")
 NAMES = tuple(f"{joint}.pos" for joint in JOINTS)

@@ -18,7 +18,8 @@ from support.twins import make_twin
 
 import truetwin
 from truetwin.errors import TaskError
-from truetwin.logs.formats.lerobot.writer import Feature, write_lerobot
+from truetwin.logs.formats.lerobot.schema import Feature
+from truetwin.logs.formats.lerobot.writer import write_lerobot
 
 COUNT = 14
 

@@ -14,8 +14,9 @@ from truetwin.core import storage
 from truetwin.errors import DatasetError, TaskError
 from truetwin.logs.columns import listed
 from truetwin.logs.formats.lerobot import hub
+from truetwin.logs.formats.lerobot.layout import INFO
 from truetwin.logs.formats.lerobot.meta import read_meta
-from truetwin.logs.formats.lerobot.schema import INFO, CameraFeature, Schema
+from truetwin.logs.formats.lerobot.schema import CameraFeature, Schema
 from truetwin.logs.reading import LogOptions, Paths, open_logs
 from truetwin.logs.recording import Recording
 from truetwin.tasks.annotation.holds import motion_digest
@@ -79,7 +80,7 @@ def brief_of(
             raise TaskError(f"The task has no camera {unknown[0]!r}; it has {known}. Add it there.")
         views = {_IMAGES + name: task.cameras[name] for name in cameras}
         filmed = {key: CameraFeature(own.height, own.width) for key, own in views.items()}
-        kind = read_meta(source)[0].info.get("robot_type") if (source / INFO).is_file() else None
+        kind = read_meta(source)[0].robot_type if (source / INFO).is_file() else None
         kind = kind if isinstance(kind, str) else twin.robot.name
         schema = Schema(task.fps, kind, task.instruction, vectors, filmed)
     for key, view in views.items():

@@ -73,7 +73,7 @@ def _read_lessons(location: str) -> Lessons:
             "%s has changed since it was recorded; see `truetwin verify`.", problems[0].file
         )
     meta = read_meta(folder)[0]
-    if meta.info and ENVIRONMENT not in meta.info["features"]:
+    if meta.features and ENVIRONMENT not in meta.features:
         raise LogError(
             f"{location} has no {ENVIRONMENT}, from which the policy sees where things are."
             " `expand` writes it, unless given --source-features."
@@ -91,12 +91,11 @@ def _read_lessons(location: str) -> Lessons:
     periods_s = np.concatenate([np.diff(own.time_s) for own, _ in pairs])
     if not meta.fps and not (periods_s > 0).any():
         raise LogError(f"{location} gives no rate, and its timestamps show none.")
-    kind = meta.info.get("robot_type")
     return Lessons(
         [own.position for own, _ in pairs],
         [other.position for _, other in pairs],
         [own.command for own, _ in pairs],
         (arm.state_names, scene.state_names, arm.command_names),
         meta.fps or round(1 / float(np.median(periods_s[periods_s > 0])), 3),
-        kind if isinstance(kind, str) else None,
+        meta.robot_type,
     )

@@ -16,7 +16,8 @@ from truetwin.core.arrays import Floats
 from truetwin.core.progress import Progress, silent
 from truetwin.errors import TwinError
 from truetwin.logs.formats.commands import write_commands
-from truetwin.logs.formats.lerobot.writer import Feature, write_lerobot
+from truetwin.logs.formats.lerobot.schema import Feature
+from truetwin.logs.formats.lerobot.writer import write_lerobot
 from truetwin.logs.identify import open_robot, so101_roles
 from truetwin.logs.recording import Channel, Recording
 from truetwin.robots.robot import Robot

@@ -12,8 +12,9 @@ from pathlib import Path
 from truetwin.core import storage
 from truetwin.errors import DatasetError
 from truetwin.logs.formats.lerobot.check import FormatCheck, check_format
+from truetwin.logs.formats.lerobot.layout import INFO
 from truetwin.logs.formats.lerobot.listing import DatasetProblem, FileProblemError, examining
-from truetwin.logs.formats.lerobot.schema import INFO, Schema
+from truetwin.logs.formats.lerobot.schema import Schema
 from truetwin.tasks.recorder import rules
 from truetwin.tasks.recorder.contents import mismatches, payload_fault
 from truetwin.tasks.recorder.journal import Entry, Journal

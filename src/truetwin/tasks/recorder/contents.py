@@ -7,6 +7,7 @@ from pathlib import Path
 
 from truetwin.core import storage
 from truetwin.errors import DatasetError
+from truetwin.logs.formats.lerobot.layout import DATA, VIDEO
 from truetwin.logs.formats.lerobot.schema import Schema
 from truetwin.logs.formats.lerobot.stream import (
     Filing,
@@ -15,7 +16,6 @@ from truetwin.logs.formats.lerobot.stream import (
     extend_table,
     read_episodes,
 )
-from truetwin.logs.formats.lerobot.tables import DATA, VIDEO
 from truetwin.logs.formats.lerobot.video import read_packets
 from truetwin.tasks.recorder.journal import EpisodeReceipt
 from truetwin.tasks.recorder.lineage import lineage_digest, lineage_table, read_lineage

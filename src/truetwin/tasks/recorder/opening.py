@@ -8,7 +8,8 @@ from pathlib import Path
 from truetwin.core import storage
 from truetwin.core.storage import disk
 from truetwin.errors import DatasetError, OutputError
-from truetwin.logs.formats.lerobot.schema import INFO, Schema
+from truetwin.logs.formats.lerobot.layout import INFO
+from truetwin.logs.formats.lerobot.schema import Schema
 from truetwin.logs.formats.lerobot.stream import Filing, start_dataset
 from truetwin.tasks.recorder.contents import payload_fault
 from truetwin.tasks.recorder.journal import Journal

@@ -16,9 +16,9 @@ from truetwin.core import storage
 from truetwin.core.arrays import Floats
 from truetwin.core.storage import disk
 from truetwin.errors import DatasetError, TruetwinError
+from truetwin.logs.formats.lerobot.layout import DATA
 from truetwin.logs.formats.lerobot.schema import Schema, SchemaError
 from truetwin.logs.formats.lerobot.stream import read_episodes
-from truetwin.logs.formats.lerobot.tables import DATA
 from truetwin.logs.formats.lerobot.video import require_av
 from truetwin.tasks.recorder import opening
 from truetwin.tasks.recorder.attempt import Attempt

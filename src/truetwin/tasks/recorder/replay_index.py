@@ -8,8 +8,8 @@ from typing import Any
 
 from truetwin.core import storage
 from truetwin.errors import OutputError
+from truetwin.logs.formats.lerobot.layout import DATA, VIDEO
 from truetwin.logs.formats.lerobot.schema import Schema
-from truetwin.logs.formats.lerobot.tables import DATA, VIDEO
 from truetwin.tasks.recorder.journal import Entry, Journal
 from truetwin.tasks.recorder.lineage import read_lineage
 from truetwin.tasks.recorder.manifest import (

@@ -3,9 +3,8 @@
 import importlib.util
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,27 +14,28 @@ from truetwin.core import storage
 from truetwin.core.extras import how_to_install
 from truetwin.errors import DatasetError
 from truetwin.logs.formats.lerobot.arrow_columns import MAX_VALUES, as_matrix, read_columns
+from truetwin.logs.formats.lerobot.layout import (
+    BOOKKEEPING,
+    INFO,
+    MAX_META_BYTES,
+    STATS,
+    V2_EPISODE_STATS,
+    EpisodeRow,
+    Info,
+    read_complete_info,
+)
 from truetwin.logs.formats.lerobot.listing import (
     DatasetProblem,
     FileProblemError,
-    ListedEpisode,
     count_tasks,
     examining,
     list_episodes,
     tables_under,
 )
-from truetwin.logs.formats.lerobot.schema import (
-    BOOKKEEPING,
-    INFO,
-    MAX_META_BYTES,
-    image_size,
-    read_info,
-)
-from truetwin.logs.formats.lerobot.tables import STATS
 from truetwin.logs.formats.lerobot.video import read_stream
+from truetwin.logs.raw import MAX_EPISODES
 
 _TOLERANCE_S = 1e-4  # LeRobot's, for finding a row's image
-_Info = Mapping[str, Any]
 
 
 @dataclass
@@ -44,7 +44,6 @@ class FormatCheck:
 
     version: str | None = None
     episodes: int = 0
-    frames: int = 0
     problems: list[DatasetProblem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -54,54 +53,86 @@ def check_format(folder: Path) -> FormatCheck:
     result = FormatCheck()
     try:
         with examining(folder, INFO) as file:
-            info = read_info(file)
-        result.version = info["codebase_version"]
-        if info.get("storage_format") == "lance":
+            info = read_complete_info(file)
+        result.version = info.codebase_version
+        if info.storage_format == "lance":
             raise DatasetError(f"{folder} is stored in Lance. truetwin checks Parquet datasets.")
-        episodes, tasks = list_episodes(folder, info), count_tasks(folder, info)
+        episodes = _counted_episodes(folder, info)
+        with examining(folder, INFO):
+            in_file = _by_file(info, episodes)
+        tasks = count_tasks(folder, info)
     except FileProblemError as error:
         result.problems.append(error.problem)
         return result
-    result.episodes, result.frames = len(episodes), sum(episode.length for episode in episodes)
+    result.episodes = len(episodes)
     has_av = importlib.util.find_spec("av") is not None
-    if not has_av and episodes and episodes[0].clips:
+    if not has_av and episodes and info.cameras:
         result.notes.append(f"The videos were not opened. {how_to_install('video')}")
-    for name, check in _checks(folder, info, episodes, tasks, has_av):
+
+    def check(name: str, test: Callable[..., object], *arguments: object) -> None:
         try:
             with examining(folder, name) as file:
-                check(file)
+                test(*arguments, file)
         except FileProblemError as error:
             result.problems.append(error.problem)
+
+    check(INFO, lambda _: _check_info(info, episodes, tasks))
+    if info.codebase_version == "v2.1":
+        check(V2_EPISODE_STATS, Path.stat)
+    elif episodes:
+        check(STATS, _check_statistics, info)
+    for (name, camera), held in in_file.items():
+        if camera is None:
+            check(name, _check_data, info, held, tasks)
+        else:
+            check(name, _check_clips, info, camera, held, has_av)
+    for name in tables_under(folder, "data"):
+        if (name, None) not in in_file:
+            check(name, _refuse_unlisted)
     return result
 
 
-def _checks(
-    folder: Path, info: _Info, episodes: Sequence[ListedEpisode], tasks: int, has_av: bool
-) -> Iterator[tuple[str, Callable[[Path], object]]]:
-    yield INFO, lambda _: _check_info(info, episodes, tasks)
-    if info["codebase_version"] == "v2.1":
-        yield "meta/episodes_stats.jsonl", Path.stat
-    elif episodes:
-        yield STATS, partial(_check_statistics, info)
-    in_file: dict[tuple[str, str | None], list[ListedEpisode]] = defaultdict(list)
+def _counted_episodes(folder: Path, info: Info) -> list[EpisodeRow]:
+    """List the episodes. They and their rows must count from 0 without gaps."""
+    episodes, first_row = [], 0
+    for number, (source, row) in enumerate(list_episodes(folder, info)):
+        rows = first_row, first_row + row.length
+        if info.is_v2:
+            row.dataset_from_index, row.dataset_to_index = rows
+        with examining(folder, source):
+            if number >= MAX_EPISODES:
+                raise ValueError(f"it lists over {MAX_EPISODES:,} episodes")
+            if row.episode_index != number:
+                raise ValueError(f"episode {row.episode_index} stands where {number} belongs")
+            if (given := (row.dataset_from_index, row.dataset_to_index)) != rows:
+                raise ValueError(f"episode {number} has the rows {given}, not {rows}")
+        episodes.append(row)
+        first_row += row.length
+    return episodes
+
+
+def _by_file(
+    info: Info, episodes: Sequence[EpisodeRow]
+) -> dict[tuple[str, str | None], list[EpisodeRow]]:
+    """Group the episodes by file and camera. A data file has no camera."""
+    cameras = info.cameras
+    for key in ("data_path", "video_path") if cameras else ("data_path",):
+        # truetwin can fill in this field, but LeRobot cannot.
+        if info.is_v2 and "{chunk_index" in (getattr(info, key) or ""):
+            version = info.codebase_version
+            raise ValueError(f"{key} has the field 'chunk_index', which {version} lacks")
+    in_file: dict[tuple[str, str | None], list[EpisodeRow]] = defaultdict(list)
     for episode in episodes:
-        in_file[episode.data, None].append(episode)
-        for camera, clip in episode.clips.items():
-            in_file[clip.file, camera].append(episode)
-    for (name, key), own in in_file.items():
-        if key is None:
-            yield name, partial(_check_data, info, own, tasks)
-        else:
-            yield name, partial(_check_clips, info, key, own, has_av)
-    for name in tables_under(folder, "data"):
-        if (name, None) not in in_file:
-            yield name, _refuse_unlisted
+        in_file[info.data_file(episode), None].append(episode)
+        for camera in cameras:
+            in_file[info.video_span(episode, camera).file, camera].append(episode)
+    return in_file
 
 
-def _check_info(info: _Info, episodes: Sequence[ListedEpisode], tasks: int) -> None:
-    if missing := [key for key in BOOKKEEPING if key not in info["features"]]:
+def _check_info(info: Info, episodes: Sequence[EpisodeRow], tasks: int) -> None:
+    if missing := [key for key in BOOKKEEPING if key not in info.features]:
         raise ValueError(f"its features lack {', '.join(missing)}")
-    if unfit := [key for key in info["features"] if "/" in key]:
+    if unfit := [key for key in info.features if "/" in key]:
         raise ValueError(f"LeRobot does not allow a feature called {unfit[0]!r}")
     counts = {
         "total_episodes": len(episodes),
@@ -109,20 +140,21 @@ def _check_info(info: _Info, episodes: Sequence[ListedEpisode], tasks: int) -> N
         "total_tasks": tasks,
     }
     for key, count in counts.items():
-        if info.get(key, 0) != count:
-            raise ValueError(f"it gives {key} as {info.get(key)}, but meta/ lists {count}")
+        if getattr(info, key) != count:
+            raise ValueError(f"it gives {key} as {getattr(info, key)}, but meta/ lists {count}")
 
 
-def _widths(info: _Info) -> dict[str, int]:
+def _widths(info: Info) -> dict[str, int]:
     """Return the width of each feature that is a vector of numbers."""
     return {
-        key: entry["shape"][0]
-        for key, entry in info["features"].items()
-        if entry["dtype"].startswith(("float", "int", "uint")) and len(entry["shape"]) == 1
+        key: entry.width
+        for key in info.features
+        if (entry := info.feature(key)).width
+        and str(entry.dtype).startswith(("float", "int", "uint"))
     }
 
 
-def _check_statistics(info: _Info, file: Path) -> None:
+def _check_statistics(info: Info, file: Path) -> None:
     statistics = storage.read_json(file, MAX_META_BYTES, DatasetError)
     for key, width in _widths(info).items():
         for name in () if key in BOOKKEEPING else ("min", "max", "mean", "std"):
@@ -131,9 +163,9 @@ def _check_statistics(info: _Info, file: Path) -> None:
                 raise ValueError(f"the {name} of {key} is not {width} finite numbers")
 
 
-def _check_data(info: _Info, episodes: Sequence[ListedEpisode], tasks: int, file: Path) -> None:
+def _check_data(info: Info, episodes: Sequence[EpisodeRow], tasks: int, file: Path) -> None:
     widths = dict.fromkeys(BOOKKEEPING, 1) | _widths(info)
-    stored = {key for key, entry in info["features"].items() if entry["dtype"] != "video"}
+    stored = {*info.features} - {*info.cameras}
 
     def choose(present: Sequence[str]) -> list[str]:
         if missing := sorted({*stored, *widths} - {*present}):
@@ -153,16 +185,16 @@ def _check_data(info: _Info, episodes: Sequence[ListedEpisode], tasks: int, file
         _refuse_rows(~np.isfinite(values).all(axis=1), f"{key} is missing or not finite")
     frame = np.concatenate([np.arange(length) for length in lengths])
     expected = {
-        "episode_index": np.repeat([episode.number for episode in episodes], lengths),
+        "episode_index": np.repeat([episode.episode_index for episode in episodes], lengths),
         "frame_index": frame,
-        "index": np.repeat([episode.first_row for episode in episodes], lengths) + frame,
+        "index": np.repeat([episode.dataset_from_index for episode in episodes], lengths) + frame,
     }
     for key, numbers in expected.items():
         _refuse_rows(columns[key][:, 0] != numbers, f"{key} does not follow the list of episodes")
     _refuse_rows(~np.isin(columns["task_index"][:, 0], range(tasks)), "task_index names no task")
     time_s = columns["timestamp"][:, 0]
     slack_s = _TOLERANCE_S + np.spacing(time_s)
-    _refuse_rows(abs(time_s - frame / info["fps"]) > slack_s, "timestamp is not frame_index / fps")
+    _refuse_rows(abs(time_s - frame / info.fps) > slack_s, "timestamp is not frame_index / fps")
 
 
 def _refuse_rows(wrong: Any, cause: str) -> None:
@@ -171,38 +203,37 @@ def _refuse_rows(wrong: Any, cause: str) -> None:
 
 
 def _check_clips(
-    info: _Info, camera: str, episodes: Sequence[ListedEpisode], has_av: bool, file: Path
+    info: Info, camera: str, episodes: Sequence[EpisodeRow], has_av: bool, file: Path
 ) -> None:
     if has_av:
         _check_video(info, camera, episodes, file)
     # LeRobot finds a row's image from the clip's start, so the rows say where a clip ends.
-    in_order = sorted(episodes, key=lambda episode: episode.clips[camera].start_s)
-    for one, other in itertools.pairwise(in_order):
-        start_s = other.clips[camera].start_s
-        shared = one.length - round((start_s - one.clips[camera].start_s) * info["fps"])
+    starts = [(info.video_span(episode, camera).start_s, episode) for episode in episodes]
+    starts.sort(key=lambda pair: pair[0])
+    for (earlier_s, one), (start_s, other) in itertools.pairwise(starts):
+        shared = one.length - round((start_s - earlier_s) * info.fps)
         if shared > 0:
             raise DatasetError(
-                f"In {file}, episodes {one.number} and {other.number} overlap by"
+                f"In {file}, episodes {one.episode_index} and {other.episode_index} overlap by"
                 f" {min(shared, other.length)} images from {start_s:.2f} s, so one of them shows"
                 " the other's video. If the dataset was merged, merge its sources again."
             )
 
 
-def _check_video(info: _Info, camera: str, episodes: Sequence[ListedEpisode], file: Path) -> None:
-    stream, fps = read_stream(file), info["fps"]
+def _check_video(info: Info, camera: str, episodes: Sequence[EpisodeRow], file: Path) -> None:
+    stream, fps = read_stream(file), info.fps
     size = stream.height, stream.width
-    if image_size(info["features"][camera]) not in (size, None):
+    if info.feature(camera).image_size not in (size, None):
         raise ValueError(f"its images are {stream.width}x{stream.height}, unlike those of {camera}")
     if abs(stream.fps / fps - 1) > 0.01:
         raise ValueError(f"it runs at {stream.fps:.4g} fps, not {fps}")
     for episode in episodes:
-        clip = episode.clips[camera]
+        clip = info.video_span(episode, camera)
         start, stop = round(clip.start_s * fps), round(clip.stop_s * fps)
         there = min(stop, stream.frames) - max(start, 0)
         if there < episode.length:
-            raise ValueError(
-                f"it has {max(there, 0)} of the {episode.length} images of episode {episode.number}"
-            )
+            images = f"{max(there, 0)} of the {episode.length} images"
+            raise ValueError(f"it has {images} of episode {episode.episode_index}")
 
 
 def _refuse_unlisted(file: Path) -> None:

@@ -13,6 +13,7 @@ from urllib.parse import unquote
 from truetwin.core import storage
 from truetwin.core.extras import needing
 from truetwin.errors import LogError, first_line
+from truetwin.logs.formats.lerobot.layout import INFO, VERSIONS
 from truetwin.logs.formats.lerobot.reader import is_dataset, read_lerobot
 from truetwin.logs.formats.options import ReadOptions
 from truetwin.logs.raw import Finding, RawLog
@@ -20,9 +21,9 @@ from truetwin.logs.raw import Finding, RawLog
 MAX_BYTES = 20 * 1024 * storage.MIB
 """Of Parquet files. Only a dataset that keeps its camera frames inside them comes near."""
 
-_WANTED = ["meta/info.json", "data/*.parquet"]  # Here * also matches across folders.
+_WANTED = [INFO, "data/*.parquet"]  # Here * also matches across folders.
 # LeRobot loads the tag of its format's version, and main only if there is no such tag.
-_REVISIONS = ("v3.0", "v2.1", "v2.0", "main")
+_REVISIONS = (*reversed(VERSIONS), "main")
 # A pathlib.Path leaves only one of the two slashes.
 _SCHEME = re.compile(r"hf:/", re.IGNORECASE)
 _ADDRESS = re.compile(

@@ -13,17 +13,16 @@ import pyarrow as pa
 from truetwin.core.arrays import Floats, Ints
 from truetwin.errors import LogError, first_line
 from truetwin.logs.columns import listed
-from truetwin.logs.formats.lerobot import arrow_columns
+from truetwin.logs.formats.lerobot import arrow_columns, meta
 from truetwin.logs.formats.lerobot.arrow_columns import UnreadableFileError, as_matrix, read_columns
 from truetwin.logs.formats.lerobot.arrow_columns import is_arrow as is_arrow
-from truetwin.logs.formats.lerobot.meta import Meta, read_meta
+from truetwin.logs.formats.lerobot.layout import INFO, Info
+from truetwin.logs.formats.lerobot.schema import ACTION, STATE
 from truetwin.logs.formats.options import ReadOptions
 from truetwin.logs.raw import MAX_EPISODES, Finding, RawLog, skipped, unnamed
 from truetwin.logs.recording import Episode
 
-STATE, ACTION = "observation.state", "action"
-
-_NO_KEY = ""
+_NO_KEY = ""  # in place of the commands' column, where there is none to read
 
 
 @dataclass(frozen=True)
@@ -40,62 +39,60 @@ class _Rows:
 
 def is_dataset(folder: Path) -> bool:
     """Tell whether a folder is laid out as a LeRobot dataset."""
-    return (folder / "meta" / "info.json").exists() or any(folder.glob("data/chunk-*/*.parquet"))
+    return (folder / INFO).exists() or any(folder.glob("data/chunk-*/*.parquet"))
 
 
 def read_lerobot(path: Path, options: ReadOptions) -> RawLog:
     """Read states and actions only; images are never decoded. The data is trusted over `meta/`."""
     root = path if path.is_dir() else _dataset_around(path)
-    meta, findings = read_meta(root) if root else (Meta(), [])
+    info, findings = meta.read_meta(root) if root else (Info(), [])
     files = sorted(path.glob("data/**/[!.]*.parquet")) if path.is_dir() else [path]
     if not files:
         raise LogError(f"{path} has no data: there is no Parquet file under {path / 'data'}.")
-    files, strays = _in_layout(files, meta.version)
+    files, strays = _in_layout(files, info.codebase_version)
     findings += strays
     keys = options.single("state") or STATE, options.single("command") or ACTION
     # A dataset of actions alone, as `probe` writes it, is read as a motion that was drawn up.
-    is_drawn = bool(options.path_of) and meta.has(keys[1]) and not meta.has(keys[0])
+    is_drawn = bool(options.path_of) and keys[1] in info.features and keys[0] not in info.features
     keys = (keys[1], _NO_KEY) if is_drawn else keys
-    parts, unreadable = _read_files(files, keys, options.rate_hz, meta.fps)
+    parts, unreadable = _read_files(files, keys, options.rate_hz, info.fps)
     episodes = _episodes(path, parts)
-    lost, losses = _losses(unreadable, meta.missing(episodes) if path.is_dir() else [], episodes)
+    missing = meta.missing_episodes(info, episodes) if path.is_dir() else []
+    lost, losses = _losses(unreadable, missing, episodes)
     findings += losses
     if path.is_dir() and not unreadable:
-        findings += meta.disagreements(episodes)
+        findings += meta.disagreements(info, episodes)
 
     state_width, action_width = parts[0].widths if parts else (0, 0)
-    state_names, about_states = meta.names(keys[0], state_width)
-    action_names, about_actions = meta.names(keys[1], action_width)
+    state_names, about_states = meta.column_names(info, keys[0], state_width)
+    action_names, about_actions = meta.column_names(info, keys[1], action_width)
     if action_width == state_width:
         state_names, action_names = state_names or action_names, action_names or state_names
     return RawLog(
         str(path),
-        f"LeRobot {meta.version}".strip(),
+        f"LeRobot {info.codebase_version}".strip(),
         state_names or unnamed(state_width),
         action_names or unnamed(action_width),
         episodes,
         lost,
-        units=meta.units(keys[0], state_names),
+        units=meta.column_units(info, keys[0], state_names),
         is_drawn=is_drawn,
         findings=(*findings, *about_states, *about_actions),
         named=bool(state_names),
-        robot_type=meta.robot_type,
-        command_units=meta.units(keys[1], action_names),
+        robot_type=info.robot_type and info.robot_type[:60],
+        command_units=meta.column_units(info, keys[1], action_names),
     )
 
 
 def _in_layout(files: list[Path], version: str) -> tuple[list[Path], list[Finding]]:
     """Keep the files of the layout that `meta/` names. A conversion may leave the old ones."""
-    of_v2 = [file for file in files if _own_number(file) is not None]
-    of_v3 = [file for file in files if _own_number(file) is None]
+    of_v2 = [file for file in files if _episode_named(file) is not None]
+    of_v3 = [file for file in files if _episode_named(file) is None]
     if not (of_v2 and of_v3 and version.startswith(("v2", "v3"))):
         return files, []
     kept, strays = (of_v2, of_v3) if version.startswith("v2") else (of_v3, of_v2)
-    message = (
-        f"meta/info.json says {version}, so {len(strays)} files of another layout, such as"
-        f" {strays[0]}, are not read."
-    )
-    return kept, [Finding("meta_mismatch", message)]
+    unread = f"{len(strays)} files of another layout, such as {strays[0]}, are not read"
+    return kept, [meta.mismatch(f"says {version}, so {unread}.")]
 
 
 def _dataset_around(file: Path) -> Path | None:
@@ -103,23 +100,23 @@ def _dataset_around(file: Path) -> Path | None:
     return next((f for f in folders[:3] if f / "data" in folders and is_dataset(f)), None)
 
 
-def _own_number(file: Path) -> int | None:
+def _episode_named(file: Path) -> int | None:
     """Return the episode that a file of v2 is named for."""
     match = re.fullmatch(r"episode_(\d{1,9})", file.stem)
     return int(match[1]) if match else None
 
 
 def _read_files(
-    files: Sequence[Path], keys: tuple[str, str], rate_hz: float | None, fps: float | None
+    files: Sequence[Path], keys: tuple[str, str], rate_hz: float | None, fps: float
 ) -> tuple[list[_Rows], dict[Path, UnreadableFileError]]:
     parts: dict[Path, _Rows] = {}
     unreadable: dict[Path, UnreadableFileError] = {}
     budget = arrow_columns.MAX_VALUES
     for position, file in enumerate(files):
-        own = _own_number(file)
+        number = _episode_named(file)
         try:
             table = _read_table(file, keys, rate_hz, fps, budget)
-            parts[file] = _rows(table, keys, position if own is None else own, rate_hz or fps)
+            parts[file] = _rows(table, keys, position if number is None else number, rate_hz or fps)
             budget -= table.num_rows * (sum(parts[file].widths) + 2)
         except UnreadableFileError as error:
             unreadable[file] = error
@@ -139,7 +136,7 @@ def _read_files(
 
 
 def _read_table(
-    file: Path, keys: tuple[str, str], rate_hz: float | None, fps: float | None, budget: int
+    file: Path, keys: tuple[str, str], rate_hz: float | None, fps: float, budget: int
 ) -> pa.Table:
     def choose(present: Sequence[str]) -> list[str]:
         for key in keys:
@@ -197,8 +194,8 @@ def _episodes(path: Path, parts: Sequence[_Rows]) -> dict[int, Episode]:
 
     episodes = {}
     for number in sorted(stretches):
-        own = stretches[number]
-        joined = own[0] if len(own) == 1 else map(np.concatenate, zip(*own, strict=True))
+        pieces = stretches[number]
+        joined = pieces[0] if len(pieces) == 1 else map(np.concatenate, zip(*pieces, strict=True))
         time_s, state, action = joined
         episodes[number] = Episode(str(number), time_s, state, time_s, action)
     return episodes
@@ -217,7 +214,7 @@ def _losses(
     """Name the episodes of unreadable files: by the file's name in v2, by those missing in v3."""
     lost, shared = {}, []
     for file, error in unreadable.items():
-        if (number := _own_number(file)) is None or number in episodes:
+        if (number := _episode_named(file)) is None or number in episodes:
             shared.append(error)
         else:
             lost[number] = skipped(str(number), str(error), error.kind)

@@ -1,34 +1,30 @@
-"""What a LeRobot dataset holds in each frame."""
+"""What truetwin can write in each frame of a LeRobot dataset."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from truetwin.core import storage
 from truetwin.errors import DatasetError
-from truetwin.logs.formats.lerobot.meta import Meta
+from truetwin.logs.formats.lerobot.layout import (
+    BOOKKEEPING,
+    INFO,
+    FeatureEntry,
+    Info,
+    read_complete_info,
+)
+from truetwin.logs.formats.lerobot.meta import column_names
 
-INFO = "meta/info.json"
-MAX_META_BYTES = 16 * storage.MIB
-VERSIONS = ("v2.0", "v2.1", "v3.0")
-
-ACTION, STATE, ENVIRONMENT = "action", "observation.state", "observation.environment_state"
-
-BOOKKEEPING = {
-    "timestamp": "float32",
-    "frame_index": "int64",
-    "episode_index": "int64",
-    "index": "int64",
-    "task_index": "int64",
-}
-"""The columns that every dataset has, and their types."""
+ACTION = "action"
+STATE = "observation.state"
+ENVIRONMENT = "observation.environment_state"
 
 CODECS = ("av1", "h264", "hevc", "mpeg4")
 _CODEC_ALIASES = {"libsvtav1": "av1", "avc1": "h264", "libx264": "h264", "mp4v": "mpeg4"}
 _DTYPES = ("float32", "float64", "int32", "int64", "bool")
-_MAX_WIDTH = 100_000
-_MIN_PIXELS, _MAX_PIXELS = 16, 8192
+_MAX_WIDTH = 100_000  # of a copied vector, since each of its values gets a name
+_MIN_PIXELS = 16  # a side: one block of the encoders
+_MAX_PIXELS = 8192  # a side: 8K video
 
 Entry = Mapping[str, Any]
 """One feature as `info.json` describes it."""
@@ -49,8 +45,8 @@ class Feature:
 
     def entry(self) -> Entry:
         """Describe the feature for `info.json`."""
-        own = {"dtype": self.dtype, "shape": [len(self.names)], "names": list(self.names)}
-        return self.copied or own
+        entry = FeatureEntry(dtype=self.dtype, shape=[len(self.names)], names=list(self.names))
+        return self.copied or entry.document()
 
 
 @dataclass(frozen=True)
@@ -65,11 +61,11 @@ class CameraFeature:
 
     def entry(self, fps: int) -> Entry:
         """Describe the feature for `info.json`."""
-        return self.copied or {
-            "dtype": "video",
-            "shape": [self.height, self.width, 3],
-            "names": ["height", "width", "channels"],
-            "info": {
+        entry = FeatureEntry(
+            dtype="video",
+            shape=[self.height, self.width, 3],
+            names=["height", "width", "channels"],
+            info={
                 "video.height": self.height,
                 "video.width": self.width,
                 "video.codec": self.codec,
@@ -79,7 +75,8 @@ class CameraFeature:
                 "has_audio": False,
                 "is_depth_map": False,
             },
-        }
+        )
+        return self.copied or entry.document()
 
 
 @dataclass(frozen=True)
@@ -116,7 +113,8 @@ class Schema:
             **{key: vector.entry() for key, vector in self.vectors.items()},
             **{key: camera.entry(self.fps) for key, camera in self.cameras.items()},
             **{
-                key: self.bookkeeping.get(key, {"dtype": dtype, "shape": [1], "names": None})
+                key: self.bookkeeping.get(key)
+                or FeatureEntry(dtype=dtype, shape=[1], names=None).document()
                 for key, dtype in BOOKKEEPING.items()
             },
         }
@@ -128,19 +126,21 @@ class Schema:
         LeRobot merges v3.0 only, so those of v2.x are given as its converter leaves them.
         """
         file = Path(folder) / INFO
-        info = read_info(file)
-        entries = dict(info["features"])
-        if info["codebase_version"] != "v3.0":
-            rate = {"fps": int(info["fps"])}
-            entries = {k: e if e["dtype"] == "video" else e | rate for k, e in entries.items()}
-        bookkeeping = {key: entries.pop(key) for key in BOOKKEEPING if key in entries}
+        info = read_complete_info(file)
+        rate = {"fps": int(info.fps)} if info.is_v2 else {}
+        vectors, cameras, bookkeeping = {}, {}, {}
         try:
-            for key, entry in bookkeeping.items():
-                if entry["dtype"] != BOOKKEEPING[key]:
-                    raise SchemaError(f"{key} is {entry['dtype']}, not {BOOKKEEPING[key]}.")
-            cameras = {k: _camera(k, e) for k, e in entries.items() if e["dtype"] == "video"}
-            vectors = {k: _vector(k, e) for k, e in entries.items() if k not in cameras}
-            return cls(info["fps"], info.get("robot_type"), task, vectors, cameras, bookkeeping)
+            for key, copied in info.features.items():
+                entry = info.feature(key)
+                if key in BOOKKEEPING:
+                    if entry.dtype != BOOKKEEPING[key]:
+                        raise SchemaError(f"{key} is {entry.dtype}, not {BOOKKEEPING[key]}.")
+                    bookkeeping[key] = copied | rate
+                elif entry.dtype == "video":
+                    cameras[key] = _camera(key, entry, copied)
+                else:
+                    vectors[key] = _vector(info, key, copied | rate)
+            return cls(cast(int, info.fps), info.robot_type, task, vectors, cameras, bookkeeping)
         except SchemaError as error:
             raise DatasetError(
                 f"The features of {file} cannot be copied: {error} Use a copy of the dataset"
@@ -148,52 +148,25 @@ class Schema:
             ) from error
 
 
-def read_info(file: Path) -> dict[str, Any]:
-    """Read `info.json`, with a known version, a rate, and a type and shape for every feature."""
-    info = storage.read_json(file, MAX_META_BYTES, DatasetError)
-    if not isinstance(info, dict) or not isinstance(info.get("features"), dict):
-        raise DatasetError(f'{file} is damaged: it has no "features".')
-    if info.get("codebase_version") not in VERSIONS:
-        version, known = Meta(info).version, ", ".join(VERSIONS)
-        raise DatasetError(f"{file} gives the version {version!r}; truetwin knows {known}.")
-    if Meta(info).fps is None:
-        raise DatasetError(f'{file} is damaged: "fps" is not a positive number.')
-    for key, entry in info["features"].items():
-        shape = entry.get("shape") if isinstance(entry, dict) else None
-        sized = isinstance(shape, list) and all(isinstance(n, int) and n > 0 for n in shape)
-        if not sized or not isinstance(entry.get("dtype"), str):
-            raise DatasetError(f"{file} is damaged: {key!r} lacks a dtype or a shape of integers.")
-    return info
-
-
-def image_size(entry: Entry) -> tuple[int, int] | None:
-    """Return the height and width of a colour image, whichever end its channels are at."""
-    match entry["shape"]:
-        case [height, width, 3] | [3, height, width]:
-            return height, width
-    return None
-
-
-def _vector(key: str, entry: Entry) -> Feature:
-    if entry["dtype"] == "image":
+def _vector(info: Info, key: str, copied: Entry) -> Feature:
+    entry = info.feature(key)
+    if entry.dtype == "image":
         raise SchemaError(f"{key} is stored as single images; truetwin writes cameras as video.")
-    if len(entry["shape"]) != 1 or (width := entry["shape"][0]) > _MAX_WIDTH:
-        raise SchemaError(f"{key} has the shape {entry['shape']}; truetwin writes vectors.")
-    names, _ = Meta({"features": {key: entry}}).names(key, width)
-    return Feature(names or tuple(map(str, range(width))), entry["dtype"], entry)
+    if entry.width is None or entry.width > _MAX_WIDTH:
+        raise SchemaError(f"{key} has the shape {entry.shape}; truetwin writes vectors.")
+    names, _ = column_names(info, key, entry.width)
+    return Feature(names or tuple(map(str, range(entry.width))), str(entry.dtype), copied)
 
 
-def _camera(key: str, entry: Entry) -> CameraFeature:
-    parts = [part for name in ("video_info", "info") if isinstance(part := entry.get(name), dict)]
-    about = {name: value for part in parts for name, value in part.items()}
-    size = image_size(entry)
+def _camera(key: str, entry: FeatureEntry, copied: Entry) -> CameraFeature:
+    about, size = entry.video_info | entry.info, entry.image_size
     if size is None or about.get("is_depth_map") or about.get("video.is_depth_map"):
         raise SchemaError(f"{key} is not a colour video; truetwin writes no depth maps.")
     if about.get("has_audio"):
         raise SchemaError(f"{key} has sound, which truetwin does not write.")
     codec = str(about.get("video.codec", CameraFeature.codec))
     pixel_format = str(about.get("video.pix_fmt", CameraFeature.pixel_format))
-    return CameraFeature(*size, _CODEC_ALIASES.get(codec, codec), pixel_format, entry)
+    return CameraFeature(*size, _CODEC_ALIASES.get(codec, codec), pixel_format, copied)
 
 
 def _check_vector(key: str, vector: Feature) -> None:

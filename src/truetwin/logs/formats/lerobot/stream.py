@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,11 +15,23 @@ import pyarrow.parquet as pq
 from truetwin.core import storage
 from truetwin.errors import DatasetError
 from truetwin.logs.formats.lerobot import tables
-from truetwin.logs.formats.lerobot.schema import INFO, MAX_META_BYTES, Schema
+from truetwin.logs.formats.lerobot.layout import (
+    DATA,
+    EPISODES,
+    INFO,
+    MAX_META_BYTES,
+    STATS,
+    TASKS,
+    VIDEO,
+    FileIndex,
+    VideoIndex,
+    read_info,
+)
+from truetwin.logs.formats.lerobot.schema import Schema
 from truetwin.logs.formats.lerobot.stats import Statistics, pooled, statistics_of
 from truetwin.logs.formats.lerobot.video import join_videos
 
-_ROWS_PER_GROUP = 500
+_ROWS_PER_GROUP = 500  # bounds the memory that rewriting a table takes
 
 
 @dataclass(frozen=True)
@@ -38,7 +50,7 @@ class Filing:
 
     def file(self, template: str, episode: int, camera: str = "") -> str:
         """Name the file of data, or of a camera's video, that holds an episode."""
-        return template.format(video_key=camera, **tables.place(episode // self.episodes_per_file))
+        return FileIndex.numbered(episode // self.episodes_per_file).path(template, camera)
 
 
 class Files(Protocol):
@@ -63,42 +75,45 @@ class NewEpisode:
 def start_dataset(files: Files, schema: Schema) -> None:
     """Write a dataset of no episodes."""
     tables.write_json(files.new(INFO), tables.info_document(schema, 0, 0))
-    tables.write_parquet(files.new(tables.TASKS), [tables.task_table(schema.task)])
+    tables.write_parquet(files.new(TASKS), [tables.task_table(schema.task)])
 
 
 def append_episodes(
     files: Files, schema: Schema, filing: Filing, episodes: Sequence[NewEpisode]
 ) -> None:
     """Add episodes, all of which must belong in one file."""
-    info = _read_json(files.old(INFO))
-    first, frames = info["total_episodes"], info["total_frames"]
+    info = read_info(files.old(INFO))
+    first, frames = info.total_episodes, info.total_frames
     data_file, earlier = divmod(first, filing.episodes_per_file)
     assert earlier + len(episodes) <= filing.episodes_per_file
-    data = filing.file(tables.DATA, first)
+    data = filing.file(DATA, first)
     parts = list(read_episodes(files.old(data))) if earlier else []
-    overall = _read_json(files.old(tables.STATS)) if first else {}
+    overall = storage.read_json(files.old(STATS), MAX_META_BYTES, DatasetError) if first else {}
 
     rows = []
+    rows_file = FileIndex.numbered(first // filing.rows_per_file)
     offset = sum(map(tables.frame_count, parts))
     for number, episode in enumerate(episodes, first):
         parts.append(tables.with_bookkeeping(episode.vectors, number, frames, schema.fps))
         length = tables.frame_count(episode.vectors)
-        own = statistics_of(parts[-1]) | dict(episode.image_statistics)
-        overall = {key: pooled(overall[key], own[key]) for key in own} if overall else own
-        rows_file = number // filing.rows_per_file
-        row = tables.episode_row(parts[-1], schema.task, own, data_file, rows_file)
-        rows.append(row | _video_columns(schema, data_file, offset, offset + length))
+        added = statistics_of(parts[-1]) | dict(episode.image_statistics)
+        overall = {key: pooled(overall[key], added[key]) for key in added} if overall else added
+        start_s, stop_s = offset / schema.fps, (offset + length) / schema.fps
+        video = VideoIndex.numbered(data_file, from_timestamp=start_s, to_timestamp=stop_s)
+        row = tables.episode_row(parts[-1], data_file, dict.fromkeys(schema.cameras, video))
+        rows.append(row.columns(schema.task, added, rows_file))
         frames, offset = frames + length, offset + length
 
     for camera in schema.cameras:
-        name = filing.file(tables.VIDEO, first, camera)
+        name = filing.file(VIDEO, first, camera)
         kept: list[Path | bytes] = [files.old(name)] if earlier else []
-        added = (episode.video(camera) for episode in episodes)
-        join_videos(chain(kept, added), schema.fps, files.new(name))
+        videos = (episode.video(camera) for episode in episodes)
+        join_videos(chain(kept, videos), schema.fps, files.new(name))
     # Hardly any float repeats, so dictionaries would only cost time.
     tables.write_parquet(files.new(data), map(tables.frame_table, parts), use_dictionary=False)
-    _append_rows(files, filing, first, rows)
-    tables.write_json(files.new(tables.STATS), overall)
+    is_continued = first % filing.rows_per_file > 0
+    extend_table(files, rows_file.path(EPISODES), pa.Table.from_pylist(rows), is_continued)
+    tables.write_json(files.new(STATS), overall)
     tables.write_json(files.new(INFO), tables.info_document(schema, first + len(rows), frames))
 
 
@@ -129,19 +144,3 @@ def _regrouped(parts: Iterable[pa.Table]) -> Iterator[pa.Table]:
             rest = rest[_ROWS_PER_GROUP:]
     if rest:
         yield rest
-
-
-def _append_rows(files: Files, filing: Filing, first: int, rows: list[dict[str, Any]]) -> None:
-    file, earlier = divmod(first, filing.rows_per_file)
-    name = tables.EPISODES.format(**tables.place(file))
-    extend_table(files, name, pa.Table.from_pylist(rows), exists=earlier > 0)
-
-
-def _video_columns(schema: Schema, file: int, start: int, stop: int) -> dict[str, Any]:
-    span = {"from_timestamp": start / schema.fps, "to_timestamp": stop / schema.fps}
-    own = {**tables.place(file), **span}
-    return {f"videos/{key}/{name}": own[name] for key in schema.cameras for name in own}
-
-
-def _read_json(file: Path) -> Any:
-    return storage.read_json(file, MAX_META_BYTES, DatasetError)

@@ -10,25 +10,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from truetwin.logs.formats.lerobot.schema import BOOKKEEPING, Schema, SchemaError
-from truetwin.logs.formats.lerobot.stats import Statistics
-
-STATS = "meta/stats.json"
-TASKS = "meta/tasks.parquet"
-EPISODES = "meta/episodes/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
-DATA = "data/chunk-{chunk_index:03d}/file-{file_index:03d}.parquet"
-VIDEO = "videos/{video_key}/chunk-{chunk_index:03d}/file-{file_index:03d}.mp4"
-
-_FILES_PER_CHUNK = 1000
+from truetwin.logs.formats.lerobot.layout import (
+    BOOKKEEPING,
+    DATA,
+    FILES_PER_CHUNK,
+    VIDEO,
+    EpisodeRow,
+    FileIndex,
+    Info,
+    VideoIndex,
+)
+from truetwin.logs.formats.lerobot.schema import Schema, SchemaError
 
 Columns = dict[str, NDArray[Any]]
 """Frames as they are stored: each key's (frames, width), in its final type."""
-
-
-def place(file_number: int, prefix: str = "") -> dict[str, int]:
-    """Return the `chunk_index` and `file_index` of the file with this running number."""
-    chunk, file = divmod(file_number, _FILES_PER_CHUNK)
-    return {f"{prefix}chunk_index": chunk, f"{prefix}file_index": file}
 
 
 def stored_vectors(schema: Schema, frames: Mapping[str, Any], number: int) -> Columns:
@@ -91,29 +86,17 @@ def columns_of(table: pa.Table) -> Columns:
     return columns
 
 
-def episode_row(
-    columns: Columns,
-    task: str,
-    statistics: Mapping[str, Statistics],
-    data_file: int = 0,
-    rows_file: int = 0,
-) -> dict[str, Any]:
-    """Return an episode's row for `meta/episodes`, given the running numbers of its files."""
+def episode_row(columns: Columns, data_file: int, videos: dict[str, VideoIndex]) -> EpisodeRow:
+    """List an episode, given the running number of its data file."""
     rows = columns["index"]
-    return {
-        "episode_index": columns["episode_index"].item(0),
-        "tasks": [task],
-        "length": len(rows),
-        **place(data_file, "data/"),
-        "dataset_from_index": rows.item(0),
-        "dataset_to_index": rows.item(-1) + 1,
-        **{
-            f"stats/{key}/{name}": values
-            for key, own in statistics.items()
-            for name, values in own.items()
-        },
-        **place(rows_file, "meta/episodes/"),
-    }
+    return EpisodeRow(
+        episode_index=columns["episode_index"].item(0),
+        length=len(rows),
+        dataset_from_index=rows.item(0),
+        dataset_to_index=rows.item(-1) + 1,
+        data=FileIndex.numbered(data_file),
+        videos=videos,
+    )
 
 
 def task_table(task: str) -> pa.Table:
@@ -130,21 +113,19 @@ def task_table(task: str) -> pa.Table:
 
 def info_document(schema: Schema, episodes: int, frames: int) -> dict[str, Any]:
     """Return the content of `info.json`."""
-    return {
-        "codebase_version": "v3.0",
-        "robot_type": schema.robot_type,
-        "total_episodes": episodes,
-        "total_frames": frames,
-        "total_tasks": 1,
-        "chunks_size": _FILES_PER_CHUNK,
-        "data_files_size_in_mb": 100,
-        "video_files_size_in_mb": 200,
-        "fps": schema.fps,
-        "splits": {"train": f"0:{episodes}"},
-        "data_path": DATA,
-        "video_path": VIDEO if schema.cameras else None,
-        "features": schema.features(),
-    }
+    return Info(
+        codebase_version="v3.0",
+        robot_type=schema.robot_type,
+        total_episodes=episodes,
+        total_frames=frames,
+        total_tasks=1,
+        chunks_size=FILES_PER_CHUNK,
+        fps=schema.fps,
+        splits={"train": f"0:{episodes}"},
+        data_path=DATA,
+        video_path=VIDEO if schema.cameras else None,
+        features=schema.features(),
+    ).model_dump()
 
 
 def write_parquet(path: Path, row_groups: Iterable[pa.Table], **options: Any) -> None:

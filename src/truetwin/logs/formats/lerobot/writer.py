@@ -8,8 +8,15 @@ import pyarrow as pa
 
 from truetwin.core.arrays import Floats
 from truetwin.logs.formats.lerobot import tables
-from truetwin.logs.formats.lerobot.schema import INFO, Schema, SchemaError
-from truetwin.logs.formats.lerobot.schema import Feature as Feature
+from truetwin.logs.formats.lerobot.layout import (
+    DATA,
+    EPISODES,
+    INFO,
+    STATS,
+    TASKS,
+    FileIndex,
+)
+from truetwin.logs.formats.lerobot.schema import Feature, Schema, SchemaError
 from truetwin.logs.formats.lerobot.stats import statistics_of
 
 
@@ -37,18 +44,14 @@ def write_lerobot(
         parts.append(tables.with_bookkeeping(vectors, number, frames, schema.fps))
         frames += tables.frame_count(vectors)
     whole = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
-    rows = [tables.episode_row(part, task, statistics_of(part)) for part in parts]
-
-    row_groups = {
-        tables.DATA.format(**tables.place(0)): [tables.frame_table(part) for part in parts],
-        tables.EPISODES.format(**tables.place(0)): [pa.Table.from_pylist(rows)],
-        tables.TASKS: [tables.task_table(task)],
-    }
+    file = FileIndex.numbered(0)
+    rows = [tables.episode_row(p, 0, {}).columns(task, statistics_of(p), file) for p in parts]
     info = tables.info_document(schema, len(parts), frames)
-    for key, own in (units or {}).items():
-        info["features"][key]["units"] = list(own)
-    documents = {INFO: info, tables.STATS: statistics_of(whole)}
-    for name, groups in row_groups.items():
-        tables.write_parquet(folder / name, groups)
-    for name, document in documents.items():
-        tables.write_json(folder / name, document)
+    for key, names in (units or {}).items():
+        info["features"][key]["units"] = list(names)
+
+    tables.write_parquet(folder / file.path(DATA), map(tables.frame_table, parts))
+    tables.write_parquet(folder / file.path(EPISODES), [pa.Table.from_pylist(rows)])
+    tables.write_parquet(folder / TASKS, [tables.task_table(task)])
+    tables.write_json(folder / INFO, info)
+    tables.write_json(folder / STATS, statistics_of(whole))
