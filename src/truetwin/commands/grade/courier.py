@@ -10,54 +10,15 @@ import numpy as np
 
 from truetwin.commands.grade.courier_report import render_courier
 from truetwin.commands.grade.report_file import publish_report, report_output
-from truetwin.core import storage
 from truetwin.core.learning.network import Network
 from truetwin.core.progress import Progress, silent
-from truetwin.courier import demonstrations as courier_demos
 from truetwin.courier.routes import plan
-from truetwin.courier.submission import Submission, read_submission, write_submission
-from truetwin.errors import DatasetError, GradeError, PolicyError
+from truetwin.courier.submission import read_submission
+from truetwin.errors import GradeError
 from truetwin.worlds.courier.evaluation import Played, Player, observing, play
-from truetwin.worlds.courier.expert import record_expert
-from truetwin.worlds.courier.scenarios import SPLITS, draw_scenarios
+from truetwin.worlds.courier.scenarios import SPLITS, Stream, draw_scenarios
 
-_MOST_DEMONSTRATIONS = 20_000
 _MOST_EPISODES = 100_000
-_VALIDATION_EPISODES = 200
-_CLONING_STEPS, _ARRIVING_STEPS = 3000, 160_000
-
-# Each use of a seed has a random stream of its own, so no two of them share maps.
-_DEMONSTRATIONS, _VALIDATION, _PUBLIC, _HELD_OUT = range(101, 105)
-
-
-@dataclass(frozen=True)
-class CourierDemonstrations:
-    """What was recorded."""
-
-    out: Path
-    normal: int
-    recovery: int
-    steps: int
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return what `--json` prints."""
-        return vars(self) | {"out": str(self.out)}
-
-
-@dataclass(frozen=True)
-class CourierTraining:
-    """How a submission was trained."""
-
-    out: Path
-    method: str  # cloning, or arrival
-    own_maps: bool
-    maps: int  # of the demonstrations
-    steps: int
-    seed: int
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return what `--json` prints."""
-        return vars(self) | {"out": str(self.out)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,70 +81,6 @@ class CourierGrade:
         }
 
 
-def demonstrate_courier(
-    out: str | os.PathLike[str],
-    *,
-    normal: int = 400,
-    recovery: int = 40,
-    seed: int = 0,
-    force: bool = False,
-) -> CourierDemonstrations:
-    """Write the planner's demonstrations, validation scenarios and their digests to a folder."""
-    if min(normal, recovery, seed) < 0 or not 1 <= normal + recovery <= _MOST_DEMONSTRATIONS:
-        raise DatasetError(
-            f"--normal and --recovery must add up to between 1 and {_MOST_DEMONSTRATIONS:,}, and"
-            f" neither they nor --seed be negative. They are {normal}, {recovery} and {seed}."
-        )
-    with storage.Output(out, "courier demonstrations", force, folder=True).publish() as draft:
-        demos = record_expert(normal, recovery, np.random.default_rng([seed, _DEMONSTRATIONS]))
-        rng = np.random.default_rng([seed, _VALIDATION])
-        validation = draw_scenarios(SPLITS["live"], _VALIDATION_EPISODES, rng)
-        entries = courier_demos.scenario_entries(validation.starts, validation.stalls)
-        courier_demos.write_demonstrations(draft, demos, entries)
-    return CourierDemonstrations(Path(out), normal, recovery, len(demos.actions))
-
-
-def imitate_courier(
-    demos: str | os.PathLike[str],
-    out: str | os.PathLike[str],
-    *,
-    own_maps: bool = False,
-    clone: bool = False,
-    steps: int | None = None,
-    seed: int = 0,
-    force: bool = False,
-    progress: Progress = silent,
-) -> CourierTraining:
-    """Train the prescribed network on a folder of demonstrations, and write a submission.
-
-    By default it learns to arrive from anywhere on the demonstrations' maps. `own_maps` adds maps
-    of the learner's making, and `clone` only copies the demonstrated actions.
-    """
-    if own_maps and clone:
-        raise PolicyError("--clone only copies the demonstrations. Drop it, or --own-maps.")
-    if seed < 0:
-        raise PolicyError(f"--seed must not be negative, and is {seed}.")
-    output = storage.Output(out, "courier submission", force)
-    data = courier_demos.read_demonstrations(Path(demos))
-
-    # Only training needs JAX.
-    from truetwin.courier.learning.cloning import learn_to_copy
-    from truetwin.courier.learning.navigation import learn_to_arrive
-
-    if steps is None:
-        steps = _CLONING_STEPS if clone else _ARRIVING_STEPS
-    if clone:
-        network = learn_to_copy(data, steps, seed, progress)
-    else:
-        network = learn_to_arrive(data.maps, own_maps, steps, seed, progress)
-    method = "cloning" if clone else "arrival"
-    result = CourierTraining(Path(out), method, own_maps, len(data.maps), steps, seed)
-    manifest = {name: value for name, value in vars(result).items() if name != "out"}
-    with output.publish() as draft:
-        write_submission(draft, Submission(network.to_arrays(), manifest))
-    return result
-
-
 def grade_courier(
     *,
     policy: str | os.PathLike[str] | None = None,
@@ -205,7 +102,7 @@ def grade_courier(
     played = {}
     for k, (name, split) in enumerate(SPLITS.items()):
         progress(f"Playing the {name} split", k / len(SPLITS))
-        rng = np.random.default_rng([seed, _PUBLIC if public else _HELD_OUT, k])
+        rng = np.random.default_rng([seed, Stream.PUBLIC if public else Stream.HELD_OUT, k])
         played[name] = play(player, draw_scenarios(split, seeds, rng))
     result = CourierGrade(
         os.fspath(policy), own_maps, public, played, report.path if report else None

@@ -7,19 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from truetwin.commands.annotate.function import INSTRUCTION
 from truetwin.commands.grade.pickplace_report import render_pick_place
 from truetwin.commands.grade.report_file import publish_report, report_output
-from truetwin.core import storage
-from truetwin.core.progress import Progress, portion, silent
-from truetwin.errors import GradeError, TaskError
+from truetwin.core.progress import Progress, portion
+from truetwin.errors import GradeError
 from truetwin.logs.columns import key_of
 from truetwin.logs.formats.lerobot.schema import ACTION, ENVIRONMENT, STATE, Feature
-from truetwin.logs.formats.lerobot.writer import write_lerobot
 from truetwin.tasks.briefing import brief_of, open_task
 from truetwin.tasks.generation.generator import Generator
 from truetwin.tasks.policies.policy import Policy, load_policy
-from truetwin.tasks.scene.tabletop import Tabletop, pose_names
+from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.twin.custom import MechanismFiles
 from truetwin.worlds.grading.ladder import Grade, choose_seeds
 from truetwin.worlds.grading.seeds import run_seeds
@@ -29,25 +26,6 @@ from truetwin.worlds.pickplace.rehearsal import TwinWorld
 from truetwin.worlds.pickplace.world import StandInWorld
 
 SCENARIOS = ("nominal", "pushes")
-
-_STAND_IN_FEATURES = {
-    ACTION: Feature(standin.JOINTS),
-    STATE: Feature(standin.JOINTS),
-    ENVIRONMENT: Feature(pose_names(["object"])),
-}
-
-
-@dataclass(frozen=True)
-class PickPlaceDemonstrations:
-    """A LeRobot dataset of the stand-in arm."""
-
-    out: Path
-    episodes: int
-    frames: int
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return what `--json` prints."""
-        return {"out": str(self.out), "episodes": self.episodes, "frames": self.frames}
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,34 +71,6 @@ class PickPlaceGrade:
             "report": self.report and str(self.report),
             "scenarios": {name: own.to_dict() for name, own in self.grades.items()},
         }
-
-
-def demonstrate_pick_place(
-    out: str | os.PathLike[str],
-    *,
-    count: int = 5,
-    arm: int = 0,
-    seed: int = 0,
-    force: bool = False,
-    progress: Progress = silent,
-) -> PickPlaceDemonstrations:
-    """Record a scripted operator who moves a cube with one of many stand-in arms."""
-    if not (1 <= count <= 1000 and 0 <= arm < 2**32 and seed >= 0):
-        raise TaskError("--count must be from 1 to 1,000, and --arm and --seed not negative.")
-    world, folder, episodes = StandInWorld(arm), Path(out), []
-    with storage.Output(folder, "pick-place demonstrations", force, folder=True).publish() as draft:
-        for number in range(count):
-            progress("Demonstrating", number / count)
-            episodes.append(world.demonstration(seed, number))
-        write_lerobot(
-            draft,
-            _STAND_IN_FEATURES,
-            episodes,
-            fps=standin.FPS,
-            task=INSTRUCTION,
-            robot_type=world.robot_type,
-        )
-    return PickPlaceDemonstrations(folder, count, sum(len(own[ACTION]) for own in episodes))
 
 
 def grade_pick_place(
@@ -175,7 +125,7 @@ def _world_for(
                 "The policy's data is not of a stand-in arm. Pass --task with the task that it was"
                 " expanded from, to grade it on that task's twin."
             )
-        _check_fit(policy, _STAND_IN_FEATURES, standin.FPS)
+        _check_fit(policy, standin.FEATURES, standin.FPS)
         return world, standin.scene(), f"stand-in arm {world.arm}"
     content, _, twin = open_task(Path(task), None, mechanisms)
     brief = brief_of(content, Path(task).parent, twin)

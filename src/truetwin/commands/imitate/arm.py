@@ -80,21 +80,22 @@ def _read_lessons(location: str) -> Lessons:
         )
     arm, scene = (read_lerobot(folder, ReadOptions(state=key)) for key in (STATE, ENVIRONMENT))
     warn_or_refuse([*arm.findings, *arm.skipped.values()])
-    pairs = [(own, scene.episodes[k]) for k, own in arm.episodes.items() if k in scene.episodes]
+    pairs = [(arm.episodes[k], scene.episodes[k]) for k in arm.episodes if k in scene.episodes]
     if not pairs or not arm.command_names:
         raise LogError(f"{location} has no episode with {STATE}, {ENVIRONMENT} and action.")
-    for own, other in pairs:
+    for joints, objects in pairs:
         if not all(
-            np.abs(values).max() < 1e9 for values in (own.position, own.command, other.position)
+            np.abs(values).max() < 1e9
+            for values in (joints.position, joints.command, objects.position)
         ):
-            raise LogError(f"Episode {own.name} of {location} has a value that is not finite.")
-    periods_s = np.concatenate([np.diff(own.time_s) for own, _ in pairs])
+            raise LogError(f"Episode {joints.name} of {location} has a value that is not finite.")
+    periods_s = np.concatenate([np.diff(joints.time_s) for joints, _ in pairs])
     if not meta.fps and not (periods_s > 0).any():
         raise LogError(f"{location} gives no rate, and its timestamps show none.")
     return Lessons(
-        [own.position for own, _ in pairs],
-        [other.position for _, other in pairs],
-        [own.command for own, _ in pairs],
+        [joints.position for joints, _ in pairs],
+        [objects.position for _, objects in pairs],
+        [joints.command for joints, _ in pairs],
         (arm.state_names, scene.state_names, arm.command_names),
         meta.fps or round(1 / float(np.median(periods_s[periods_s > 0])), 3),
         meta.robot_type,

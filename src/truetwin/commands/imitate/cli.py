@@ -1,15 +1,81 @@
 """`truetwin imitate`."""
 
+from typing import Annotated
+
 import typer
 
-from truetwin.commands.grade import courier_cli as courier
-from truetwin.commands.grade import pickplace_cli as pickplace
+from truetwin.commands.terminal import flags
 from truetwin.commands.terminal.help import Command, CommandGroup, Heading
+from truetwin.commands.terminal.printing import counted, print_json, progress_bar, say
 
 LISTED = (Heading.MAKE_DATA, 4)
 
 imitate = typer.Typer(
     cls=CommandGroup, help="Train a policy on demonstrations.", no_args_is_help=True
 )
-imitate.command("courier", cls=Command)(courier.imitate)
-imitate.command("arm", cls=Command)(pickplace.imitate)
+
+
+@imitate.command("courier", cls=Command)
+def courier(
+    demos: Annotated[str, typer.Argument(metavar="DEMOS", help="Holds the train_*.npy files.")],
+    out: Annotated[str, typer.Option(metavar="FILE", help="Where the submission goes, as a .zip.")],
+    own_maps: Annotated[
+        bool, typer.Option("--own-maps", help="Also train on maps that the learner makes.")
+    ] = False,
+    clone: Annotated[
+        bool, typer.Option("--clone", help="Only copy the demonstrated actions: the baseline.")
+    ] = False,
+    steps: Annotated[
+        int | None, typer.Option(metavar="N", help="How long to train. By default, some minutes.")
+    ] = None,
+    seed: flags.Seed = 0,
+    force: flags.Force = False,
+    json: flags.Json = False,
+) -> None:
+    """Train the courier's network, and write it as a submission."""
+    from truetwin.commands.imitate.courier import imitate_courier
+
+    with progress_bar() as progress:
+        result = imitate_courier(
+            demos,
+            out,
+            own_maps=own_maps,
+            clone=clone,
+            steps=steps,
+            seed=seed,
+            force=force,
+            progress=progress,
+        )
+    if json:
+        print_json(result.to_dict())
+    else:
+        say(
+            f"Trained for {counted(result.steps, 'step')} on the demonstrations'"
+            f" {counted(result.maps, 'map')}{', and on self-made ones' if own_maps else ' only'}."
+        )
+        say(f"Wrote {result.out}. Score it with: truetwin grade courier --policy {result.out}")
+
+
+@imitate.command("arm", cls=Command)
+def arm(
+    dataset: Annotated[
+        str, typer.Argument(metavar="DATASET", help="A LeRobot dataset with object poses.")
+    ],
+    out: Annotated[str, typer.Option(metavar="FOLDER", help="Where the policy goes.")] = "policy",
+    steps: Annotated[
+        int | None, typer.Option(metavar="N", help="How long to train. By default, about a minute.")
+    ] = None,
+    seed: flags.Seed = 0,
+    force: flags.Force = False,
+    json: flags.Json = False,
+) -> None:
+    """Train an arm's policy, from joint states and object poses to chunks of actions."""
+    from truetwin.commands.imitate.arm import imitate_arm
+
+    with progress_bar() as progress:
+        result = imitate_arm(dataset, out, steps=steps, seed=seed, force=force, progress=progress)
+    if json:
+        print_json(result.to_dict())
+    else:
+        say(f"Trained on {counted(result.episodes, 'episode')}, {result.frames:,} frames.")
+        say(f"Policy: {result.out}. `truetwin grade pick-place` shows how well it does.")

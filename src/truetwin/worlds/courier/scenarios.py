@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import IntEnum
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,15 @@ from truetwin.courier.routes import plan
 from truetwin.courier.rules import DEPOTS, MOST_STEPS, States, advance
 from truetwin.errors import GradeError
 from truetwin.worlds.courier.maps import Random, draw_map
+
+
+class Stream(IntEnum):
+    """Each use of a seed has a random stream of its own, so no two of them share maps."""
+
+    DEMONSTRATIONS = 101
+    VALIDATION = 102
+    PUBLIC = 103
+    HELD_OUT = 104
 
 
 @dataclass(frozen=True)

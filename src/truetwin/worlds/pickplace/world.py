@@ -8,11 +8,11 @@ from functools import cache
 import numpy as np
 
 from truetwin.core.arrays import Floats
-from truetwin.logs.formats.lerobot.schema import ACTION, ENVIRONMENT, STATE
+from truetwin.logs.formats.lerobot.schema import ACTION, ENVIRONMENT, STATE, Feature
 from truetwin.robots.builtin import SO101_JOINTS, builtin
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.poses import to_vectors, upright
-from truetwin.tasks.scene.tabletop import Arrangement, Item, Shape, Tabletop
+from truetwin.tasks.scene.tabletop import Arrangement, Item, Shape, Tabletop, pose_names
 from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
 from truetwin.worlds.grading.worker import Agent
 from truetwin.worlds.pickplace.bench import StandInBench
@@ -22,6 +22,11 @@ from truetwin.worlds.standin import TICK_RAD, Faults
 
 FPS = 30
 JOINTS = tuple(f"{name}.pos" for name in SO101_JOINTS)
+FEATURES = {
+    ACTION: Feature(JOINTS),
+    STATE: Feature(JOINTS),
+    ENVIRONMENT: Feature(pose_names(["object"])),
+}
 
 _CUBE_M, _FINGERTIP_M, _USUAL_S = 0.025, 0.008, 9.0
 _SPOTS = np.array([(0.21, 0.08, -0.6), (0.21, -0.08, -1.2)])  # x, y and yaw of the cube and target
