@@ -5,7 +5,7 @@ import numpy as np
 import truetwin
 from benchmarks.common import in_parallel, row
 from truetwin.control import Adaptive
-from truetwin.worlds.grading.ladder import choose_seeds
+from truetwin.worlds.grading.seeds import choose_seeds
 from truetwin.worlds.pickup.episode import PickupEpisode, controller_spec
 from truetwin.worlds.pickup.rules import DWELL, MOVE, PICKUP_SEGMENT, SCENARIOS
 from truetwin.worlds.pickup.two_link import TwoLink
@@ -50,7 +50,7 @@ def main() -> None:
     for key in (("pickup-lag", "wrong-model"), ("panda-pickup", "nominal")):
         row(f"{', '.join(key)}: settles", f"{others[key]:.0%}", ">= 90%", others[key] >= 0.9)
     for world in ("pickup-lag", "panda-pickup"):
-        runs = [truetwin.grade(world, seeds=5, workers=1).step_seconds_p99 for _ in range(3)]
+        runs = [truetwin.grade(world, seeds=5, workers=1).grade.step_seconds_p99 for _ in range(3)]
         share = np.median(runs) / 0.01
         row(
             f"{world}: a step's 99th percentile, of the period",

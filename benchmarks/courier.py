@@ -50,11 +50,11 @@ def other_room(rng):
 
 def scores(policy: str | Path, seed: int) -> list[float]:
     """Return live, final, final's two families, and final on the generators above."""
-    result = truetwin.grade("courier", policy=policy, seeds=EPISODES, seed=seed)
+    result = truetwin.grade("courier", policy=policy, seeds=EPISODES, seed=seed).grades
     with patch.dict(FAMILIES, {"barrier": other_barrier, "room-like": other_room}):
-        other = truetwin.grade("courier", policy=policy, seeds=EPISODES, seed=seed)
-    families = [own.score for own in result.played["final"].families.values()]
-    return [result.live, result.final, *families, other.final]
+        other = truetwin.grade("courier", policy=policy, seeds=EPISODES, seed=seed).grades
+    families = [family.score for family in result["final"].families.values()]
+    return [result["live"].score, result["final"].score, *families, other["final"].score]
 
 
 def report(name: str, runs: list[list[float]], bars: tuple[float, float] | None = None) -> None:

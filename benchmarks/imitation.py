@@ -67,7 +67,7 @@ def main(folder: Path) -> None:
         runs = [graded(dataset, seed) for seed in SEEDS]
         for scenario, bar in (("nominal", 0.85), ("pushes", 0.7)):
             shares = [run[scenario] for run in runs]
-            figures = f"{np.mean(shares):.1%} ({', '.join(f'{100 * own:g}' for own in shares)})"
+            figures = f"{np.mean(shares):.1%} ({', '.join(f'{100 * share:g}' for share in shares)})"
             verdict = () if k else (f">= {bar:.0%}", np.mean(shares) >= bar)
             row(f"{name}: {scenario}", figures, *verdict)
         row("  training", f"{np.mean([run['cpu_s'] for run in runs]):.0f} CPU-s")

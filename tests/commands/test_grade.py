@@ -13,13 +13,9 @@ from support.cluster import local_ray
 
 import truetwin
 from truetwin.control import PD
-from truetwin.worlds.grading.ladder import (
-    PUBLIC_SEEDS,
-    EpisodeOutcome,
-    Ladder,
-    choose_seeds,
-    wilson,
-)
+from truetwin.worlds.grading.grade import wilson
+from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
+from truetwin.worlds.grading.seeds import PUBLIC_SEEDS, choose_seeds
 
 FAULTY = """
 import os, sys, time

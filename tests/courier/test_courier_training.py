@@ -133,7 +133,7 @@ def test_only_own_maps_trains_on_more_than_the_demonstrations(
     images = {np.rot90(own, k).tobytes() for m in shown for own in (m, m.T) for k in range(4)}
     assert len(trained_on) > 3000
     assert (trained_on <= images) != own_maps
-    assert truetwin.grade("courier", policy=out, seeds=1).own_maps == own_maps
+    assert truetwin.grade("courier", policy=out, seeds=1).details["own_maps"] == own_maps
 
 
 def test_a_short_training_beats_cloning_and_can_be_repeated(demos, tmp_path):
@@ -142,7 +142,7 @@ def test_a_short_training_beats_cloning_and_can_be_repeated(demos, tmp_path):
         for name in ("a.zip", "b.zip")
     )
     assert first.read_bytes() == second.read_bytes()
-    assert truetwin.grade("courier", policy=first, seeds=200, public=True).live > 70
+    assert truetwin.grade("courier", policy=first, seeds=200, public=True).grades["live"].score > 70
 
 
 @pytest.mark.parametrize(
@@ -163,8 +163,8 @@ def test_the_stored_submission_opens_and_scores_as_the_reference_plays_it():
     with zipfile.ZipFile(FIXTURE) as archive, archive.open("policy.npz") as file:
         policy = network_policy(dict(np.load(file)))
     result = truetwin.grade("courier", policy=FIXTURE, seeds=60)
-    assert result.own_maps is True
-    for played in result.played.values():
+    assert result.details["own_maps"] is True
+    for played in result.grades.values():
         starts, stalls = played.scenarios.starts, played.scenarios.stalls
         slow = [Courier.of(starts, k).score(policy, stalls[k]) for k in range(60)]
         assert played.scores == pytest.approx(slow)
@@ -173,7 +173,7 @@ def test_the_stored_submission_opens_and_scores_as_the_reference_plays_it():
 
 def test_public_held_out_and_demonstrated_maps_differ(demos):
     def maps(**options):
-        played = truetwin.grade("courier", policy="planner", seeds=50, **options).played["live"]
+        played = truetwin.grade("courier", policy="planner", seeds=50, **options).grades["live"]
         assert played.delivered.all()
         return {walls.tobytes() for walls in played.scenarios.starts.walls}
 
@@ -209,7 +209,7 @@ def test_the_three_commands_and_cloning_beats_chance(cli):
     words = graded.stdout.split()
     assert graded.returncode == 0
     assert (
-        20 < float(words[words.index("live") + 2]) < 60
+        20 < float(words[words.index("scattered") + 2]) < 60
     )  # Random weights deliver next to nothing.
     for phrase in ("room-like", "demonstrations' maps only", "not comparable"):
         assert phrase in " ".join(words)

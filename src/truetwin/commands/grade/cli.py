@@ -1,15 +1,13 @@
 """`truetwin grade`."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from truetwin.commands.grade import courier_cli as courier
-from truetwin.commands.grade import pickplace_cli as pickplace
 from truetwin.commands.terminal import flags
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import print_json, print_table, progress_bar, say
+from truetwin.worlds.registry import SUITES
 
 if TYPE_CHECKING:
     from truetwin.commands.grade.function import GradeResult
@@ -18,10 +16,7 @@ LISTED = (Heading.CONTROL, 3)
 
 
 def grade(
-    world: Annotated[
-        str,
-        typer.Argument(metavar="WORLD", help="pickup-lag, panda-pickup, courier or pick-place."),
-    ],
+    world: Annotated[str, typer.Argument(metavar="WORLD", help=f"One of {', '.join(SUITES)}.")],
     controller: Annotated[
         str | None,
         typer.Option(
@@ -98,28 +93,26 @@ def grade(
             force=force,
             progress=progress,
         )
-    printers: dict[str, Callable[[Any], None]] = {
-        "courier": courier.print_grade,
-        "pick-place": pickplace.print_grade,
-    }
     if json:
         print_json(result.to_dict())
     else:
-        printers.get(world, _print_controller)(result)
-    if not getattr(result, "passed", True):  # The courier has a score, and no gate.
+        _print_result(result)
+    if not result.passed:
         raise typer.Exit(1)
 
 
-def _print_controller(result: "GradeResult") -> None:
-    from truetwin.commands.grade.report import failure_lines, gate_verdict, metric_rows, rung_rows
-
-    say(f"{result.controller} on {result.world}, {result.scenario}:")
-    for rows in filter(lambda own: own[1:], (rung_rows(result.grade), metric_rows(result.grade))):
-        print_table(rows)
+def _print_result(result: "GradeResult") -> None:
+    for scenario, graded in result.grades.items():
+        say(f"{result.name} on {result.world}, {scenario}:")
+        for rows in graded.tables():
+            print_table(rows)
+            say()
+        for line in graded.failures():
+            say(line, bullet="  - ")
+        say(graded.verdict(result.split))
         say()
-    for line in failure_lines(result.grade):
-        say(line, bullet="  - ")
-    if result.step_seconds_p99:
-        say(f"99% of the controller's steps took under {1000 * result.step_seconds_p99:.2g} ms.")
-    say(" ".join([gate_verdict(result.grade, result.split), *result.notes]))
-    say(f"Report: {result.report}" if result.report else "Pass --out for plots of the worst seeds.")
+    if seconds := result.details.get("step_seconds_p99"):
+        say(f"99% of the controller's steps took under {1000 * seconds:.2g} ms.")
+    for note in result.notes:
+        say(note)
+    say(f"Report: {result.report}" if result.report else "Pass --out to see the worst episodes.")

@@ -9,7 +9,8 @@ from truetwin.core.arrays import Bools, Floats
 from truetwin.courier import rules
 from truetwin.courier.routes import shortest_delivery
 from truetwin.errors import GradeError
-from truetwin.worlds.courier.scenarios import draw_scenarios, split_named
+from truetwin.worlds.courier.scenarios import SPLITS, draw_scenarios
+from truetwin.worlds.grading.options import one_of
 
 
 class CourierEnv(gymnasium.Env[Floats, Any]):
@@ -19,7 +20,7 @@ class CourierEnv(gymnasium.Env[Floats, Any]):
     """
 
     def __init__(self, split: str = "live") -> None:
-        self._split = split_named(split)
+        self._split = SPLITS[one_of(SPLITS, split, "split")]
         self._states: rules.States | None = None
         self._ended = False
         self.action_space = gymnasium.spaces.Discrete(len(rules.ACTIONS))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from truetwin.courier.rules import (
     observe,
 )
 from truetwin.worlds.courier.scenarios import Scenarios
-from truetwin.worlds.grading.ladder import wilson
+from truetwin.worlds.grading.grade import wilson
+from truetwin.worlds.grading.suite import Rows
 
 Player = Callable[[States], Ints]
 
@@ -31,6 +33,13 @@ class Played:
     picked_up: Bools  # (n,)
     steps: Ints  # (n,) used
     cells: Ints  # (n, 96): where the courier stood at each of those steps
+
+    passed = True  # There is no gate.
+
+    @property
+    def success(self) -> float:
+        """The share of episodes that deliver."""
+        return float(self.delivered.mean())
 
     @property
     def efficiency(self) -> Floats:
@@ -59,8 +68,39 @@ class Played:
         names = self.scenarios.families
         return {str(name): self._take(names == name) for name in np.unique(names)}
 
+    def verdict(self, split: str) -> str:
+        """Give the score."""
+        return f"Score: {self.score:.1f} of 100, on {len(self.steps):,} {split} episodes."
+
+    def tables(self) -> list[Rows]:
+        """Return one table: all the episodes, and each family of maps if there are several."""
+        rows = [["maps", "episodes", "score", "95% interval", "delivered", "efficiency"]]
+        families = self.families
+        for name, part in ({"all": self} | families if len(families) > 1 else families).items():
+            low, high = part.interval
+            scores = f"{part.score:.1f}", f"{low:.1f} to {high:.1f}"
+            shares = f"{part.success:.1%}", f"{part.efficiency.mean():.1%}"
+            rows.append([name, f"{len(part.steps):,}", *scores, *shares])
+        return [rows]
+
+    def failures(self) -> list[str]:
+        """Say nothing: only its map explains a failure."""
+        return []
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return it as `--json` prints it."""
+        return {
+            "score": self.score,
+            "interval": self.interval,
+            "success_rate": self.success,
+            "efficiency": float(self.efficiency.mean()),
+            "episodes": len(self.steps),
+            "families": {family: part.score for family, part in self.families.items()},
+            "failed": np.flatnonzero(~self.delivered).tolist(),
+        }
+
     def _take(self, chosen: Bools) -> "Played":
-        outcomes = {name: own[chosen] for name, own in vars(self).items() if name != "scenarios"}
+        outcomes = {name: each[chosen] for name, each in vars(self).items() if name != "scenarios"}
         return Played(self.scenarios.take(chosen), **outcomes)
 
 

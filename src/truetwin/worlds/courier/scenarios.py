@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from truetwin.core.arrays import Bools
 from truetwin.courier.routes import plan
 from truetwin.courier.rules import DEPOTS, MOST_STEPS, States, advance
-from truetwin.errors import GradeError
 from truetwin.worlds.courier.maps import Random, draw_map
 
 
@@ -49,13 +48,6 @@ class Scenarios:
     def take(self, chosen: Bools) -> "Scenarios":
         """Return some of the episodes."""
         return Scenarios(self.families[chosen], self.starts.take(chosen), self.stalls[chosen])
-
-
-def split_named(name: str) -> Split:
-    """Look a split up."""
-    if name not in SPLITS:
-        raise GradeError(f"There is no split {name!r}. Choose from {', '.join(SPLITS)}.")
-    return SPLITS[name]
 
 
 def draw_scenarios(split: Split, count: int, rng: Random) -> Scenarios:

@@ -1,18 +1,8 @@
-"""Ladders of success, and what a set of seeds shows about them."""
+"""Ladders of success, and how high an episode gets on one."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
-
-import numpy as np
-
-from truetwin.errors import GradeError
-
-PUBLIC_SEEDS = 2**20
-"""Seeds below this are for tuning. Held-out ones lie above it."""
-
-_Z95 = 1.959964
 
 
 @dataclass(frozen=True)
@@ -32,6 +22,11 @@ class Ladder:
     gate_rung: str
     gate_share: float
 
+    @property
+    def limits(self) -> list[tuple[str, float]]:
+        """Each metric that a rung names, with the most that it may be."""
+        return [pair for rung in self.rungs.values() for pair in rung.items()]
+
     def height(self, outcome: EpisodeOutcome) -> int:
         """Return how many rungs an episode passes."""
         if outcome.failure:
@@ -46,12 +41,11 @@ class Ladder:
     def reason(self, outcome: EpisodeOutcome) -> str | None:
         """Say why an episode gets no higher."""
         excesses = (self._excesses(outcome, rung) for rung in self.rungs)
-        return outcome.failure or next(("; ".join(own) for own in excesses if own), None)
+        return outcome.failure or next(("; ".join(found) for found in excesses if found), None)
 
     def badness(self, outcome: EpisodeOutcome) -> tuple[int, float]:
         """Rank episodes by the rungs missed, then by the worst metric against its limit."""
-        limits = [pair for rung in self.rungs.values() for pair in rung.items() if pair[1] > 0]
-        ratios = [outcome.metrics.get(name, math.inf) / most for name, most in limits]
+        ratios = [outcome.metrics.get(name, math.inf) / most for name, most in self.limits if most]
         return len(self.rungs) - self.height(outcome), max(ratios, default=0.0)
 
     def _excesses(self, outcome: EpisodeOutcome, rung: str) -> list[str]:
@@ -60,84 +54,3 @@ class Ladder:
             for name, most in self.rungs[rung].items()
             if not outcome.metrics[name] <= most
         ]
-
-
-@dataclass(frozen=True)
-class Grade:
-    """Outcomes on a ladder."""
-
-    ladder: Ladder
-    outcomes: Sequence[EpisodeOutcome] = field(repr=False)
-
-    @property
-    def share(self) -> dict[str, float]:
-        """The share of seeds that pass each rung."""
-        heights = np.array([self.ladder.height(outcome) for outcome in self.outcomes])
-        return {rung: float(np.mean(heights > k)) for k, rung in enumerate(self.ladder.rungs)}
-
-    @property
-    def interval(self) -> dict[str, tuple[float, float]]:
-        """The 95% interval of each share."""
-        return {rung: wilson(share, len(self.outcomes)) for rung, share in self.share.items()}
-
-    @property
-    def passed(self) -> bool:
-        """Whether the gate is met."""
-        return self.share[self.ladder.gate_rung] >= self.ladder.gate_share
-
-    def quantile(self, level: float) -> dict[str, float]:
-        """Return a quantile of each metric, over the episodes that ran to their end."""
-        ended = [outcome.metrics for outcome in self.outcomes if outcome.metrics]
-        names = ended[0] if ended else ()
-        return {name: float(np.quantile([own[name] for own in ended], level)) for name in names}
-
-    def worst(self, count: int) -> list[EpisodeOutcome]:
-        """Return the worst episodes, the very worst first."""
-        return sorted(self.outcomes, key=self.ladder.badness, reverse=True)[:count]
-
-    def to_dict(self) -> dict[str, Any]:
-        """Return it as `--json` prints it."""
-        ladder = self.ladder
-        return {
-            "seeds": len(self.outcomes),
-            "share": self.share,
-            "interval": self.interval,
-            "median": self.quantile(0.5),
-            "gate": {
-                "rung": ladder.gate_rung,
-                "needed": ladder.gate_share,
-                "share": self.share[ladder.gate_rung],
-                "passed": self.passed,
-            },
-            "episodes": [
-                {
-                    "seed": outcome.seed,
-                    "rungs": ladder.passed(outcome),
-                    "reason": ladder.reason(outcome),
-                    "metrics": dict(outcome.metrics),
-                }
-                for outcome in self.outcomes
-            ],
-        }
-
-
-def wilson(share: float, count: int) -> tuple[float, float]:
-    """Return Wilson's 95% interval, which stays honest at none and at all."""
-    extra = _Z95**2 / count
-    reach = math.sqrt(extra * share * (1 - share) + extra**2 / 4)
-    low, high = ((share + extra / 2 + sign * reach) / (1 + extra) for sign in (-1, 1))
-    return min(max(low, 0.0), share), max(min(high, 1.0), share)
-
-
-def choose_seeds(count: int, public: bool, seed: int) -> list[int]:
-    """Return public seeds that count up from `seed`, or held-out ones that are drawn with it."""
-    if not 1 <= count <= 100_000 or seed < 0:
-        raise GradeError(
-            f"--seeds must be from 1 to 100,000, not {count}, and --seed not negative."
-        )
-    if not public:
-        drawn = np.random.default_rng([seed, PUBLIC_SEEDS]).integers(PUBLIC_SEEDS, 2**32, 2 * count)
-        return list(dict.fromkeys(drawn.tolist()))[:count]
-    if seed + count > PUBLIC_SEEDS:
-        raise GradeError(f"Public seeds end at {PUBLIC_SEEDS:,}. Lower --seed.")
-    return list(range(seed, seed + count))

@@ -1,7 +1,6 @@
 """Run an agent in a world over many seeds."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
@@ -10,14 +9,21 @@ import numpy as np
 from truetwin.core.arrays import Floats
 from truetwin.core.progress import Progress
 from truetwin.core.workers.pool import Pool
-from truetwin.worlds.grading.ladder import EpisodeOutcome, Grade, Ladder
+from truetwin.errors import GradeError
+from truetwin.worlds.grading.candidates import Candidate
+from truetwin.worlds.grading.grade import Grade
+from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
+from truetwin.worlds.grading.options import GradeOptions
 from truetwin.worlds.grading.worker import Agent
 
-_TRACES = 5
+PUBLIC_SEEDS = 2**20
+"""Seeds below this are for tuning. Held-out ones lie above it."""
+
+_TRACES = 5  # A trace is large, and a report shows only a few.
 
 
 class GradedWorld(Protocol):
-    """A task that can be graded."""
+    """One scenario of a world, whose episodes are judged on a ladder."""
 
     @property
     def ladder(self) -> Ladder:
@@ -27,29 +33,27 @@ class GradedWorld(Protocol):
         """Return an episode's outcome, and a trace of it for a report."""
 
 
-@dataclass(frozen=True, eq=False)
-class Trials:
-    """A grade, and what else the run saw."""
-
-    grade: Grade
-    worst: Sequence[tuple[EpisodeOutcome, Any]]  # with their traces
-    step_seconds_p99: float | None
+def choose_seeds(count: int, public: bool, seed: int) -> list[int]:
+    """Return public seeds that count up from `seed`, or held-out ones that are drawn with it."""
+    if not public:
+        drawn = np.random.default_rng([seed, PUBLIC_SEEDS]).integers(PUBLIC_SEEDS, 2**32, 2 * count)
+        return list(dict.fromkeys(drawn.tolist()))[:count]
+    if seed + count > PUBLIC_SEEDS:
+        raise GradeError(f"Public seeds end at {PUBLIC_SEEDS:,}. Lower --seed.")
+    return list(range(seed, seed + count))
 
 
 def run_seeds(
-    world: GradedWorld,
-    new_agent: Callable[[], Agent],
-    seeds: Sequence[int],
-    workers: int | None,
-    cluster: str | None,
-    progress: Progress,
-) -> Trials:
+    world: GradedWorld, candidate: Candidate, options: GradeOptions, progress: Progress
+) -> Grade:
     """Share the seeds among one agent a worker. Only the worst traces are kept."""
-    ladder = world.ladder
+    ladder, seeds = world.ladder, choose_seeds(options.seeds, options.public, options.seed)
+    workers = 1 if candidate.local else options.workers or None
+    make_job = partial(_Episodes, world, candidate.new_agent)
     outcomes: list[EpisodeOutcome] = []
     timings: list[Floats] = []
     worst: list[tuple[EpisodeOutcome, Any]] = []
-    with Pool(partial(_Episodes, world, new_agent), workers, cluster, most=len(seeds)) as pool:
+    with Pool(make_job, workers, options.cluster, most=len(seeds)) as pool:
         for outcome, trace, step_seconds in pool.map(seeds):
             outcomes.append(outcome)
             timings.append(step_seconds)
@@ -59,7 +63,7 @@ def run_seeds(
             progress("Running the seeds", len(outcomes) / len(seeds))
     seconds = np.concatenate(timings)
     p99 = float(np.quantile(seconds, 0.99)) if len(seconds) else None
-    return Trials(Grade(ladder, outcomes), worst, p99)
+    return Grade(ladder, outcomes, worst, p99)
 
 
 class _Episodes:

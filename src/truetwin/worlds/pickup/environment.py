@@ -7,7 +7,8 @@ import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.errors import GradeError
-from truetwin.worlds.grading.ladder import PUBLIC_SEEDS, EpisodeOutcome
+from truetwin.worlds.grading.ladder import EpisodeOutcome
+from truetwin.worlds.grading.seeds import PUBLIC_SEEDS
 from truetwin.worlds.grading.worker import AgentError
 from truetwin.worlds.pickup.episode import PickupEpisode, controller_spec
 from truetwin.worlds.pickup.rules import CALLS, PERIOD_S, SEGMENTS

@@ -1,9 +1,9 @@
-"""The pickup worlds, as `grade` runs them."""
+"""A pickup world: an arm in a scenario, and its episode against a controller."""
 
 from dataclasses import dataclass
 
-from truetwin.errors import GradeError
 from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
+from truetwin.worlds.grading.options import one_of
 from truetwin.worlds.grading.worker import Agent, AgentError
 from truetwin.worlds.pickup.episode import PickupEpisode, controller_spec
 from truetwin.worlds.pickup.panda import Panda
@@ -15,7 +15,7 @@ ARMS: dict[str, type[Plant]] = {"pickup-lag": TwoLink, "panda-pickup": Panda}
 
 @dataclass(frozen=True)
 class PickupWorld:
-    """See `trials.seeds.World`. The trace of an episode is the `Episode` itself."""
+    """A `GradedWorld`. The trace of an episode is the `PickupEpisode` itself."""
 
     arm: type[Plant]
     scenario: Scenario
@@ -24,10 +24,8 @@ class PickupWorld:
     @classmethod
     def named(cls, world: str, scenario: str) -> "PickupWorld":
         """Look both up."""
-        for kind, name, known in (("world", world, ARMS), ("scenario", scenario, SCENARIOS)):
-            if name not in known:
-                raise GradeError(f"There is no {kind} {name!r}. Choose from {', '.join(known)}.")
-        return cls(ARMS[world], SCENARIOS[scenario])
+        arm = ARMS[one_of(ARMS, world, "world")]
+        return cls(arm, SCENARIOS[one_of(SCENARIOS, scenario, "scenario")])
 
     def run(self, seed: int, agent: Agent) -> tuple[EpisodeOutcome, PickupEpisode]:
         """Run a new controller to the end, or to its first fault."""
