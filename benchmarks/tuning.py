@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 
 from benchmarks.common import in_parallel
 from truetwin.control import PD, PID, ComputedTorque
-from truetwin.worlds.grading.worker import InProcess
+from truetwin.worlds.grading.agent import InProcess
 from truetwin.worlds.pickup.world import PickupWorld
 
 WORLDS = {"pickup-lag": ("GAINS", 10), "panda-pickup": ("PANDA_GAINS", 4)}  # and how many seeds

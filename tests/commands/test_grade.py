@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import dataclass
 
 import pytest
 from scipy.stats import binomtest
@@ -13,9 +14,12 @@ from support.cluster import local_ray
 
 import truetwin
 from truetwin.control import PD
+from truetwin.worlds.grading.candidates import open_controller
 from truetwin.worlds.grading.grade import wilson
 from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
-from truetwin.worlds.grading.seeds import PUBLIC_SEEDS, choose_seeds
+from truetwin.worlds.grading.seeds import PUBLIC_SEEDS, choose_seeds, run_seeds
+from truetwin.worlds.grading.suite import Suite
+from truetwin.worlds.registry import SUITES
 
 FAULTY = """
 import os, sys, time
@@ -82,6 +86,7 @@ def test_the_command_prints_only_json_and_exits_1_on_a_missed_gate(cli, tmp_path
     assert "<script>x" not in page
 
 
+@pytest.mark.slow
 def test_the_example_passes_whatever_the_number_of_workers(cli, request):
     example = request.config.rootpath / "examples/adaptive_controller.py"
     done = cli(
@@ -100,6 +105,7 @@ def test_the_example_passes_whatever_the_number_of_workers(cli, request):
     assert json.loads(done.stdout)["episodes"] == alone["episodes"]
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_grade_from_the_files_content(cli, tmp_path):
     # The file removes itself when it loads, so the process that follows a crash cannot read it.
     def episodes(*flags):
@@ -125,6 +131,7 @@ def test_a_bad_cluster_is_bad_input(cli):
         truetwin.grade("pickup-lag", PD, cluster="nowhere")
 
 
+@pytest.mark.slow
 def test_the_report_is_the_same_from_worker_processes(tmp_path):
     for workers in (1, 2):
         truetwin.grade("panda-pickup", "pd", tmp_path / f"{workers}.html", seeds=2, workers=workers)
@@ -144,11 +151,14 @@ def test_the_usual_controllers_are_safe_but_miss_the_gate(name, world, most_m):
     [
         ("class Other: pass", {}, "no class Controller"),
         ("def broken(:", {}, "SyntaxError"),
-        ("import nothing_of_the_kind", {}, "ModuleNotFoundError at line 1"),
+        ("import nothing_of_the_kind", {}, "mine.py, line 1: ModuleNotFoundError"),
+        ("import os; os._exit(3)", {}, "Cannot load .*mine.py: its process ended with code 3"),
+        ("raise SystemExit", {}, "mine.py, line 1: SystemExit"),
         (None, {}, "not a file, nor one of pd, pid"),
         ("", {"success_mode": "wins"}, "no rung 'wins'"),
         ("", {"scenario": "storm"}, "no scenario 'storm'"),
         ("", {"seeds": 0}, "--seeds must be"),
+        ("", {"timeout": 0}, "--timeout must be"),
     ],
 )
 def test_bad_input_is_an_error_and_not_a_grade(tmp_path, source, options, cause):
@@ -158,7 +168,7 @@ def test_bad_input_is_an_error_and_not_a_grade(tmp_path, source, options, cause)
         truetwin.grade("pickup-lag", tmp_path / "mine.py", **options)
 
 
-@pytest.mark.parametrize("workers", ["1", "2"])
+@pytest.mark.parametrize("workers", ["1", pytest.param("2", marks=pytest.mark.slow)])
 def test_stopping_the_command_ends_a_hung_worker(tmp_path, workers):
     hang = "os.write(2, f'\\npid {os.getpid()}\\n'.encode()); time.sleep(600)"
     command = [
@@ -181,10 +191,67 @@ def test_stopping_the_command_ends_a_hung_worker(tmp_path, workers):
         os.kill(worker, 0)
 
 
+@pytest.mark.parametrize(
+    ("world", "options", "cause"),
+    [
+        ("chess", {}, "no world 'chess'. Choose from pickup-lag, panda-pickup, courier"),
+        ("courier", {"workers": 2}, "not take --workers. It takes --policy, --seeds, --public"),
+        ("pickup-lag", {"mechanisms": ["m.py"]}, "does not take --mechanism\\."),
+        ("pick-place", {"controller": "pd"}, "does not take --controller"),
+        ("courier", {}, "needs --policy"),
+        ("pick-place", {}, "needs --policy"),
+    ],
+)
+def test_a_world_takes_only_its_options(world, options, cause):
+    with pytest.raises(truetwin.TruetwinError, match=cause):
+        truetwin.grade(world, **options)
+
+
+@dataclass
+class Guessing:
+    """The agent must name the seed, to within a slack."""
+
+    slack: int
+    ladder = Ladder({"near": {"miss": 0}}, "near", 0.5)
+
+    def run(self, seed, agent):
+        agent.begin(None)
+        return EpisodeOutcome(seed, {"miss": abs(agent.step(None) - seed) - self.slack}), None
+
+
+class GuessingSuite(Suite):
+    takes = ("controller", "seeds", "public")
+    scenarios = ("exact", "loose")
+
+    def __init__(self, options):
+        self.options, self.candidate = options, open_controller(options)
+        self.name, self.notes = self.candidate.name, []
+
+    def run(self, scenario, progress):
+        world = Guessing(self.scenarios.index(scenario))
+        return run_seeds(world, self.candidate, self.options, progress)
+
+    def details(self, grades):
+        return {}
+
+
+def test_a_new_world_is_a_suite_and_one_line(monkeypatch, tmp_path):
+    class One:
+        def __init__(self, spec):
+            self.step = lambda obs: 1
+
+    monkeypatch.setitem(SUITES, "guessing", f"{__name__}:GuessingSuite")
+    result = truetwin.grade("guessing", One, tmp_path, seeds=4, public=True)
+    assert (result.success, result.passed) == ({"exact": 0.25, "loose": 0.75}, False)
+    assert "Gate passed: 75.0% of 4 public seeds" in result.report.read_text()
+    with pytest.raises(truetwin.TruetwinError, match="each of exact, loose"):
+        _ = result.grade
+
+
 def test_a_rung_needs_those_below_it():
     ladder = Ladder({"low": {"a": 1}, "high": {"b": 1}}, "high", 0.9)
     metrics = [{"a": 1, "b": 1}, {"a": 1, "b": 2}, {"a": 2, "b": 0}, {"a": float("nan"), "b": 0}]
-    assert [ladder.height(EpisodeOutcome(0, own)) for own in metrics] == [2, 1, 0, 0]
+    assert [ladder.height(EpisodeOutcome(0, each)) for each in metrics] == [2, 1, 0, 0]
 
 
 @pytest.mark.parametrize("passed", [0, 7, 200])

@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 
+import pytest
 from support import ROOT
 
 PAGE = ROOT / "docs/walkthrough.md"
@@ -15,11 +16,12 @@ SMALL = {
 }
 
 
+@pytest.mark.slow
 def test_each_command_takes_what_the_one_before_made(shared, cli, tmp_path):
     results = {}
     for line in re.findall(r"(?m)^truetwin (.*)$", PAGE.read_text(encoding="utf-8")):
         logs = shared / "data/so101_tape"
-        verb, *words = (logs if own.startswith("hf://") else own for own in shlex.split(line))
+        verb, *words = (logs if arg.startswith("hf://") else arg for arg in shlex.split(line))
         done = cli(verb, *words, *SMALL.get(verb, "").split(), "--json")
         assert done.returncode == (verb == "grade"), done.stderr  # So little training fails a gate.
         results[verb] = json.loads(done.stdout)

@@ -53,10 +53,10 @@ def test_observations_masks_and_the_planner_follow_the_reference(split):
     slow, masks = copies(states), []
     for _ in range(40):
         masks.append(rules.legal_actions(states))
-        assert masks[-1].tolist() == [own.mask() for own in slow]
-        np.testing.assert_array_equal(rules.observe(states), [own.observation() for own in slow])
-        assert plan(states).tolist() == [own.expert() for own in slow]
-        assert shortest_delivery(states).tolist() == [own.shortest() for own in slow]
+        assert masks[-1].tolist() == [one.mask() for one in slow]
+        np.testing.assert_array_equal(rules.observe(states), [one.observation() for one in slow])
+        assert plan(states).tolist() == [one.expert() for one in slow]
+        assert shortest_delivery(states).tolist() == [one.shortest() for one in slow]
         astray = rules.choose(rng.random((12, 6)), masks[-1])
         actions, stalled = (
             np.where(rng.random(12) < 0.2, astray, plan(states)),
@@ -70,12 +70,12 @@ def test_observations_masks_and_the_planner_follow_the_reference(split):
 def test_distances_on_maps_that_may_be_cut_in_parts():
     walls = np.random.default_rng(3).random((60, 64)) < 0.25
     cells = walls.argmin(axis=1)
-    for own, cell, away, whole in zip(
+    for board, cell, away, whole in zip(
         walls, cells, distances(walls, cells), connected(walls), strict=True
     ):
-        moves = flood({divmod(k, 8) for k in np.flatnonzero(own)}, divmod(cell, 8))
+        moves = flood({divmod(k, 8) for k in np.flatnonzero(board)}, divmod(cell, 8))
         assert away.tolist() == [moves.get(divmod(k, 8), UNREACHABLE) for k in range(64)]
-        assert whole == (len(moves) == (~own).sum())
+        assert whole == (len(moves) == (~board).sum())
     assert 0 < connected(walls).sum() < 60
 
 
@@ -92,20 +92,20 @@ def test_the_symmetries_of_one_wall():
 @pytest.mark.parametrize("family", ["scattered", "barrier", "room-like"])
 def test_every_map_keeps_the_rules(family):
     maps = maps_of(family)
-    for own in maps:
-        assert len(own.walls) == 8
-        assert len({*own.depots, own.at} - own.walls) == 7
-        assert own.package != own.destination
-        assert set(flood(own.walls, own.at)) == BOARD - own.walls
-    assert len({own.walls for own in maps}) > 85
-    assert len({(own.package, own.destination) for own in maps}) > 24
+    for one in maps:
+        assert len(one.walls) == 8
+        assert len({*one.depots, one.at} - one.walls) == 7
+        assert one.package != one.destination
+        assert set(flood(one.walls, one.at)) == BOARD - one.walls
+    assert len({one.walls for one in maps}) > 85
+    assert len({(one.package, one.destination) for one in maps}) > 24
 
 
 def test_barriers_are_long_straight_walls_in_either_direction():
     def spans(walls, axis):
         return max(sum(cell[axis] == line for cell in walls) for line in range(1, 7)) >= 4
 
-    found = np.array([[spans(own.walls, axis) for axis in (0, 1)] for own in maps_of("barrier")])
+    found = np.array([[spans(one.walls, axis) for axis in (0, 1)] for one in maps_of("barrier")])
     assert found.any(axis=1).all()
     assert (found.mean(axis=0) > 0.3).all()
 
@@ -118,7 +118,7 @@ def test_rooms_are_small_areas_with_one_way_in():
                 return True
         return False
 
-    assert all(has_room(own.walls) for own in maps_of("room-like", 30))
+    assert all(has_room(one.walls) for one in maps_of("room-like", 30))
     assert not has_room(Courier.of(corridor().starts, 0).walls)
 
 
@@ -159,7 +159,7 @@ def test_a_batch_scores_as_its_episodes_do_alone():
 
     final = scenarios("final", 30)
     played = play(observing(greedy), final)
-    alone = [own.score(slow, s) for own, s in zip(copies(final.starts), final.stalls, strict=True)]
+    alone = [one.score(slow, s) for one, s in zip(copies(final.starts), final.stalls, strict=True)]
     assert played.scores == pytest.approx(alone)
     assert 0 < played.delivered.sum() < 30
 

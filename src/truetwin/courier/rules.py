@@ -10,16 +10,26 @@ import numpy as np
 
 from truetwin.core.arrays import Bools, Floats, Ints
 
-SIDE, CELLS, WALLS, DEPOTS, MOST_STEPS = 8, 64, 8, 6, 96
+# The task prescribes these.
+SIDE = 8
+CELLS = SIDE**2
+WALLS = 8
+DEPOTS = 6
+MOST_STEPS = 96
 ACTIONS = ("south", "north", "east", "west", "pickup", "dropoff")
-MOVES, PICKUP, DROPOFF = 4, 4, 5
+MOVES = 4  # the first actions
+PICKUP = ACTIONS.index("pickup")
+DROPOFF = ACTIONS.index("dropoff")
 STRIDES = (SIDE, -SIDE, 1, -1)  # what each move adds to a cell's number
 OBSERVED = 397
 SIZES = (OBSERVED, 48, 32, len(ACTIONS))  # the prescribed network
 
 # Where an observation has what a learner needs.
-WALL_GRID, COURIER_GRID = slice(0, CELLS), slice(2 * CELLS, 3 * CELLS)
-TARGET, OFFSET, BLOCKED = slice(389, 391), slice(391, 393), slice(393, 397)
+WALL_GRID = slice(0, CELLS)
+COURIER_GRID = slice(2 * CELLS, 3 * CELLS)
+TARGET = slice(389, 391)
+OFFSET = slice(391, 393)  # from the courier to the target
+BLOCKED = slice(393, 397)
 
 PLACES: Ints = np.stack(np.divmod(np.arange(CELLS), SIDE), axis=1)
 """(64, 2): each cell's row and column."""
@@ -113,5 +123,5 @@ def choose(logits: Floats, legal: Bools) -> Ints:
 def symmetries(walls: Bools) -> Bools:
     """Return (n, 8, 64): each map in its four rotations, and their mirror images."""
     cells = np.arange(CELLS).reshape(SIDE, SIDE)
-    orders = [np.rot90(own, turns).ravel() for own in (cells, cells.T) for turns in range(4)]
+    orders = [np.rot90(grid, turns).ravel() for grid in (cells, cells.T) for turns in range(4)]
     return walls[:, np.array(orders)]

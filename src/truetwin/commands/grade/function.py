@@ -29,7 +29,11 @@ class GradeResult:
 
     @property
     def grade(self) -> Graded:
-        """The first scenario's grade. A pickup world runs only one."""
+        """The grade, if only one scenario was run, as in a pickup world."""
+        if len(self.grades) > 1:
+            raise GradeError(
+                f"There is a grade for each of {', '.join(self.grades)}. Use `grades`."
+            )
         return next(iter(self.grades.values()))
 
     @property

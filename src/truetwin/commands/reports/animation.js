@@ -41,9 +41,9 @@ function writeNames(placed) {
   const taken = [];
   Object.assign(pen, { font: "13px system-ui, sans-serif", textAlign: "center", fillStyle: "#1c2330", strokeStyle: "#ffffffcc", lineWidth: 3 });
   for (const { shape, points } of placed.filter(({ shape }) => shape.label)) {
-    const x = points.reduce((sum, [own]) => sum + own, 0) / points.length, y = Math.max(...points.map(([, own]) => own)) + 13;
+    const x = points.reduce((sum, point) => sum + point[0], 0) / points.length, y = Math.max(...points.map((point) => point[1])) + 13;
     const half = pen.measureText(shape.label).width / 2;
-    if (taken.some((own) => Math.abs(own.x - x) < own.half + half + 4 && Math.abs(own.y - y) < 13)) continue;
+    if (taken.some((name) => Math.abs(name.x - x) < name.half + half + 4 && Math.abs(name.y - y) < 13)) continue;
     taken.push({ x, y, half });
     pen.strokeText(shape.label, x, y);
     pen.fillText(shape.label, x, y);

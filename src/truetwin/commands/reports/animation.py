@@ -16,8 +16,11 @@ from truetwin.robots.poses import apply, inverse, pose_of
 from truetwin.tasks.scene.tabletop import PREFIX, Tabletop
 
 _MOST_CORNERS = 40  # of one shape
-_FLOOR_M = 0.025
-_LOOSE, _ARM, _FIXED = ("#e0482f", "#8f2414"), ("#b9d8f7dd", "#0b6bcb"), ("#9aa3b2cc", "#5b6575")
+_FLOOR_M = 0.025  # A fixed shape that is flatter is drawn first.
+# Each a fill and an edge.
+_LOOSE = ("#e0482f", "#8f2414")
+_ARM = ("#b9d8f7dd", "#0b6bcb")
+_FIXED = ("#9aa3b2cc", "#5b6575")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +41,7 @@ def animations(scene: Tabletop, clips: Sequence[Clip]) -> dict[str, Any]:
     geoms = solid_geoms(model, np.flatnonzero(model.body_mocapid < 0).tolist())
 
     def colours(body: int) -> tuple[str, str]:
-        if any(body in own for own in scene.object_bodies):
+        if any(body in bodies for bodies in scene.object_bodies):
             return _LOOSE
         return _FIXED if model.body(body).name.startswith(PREFIX) else _ARM
 
@@ -71,11 +74,11 @@ def whole_scene(scene: Scene, title: str, qpos: Floats, period_s: float) -> dict
     for geom, pose, corners in zip(geoms, poses[0], _corners(model, geoms), strict=True):
         body, rgba = model.body(model.geom_bodyid[geom]), model.geom_rgba[geom]
         points.append(placed_m := apply(pose, corners))
-        own = _hex(rgba), _hex([*0.6 * rgba[:3], 1])
+        colours = _hex(rgba), _hex([*0.6 * rgba[:3], 1])
         shapes.append(
             {
                 "corners": packed(corners),
-                "colours": _ARM if body.name.startswith(ARM_PREFIX) else own,
+                "colours": _ARM if body.name.startswith(ARM_PREFIX) else colours,
                 # Sorted by its centre, a wide floor would cover what stands on its far side.
                 "floor": bool(body.weldid[0] == 0 and np.ptp(placed_m[:, 2]) < _FLOOR_M),
                 "label": body.name if body.name in unlabelled else "",
@@ -114,7 +117,7 @@ def _corners(model: mujoco.MjModel, geoms: Sequence[int]) -> list[Floats]:
 
 
 def _hex(rgba: Iterable[float]) -> str:
-    return "#" + "".join(f"{round(255 * min(max(own, 0), 1)):02x}" for own in rgba)
+    return "#" + "".join(f"{round(255 * min(max(part, 0), 1)):02x}" for part in rgba)
 
 
 def _few(points_m: Floats) -> Floats:

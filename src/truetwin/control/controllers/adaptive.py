@@ -11,10 +11,12 @@ from truetwin.control.controllers.motors import Motors
 from truetwin.control.controllers.reference import reference_ahead
 from truetwin.core.arrays import Floats
 
-_BANDWIDTH, _DAMPING = 70.0, 0.7  # rad/s, and the ratio, of the tip's error
-_LARGEST_ERROR_M = 0.012
+_BANDWIDTH = 70.0  # rad/s, of the tip's error
+_DAMPING = 0.7  # its damping ratio
+_LARGEST_ERROR_M = 0.012  # A larger one pulls no harder.
 _POSTURE_BANDWIDTH = 4.0  # of the motion that leaves the tip still
-_STOP_MARGIN, _STOP_BANDWIDTH = 0.08, 25.0  # rad, rad/s
+_STOP_MARGIN = 0.08  # rad that a joint keeps from its stop
+_STOP_BANDWIDTH = 25.0  # rad/s, of the spring that slows it there
 
 
 class Adaptive:

@@ -9,12 +9,16 @@ from truetwin.control.controllers.arm import ArmModel, Spec
 from truetwin.control.controllers.motors import LONGEST_DELAY_S, Motors
 from truetwin.core.arrays import Floats
 
-_LINK_SD, _LINK_REACH = 0.05, 0.3  # of a link's mass
-_DELAY_SD_S, _DELAY_REACH_S = 0.003, 0.012
-_TORQUE_SD, _TORQUE_WANDER = 3e-4, 1e-4  # of the torque limit; the second in a root second
-_BIAS_MEMORY, _ALARM = 0.9, 4.0  # a period; standard deviations
-_ALARMED_WANDER = 5e4  # times the usual variance
-_PATIENCE_S = 0.25
+_LINK_SD = 0.05  # the prior of a link's mass, as a share of the spec's
+_LINK_REACH = 0.3  # the furthest that its estimate may go
+_DELAY_SD_S = 0.003  # the prior of the delay, around the spec's
+_DELAY_REACH_S = 0.012  # the furthest that its estimate may go
+_TORQUE_SD = 3e-4  # the prior of the stray torque, as a share of the torque limit
+_TORQUE_WANDER = 1e-4  # its random walk, in that unit per root second
+_BIAS_MEMORY = 0.9  # what each period keeps of the innovations' running mean
+_ALARM = 4.0  # standard deviations of that mean, beyond which the model is wrong
+_ALARMED_WANDER = 5e4  # The stray torque's variance then grows this many times faster.
+_PATIENCE_S = 0.25  # after the pickup, with no alarm
 _IMPLAUSIBLE = 5.0  # standard deviations
 
 
@@ -102,20 +106,20 @@ class Estimator:
     def correct(self, q: Floats, qd: Floats) -> None:
         """Take in a reading."""
         m = 2 * self._arm.joints
-        surprise = np.concatenate([q, qd]) - self._x[:m]
-        self._doubt_model(surprise)
+        innovation = np.concatenate([q, qd]) - self._x[:m]
+        self._watch_bias(innovation)
         gain = lapack.dposv(self._p[:m, :m] + self._noise, self._p[:m])[1].T
-        self._x += gain @ surprise
+        self._x += gain @ innovation
         p = self._p - gain @ self._p[:m]
         self._p = (p + p.T) / 2
         np.minimum(np.maximum(self._x, self._least), self._most, out=self._x)
 
-    def _doubt_model(self, surprise: Floats) -> None:
-        """Free the stray torque while the surprises lean one way. An exact model adds no noise."""
-        count = len(surprise)
+    def _watch_bias(self, innovation: Floats) -> None:
+        """Free the stray torque while the innovations are biased. An exact model adds no noise."""
+        count = len(innovation)
         sd = np.sqrt(self._p.diagonal()[:count] + self._noise.diagonal())
-        self._bias = _BIAS_MEMORY * self._bias + math.sqrt(1 - _BIAS_MEMORY**2) * surprise / sd
+        self._bias = _BIAS_MEMORY * self._bias + math.sqrt(1 - _BIAS_MEMORY**2) * innovation / sd
         excess = (self._bias @ self._bias - count) / math.sqrt(2 * count) / _ALARM - 1
-        # Just after the pickup, a surprise is the payload's, and must not pass for a stray torque.
+        # Just after the pickup, a bias is the payload's, and must not pass for a stray torque.
         if excess > 0 and self._elapsed_s > self._patient_until_s:
             self._p += min(excess, 1.0) * _ALARMED_WANDER * self._wander

@@ -48,9 +48,9 @@ def arrival_loss(logits: jax.Array, targets: Any) -> jax.Array:
 def _ahead(policy: ByMove, goal: jax.Array) -> ByMove:
     def extend(_: int, ahead: ByMove) -> ByMove:
         onward = _without_reverse(_times(policy, ahead))
-        return [jnp.roll(goal + own, -by, axis=0) for own, by in zip(onward, STRIDES, strict=True)]
+        return [jnp.roll(goal + way, -by, axis=0) for way, by in zip(onward, STRIDES, strict=True)]
 
-    result: ByMove = jax.lax.fori_loop(0, _HORIZON, extend, [0 * own for own in policy])
+    result: ByMove = jax.lax.fori_loop(0, _HORIZON, extend, [0 * move for move in policy])
     return result
 
 
@@ -59,8 +59,8 @@ def _visits(policy: ByMove, starts: jax.Array) -> ByMove:
 
     def extend(_: int, visits: ByMove) -> ByMove:
         leaving = _times(policy, visits)
-        coming = [jnp.roll(own, by, axis=0) for own, by in zip(leaving, STRIDES, strict=True)]
-        return [starts + own for own in _without_reverse(coming)]
+        coming = [jnp.roll(way, by, axis=0) for way, by in zip(leaving, STRIDES, strict=True)]
+        return [starts + way for way in _without_reverse(coming)]
 
     result: ByMove = jax.lax.fori_loop(0, _HORIZON, extend, [starts] * len(policy))
     return result

@@ -75,7 +75,7 @@ def _in_four_turns(layers: Layers) -> Layers:
 def _turned(weight: jax.Array) -> jax.Array:
     """Turn first-layer units anticlockwise: what they saw to the south, they now see east."""
     walls, cells, offset, target, (south, north, east, west) = jnp.split(weight, _PARTS)
-    grids = [jnp.rot90(own.reshape(SIDE, SIDE, -1)).reshape(CELLS, -1) for own in (walls, cells)]
+    grids = [jnp.rot90(grid.reshape(SIDE, SIDE, -1)).reshape(CELLS, -1) for grid in (walls, cells)]
     return jnp.vstack(
         [*grids, -offset[1], offset[0], -target[1], target[0], west, east, south, north]
     )

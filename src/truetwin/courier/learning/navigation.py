@@ -54,6 +54,6 @@ def _batches(known: Bools, own_maps: bool, rng: np.random.Generator) -> Iterator
         away = np.ascontiguousarray(distances(walls, target).T)
         legal = np.ascontiguousarray(~walls.T)[NEIGHBOURS.T] & ON_BOARD.T[..., None]
         for first in range(0, size, _MAPS_A_BATCH):
-            own = slice(first, first + _MAPS_A_BATCH)
-            moves = legal[..., own]
-            yield (walls[own], target[own], moves), (moves, away[:, own])
+            batch = slice(first, first + _MAPS_A_BATCH)
+            moves = legal[..., batch]
+            yield (walls[batch], target[batch], moves), (moves, away[:, batch])

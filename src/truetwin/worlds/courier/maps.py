@@ -43,7 +43,7 @@ def _barrier(rng: Random) -> tuple[Bools, Bools]:
             first = rng.integers(1, SIDE - length)
             walls[row, first : first + length] = True
         case _:  # Two, from opposite edges.
-            other = rng.choice([own for own in range(1, SIDE - 1) if abs(own - row) > 1])
+            other = rng.choice([line for line in range(1, SIDE - 1) if abs(line - row) > 1])
             length = rng.integers(4, 6)
             walls[row, :length] = walls[other, length - WALLS :] = True
     gaps[row] = ~walls[row]

@@ -1,32 +1,18 @@
 """What is graded: a controller or an arm's policy, apart from any world."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from truetwin.control import PD, PID, Adaptive, ComputedTorque
+from truetwin.core import user_code
 from truetwin.errors import GradeError
 from truetwin.tasks.policies.policy import Description, Policy, load_policy
-from truetwin.worlds.grading.controller import ClassLocation
+from truetwin.worlds.grading.agent import Candidate, InProcess
 from truetwin.worlds.grading.options import GradeOptions
-from truetwin.worlds.grading.worker import Agent, InProcess, Worker
+from truetwin.worlds.grading.worker import Worker
 
-CONTROLLERS = {
-    "pd": "PD",
-    "pid": "PID",
-    "computed-torque": "ComputedTorque",
-    "adaptive": "Adaptive",
-}
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """Each worker makes one agent, and runs its episodes against it."""
-
-    name: str
-    new_agent: Callable[[], Agent]
-    local: bool = False  # whether it must stay in this process
+CONTROLLERS = {"pd": PD, "pid": PID, "computed-torque": ComputedTorque, "adaptive": Adaptive}
 
 
 def open_controller(options: GradeOptions) -> Candidate:
@@ -44,7 +30,15 @@ def open_controller(options: GradeOptions) -> Candidate:
             "Pass the controller's class, not an instance: each episode gets a new one."
         )
     name = os.fspath(controller)
-    return Candidate(name, partial(Worker, _locate(name), options.timeout))
+    if name in CONTROLLERS:
+        return Candidate(name, partial(Worker, name, CONTROLLERS[name], options.timeout))
+    path = Path(name).absolute()
+    if not path.is_file():
+        raise GradeError(
+            f"The controller {name} is not a file, nor one of {', '.join(CONTROLLERS)}."
+        )
+    code = user_code.read(path, GradeError)
+    return Candidate(name, partial(Worker, str(path), code, options.timeout))
 
 
 def open_arm_policy(options: GradeOptions) -> tuple[Candidate, Description]:
@@ -54,20 +48,6 @@ def open_arm_policy(options: GradeOptions) -> tuple[Candidate, Description]:
     policy = load_policy(options.policy)
     new_agent = partial(InProcess, partial(_restarted, policy))
     return Candidate(os.fspath(options.policy), new_agent), policy.description
-
-
-def _locate(name: str) -> ClassLocation:
-    if name in CONTROLLERS:
-        return ClassLocation("truetwin.control", CONTROLLERS[name])
-    path = Path(name).absolute()
-    if not path.is_file():
-        raise GradeError(
-            f"The controller {name} is not a file, nor one of {', '.join(CONTROLLERS)}."
-        )
-    try:
-        return ClassLocation(str(path), "Controller", path.read_bytes())
-    except OSError as error:
-        raise GradeError(f"Cannot load {path}: {error.strerror}.") from error
 
 
 def _restarted(policy: Policy, _spec: object) -> Policy:

@@ -1,76 +1,61 @@
-"""A controller's class, as the job of the process that `trials.worker` keeps it in."""
+"""A controller's class, as the job of the process that a `Worker` keeps it in."""
 
-import importlib
 import random
 import sys
 import time
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from truetwin.core import user_code
-from truetwin.core.text import decode
-from truetwin.errors import first_line
+from truetwin.errors import GradeError
+from truetwin.worlds.grading.agent import AgentError, episode_fault
 
-
-@dataclass(frozen=True)
-class ClassLocation:
-    """Where a class is: in a module, or in a file whose content travels with it."""
-
-    name: str  # a module's, or a file's absolute path
-    class_name: str
-    content: bytes | None = None
-
-    def load(self) -> Any:
-        """Run the code, and return the class."""
-        if self.content is None:
-            module = importlib.import_module(self.name)
-        else:
-            sys.path.insert(0, str(Path(self.name).parent))  # It may import its neighbours.
-            module = user_code.run(decode(self.content), self.name)
-        if not callable(getattr(getattr(module, self.class_name, None), "step", None)):
-            raise TypeError(f"it defines no class {self.class_name} with a method step(self, obs)")
-        return getattr(module, self.class_name)
+_MOST_NUMBERS = 10_000  # More are no action, and would be slow to send.
 
 
 class Hosted:
-    """Answers each request with (True, value, seconds) or (False, reason, 0)."""
+    """Answers each request with a value and the seconds that it took."""
 
-    def __init__(self, source: ClassLocation) -> None:
-        self._source = source
+    def __init__(self, name: str, source: type | str) -> None:
+        """`source` is a class, or the code of the file `name`, which need not be on this node."""
+        self._name = name
+        self._factory = _class_in(source, name) if isinstance(source, str) else source
 
-    def __call__(self, request: tuple[str, Any]) -> tuple[bool, Any, float]:
+    def __call__(self, request: tuple[str, Any]) -> tuple[Any, float]:
         verb, argument = request
         value, began = None, time.perf_counter()
         try:
-            if verb == "load":
-                self._factory = self._source.load()
-            elif verb == "new":
-                # Whichever worker runs an episode, a controller's own dice fall alike.
+            if verb == "begin":
+                # Whichever worker runs an episode, a controller draws the same random numbers.
                 random.seed(0)
                 np.random.seed(0)
                 self._instance = self._factory(argument)
             else:
                 value = self._instance.step(argument)
             seconds = time.perf_counter() - began
-            return True, _plain(value), seconds
+            return _plain(value), seconds
         except BaseException as error:
-            return False, describe(error, self._source.name), 0.0
+            raise AgentError(episode_fault(error, self._name)) from error
 
 
-def describe(error: BaseException, source: str) -> str:
-    """Name an exception, and the last line of `source` that it passed."""
-    place = f" at line {line}" if (line := user_code.line_in(source, error)) else ""
-    return f"{type(error).__name__}{place}: {first_line(error)}"
+def _class_in(code: str, file: str) -> Any:
+    sys.path.insert(0, str(Path(file).parent))  # It may import its neighbours.
+    try:
+        found = getattr(user_code.run(code, file), "Controller", None)
+    except BaseException as error:
+        raise GradeError(f"Cannot load {user_code.describe(file, error)}") from error
+    if not callable(getattr(found, "step", None)):
+        raise GradeError(f"{file} defines no class Controller with a method step(self, obs).")
+    return found
 
 
 def _plain(value: Any) -> Any:
     """Return numbers as lists, and anything else as text, so that no foreign class is sent."""
     try:
         array = np.asarray(value)
-        if array.dtype.kind in "iuf" and array.size <= 10_000:
+        if array.dtype.kind in "iuf" and array.size <= _MOST_NUMBERS:
             return array.tolist()
     except (TypeError, ValueError):
         pass

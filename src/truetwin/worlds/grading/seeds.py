@@ -10,11 +10,10 @@ from truetwin.core.arrays import Floats
 from truetwin.core.progress import Progress
 from truetwin.core.workers.pool import Pool
 from truetwin.errors import GradeError
-from truetwin.worlds.grading.candidates import Candidate
+from truetwin.worlds.grading.agent import Agent, Candidate
 from truetwin.worlds.grading.grade import Grade
 from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
 from truetwin.worlds.grading.options import GradeOptions
-from truetwin.worlds.grading.worker import Agent
 
 PUBLIC_SEEDS = 2**20
 """Seeds below this are for tuning. Held-out ones lie above it."""

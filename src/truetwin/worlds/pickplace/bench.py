@@ -11,7 +11,7 @@ from truetwin.worlds.standin import Faults, Firmware, install
 
 
 class StandInBench:
-    """It has the interface of `motion.execution.TwinBench`, and none of its physics."""
+    """It has the interface of `TwinBench`, and none of its physics."""
 
     def __init__(
         self, scene: Tabletop, faults: Faults, arrangement: Arrangement, start: Floats

@@ -14,9 +14,11 @@ from truetwin.tasks.scene.execution import ArmSimulation, Rollout, execute
 REST = np.array([0.0, -1.5, 1.35, 1.2, 0.0, -0.13])
 
 _POINTING_DOWN = np.array([0.0, 0.2, -0.2, 1.5, 0.0])
-_HOVER_M, _ROOM_M = 0.055, 0.012
+_HOVER_M = 0.055  # above a grasp, before and after it
+_ROOM_M = 0.012  # between the object and each open finger
 _SQUEEZE = 0.05  # of the gripper's travel
-_CORRECTION_PER_S, _REACTION_S = 3.0, 0.1
+_CORRECTION_PER_S = 3.0  # how fast the operator takes out an error
+_REACTION_S = 0.1  # how late the arm may be before that counts as one
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +84,7 @@ def _intention(
                 (np.append(arm, gripper.position(opening)), seconds * rng.uniform(0.9, 1.15))
             )
     stops += [(REST, 1.4), (REST, 0.3)]
-    poses, lengths_s = (np.array(own) for own in zip(*stops, strict=True))
+    poses, lengths_s = (np.array(column) for column in zip(*stops, strict=True))
     ends_s = np.cumsum(lengths_s)
     shares = ease((np.arange(0, ends_s[-1], period_s)[:, None] - ends_s[:-1]) / lengths_s[1:])
     return np.asarray(poses[0] + shares @ np.diff(poses, axis=0))

@@ -8,8 +8,8 @@ import numpy as np
 from truetwin.tasks.generation.generator import Brief, Generator
 from truetwin.tasks.planning.layouts import draw_offsets, lay_out
 from truetwin.tasks.scene.execution import TwinBench
+from truetwin.worlds.grading.agent import Agent
 from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
-from truetwin.worlds.grading.worker import Agent
 from truetwin.worlds.pickplace.trial import PickPlaceTrial, Replay, ladder, run_trial
 
 

@@ -13,8 +13,8 @@ from truetwin.tasks.scene.acceptance import TOPPLED_DEG, Acceptance
 from truetwin.tasks.scene.disturbances import Disturbance, Disturber
 from truetwin.tasks.scene.execution import ArmSimulation, Rollout, execute
 from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
+from truetwin.worlds.grading.agent import Agent, AgentError
 from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
-from truetwin.worlds.grading.worker import Agent, AgentError
 
 _LIMITS = Acceptance()
 _RUNGS = {
@@ -26,8 +26,10 @@ _RUNGS = {
     },
     "lets_go": {"withdrawal_shortfall_m": 0.0},
 }
-_WITHDRAWN_M, _HELD_S = 0.015, 0.5  # the fingertips' distance beyond the object, and for how long
-_DISTURBANCES, _PATIENCE = 2, 2.0  # an episode; and its time limit, in demonstrations' lengths
+_WITHDRAWN_M = 0.015  # how far beyond the object the fingertips must be
+_HELD_S = 0.5  # how long a finished task must stay so
+_DISTURBANCES = 2  # in an episode with pushes
+_PATIENCE = 2.0  # the time limit, in demonstrations' lengths
 
 
 def ladder(pushes: bool) -> Ladder:
@@ -109,7 +111,7 @@ class _Judge:
     def __init__(self, trial: PickPlaceTrial) -> None:
         self._trial, self._highest_m = trial, trial.arrangement.objects[:, 2, 3].copy()
         self._radii_m = np.array(
-            [np.linalg.norm(own, axis=1).max() for own in trial.scene.outlines_m]
+            [np.linalg.norm(outline, axis=1).max() for outline in trial.scene.outlines_m]
         )
 
     def is_done(self, objects: Floats) -> bool:

@@ -13,8 +13,8 @@ from truetwin.robots.builtin import SO101_JOINTS, builtin
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.poses import to_vectors, upright
 from truetwin.tasks.scene.tabletop import Arrangement, Item, Shape, Tabletop, pose_names
+from truetwin.worlds.grading.agent import Agent
 from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
-from truetwin.worlds.grading.worker import Agent
 from truetwin.worlds.pickplace.bench import StandInBench
 from truetwin.worlds.pickplace.operator import REST, Carry, demonstrate
 from truetwin.worlds.pickplace.trial import PickPlaceTrial, Replay, ladder, run_trial
@@ -28,7 +28,9 @@ FEATURES = {
     ENVIRONMENT: Feature(pose_names(["object"])),
 }
 
-_CUBE_M, _FINGERTIP_M, _USUAL_S = 0.025, 0.008, 9.0
+_CUBE_M = 0.025  # its edge
+_FINGERTIP_M = 0.008  # above the table, in a grasp
+_USUAL_S = 9.0  # about a demonstration's length
 _SPOTS = np.array([(0.21, 0.08, -0.6), (0.21, -0.08, -1.2)])  # x, y and yaw of the cube and target
 _REGION = np.array([0.04, 0.04, math.radians(25)])
 _SHOWN_SHARE = 0.5  # Demonstrations keep to the middle of the region.
@@ -84,7 +86,7 @@ class StandInWorld:
         carry = Carry(trial.arrangement.objects[0] @ lowered, trial.targets[0] @ lowered, _CUBE_M)
         rollout, commands = demonstrate(trial.bench, scene().gripper, [carry], 1 / FPS, rng)
         cube = rollout.objects(scene())[:-1, 0]
-        poses = [to_vectors(own) for own in (cube, np.broadcast_to(trial.targets, cube.shape))]
+        poses = [to_vectors(pose) for pose in (cube, np.broadcast_to(trial.targets, cube.shape))]
         state = _in_log_units(rollout.readings[:-1])
         return {ACTION: _in_log_units(commands), STATE: state, ENVIRONMENT: np.hstack(poses)}
 

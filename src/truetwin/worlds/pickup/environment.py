@@ -7,14 +7,14 @@ import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.errors import GradeError
+from truetwin.worlds.grading.agent import AgentError
 from truetwin.worlds.grading.ladder import EpisodeOutcome
 from truetwin.worlds.grading.seeds import PUBLIC_SEEDS
-from truetwin.worlds.grading.worker import AgentError
 from truetwin.worlds.pickup.episode import PickupEpisode, controller_spec
 from truetwin.worlds.pickup.rules import CALLS, PERIOD_S, SEGMENTS
 from truetwin.worlds.pickup.world import PickupWorld
 
-_BOUND = 1e4
+_BOUND = 1e4  # far beyond any reading; Gymnasium warns of infinite spaces
 
 
 class PickupEnv(gymnasium.Env[dict[str, Any], Floats]):

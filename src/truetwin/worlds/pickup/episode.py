@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from truetwin.core.arrays import Floats
-from truetwin.worlds.grading.worker import AgentError
+from truetwin.worlds.grading.agent import AgentError
 from truetwin.worlds.pickup import rules
 from truetwin.worlds.pickup.rules import CALLS, DWELL, MOVE, PERIOD_S, STEP_S, Plant, Scenario
 
-_NOISE = (0.001, 0.02)
+_NOISE = (0.001, 0.02)  # rad and rad/s
 _STEPS = round(PERIOD_S / STEP_S)
+# What the lag leaves of a torque's error at a step's start, middle and end.
 _DECAY = np.exp(-np.array([[0.0], [0.5], [1.0]]) * STEP_S / rules.LAG_S)
 _TICKS = np.arange(CALLS + 1)
 _SEGMENT = np.minimum(_TICKS // (MOVE + DWELL), rules.SEGMENTS - 1)
@@ -105,8 +106,8 @@ class PickupEpisode:
     def metrics(self) -> dict[str, float]:
         """Return the metrics of a finished episode."""
         errors, speeds = (
-            np.reshape(own[: -rules.FINAL_HOLD], (rules.SEGMENTS, -1))
-            for own in (self.errors, self._speeds)
+            np.reshape(series[: -rules.FINAL_HOLD], (rules.SEGMENTS, -1))
+            for series in (self.errors, self._speeds)
         )
         return {
             "max_end_error": float(errors[:, -1].max()),

@@ -8,9 +8,15 @@ import numpy as np
 from truetwin.core.arrays import Floats
 from truetwin.worlds.grading.ladder import Ladder
 
-PERIOD_S, STEP_S, LAG_S = 0.01, 0.0025, 0.02
-MOVE, DWELL, FINAL_HOLD, SETTLE = 80, 50, 50, 20  # in periods
-SEGMENTS, PICKUP_SEGMENT = 5, 2
+PERIOD_S = 0.01  # between the controller's calls
+STEP_S = 0.0025  # of the integrator; every delay is a whole number of them
+LAG_S = 0.02  # the motors' time constant
+MOVE = 80  # periods from one waypoint to the next
+DWELL = 50  # periods at a waypoint
+SETTLE = 20  # the last periods of a dwell, in which the tip must be at rest
+FINAL_HOLD = 50  # periods after the last dwell
+SEGMENTS = 5  # each a move and a dwell
+PICKUP_SEGMENT = 2  # The payload comes as this one begins.
 CALLS = SEGMENTS * (MOVE + DWELL) + FINAL_HOLD
 GRAVITY = 9.81
 

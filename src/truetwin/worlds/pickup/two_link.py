@@ -28,7 +28,7 @@ class TwoLink:
         elbow = -math.acos((x * x + y * y - L1 * L1 - L2 * L2) / (2 * L1 * L2))
         shoulder = math.atan2(y, x) - math.atan2(L2 * math.sin(elbow), L1 + L2 * math.cos(elbow))
         self._state = [shoulder, elbow, 0.0, 0.0]
-        self._mass, self._inertia = ((mass_factors * own).tolist() for own in (MASS, INERTIA))
+        self._mass, self._inertia = ((mass_factors * pair).tolist() for pair in (MASS, INERTIA))
         self.payload_kg = 0.0
 
     @staticmethod

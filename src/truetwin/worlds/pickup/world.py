@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from truetwin.worlds.grading.agent import Agent, AgentError
 from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
 from truetwin.worlds.grading.options import one_of
-from truetwin.worlds.grading.worker import Agent, AgentError
 from truetwin.worlds.pickup.episode import PickupEpisode, controller_spec
 from truetwin.worlds.pickup.panda import Panda
 from truetwin.worlds.pickup.rules import LADDER, PERIOD_S, SCENARIOS, Plant, Scenario
