@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import GradientBoostingRegressor
 from support import contest
 
 import truetwin
@@ -128,7 +128,7 @@ def test_warping_finds_a_planted_time_map():
 
 def test_the_copied_trees_predict_as_scikit_learn_does():
     features = np.random.default_rng(0).normal(size=(700, 4)).astype(np.float32)
-    regressor = HistGradientBoostingRegressor(max_iter=20).fit(features, np.prod(features, axis=1))
+    regressor = GradientBoostingRegressor(n_estimators=20).fit(features, np.prod(features, axis=1))
     np.testing.assert_allclose(Forest.of(regressor).predict(features), regressor.predict(features))
 
 

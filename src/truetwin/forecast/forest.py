@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from truetwin.core.arrays import Floats, Ints
 from truetwin.core.machine_code import compiled
 
-_BLOCK = 32
+_BLOCK = 32  # rows that go down a tree together
+_ROWS_A_TREE = 3000  # drawn anew for each. More cost time, and gained little in cross-validation.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,38 +24,40 @@ class Forest:
     def __post_init__(self) -> None:
         # The compiled loop checks nothing, and these arrays may come from a file.
         nodes, children, inner = len(self.values), self.links[:, 1:], self.links[:, :1] >= 0
-        own = np.arange(nodes)[:, None]
+        itself = np.arange(nodes)[:, None]
         if not (
             self.links.shape == (nodes, 3)
             and self.links.dtype.kind == self.roots.dtype.kind == "i"
             and self.roots.ndim == self.values.ndim == 1
             and ((self.roots >= 0) & (self.roots < nodes)).all()
-            and np.where(inner, (children > own) & (children < nodes), children == own).all()
+            and np.where(inner, (children > itself) & (children < nodes), children == itself).all()
         ):
             raise ValueError("its trees are malformed")
 
     @classmethod
     def fit(cls, features: Floats, target: Floats, **settings: Any) -> "Forest":
-        """Fit a `HistGradientBoostingRegressor` with these settings, on one thread."""
-        from sklearn.ensemble import HistGradientBoostingRegressor
+        """Fit a `GradientBoostingRegressor` with these settings."""
+        # The histogram one is as quick on all rows, but has no public way to read its trees.
+        from sklearn.ensemble import GradientBoostingRegressor
 
-        with threadpool_limits(1, user_api="openmp"):
-            return cls.of(HistGradientBoostingRegressor(**settings).fit(features, target))
+        share = min(1.0, _ROWS_A_TREE / len(target))
+        return cls.of(GradientBoostingRegressor(subsample=share, **settings).fit(features, target))
 
     @classmethod
     def of(cls, regressor: Any) -> "Forest":
-        """Copy a regressor's trees. They have no public name, so a test guards this."""
-        trees = [predictor.nodes for (predictor,) in regressor._predictors]
-        sizes = [len(tree) for tree in trees]
-        roots, nodes = np.cumsum([0, *sizes[:-1]]), np.concatenate(trees)
-        leaf, first = nodes["is_leaf"] > 0, np.repeat(roots, sizes)
-        feature = np.where(leaf, -1, nodes["feature_idx"])
-        children = [
-            np.where(leaf, np.arange(len(nodes)), first + nodes[side]) for side in ("left", "right")
-        ]
-        links = np.column_stack([feature, *children])
-        values = np.where(leaf, nodes["value"], nodes["num_threshold"])
-        return cls(regressor._baseline_prediction.item(), roots, links.astype(np.int64), values)
+        """Copy a regressor's trees."""
+        roots, links, values, first = [], [], [], 0
+        for tree in (estimator.tree_ for estimator in regressor.estimators_[:, 0]):
+            leaf, itself = tree.children_left < 0, np.arange(tree.node_count)
+            sides = first + np.where(leaf, itself, [tree.children_left, tree.children_right])
+            links.append(np.column_stack([np.where(leaf, -1, tree.feature), *sides]))
+            values.append(
+                np.where(leaf, regressor.learning_rate * tree.value.ravel(), tree.threshold)
+            )
+            roots.append(first)
+            first += tree.node_count
+        baseline = regressor.init_.constant_.item()
+        return cls(baseline, np.array(roots), np.vstack(links), np.concatenate(values))
 
     def predict(self, features: Floats) -> Floats:
         """Return one value for each of (rows, features)."""

@@ -11,15 +11,12 @@ from truetwin.forecast.trajectory import Trajectory
 
 _SAMPLE_ROWS = 24_000
 _TREES = {
-    "max_iter": 60,
+    "n_estimators": 60,
     "learning_rate": 0.15,
     "max_leaf_nodes": 19,
     "max_depth": 6,
-    "min_samples_leaf": 20,
-    "l2_regularization": 3.0,
+    "min_samples_leaf": 5,
     "max_features": 0.4,
-    "max_bins": 63,
-    "early_stopping": False,
 }
 
 

@@ -18,14 +18,12 @@ _MOST_ROWS, _SAMPLE_ROWS = 400_000, 30_000
 _OUTLIER = 3.0  # times the servos' mean error; the score rewards the usual row, not the rare one
 _DOMINANT = 0.3  # of the servos' error
 _TREES = {
-    "max_iter": 70,
+    "n_estimators": 70,
     "learning_rate": 0.15,
     "max_leaf_nodes": 15,
     "max_depth": 5,
-    "min_samples_leaf": 60,
+    "min_samples_leaf": 10,
     "max_features": 0.3,
-    "max_bins": 63,
-    "early_stopping": False,
 }
 
 
