@@ -1,20 +1,22 @@
 """`truetwin annotate`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.calling import Call, calls
 from truetwin.commands.terminal.help import Heading
-from truetwin.commands.terminal.printing import counted, print_json, say
+from truetwin.commands.terminal.printing import counted, say
 
 LISTED = (Heading.MAKE_DATA, 1)
 
 _MOST_LINES = 10
 
 
-@flags.reads_logs
+@calls("annotate", verdict="sound", reads_logs=True)
 def annotate(
+    call: Call,
     logs: flags.Logs,
     twin: Annotated[
         str, typer.Option(metavar="FOLDER", help="The twin of the arm in the logs.")
@@ -29,49 +31,29 @@ def annotate(
     instruction: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The task in words, for the dataset.")
     ] = None,
-    mechanism: flags.Mechanisms = None,
+    mechanisms: flags.Mechanisms = None,
     force: flags.Force = False,
-    json: flags.Json = False,
-    options: Any = None,
 ) -> None:
     """Find the picks and places in demonstrations, for `expand`. Exit 1 if none is sound."""
-    from truetwin.commands.annotate.function import INSTRUCTION, annotate
-
-    result = annotate(
-        logs,
-        twin,
-        out,
-        table_height=table_height,
-        instruction=INSTRUCTION if instruction is None else instruction,
-        options=options,
-        mechanisms=mechanism or (),
-        force=force,
-    )
+    result = call()
     summary = result.to_dict()
-    if json:
-        print_json(summary)
-    else:
-        total = counted(summary["episodes"], "episode")
-        say(f"A sound pick and place is in {summary['sound']} of {total}.")
-        remarks = [
-            f"Episode {own['episode']}{'' if own['use'] else ' is left out'}: {remark}"
-            for key in ("flags", "notes")
-            for own in summary["demonstrations"]
-            for remark in own[key]
-        ]
-        for remark in remarks[:_MOST_LINES]:
-            say(remark, bullet="  - ")
-        if remarks[_MOST_LINES:]:
-            say(f"The task has {counted(len(remarks) - _MOST_LINES, 'more remark')}.")
-        for name, own in summary["objects"].items() if result.sound else ():
-            width, length, height = (
-                1000 * own[f"{key}_m"] for key in ("width", "length", "height")
-            )
-            say(
-                f"The {name} is {width:.1f} mm wide. The rest is assumed: a box {length:.0f} mm"
-                f" long and {height:.0f} mm high. Edit the task if you know better."
-            )
-        say(f"Task: {result.out}")
-        say(f"Plot: {result.plot}")
-    if not result.sound:
-        raise typer.Exit(1)
+    total = counted(summary["episodes"], "episode")
+    say(f"A sound pick and place is in {summary['sound']} of {total}.")
+    remarks = [
+        f"Episode {own['episode']}{'' if own['use'] else ' is left out'}: {remark}"
+        for key in ("flags", "notes")
+        for own in summary["demonstrations"]
+        for remark in own[key]
+    ]
+    for remark in remarks[:_MOST_LINES]:
+        say(remark, bullet="  - ")
+    if remarks[_MOST_LINES:]:
+        say(f"The task has {counted(len(remarks) - _MOST_LINES, 'more remark')}.")
+    for name, own in summary["objects"].items() if result.sound else ():
+        width, length, height = (1000 * own[f"{key}_m"] for key in ("width", "length", "height"))
+        say(
+            f"The {name} is {width:.1f} mm wide. The rest is assumed: a box {length:.0f} mm"
+            f" long and {height:.0f} mm high. Edit the task if you know better."
+        )
+    say(f"Task: {result.out}")
+    say(f"Plot: {result.plot}")

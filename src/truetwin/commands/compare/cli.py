@@ -5,26 +5,23 @@ from typing import Annotated
 import typer
 
 from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.calling import Call, calls
 from truetwin.commands.terminal.help import Heading
-from truetwin.commands.terminal.printing import print_json, print_table, say
+from truetwin.commands.terminal.printing import print_table, say
 
 LISTED = (Heading.MAKE_A_TWIN, 5)
 
 
+@calls("compare")
 def compare(
+    call: Call,
     first: Annotated[str, typer.Argument(metavar="A", help="The earlier twin.")],
     second: Annotated[str, typer.Argument(metavar="B", help="The later twin.")],
-    mechanism: flags.Mechanisms = None,
+    mechanisms: flags.Mechanisms = None,
     seed: flags.Seed = 0,
-    json: flags.Json = False,
 ) -> None:
     """Say what changed between two twins, beyond their uncertainty."""
-    from truetwin.commands.compare.function import compare
-
-    result = compare(first, second, mechanisms=mechanism or (), seed=seed)
-    if json:
-        print_json(result.to_dict())
-        return
+    result = call()
     say("RMS difference on the same commands, in mrad (mm for slides):")
     rows = [
         [name, f"{1000 * j.difference:.1f}", f"{1000 * j.explained:.1f}", "changed" * j.changed]

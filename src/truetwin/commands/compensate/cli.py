@@ -1,25 +1,24 @@
 """`truetwin compensate`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.calling import Call, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import (
     counted,
-    print_json,
     print_table,
-    progress_bar,
-    refusing_unsafe,
     say,
 )
 
 LISTED = (Heading.CONTROL, 1)
 
 
-@flags.reads_logs
+@calls("compensate", reads_logs=True)
 def compensate(
+    call: Call,
     twin: flags.TwinPath,
     path: Annotated[
         str, typer.Argument(metavar="PATH", help="A table of times and joints, or any log.")
@@ -32,35 +31,16 @@ def compensate(
     ] = None,
     table_height: flags.TableHeight = None,
     max_speed: flags.MaxSpeed = None,
-    mechanism: flags.Mechanisms = None,
+    mechanisms: flags.Mechanisms = None,
     seed: flags.Seed = 0,
     force: flags.Force = False,
-    json: flags.Json = False,
-    options: Any = None,
 ) -> None:
     """Find the commands that make the real arm follow a path, despite delay, sag and friction."""
-    from truetwin.commands.compensate.function import compensate
     from truetwin.commands.reports.errors import error_rows
     from truetwin.commands.reports.preview import CAUTION
 
-    with refusing_unsafe(json), progress_bar() as progress:
-        result = compensate(
-            twin,
-            path,
-            out,
-            send_rate=send_rate,
-            table_height=table_height,
-            max_speed=max_speed,
-            options=options,
-            mechanisms=mechanism or (),
-            seed=seed,
-            force=force,
-            progress=progress,
-        )
+    result = call()
     summary = result.to_dict()
-    if json:
-        print_json(summary)
-        return
     say("Distance from the path, over the twin's belief. What the twin lacks comes on top.")
     print_table(error_rows({"path sent": result.before, "compensated": result.after}), left=2)
     if result.cannot_follow:

@@ -4,6 +4,7 @@ import os
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from truetwin.commands.fit.function import DEMO_LOGS, TWIN, FitResult, fit, write_fit
 from truetwin.core import storage
@@ -18,6 +19,16 @@ SIMULATED = "This data is simulated: it comes from a stand-in SO-101 with hidden
 _MOTIONS = [f"motion_{k}" for k in range(10)]
 
 
+class DemoResult(FitResult):
+    """A fit of the stand-in arm."""
+
+    for_real_logs = "truetwin fit path/to/your/logs --out twin"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        return super().to_dict() | {"simulated": True, "for_real_logs": self.for_real_logs}
+
+
 def demo(
     out: str | os.PathLike[str] = "truetwin-demo",
     *,
@@ -25,7 +36,7 @@ def demo(
     workers: int | None = None,
     force: bool = False,
     progress: Progress = silent,
-) -> FitResult:
+) -> DemoResult:
     """Run the main job with no data of your own. The folder gets the twin, and `logs/`."""
     output = storage.Output(out, TWIN, force, folder=True)
     arm = StandInArm(seed)
@@ -46,4 +57,4 @@ def demo(
     with output.publish() as draft:
         write_fit(calibration, draft)
         write_logs(draft / DEMO_LOGS)
-    return FitResult(calibration, result.logs, output.path)
+    return DemoResult(calibration, result.logs, output.path)

@@ -5,13 +5,16 @@ from typing import Annotated
 import typer
 
 from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.calling import Call, calls
 from truetwin.commands.terminal.help import Heading
-from truetwin.commands.terminal.printing import print_json, print_table, say
+from truetwin.commands.terminal.printing import print_table, say
 
 LISTED = (Heading.PREDICT, 2)
 
 
+@calls("export")
 def export(
+    call: Call,
     twin: flags.TwinPath,
     out: Annotated[str, typer.Option(metavar="FILE", help="Where the export goes.")],
     to: Annotated[
@@ -20,18 +23,13 @@ def export(
             metavar="FORMAT", help="mjcf, urdf or isaaclab. By default, as --out is named."
         ),
     ] = None,
-    mechanism: flags.Mechanisms = None,
+    mechanisms: flags.Mechanisms = None,
     force: flags.Force = False,
-    json: flags.Json = False,
 ) -> None:
     """Write a twin for another simulator, and say what that loses."""
-    from truetwin.commands.export.function import export
     from truetwin.commands.reports.errors import error_rows
 
-    result = export(twin, out, to=to, mechanisms=mechanism or (), force=force)
-    if json:
-        print_json(result.to_dict())
-        return
+    result = call()
     refitted = ", with the servos refitted for a plain simulator" if result.export_score else ""
     say(f"Wrote {result.file}{refitted}.")
     say(f"Left out: {', '.join(result.left_out) or 'nothing'}.")

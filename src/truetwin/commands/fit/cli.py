@@ -1,12 +1,13 @@
 """`truetwin fit`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.calling import Call, calls
 from truetwin.commands.terminal.help import Heading
-from truetwin.commands.terminal.printing import counted, print_json, print_table, progress_bar, say
+from truetwin.commands.terminal.printing import counted, print_table, say
 
 if TYPE_CHECKING:
     from truetwin.commands.fit.function import FitResult
@@ -18,41 +19,23 @@ _MOST_FINDINGS = 6
 _MOST_STRETCHES = 3
 
 
-@flags.reads_logs
+@calls("fit", reads_logs=True)
 def fit(
+    call: Call,
     logs: flags.Logs,
     out: Annotated[str, typer.Option(metavar="FOLDER", help="Where the twin goes.")] = "twin",
     robot: flags.Robot = None,
     search: Annotated[
         bool, typer.Option(help="Search for mechanisms (the default), or fit a fixed set, faster.")
     ] = True,
-    mechanism: flags.Mechanisms = None,
+    mechanisms: flags.Mechanisms = None,
     seed: flags.Seed = 0,
     workers: flags.Workers = None,
     force: flags.Force = False,
-    json: flags.Json = False,
-    options: Any = None,
 ) -> None:
     """Fit a twin to an arm's logs, and write its report."""
-    from truetwin.commands.fit.function import fit
-
-    with progress_bar() as progress:
-        result = fit(
-            logs,
-            out,
-            robot=robot,
-            options=options,
-            search=search,
-            mechanisms=mechanism or (),
-            seed=seed,
-            workers=workers,
-            force=force,
-            progress=progress,
-        )
-    if json:
-        print_json(result.to_dict())
-    else:
-        print_fit(result)
+    result = call()
+    print_fit(result)
 
 
 def _print_findings(result: "FitResult") -> None:

@@ -5,13 +5,16 @@ from typing import Annotated
 import typer
 
 from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.calling import Call, calls
 from truetwin.commands.terminal.help import Heading
-from truetwin.commands.terminal.printing import counted, print_json, print_table, progress_bar, say
+from truetwin.commands.terminal.printing import counted, print_table, say
 
 LISTED = (Heading.PREDICT, 3)
 
 
+@calls("forecast_tables")
 def forecast(
+    call: Call,
     train: Annotated[
         str, typer.Argument(metavar="TRAIN", help="A training table, or a saved forecaster.")
     ],
@@ -44,30 +47,12 @@ def forecast(
     seed: flags.Seed = 0,
     workers: flags.Workers = None,
     force: flags.Force = False,
-    json: flags.Json = False,
 ) -> None:
     """Predict a real arm's hidden states from a simulated run and a visible prefix."""
-    from truetwin.commands.forecast.function import forecast_tables
     from truetwin.commands.forecast.report import method_rows
 
-    with progress_bar() as progress:
-        result = forecast_tables(
-            train,
-            evaluate or (),
-            out or (None if validate and not evaluate else "results"),
-            method=method,
-            validate=validate,
-            prefix=prefix,
-            budget_minutes=budget_minutes,
-            seed=seed,
-            workers=workers,
-            force=force,
-            progress=progress,
-        )
+    result = call(out=out or (None if validate and not evaluate else "results"))
     summary = result.to_dict()
-    if json:
-        print_json(summary)
-        return
     if validation := result.forecaster.validation:
         say(f"Training trajectories held out, each whole: {len(validation.shown)}")
         print_table(method_rows(validation))

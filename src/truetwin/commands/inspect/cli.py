@@ -1,25 +1,21 @@
 """`truetwin inspect`."""
 
-from typing import Any
-
 from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.calling import Call, calls
 from truetwin.commands.terminal.help import Heading
-from truetwin.commands.terminal.printing import print_json, print_table, say
+from truetwin.commands.terminal.printing import print_table, say
 
 LISTED = (Heading.MAKE_A_TWIN, 2)
 
 
-@flags.reads_logs
+@calls("inspect", reads_logs=True)
 def inspect(
-    logs: flags.Logs, robot: flags.Robot = None, json: flags.Json = False, options: Any = None
+    call: Call,
+    logs: flags.Logs,
+    robot: flags.Robot = None,
 ) -> None:
     """Say what logs hold, and what is wrong with them."""
-    from truetwin.commands.inspect.function import inspect
-
-    result = inspect(logs, robot=robot, options=options)
-    if json:
-        print_json(result.to_dict())
-        return
+    result = call()
     rate = f" at {result.rate_hz:.1f} Hz" if result.rate_hz else ""
     say(f"Format:   {result.format}")
     say(f"Robot:    {result.robot or 'no model'} ({result.robot_evidence})")

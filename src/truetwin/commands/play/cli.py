@@ -1,18 +1,20 @@
 """`truetwin play`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.calling import Call, calls
 from truetwin.commands.terminal.help import Heading
-from truetwin.commands.terminal.printing import counted, print_json, refusing_unsafe, say
+from truetwin.commands.terminal.printing import counted, say
 
 LISTED = (Heading.CONTROL, 2)
 
 
-@flags.reads_logs
+@calls("play", verdict="completed", reads_logs=True)
 def play(
+    call: Call,
     twin: Annotated[
         str,
         typer.Argument(metavar="TWIN", help="A twin's folder; or so101, for an arm without one."),
@@ -36,33 +38,13 @@ def play(
     ] = None,
     table_height: flags.TableHeight = None,
     max_speed: flags.MaxSpeed = None,
-    mechanism: flags.Mechanisms = None,
-    json: flags.Json = False,
-    options: Any = None,
+    mechanisms: flags.Mechanisms = None,
 ) -> None:
     """Check commands, play them on the arm or in the twin, and record a log."""
-    from truetwin.commands.play.function import play
-
-    with refusing_unsafe(json):
-        result = play(
-            twin,
-            file,
-            out,
-            port=port,
-            id=id,
-            table_height=table_height,
-            max_speed=max_speed,
-            options=options,
-            mechanisms=mechanism or (),
-        )
-    if json:
-        print_json(result.to_dict())
-    else:
-        place = f"on {port}" if port else "in the twin; --port plays on the arm"
-        say(result.stopped or f"Played {counted(result.frames, 'row')} {place}.")
-        if port and result.released:
-            say("The arm is at rest, and its torque is off.")
-        if result.log:
-            say(f"Log: {result.log}")
-    if not result.completed:
-        raise typer.Exit(1)
+    result = call()
+    place = f"on {port}" if port else "in the twin; --port plays on the arm"
+    say(result.stopped or f"Played {counted(result.frames, 'row')} {place}.")
+    if port and result.released:
+        say("The arm is at rest, and its torque is off.")
+    if result.log:
+        say(f"Log: {result.log}")

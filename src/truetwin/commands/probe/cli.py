@@ -5,13 +5,16 @@ from typing import Annotated
 import typer
 
 from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.calling import Call, calls
 from truetwin.commands.terminal.help import Heading
-from truetwin.commands.terminal.printing import print_json, progress_bar, refusing_unsafe, say
+from truetwin.commands.terminal.printing import say
 
 LISTED = (Heading.MAKE_A_TWIN, 4)
 
 
+@calls("probe")
 def probe(
+    call: Call,
     out: Annotated[
         str, typer.Option(metavar="PATH", help="A .csv file, or a folder for a LeRobot dataset.")
     ],
@@ -47,35 +50,12 @@ def probe(
     calibration: Annotated[
         str | None, typer.Option(metavar="FILE", help="The follower's LeRobot calibration.")
     ] = None,
-    mechanism: flags.Mechanisms = None,
+    mechanisms: flags.Mechanisms = None,
     seed: flags.Seed = 0,
     force: flags.Force = False,
-    json: flags.Json = False,
 ) -> None:
     """Design the motion to record next: the one expected to teach the most."""
-    from truetwin.commands.probe.function import probe
-
-    with refusing_unsafe(json), progress_bar() as progress:
-        result = probe(
-            twin,
-            out,
-            seconds=seconds,
-            robot=robot,
-            rest=rest,
-            table_height=table_height,
-            max_speed=max_speed,
-            max_acceleration=max_acceleration,
-            rate=rate,
-            units=units,
-            calibration=calibration,
-            mechanisms=mechanism or (),
-            seed=seed,
-            force=force,
-            progress=progress,
-        )
-    if json:
-        print_json(result.to_dict())
-        return
+    result = call()
     say(f"Wrote {result.out}: {seconds:g} s at {rate} Hz, up to {result.top_speeds}.")
     say(f"Preview: {result.preview}")
     for note in result.notes:

@@ -1,18 +1,20 @@
 """`truetwin replay`."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.calling import Call, calls
 from truetwin.commands.terminal.help import Heading
-from truetwin.commands.terminal.printing import counted, print_json, print_table, say
+from truetwin.commands.terminal.printing import counted, print_table, say
 
 LISTED = (Heading.PREDICT, 1)
 
 
-@flags.reads_logs
+@calls("replay", reads_logs=True)
 def replay(
+    call: Call,
     twin: flags.TwinPath,
     logs: flags.Logs,
     out: Annotated[
@@ -27,36 +29,19 @@ def replay(
             metavar="SHARE", help="Adapt to this first part of each episode, such as 0.3."
         ),
     ] = None,
-    mechanism: flags.Mechanisms = None,
+    mechanisms: flags.Mechanisms = None,
     engine: Annotated[
         Literal["kernel", "mujoco"],
         typer.Option(metavar="NAME", help="kernel; or mujoco, which is slower and should agree."),
     ] = "kernel",
     workers: flags.Workers = None,
     force: flags.Force = False,
-    json: flags.Json = False,
-    options: Any = None,
 ) -> None:
     """Predict episodes from their commands and first state, and print the errors."""
-    from truetwin.commands.replay.function import replay
     from truetwin.commands.reports.errors import TOOL_CAVEAT, error_rows
     from truetwin.commands.reports.findings import describe_adaptation
 
-    result = replay(
-        twin,
-        logs,
-        out,
-        options=options,
-        bands=bands,
-        prefix=prefix,
-        mechanisms=mechanism or (),
-        engine=engine,
-        workers=workers,
-        force=force,
-    )
-    if json:
-        print_json(result.to_dict())
-        return
+    result = call()
     recording = result.recording
     if result.score and result.command_score:
         frames = recording.frames - sum(own.frames for own in result.adaptations)

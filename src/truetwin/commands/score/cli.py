@@ -4,25 +4,21 @@ from typing import Annotated
 
 import typer
 
-from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.calling import Call, calls
 from truetwin.commands.terminal.help import Heading
-from truetwin.commands.terminal.printing import counted, print_json, say
+from truetwin.commands.terminal.printing import counted, say
 
 LISTED = (Heading.PREDICT, 4)
 
 
+@calls("score")
 def score(
+    call: Call,
     submission: Annotated[str, typer.Argument(metavar="SUBMISSION", help="A forecast's CSV.")],
     truth: Annotated[str, typer.Argument(metavar="TRUTH", help="The same rows' real states.")],
-    json: flags.Json = False,
 ) -> None:
     """Score a forecast: the mean over hidden rows of exp(-10 RMSE)."""
-    from truetwin.commands.score.function import score
-
-    result = score(submission, truth)
-    if json:
-        print_json(result.to_dict())
-        return
+    result = call()
     low, high = result.interval
     say(f"Score: {result.score:.6f}")
     say(f"Over {counted(result.rows, 'row')}; 95% interval {low:.3f} to {high:.3f}, by trajectory.")

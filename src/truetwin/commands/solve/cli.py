@@ -6,15 +6,18 @@ from typing import Annotated
 import typer
 
 from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.calling import Call, calls
 from truetwin.commands.terminal.help import Heading
-from truetwin.commands.terminal.printing import print_json, print_table, progress_bar, say
+from truetwin.commands.terminal.printing import print_table, say
 from truetwin.errors import AssistantError
 from truetwin.explore.assistant.options import Containment, LanguageModel
 
 LISTED = (Heading.DISCOVER, 1)
 
 
+@calls("solve", verdict="solved")
 def solve(
+    call: Call,
     world: Annotated[
         str,
         typer.Argument(
@@ -41,7 +44,6 @@ def solve(
     force: Annotated[
         bool, typer.Option("--force", help="Start over, and discard an earlier run.")
     ] = False,
-    json: flags.Json = False,
     model: Annotated[
         str | None,
         typer.Option(
@@ -93,7 +95,6 @@ def solve(
     no_sandbox: flags.NoSandbox = False,
 ) -> None:
     """Find a simulated world's unknown physics, and win its tasks. Exit 1 unless all are won."""
-    from truetwin.commands.solve.function import solve
     from truetwin.commands.solve.report import task_rows, unknown_rows, verdict
 
     if base_url is not None and model is None:
@@ -102,37 +103,22 @@ def solve(
     player = None if model is None else LanguageModel(model, base_url, *limits, not no_images)
     containment = Containment(timeout, memory_limit, not no_sandbox)
     try:
-        with progress_bar() as progress:
-            result = solve(
-                world,
-                out,
-                agent=agent,
-                model=player,
-                containment=containment,
-                seed=seed,
-                force=force,
-                progress=progress,
-            )
+        result = call(model=player, containment=containment)
     except KeyboardInterrupt:
         if out:
             print("Stopped. The same command, without --force, resumes.", file=sys.stderr)
         raise
     summary = result.to_dict()
-    if json:
-        print_json(summary)
-    else:
-        say(verdict(summary))
-        for rows in filter(lambda own: own[1:], (task_rows(summary), unknown_rows(summary))):
-            print_table(rows)
-            say()
-        for law in result.laws:
-            say(f"- {law}")
-        if result.laws:
-            say()
-        if result.unexplained:
-            say(f"The model does not explain all that was seen. First, in {result.unexplained[0]}.")
-        if result.model:
-            say(f"Model: {result.model}")
-        say(f"Report: {result.report}" if result.report else "Pass --out for a report.")
-    if not result.solved:
-        raise typer.Exit(1)
+    say(verdict(summary))
+    for rows in filter(lambda rows: rows[1:], (task_rows(summary), unknown_rows(summary))):
+        print_table(rows)
+        say()
+    for law in result.laws:
+        say(f"- {law}")
+    if result.laws:
+        say()
+    if result.unexplained:
+        say(f"The model does not explain all that was seen. First, in {result.unexplained[0]}.")
+    if result.model:
+        say(f"Model: {result.model}")
+    say(f"Report: {result.report}" if result.report else "Pass --out for a report.")

@@ -1,8 +1,5 @@
 """Flags that several commands share, so that they are spelled and explained alike."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -74,7 +71,8 @@ MaxSpeed = Annotated[
 Force = Annotated[bool, typer.Option("--force", help="Replace an earlier output of truetwin's.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of text.")]
 
-_LOG_FLAGS: dict[str, tuple[Any, str, str]] = {
+# For each field of `LogOptions`: its flag's type, placeholder and help.
+LOG_FLAGS: dict[str, tuple[Any, str, str]] = {
     "episodes": (str, "A:B", "Use the episodes from A up to, but not including, B."),
     "units": (
         str,
@@ -97,37 +95,3 @@ _LOG_FLAGS: dict[str, tuple[Any, str, str]] = {
     "episode_column": (str, "NAME", "A table's episode column."),
     "rate": (float, "HZ", "Frames a second, for a log without times."),
 }
-
-
-def reads_logs(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's `options` parameter by one flag for each field of `LogOptions`."""
-
-    @functools.wraps(command)
-    def with_flags(**arguments: Any) -> None:
-        from truetwin.logs.reading import LogOptions
-
-        given = {name: arguments.pop(name) for name in _LOG_FLAGS}
-        options = LogOptions(**{name: value for name, value in given.items() if value is not None})
-        command(**arguments, options=options)
-
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
-    flags = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[
-                kind | None,
-                typer.Option(
-                    f"--{name.replace('_', '-')}",
-                    metavar=metavar,
-                    help=text,
-                    rich_help_panel="Reading the logs",
-                ),
-            ],
-        )
-        for name, (kind, metavar, text) in _LOG_FLAGS.items()
-    ]
-    vars(with_flags)["__signature__"] = inspect.Signature([*own, *flags])
-    with_flags.__annotations__ = {p.name: p.annotation for p in [*own, *flags]}
-    return with_flags

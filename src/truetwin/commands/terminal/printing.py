@@ -11,7 +11,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from truetwin.core.progress import Progress, silent
-from truetwin.errors import UnsafeMotionError
 
 
 def printable(text: str) -> str:
@@ -38,18 +37,6 @@ def counted(count: int, noun: str) -> str:
 def print_json(content: dict[str, Any]) -> None:
     """Print the one object of `--json`."""
     print(json.dumps(content, indent=2, allow_nan=False))
-
-
-@contextmanager
-def refusing_unsafe(as_json: bool) -> Iterator[None]:
-    """An unsafe motion is a verdict, and not bad input: say why, and exit with 1."""
-    try:
-        yield
-    except UnsafeMotionError as error:
-        if as_json:
-            print_json({"out": None, "hazard": error.hazard})
-        print(f"Refused: {printable(str(error))}", file=sys.stderr)
-        sys.exit(1)
 
 
 def print_table(rows: Sequence[Sequence[str]], left: int = 1) -> None:
