@@ -22,11 +22,20 @@ from truetwin.explore.lab.trace import Trace
 from truetwin.explore.replay import Replayer
 
 _OUTLIER = 5.0  # in units of the noise. Well within it, the loss is the normal likelihood.
-_STARTS_A_PARAMETER, _DESCENTS, _ROUNDS, _ITERATIONS = 8, 4, 4, 12
-_NUDGE, _PROBES, _STRAIGHT = 1e-3, (0.004, 0.015, 0.05, 0.15, 0.4), 0.25
-_LEAPS = (-0.8, -0.4, -0.15, 0.15, 0.4, 0.8)
-_START_DRAWS, _SLIGHT, _CHAOS, _ENDING = 16, 0.015, 4.0, 3.0
-_VAGUE, _ALIKE = 0.85, 0.5
+_STARTS_A_PARAMETER = 8  # quasi-random starts that are scored
+_DESCENTS = 4  # from the best of those starts
+_ROUNDS = 4  # of least squares and scans in turn, in one descent
+_ITERATIONS = 12  # of least squares, in one round
+# Steps are in the coordinates of `Space`, where 0.1 is a modest change.
+_NUDGE = 1e-3  # too small to trip a threshold, so it tells which parameters have a slope
+_PROBES = (0.004, 0.015, 0.05, 0.15, 0.4)  # lengths of a finite difference, tried in turn
+_STRAIGHT = 0.25  # the most that such a difference may bend, as a share of its change
+_LEAPS = (-0.8, -0.4, -0.15, 0.15, 0.4, 0.8)  # out of a dip in a rough cost
+_START_DRAWS = 16  # plausible first states of each recording
+_SLIGHT = 0.015  # a step over which smooth motion is still straight
+_CHAOS = 4.0  # scales a prediction's bend over that step into added noise
+_ENDING = 3.0  # how much more the flags of the last frame weigh
+_ALIKE = 0.5  # the cosine above which two thresholds change the same observations
 _MISFIT_SHAPES = 10  # An error that lasts has about so many degrees of freedom.
 
 
@@ -60,21 +69,13 @@ class Fit:
 
     @property
     def undetermined(self) -> list[str]:
-        """The unknowns whose interval is still nearly the prior's."""
-        space = self.belief.space
-        low, high = space.coordinates(self.belief.intervals(0.9).T)
-        vague = high - low > _VAGUE * 2 * ndtri(0.95) * space.prior_sd
-        return [name for name, own in zip(self.names, vague, strict=True) if own]
+        """The unknowns that the prior or a bound sets, rather than the data."""
+        return list(itertools.compress(self.names, ~self.belief.determined))
 
     @property
     def at_bounds(self) -> list[str]:
         """The unknowns that a bound other than zero has stopped."""
-        triples = zip(self.names, self.belief.best, self.belief.parameters, strict=True)
-        return [
-            name
-            for name, value, own in triples
-            if any(bound and abs(value / bound - 1) < 1e-3 for bound in (own.low, own.high))
-        ]
+        return list(itertools.compress(self.names, self.belief.stopped))
 
     def __repr__(self) -> str:
         parts = (f"{k} {low:.4g} to {high:.4g}" for k, (low, high) in self.intervals().items())
@@ -222,7 +223,7 @@ class _Problem:
         return 1 + excess / _MISFIT_SHAPES
 
     def belief_at(self, point: Floats) -> ScannedBelief:
-        """Combine the noise, the doubt about how each recording began, and the prior."""
+        """Combine the noise, the uncertainty of how each recording began, and the prior."""
         smooth, temperature = self._is_smooth(point), self.temperature(point)
         covariance, scans = np.zeros((len(point), len(point))), {}
         if smooth.any():
@@ -255,13 +256,13 @@ class _Problem:
         part, at = self._objective(point, smooth), point[smooth]
         values, indices = tuple(self.space.values(point).tolist()), range(len(self._groups))
         # How the predictions change if each recording began in another plausible way.
-        doubts = [
+        start_effects = [
             [self._errors(values, k) - self._errors(values, k, draw) for k in indices]
             for draw in range(_START_DRAWS)
         ]
-        doubt = np.median([np.abs(np.concatenate(own)) for own in doubts], axis=0)
+        start_effect = np.median([np.abs(np.concatenate(own)) for own in start_effects], axis=0)
         axes = map(int, np.flatnonzero(smooth))
-        lengths, jumps = np.transpose([self._probe(point, axis, doubt) for axis in axes])
+        lengths, jumps = np.transpose([self._probe(point, axis, start_effect) for axis in axes])
         probes, temperature = np.diag(lengths), temperature + jumps.max()
         slopes, prior = part.slopes(at, probes), np.diag(part.space.prior_sd**-2.0)
         inverse = np.linalg.inv(slopes.curvature.sum(axis=0) / temperature + prior)
@@ -271,7 +272,7 @@ class _Problem:
 
         # From another plausible start, the same data would pull the optimum elsewhere.
         pulls = []
-        for changes in doubts:
+        for changes in start_effects:
             groups = [
                 replace(g, observed=own) for g, own in zip(self._groups, changes, strict=True)
             ]
@@ -280,18 +281,19 @@ class _Problem:
         shifts = np.array(pulls) @ inverse
         return np.asarray(inverse + shifts.T @ shifts / _START_DRAWS + np.outer(beside, beside))
 
-    def _probe(self, point: Floats, axis: int, doubt: Floats) -> tuple[float, float]:
+    def _probe(self, point: Floats, axis: int, start_effect: Floats) -> tuple[float, float]:
         """Return the shortest difference that changes the predictions in a straight line.
 
         Impacts magnify the slightest change, which would pass for a steep slope, so the change
-        must also exceed the `doubt`. Failing that, return the longest, and the nats of a jump.
+        must also exceed the `start_effect`. Failing that, return the longest, and the nats of
+        a jump.
         """
         jumps, here = [], self._errors_at(point)
         for length in _PROBES:
             step = length * np.eye(len(point))[axis]
             above, below = (self._errors_at(point + sign * step) - here for sign in (1, -1))
             change, bend = np.abs(above - below) / 2, (above + below) / 2
-            if change @ change > max(change @ doubt, bend @ bend / _STRAIGHT**2):
+            if change @ change > max(change @ start_effect, bend @ bend / _STRAIGHT**2):
                 return length, 0.0
             jumps.append(influence(bend / _OUTLIER) @ bend**2 / 3)
         return _PROBES[-1], float(np.median(jumps))

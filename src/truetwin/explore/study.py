@@ -192,5 +192,5 @@ def _warnings(fit: Fit, residuals: Sequence[Residual]) -> Iterator[str]:
         )
     if at_bounds := fit.at_bounds:
         yield f"At a bound, so the truth may lie beyond it: {', '.join(at_bounds)}."
-    if undetermined := fit.undetermined:
+    if undetermined := [name for name in fit.undetermined if name not in at_bounds]:
         yield f"Not determined by the recordings: {', '.join(undetermined)}."

@@ -45,7 +45,7 @@ class Belief:
 
     @property
     def determined(self) -> Bools:
-        """Which parameters the data pins down, as opposed to the prior."""
+        """Which parameters the data pins down, as opposed to the prior or a bound."""
         narrow = self.sd < np.minimum(_UNDETERMINED_SD, self.space.prior_sd / 2)
         return np.asarray(narrow & ~self.stopped)
 

@@ -61,6 +61,8 @@ class Space:
         self._is_scale = np.array([p.is_scale for p in parameters], dtype=bool)
         self.low = self.coordinates(np.array([p.low for p in parameters]))
         self.high = self.coordinates(np.array([p.high for p in parameters]))
+        self._low_is_zero = np.array([p.low in (0, p.centre) for p in parameters], dtype=bool)
+        self._high_is_zero = np.array([p.high == 0 for p in parameters], dtype=bool)
         self.prior_sd = np.maximum(-self.low, self.high) / 3
 
     def __len__(self) -> int:
@@ -83,8 +85,8 @@ class Space:
 
     def stopped(self, coordinates: Floats) -> Bools:
         """Tell which lie on a bound. Zero is an answer; any other bound only stopped a descent."""
-        at_low = (coordinates < self.low + 1e-6) & (self.low != 0)
-        return np.asarray(at_low | (coordinates > self.high - 1e-6))
+        at_low = (coordinates < self.low + 1e-6) & ~self._low_is_zero
+        return np.asarray(at_low | ((coordinates > self.high - 1e-6) & ~self._high_is_zero))
 
     def prior_cost(self, coordinates: Floats) -> Floats:
         """Return the negative log prior, up to a constant."""
