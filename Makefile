@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check wheel-test lowest conformance bench constraints
+.PHONY: demo test test-all check wheel-test lowest conformance bench constraints
 
 demo: .venv/.installed
 	$(BIN)/truetwin demo --out truetwin-demo --force
 
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 test: .venv/.installed-dev
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-all: test
+	$(PYTEST) -m slow
 
 check: .venv/.installed-dev
 	$(BIN)/ruff check
