@@ -7,6 +7,8 @@ import pytest
 from support import logs
 from support.logs import JOINTS, assert_reads_as, inspect, names_of, read, refusal, write_rows
 
+from truetwin.core.text import decode
+
 pytestmark = pytest.mark.filterwarnings("error")
 
 MOTION = logs.ticks().to("rad")
@@ -33,7 +35,8 @@ SPELLINGS = {
     "Excel's separator line": f"sep=;\n{EUROPEAN}".encode(),
     "byte-order mark": TEXT.encode("utf-8-sig"),
     "UTF-16": TEXT.encode("utf-16"),
-    "UTF-16 without a mark": TEXT.encode("utf-16-be"),
+    "UTF-16, big-endian": f"\ufeff{TEXT}".encode("utf-16-be"),
+    "a comment in Shift JIS": f"# 肩、肘\n{TEXT}".encode("shift_jis"),
     "CRLF": TEXT.replace("\n", "\r\n").encode(),
     "CR": TEXT.replace("\n", "\r").encode(),
     "title rows": f"Arm log, bench 2 (Zoë)\nRate: 30 Hz,,\n\n{TEXT}".encode("cp1252"),
@@ -55,6 +58,37 @@ def test_every_spelling_reads_as_the_clean_file(csv, spelling):
     recording = read(csv)
     assert recording.joint_names == JOINTS
     assert_reads_as(recording, MOTION)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_signs_and_umlauts_in_the_header(csv, encoding):
+    names, motion = ["Ellbögen", "épaule"], logs.waves(joints=2)
+    rows = logs.table_rows(motion.map(np.degrees), names, "{}_pos [°]", "{}_cmd [°]")
+    csv.write_bytes("\r\n".join(map(";".join, rows)).encode(encoding))
+    assert [channel.name for channel in read(csv).channels] == names
+    assert_reads_as(read(csv), motion)
+
+
+@pytest.mark.parametrize("rows", [0, 1, 30, 3000])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_text_of_any_length_is_decoded_to_the_letter(encoding, rows):
+    greek = [] if encoding == "cp1252" else ["time,θ1_pos,θ1_cmd\n", "肩\n"]
+    body = ".5\t.25\t-0.1\n" * rows
+    for line in ["°", "ö\n", "t,a_pos[°],a_cmd[°]\n", "# ±5 µs, “€”, coding: cp437\n", *greek]:
+        for text in (line + body, body + line):
+            assert decode(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_large_text_whose_only_sign_comes_last(encoding):
+    text = "0.5,0.25\n" * 1_200_000 + "20° \N{EN DASH} Tür"  # The library is lazy from 10 MB on.
+    assert decode(text.encode(encoding)) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_without_its_mark_is_refused_with_the_fix(csv, encoding):
+    csv.write_bytes(TEXT.encode(encoding))
+    assert "without a byte-order mark, save it as UTF-8" in refusal(csv)
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,20 @@
 """Text files as people, Windows and spreadsheets save them."""
 
-import codecs
 import csv
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
+
 from truetwin.core import storage
 from truetwin.errors import LogError
 
-MAX_TEXT_BYTES = 512 * storage.MIB
+MAX_TEXT_BYTES = 512 * storage.MIB  # about four million rows of a six-joint table
+
+# Latin-1 fits any bytes, so a comment in another code page costs only its own letters.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 
 
 def read_text(path: Path) -> str:
@@ -20,22 +24,21 @@ def read_text(path: Path) -> str:
     if not text.strip():
         raise LogError(f"{path} is empty.")
     if "\0" in text.rstrip("\0"):
-        raise LogError(f"{path} is not a text file, or is damaged: it has NUL bytes in it.")
+        raise LogError(
+            f"{path} is not a text file, or is damaged: it has NUL bytes in it. If it is UTF-16"
+            " without a byte-order mark, save it as UTF-8."
+        )
     return text.rstrip("\0\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def decode(data: bytes) -> str:
-    """Decode text, telling its encoding from its mark or its zero bytes."""
-    head = data[:200]
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if high_bytes.count(0) > 0.9 * len(high_bytes) and head.count(0) < 0.6 * len(head):
-            return data.decode(encoding, errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+    """Decode UTF-8, UTF-16 with its byte-order mark, or else Windows-1252."""
+    # With no sample to score, the first encoding that fits all the bytes wins. The scores are made
+    # for prose: in a table of numbers they take UTF-8's "°" or "θ" for two Windows characters.
+    matches = charset_normalizer.from_bytes(
+        data, steps=1, chunk_size=0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    return str(matches[0])
 
 
 @contextmanager
