@@ -38,7 +38,7 @@ class LogWriter:
             channels = self._units.channels
             joints = (as_cell(f"{c.name}_{k} ({c.unit})") for k in ("pos", "cmd") for c in channels)
             self._writer.writerow([*["episode"] * len(self._names[0]), "time_s", *joints])
-        values = (x for own in (reading, command) for x in self._units.in_log_units(own[None])[0])
+        values = (x for row in (reading, command) for x in self._units.in_log_units(row[None])[0])
         self._writer.writerow(
             [*self._names[episode], f"{time_s:.6f}", *(f"{value:.9g}" for value in values)]
         )

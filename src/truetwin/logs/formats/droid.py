@@ -13,15 +13,17 @@ from truetwin.core.arrays import Bools, Floats
 from truetwin.core.text import decode
 from truetwin.errors import LogError, first_line
 from truetwin.logs.columns import listed
+from truetwin.logs.formats.format import LogFormat, LogPath, head_of
 from truetwin.logs.formats.options import ReadOptions
 from truetwin.logs.raw import Finding, RawLog
 from truetwin.logs.recording import Episode
 
-HDF5_MARK = b"\x89HDF\r\n\x1a\n"
+_HDF5_MARK = b"\x89HDF\r\n\x1a\n"
 NOMINAL_RATE_HZ = 15.0
 MAX_ROWS = 1_000_000
 
-H5_STATE, H5_ACTION = "observation/robot_state/joint_positions", "action/joint_position"
+H5_STATE = "observation/robot_state/joint_positions"
+H5_ACTION = "action/joint_position"
 H5_GRIPPERS = "observation/robot_state/gripper_position", "action/gripper_position"
 H5_CLOCKS = tuple(
     f"observation/timestamp/{name}"
@@ -30,11 +32,28 @@ H5_CLOCKS = tuple(
 H5_FLAGS = "observation/timestamp/skip_action", "observation/controller_info/movement_enabled"
 
 _MAX_JSON_BYTES = 128 * storage.MIB
-_JSON_STATE, _JSON_ACTION = "observation.state.joint_position", "action.joint_position"
+_JSON_STATE = "observation.state.joint_position"
+_JSON_ACTION = "action.joint_position"
 _ARM = tuple(f"joint{k}" for k in range(1, 8))
 
 
-def is_droid_json(path: Path) -> bool:
+def _recognises(found: LogPath) -> bool:
+    path = found.path
+    if found.is_folder:
+        return False
+    if _is_h5(path, found.head):
+        # DROID keeps other HDF5 files beside its trajectories.
+        return found.is_named or not path.stem.startswith("trajectory_im")
+    if path.suffix == ".json" and path.stem.isdigit() and not found.is_named:
+        return True  # Ignoring a damaged episode would renumber the others.
+    return found.is_json and (found.is_named or _is_episode(path))
+
+
+def _is_h5(path: Path, head: bytes) -> bool:
+    return head.startswith(_HDF5_MARK) or path.suffix in (".h5", ".hdf5")
+
+
+def _is_episode(path: Path) -> bool:
     """Tell an episode from any other JSON file."""
     if path.stat().st_size > _MAX_JSON_BYTES:
         return False
@@ -42,7 +61,12 @@ def is_droid_json(path: Path) -> bool:
     return _JSON_STATE in text or ('"episode_id"' in text and '"video_length"' in text)
 
 
-def read_droid_json(path: Path, options: ReadOptions) -> RawLog:
+def read_droid(path: Path, options: ReadOptions) -> RawLog:
+    """Read an episode of either kind."""
+    return (_read_trajectory if _is_h5(path, head_of(path)) else _read_json)(path, options)
+
+
+def _read_json(path: Path, options: ReadOptions) -> RawLog:
     """Read an episode that has no clock. The recorder's loop gives the timing."""
     content = storage.read_json(path, _MAX_JSON_BYTES, LogError)
     keys = options.single("state") or _JSON_STATE, options.single("command") or _JSON_ACTION
@@ -59,7 +83,7 @@ def read_droid_json(path: Path, options: ReadOptions) -> RawLog:
     return _log(path, path.stem, time_s, time_s, (state, action, *gripper), "DROID JSON")
 
 
-def read_droid_h5(path: Path, options: ReadOptions) -> RawLog:
+def _read_trajectory(path: Path, options: ReadOptions) -> RawLog:
     """Read an episode on its own clocks, without the commands that were never sent."""
     keys = options.single("state") or H5_STATE, options.single("command") or H5_ACTION
     arrays = read_h5(path, [*keys, *H5_GRIPPERS, *H5_CLOCKS, *H5_FLAGS])
@@ -174,3 +198,6 @@ def _without(log: RawLog, skipped: Bools) -> RawLog:
     )
     finding = Finding("skipped_commands", message, episode=episode.name)
     return replace(log, episodes={0: sent}, findings=(finding,))
+
+
+FORMAT = LogFormat("DROID episodes", _recognises, read_droid)

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from truetwin.core.arrays import Floats
 from truetwin.core.text import read_text, writing_csv
 from truetwin.errors import LogError
+from truetwin.logs.formats.format import LogFormat, LogPath
 from truetwin.logs.formats.options import ReadOptions
 from truetwin.logs.formats.table.cells import NotANumberError, read_cells, to_numbers
 from truetwin.logs.formats.table.header import TIME_UNITS
@@ -18,10 +19,12 @@ from truetwin.logs.raw import Finding, RawLog, skipped, unnamed
 from truetwin.logs.recording import Episode
 from truetwin.logs.units.encoder import find_lattice, readings_of
 
-COMMANDS, STATES, JOINTS = FILES = ("control.csv", "state_motor.csv", "joint_list.txt")
+COMMANDS = "control.csv"
+STATES = "state_motor.csv"
+JOINTS = "joint_list.txt"
 
 _SLOWEST_PERIOD = 10.0  # Real runs count microseconds and simulated ones seconds; this parts them.
-_MOST_OVERHANG_S = 2.0
+_MOST_OVERHANG_S = 2.0  # If one stream ends this much before the other, it was cut short.
 _TIME_UNITS = {**TIME_UNITS, "10us": 1e-5}
 _FASTEST_HZ = 250.0  # The collectors command at 50 Hz, which tens of microseconds would make 500.
 _SO101_NAMES = ("Rotation", "Pitch", "Elbow", "Wrist_Pitch", "Wrist_Roll", "Jaw")
@@ -29,16 +32,20 @@ _ROBOT_FOLDER_DEPTH = 3  # SAGE's layout is robot/source/motion.
 _SHARE_REACH = 0.6  # from the middle of 0..1, which a real jaw passes a little
 
 
-def is_motion(folder: Path) -> bool:
-    """Tell whether a folder holds one of SAGE's motions."""
-    return any((folder / name).exists() for name in (STATES, JOINTS))
+def _recognises(found: LogPath) -> bool:
+    """Accept a motion's folder, or one of its files."""
+    if not found.is_folder and found.path.name not in (COMMANDS, STATES, JOINTS):
+        return False
+    folder = found.path if found.is_folder else found.path.parent
+    return (folder / STATES).exists() or (folder / JOINTS).exists()
 
 
-def read_sage(folder: Path, options: ReadOptions) -> RawLog:
+def read_sage(path: Path, options: ReadOptions) -> RawLog:
     """Read one motion. A damaged one gives a log with no episodes, and the cause."""
     if options.time_unit not in (None, *_TIME_UNITS):
         known = ", ".join(_TIME_UNITS)
         raise LogError(f"For SAGE, --time-unit is one of {known}, not {options.time_unit!r}.")
+    folder = path if path.is_dir() else path.parent
     name = folder.resolve().name
     try:
         lines = read_text(folder / JOINTS).replace(",", " ") if (folder / JOINTS).exists() else ""
@@ -134,3 +141,6 @@ def _stream(path: Path, joints: int) -> tuple[Floats, Floats]:
     except NotANumberError as error:
         raise cells.error(error.index // joints, column, "is not a list of numbers") from None
     return cells.numbers(stamps), values.reshape(-1, joints)
+
+
+FORMAT = LogFormat("SAGE motions", _recognises, read_sage)

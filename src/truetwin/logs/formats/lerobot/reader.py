@@ -13,9 +13,14 @@ import pyarrow as pa
 from truetwin.core.arrays import Floats, Ints
 from truetwin.errors import LogError, first_line
 from truetwin.logs.columns import listed
+from truetwin.logs.formats.format import LogFormat, LogPath
 from truetwin.logs.formats.lerobot import arrow_columns, meta
-from truetwin.logs.formats.lerobot.arrow_columns import UnreadableFileError, as_matrix, read_columns
-from truetwin.logs.formats.lerobot.arrow_columns import is_arrow as is_arrow
+from truetwin.logs.formats.lerobot.arrow_columns import (
+    UnreadableFileError,
+    as_matrix,
+    is_arrow,
+    read_columns,
+)
 from truetwin.logs.formats.lerobot.layout import INFO, Info
 from truetwin.logs.formats.lerobot.schema import ACTION, STATE
 from truetwin.logs.formats.options import ReadOptions
@@ -40,6 +45,12 @@ class _Rows:
 def is_dataset(folder: Path) -> bool:
     """Tell whether a folder is laid out as a LeRobot dataset."""
     return (folder / INFO).exists() or any(folder.glob("data/chunk-*/*.parquet"))
+
+
+def _recognises(found: LogPath) -> bool:
+    if found.is_folder:
+        return is_dataset(found.path)
+    return is_arrow(found.head) or found.path.suffix in (".parquet", ".arrow")
 
 
 def read_lerobot(path: Path, options: ReadOptions) -> RawLog:
@@ -221,3 +232,6 @@ def _losses(
     names = [str(number) for number in missing if number not in lost]
     which = f"Episodes {listed(names)} are" if names else "The episodes of a file are"
     return lost, [Finding(e.kind, f"{which} skipped: {e}", skips_episode=True) for e in shared]
+
+
+FORMAT = LogFormat("a LeRobot dataset", _recognises, read_lerobot)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from truetwin.core import storage
 from truetwin.errors import LogError
+from truetwin.logs.formats.format import head_of
 from truetwin.logs.formats.ros import files
 
 ROS1 = "ROS 1 bag"
@@ -65,11 +66,11 @@ def open_bag(path: Path) -> Iterator[list[BagFile]]:
 
 def _open(file: Path, stack: ExitStack) -> BagFile:
     stored = file
-    if files.head_of(file).startswith(files.ZSTD_MARK):
+    if head_of(file).startswith(files.ZSTD_MARK):
         stored = Path(stack.enter_context(TemporaryDirectory(prefix="truetwin-")), "bag")
         with files.blamed_on(file):
             files.unpack_file(file, stored)
-    head = files.head_of(stored)
+    head = head_of(stored)
     for mark, opener, fix in (
         (files.ROS1_MARK, _ros1, "`rosbag reindex`"),
         (files.MCAP_MARK, _mcap, "`mcap recover`"),
@@ -104,7 +105,7 @@ def _mcap(file: Path, stored: Path, stack: ExitStack) -> BagFile:
     # The general reader would choose by the file's suffix.
     from rosbags.rosbag2.storage_mcap import McapReader
 
-    if files.head_of(stored)[17:25] == b"\x04\0\0\0ros1":
+    if head_of(stored)[17:25] == b"\x04\0\0\0ros1":
         raise LogError(
             f"{file} is MCAP with the profile ros1, and only ros2 is read."
             " Pass the .bag file that it was made from."

@@ -12,36 +12,33 @@ from typing import IO
 
 from truetwin.core import storage
 from truetwin.errors import LogError, first_line
+from truetwin.logs.formats.format import LogPath, head_of
 
-ROS1_MARK, MCAP_MARK, SQLITE_MARK = b"#ROSBAG V", b"\x89MCAP", b"SQLite format 3\0"
+ROS1_MARK = b"#ROSBAG V"
+MCAP_MARK = b"\x89MCAP"
+SQLITE_MARK = b"SQLite format 3\0"
 ZSTD_MARK = b"\x28\xb5\x2f\xfd"
-SUFFIXES = (".bag", ".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
+_SUFFIXES = (".bag", ".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
 
 MAX_CHUNK_BYTES = 1024 * storage.MIB
 
-_LZ4_MARK, _BZ2_MARK = b"\x04\x22\x4d\x18", b"BZh"
-_METADATA, _METADATA_KEY = "metadata.yaml", "rosbag2_bagfile_information"
+_LZ4_MARK = b"\x04\x22\x4d\x18"
+_BZ2_MARK = b"BZh"
+_METADATA = "metadata.yaml"
+_METADATA_KEY = "rosbag2_bagfile_information"
 _MAX_METADATA_BYTES = 16 * storage.MIB
 _SPARE_DISK_BYTES = 256 * storage.MIB
 
 
-def is_bag_folder(folder: Path) -> bool:
-    """Tell whether a folder is a ROS 2 bag."""
-    file = folder / _METADATA
-    return file.is_file() and _METADATA_KEY.encode() in head_of(file)
-
-
-def is_bag_file(head: bytes) -> bool:
-    """Tell a ROS 1 bag, or a storage file of a ROS 2 bag, by its first bytes."""
+def is_bag(found: LogPath) -> bool:
+    """Tell a ROS 1 bag, a ROS 2 bag's folder, or one of its storage files."""
+    if found.is_folder:
+        file = found.path / _METADATA
+        return file.is_file() and _METADATA_KEY.encode() in head_of(file)
     # Of all SQLite databases, only a bag has this column; the schema is on the first page.
-    is_database = head.startswith(SQLITE_MARK) and b"serialization_format" in head
-    return is_database or head.startswith((ROS1_MARK, MCAP_MARK))
-
-
-def head_of(file: Path) -> bytes:
-    """Return enough of a file to recognise it."""
-    with file.open("rb") as stream:
-        return stream.read(4096)
+    is_database = found.head.startswith(SQLITE_MARK) and b"serialization_format" in found.head
+    is_marked = is_database or found.head.startswith((ROS1_MARK, MCAP_MARK))
+    return is_marked or found.path.name.lower().endswith(_SUFFIXES)
 
 
 @contextmanager

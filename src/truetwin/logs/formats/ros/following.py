@@ -157,8 +157,8 @@ def _scaled_errors(joint: _Joint) -> Floats:
         time_s = np.maximum(joint.time_s[::stride] - delay_s, starts_s[0])
         playing = np.searchsorted(starts_s, time_s, side="right") - 1
         since_s, run = time_s - starts_s[playing], playing * runs // len(starts_s)
-        for row, factor, own in zip(rows, _FACTORS, behind.T, strict=True):
-            miss = joint.position[::stride] - slowed(playing, factor * since_s, own[playing])
+        for row, factor, lag in zip(rows, _FACTORS, behind.T, strict=True):
+            miss = joint.position[::stride] - slowed(playing, factor * since_s, lag[playing])
             row += np.bincount(run, np.square(miss - np.median(miss)), runs)
     return stride * errors
 
@@ -173,5 +173,5 @@ def _undecided(chosen: Sequence[_Joint], rivals: Sequence[_Joint]) -> tuple[str,
         if apart.any():
             doubt = doubt or (joint.name, float(joint.time_s[apart.argmax()]))
             both = joint, replace(joint, sent=other.sent)
-            errors += [np.abs(_misses(own)[apart]).sum() for own in both]
+            errors += [np.abs(_misses(one)[apart]).sum() for one in both]
     return None if _CLEARLY * errors[0] < errors[1] else doubt

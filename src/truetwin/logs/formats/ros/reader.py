@@ -7,9 +7,11 @@ import numpy as np
 
 from truetwin.core.extras import needing
 from truetwin.errors import LogError
+from truetwin.logs.formats.format import LogFormat
 from truetwin.logs.formats.options import ReadOptions
 from truetwin.logs.formats.ros.bag import ROS1, open_bag
 from truetwin.logs.formats.ros.clocks import TimeBase
+from truetwin.logs.formats.ros.files import is_bag
 from truetwin.logs.formats.ros.following import followed
 from truetwin.logs.formats.ros.nameless import labelled
 from truetwin.logs.formats.ros.speed_scaling import FULL_SPEED, pace_of
@@ -138,3 +140,6 @@ def _from_first_command(episode: Episode, findings: list[Finding]) -> Episode:
     )
     findings.append(Finding("late_commands", message, episode=episode.name))
     return episode.frames(slice(first, None))
+
+
+FORMAT = LogFormat("a ROS bag", is_bag, read_bag)

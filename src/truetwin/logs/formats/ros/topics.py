@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from truetwin.errors import LogError
+from truetwin.logs.columns import listed
 from truetwin.logs.formats.options import ReadOptions
 from truetwin.logs.formats.ros.bag import Topic
 from truetwin.logs.formats.ros.messages import ARRAY, CONTROLLER, JOINT_STATE, TRAJECTORY, TYPES
@@ -93,7 +94,7 @@ def choose(
         )
         findings.append(Finding("topics", message))
     scaling = sorted(filter(is_scaling, present)) if TRAJECTORY in {t.type for t in used} else []
-    scalings = [stream for own in read(scaling).values() for stream in own.targets]
+    scalings = [stream for scaled in read(scaling).values() for stream in scaled.targets]
     commanded = {t: content[t] for t in commands}
     return TopicChoice([content[t] for t in states], commanded, scalings, findings)
 
@@ -172,5 +173,4 @@ def _names(topics: Sequence[Topic]) -> str:
 
 
 def _listed(topics: Sequence[Topic]) -> str:
-    rest = f" and {len(topics) - _MOST_LISTED} more" if len(topics) > _MOST_LISTED else ""
-    return ", ".join(map(str, topics[:_MOST_LISTED])) + rest or "no messages"
+    return listed(list(map(str, topics)), _MOST_LISTED, longest=None) or "no messages"

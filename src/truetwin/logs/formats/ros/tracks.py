@@ -10,7 +10,9 @@ import numpy as np
 from truetwin.core.arrays import Floats
 from truetwin.logs.formats.ros.streams import check_table
 
-_STALE_S, _STALE_PERIODS = 0.5, 3.5
+# A publisher counts as silent once its nearest reading is further away than both of these.
+_STALE_S = 0.5
+_STALE_PERIODS = 3.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,11 +43,11 @@ def joined_states(source: Path, tracks: Sequence[Track], leader: str) -> Track:
     check_table(source, len(time_s), len(names))
     position = np.empty((len(time_s), len(names)))
     for column, name in enumerate(names):
-        own = [track for track in tracks if name in track.names]
-        if len(own) == 1 and own == leading:
-            position[:, column] = own[0].position[:, own[0].names.index(name)]
+        naming = [track for track in tracks if name in track.names]
+        if len(naming) == 1 and naming == leading:
+            position[:, column] = naming[0].position[:, naming[0].names.index(name)]
         else:
-            position[:, column] = _interpolated(time_s, *_history(own, name))
+            position[:, column] = _interpolated(time_s, *_history(naming, name))
     return Track(names, time_s, position)
 
 

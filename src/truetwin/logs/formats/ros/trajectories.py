@@ -64,8 +64,8 @@ def set_points(
     span = max(ordered[0], ends[0] - 1.0), min(ordered[-1], ends[1] + 1.0)
 
     def follow(names: tuple[str, ...]) -> SetPoints:
-        own = [o for o in orders if not o.trajectory.names or {*names} & {*o.trajectory.names}]
-        return _follow(source, own, names, step_s, span, states, pace)
+        sent = [o for o in orders if not o.trajectory.names or {*names} & {*o.trajectory.names}]
+        return _follow(source, sent, names, step_s, span, states, pace)
 
     groups = _groups(source, [order.trajectory for order in orders])
     ways = [groups, [sum(groups, ())]] if may_stop and len(groups) > 1 else [groups]
@@ -75,11 +75,11 @@ def set_points(
 def _groups(source: Path, trajectories: Sequence[JointTrajectory]) -> list[tuple[str, ...]]:
     """Group the joints that are always commanded together."""
     lists = list(dict.fromkeys(trajectory.names for trajectory in trajectories))
-    names = dict.fromkeys(name for own in lists for name in own)
+    names = dict.fromkeys(name for listed in lists for name in listed)
     check_table(source, len(lists), len(names))
     groups: dict[tuple[bool, ...], list[str]] = {}
     for name in names:
-        groups.setdefault(tuple(name in own for own in lists), []).append(name)
+        groups.setdefault(tuple(name in listed for listed in lists), []).append(name)
     return [tuple(group) for group in groups.values()]
 
 

@@ -23,6 +23,7 @@ _MOST_WRAPS = 200
 _COMMENT = re.compile(r"#(?!N/A|NAME\?|[A-Z]+(/0)?!)")  # and not a spreadsheet's #DIV/0!
 _MISSING = pa.array(["", "nan", "na", "n/a", "#n/a", "null", "none", "-"])
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[iI]nf(inity)?)$"
+_GROUP_GAP = r"(\d)[ \x{a0}\x{202f}'\x{2019}](\d{3})"  # 1 234 or 1'234
 _GROUPED = r"^[+-]?\d{1,3}((,\d{3})+\.\d*|(,\d{3}){2,})$"  # 1,234.5 or 1,234,567
 _GROUPED_DECIMAL_COMMA = r"^[+-]?\d{1,3}((\.\d{3})+,\d*|(\.\d{3}){2,})$"
 
@@ -72,8 +73,8 @@ def to_numbers(cells: pa.Array) -> Floats:
     except pa.ArrowInvalid:
         pass
     cells = pc.replace_substring(cells, "\N{MINUS SIGN}", "-")
-    cells = pc.replace_substring_regex(cells, r"(\d)[ \x{a0}\x{202f}'\x{2019}](\d{3})", r"\1\2")
-    cells = pc.replace_substring_regex(cells, r"(\d)[ \x{a0}\x{202f}'\x{2019}](\d{3})", r"\1\2")
+    for _ in range(2):  # Matches cannot overlap, so one pass joins only every other group.
+        cells = pc.replace_substring_regex(cells, _GROUP_GAP, r"\1\2")
     missing = pc.is_in(pc.utf8_lower(cells), _MISSING)
 
     def some(pattern: str) -> bool:

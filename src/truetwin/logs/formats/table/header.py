@@ -210,8 +210,8 @@ def _named_with_our_words(cells: Sequence[str]) -> dict[int, _Role]:
         for is_command, pattern in zip((False, True), best, strict=True):
             column = patterns[pattern][name]
             spelled, unit = _split(cells[column])
-            own = spelled[pattern.index("*") :][: len(name)]
-            roles[column] = _Role(is_command, _as_spelled(own, cells[column]), unit)
+            joint = spelled[pattern.index("*") :][: len(name)]
+            roles[column] = _Role(is_command, _as_spelled(joint, cells[column]), unit)
     return roles
 
 
@@ -266,8 +266,8 @@ def _matching(cells: Sequence[str], patterns: str) -> dict[int, str]:
 def _time_columns(cells: Sequence[str]) -> list[int]:
     words = [set(_words(cell)) for cell in cells]
     plain = _TIME_WORDS | _TIME_UNIT_WORDS.keys() | {"unix", "epoch", "utc", "in"}
-    exact = [k for k, own in enumerate(words) if own and own <= plain]
-    return exact or [k for k, own in enumerate(words) if own & {"time", "timestamp"}]
+    exact = [k for k, found in enumerate(words) if found and found <= plain]
+    return exact or [k for k, found in enumerate(words) if found & {"time", "timestamp"}]
 
 
 def _episode_columns(cells: Sequence[str]) -> list[int]:

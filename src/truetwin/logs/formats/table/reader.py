@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from truetwin.core.arrays import Floats, Ints
+from truetwin.core.text import decode
 from truetwin.errors import LogError
+from truetwin.logs.formats.format import LogFormat, LogPath
 from truetwin.logs.formats.options import ReadOptions
 from truetwin.logs.formats.table.cells import Cells, read_cells
 from truetwin.logs.formats.table.header import (
@@ -23,9 +25,17 @@ from truetwin.logs.raw import MAX_EPISODES, RawLog, skipped
 from truetwin.logs.recording import Episode
 from truetwin.logs.repair import held_forward
 
-SUFFIXES = (".csv", ".tsv", ".tab")
-
+_SUFFIXES = (".csv", ".tsv", ".tab")
 _RTDE_STATES = [f"actual_q_{k}" for k in range(6)]
+
+
+def _recognises(found: LogPath) -> bool:
+    """Go by the suffix, but accept any text that the user names."""
+    if found.is_folder:
+        return False
+    if found.path.suffix.lower() in _SUFFIXES:
+        return not found.is_json
+    return found.is_named and bool(found.head) and "\0" not in decode(found.head)
 
 
 def read_table(path: Path, options: ReadOptions) -> RawLog:
@@ -124,3 +134,6 @@ def _episode(name: str, time_s: Floats, state: Floats, command: Floats) -> Episo
             held_forward(command)[has_command],
         )
     return Episode(name, time_s, state, time_s, command)
+
+
+FORMAT = LogFormat("a CSV table", _recognises, read_table)

@@ -20,8 +20,8 @@ def unpowered_rows(cells: Cells) -> Bools:
     off = np.zeros(cells.table.num_rows, dtype=bool)
     for column in (k for k, name in enumerate(cells.header) if _SWITCH.search(name)):
         text = pc.utf8_lower(cells.text(column))
-        own = pc.or_(pc.is_in(text, _OFF), pc.match_substring_regex(text, r"^0+([.,]0*)?$"))
-        off |= pc.fill_null(own, False).to_numpy(zero_copy_only=False)
+        is_off = pc.or_(pc.is_in(text, _OFF), pc.match_substring_regex(text, r"^0+([.,]0*)?$"))
+        off |= pc.fill_null(is_off, False).to_numpy(zero_copy_only=False)
     return off
 
 
