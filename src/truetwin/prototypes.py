@@ -9,9 +9,7 @@ from truetwin.tasks.prototypes.bundles import (
 from truetwin.tasks.prototypes.droid import DroidEpisode, build_droid_trajectory, load_droid_episode
 from truetwin.tasks.prototypes.evidence import save_droid_unit_evidence, verify_droid_unit_evidence
 from truetwin.tasks.prototypes.joints import JointSpec
-from truetwin.tasks.prototypes.normalize import (
-    normalize_trajectory,
-)
+from truetwin.tasks.prototypes.normalize import normalize_trajectory
 from truetwin.tasks.prototypes.prototype import (
     SkillMotionPrototype,
     build_motion_prototype,

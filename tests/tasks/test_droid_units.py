@@ -167,13 +167,13 @@ def test_a_unit_still_verifies_after_its_bundle(h5, tmp_path):
     [
         ({"start": 3, "stop": 12}, "the command of row 3 was skipped"),
         ({"start": 5, "stop": 14}, "the command of row 12 was skipped"),
-        ({"start": -9}, "start must be a whole number"),
-        ({"stop": 5}, "stop must be a whole number of 6 or more"),
+        ({"start": -9}, "start: it should be greater than or equal to 0"),
+        ({"stop": 5}, "stop must be 6 or more"),
         ({"start": 13, "stop": 22}, "within the episode's 20 rows"),
         ({"arm_joint_names": ARM[:6]}, "seven joints, not 6"),
         ({"gripper_joint_names": []}, "gripper_joint_names is empty"),
         ({"observed_gripper_qpos": FINGER_M[4:13]}, "shape (20, 1), not (9, 1)"),
-        ({"world_from_base": 2 * BASE}, "world_from_base is not a rigid"),
+        ({"world_from_base": 2 * BASE}, "world_from_base: it is not a rigid"),
     ],
 )
 def test_a_bad_cut_is_refused(h5, changes, message):
@@ -195,8 +195,8 @@ def test_evidence_is_repeatable_and_written_once(h5):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"calibration": {"world_from_base": BASE}}, "calibration lacks reported_link_to_tcp"),
-        ({"annotation": "none"}, "annotation must be a mapping"),
+        ({"calibration": {"world_from_base": BASE}}, "reported_link_to_tcp: it is missing"),
+        ({"annotation": "none"}, "annotation: it should be a valid dictionary"),
         ({"annotation": {"width": np.nan}}, "plain JSON"),
         ({"annotation": {"rows": {1, 2}}}, "a set is not"),
         ({"annotation": {"note": "x" * 2**20}}, "readers stop at"),
@@ -239,12 +239,15 @@ def test_any_other_unit_fails_verification(h5):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda a: a.pop("arm_qvel"), "lacks arm_qvel"),
-        (lambda a: a.update(gripper_qvel=np.zeros(ROWS)), "unknown key 'gripper_qvel'"),
+        (lambda a: a.pop("arm_qvel"), "arm_qvel: it is missing"),
+        (lambda a: a.update(gripper_qvel=np.zeros(ROWS)), "gripper_qvel: there is no such key"),
         (lambda a: a.update(submitted=np.ones(ROWS, bool)), "submitted differs"),
         (lambda a: a["arm_commands"][-1].fill(0), "arm_commands differs"),
         (lambda a: a.pop("metadata"), "metadata is missing"),
-        (lambda a: a.update(metadata=a["metadata"][:-1]), "metadata is not JSON"),
+        (
+            lambda a: a.update(metadata=a["metadata"][:-1]),
+            "metadata is damaged or cut short: not JSON",
+        ),
         (lambda a: a.update(metadata=a["metadata"].tobytes().replace(b"/v1", b"/v2")), "schema"),
     ],
 )

@@ -163,29 +163,29 @@ def test_values_own_their_arrays_and_cannot_change():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"source_id": " "}, "Unit 'unit-0': source_id must be text"),
-        ({"skill_id": "push"}, "one of pick_up, move_held_object, place"),
-        ({"origin": "real"}, "origin must be one of"),
-        ({"time_unit": "us"}, "time_unit must be one of"),
-        ({"joint_names": ("a", "a")}, "'a' is repeated in joint_names"),
-        ({"joint_names": "ab"}, "joint_names must be a list"),
+        ({"source_id": " "}, "Unit 'unit-0': source_id: it must be text"),
+        ({"skill_id": "push"}, "be 'pick_up', 'move_held_object' or 'place', not push"),
+        ({"origin": "real"}, "origin: it should be 'measured' or"),
+        ({"time_unit": "us"}, "time_unit: it should be 's' or 'ms'"),
+        ({"joint_names": ("a", "a")}, "joint_names: 'a' is repeated"),
+        ({"joint_names": "ab"}, "joint_names: it should be a list"),
         ({"joint_units": ("rad",)}, "2 joint_names and 1 joint_units"),
-        ({"joint_units": ("rad", "cm")}, "the unit of 'left'"),
+        ({"joint_units": ("rad", "cm")}, "joint_units.1: it should be 'rad', 'deg', 'm' or 'mm'"),
         ({"qpos": np.ones((10, 3))}, "shape (any, 2), not (10, 3)"),
         ({"qpos": np.ones((1, 2))}, "two samples"),
         ({"qpos": [[1, 2], [3]]}, "rows of one length"),
         ({"qpos": np.ones((10, 2), complex)}, "an array of numbers"),
-        ({"qvel": [[0, 0]] * 9 + [[0, np.nan]]}, "qvel is not finite in row 9"),
+        ({"qvel": [[0, 0]] * 9 + [[0, np.nan]]}, "qvel: it is not finite in row 9"),
         ({"timestamps": [0, 1, 2, 3, 2, 5, 6, 7, 8, 9]}, "backwards at sample 4"),
         ({"phases": (APPROACH, LIFT)}, "'lift' starts at 6, not at 3"),
         ({"phases": (APPROACH, CLOSE)}, "the phases stop at 6"),
-        ({"phases": (APPROACH, CLOSE, replace(LIFT, name="close"))}, "repeated in phases"),
-        ({"phases": ({},)}, "phases[0] must be a PhaseAnnotation"),
+        ({"phases": (APPROACH, CLOSE, replace(LIFT, name="close"))}, "phases: 'close' is repeated"),
+        ({"phases": ({},)}, "phases.0: it should be an instance of PhaseAnnotation"),
         ({"quaternion_order": None}, "Give quaternion_order"),
         ({"eef_poses": np.ones((10, 7))}, "quaternion of length 2 in row 0"),
-        ({"object_pose": np.diag([1, 1, -1, 1])}, "object_pose is not a rigid"),
-        ({"target_pose": np.diag([1, 1, 1e200, 1])}, "target_pose is not a rigid"),
-        ({"observed_link_to_tcp": TOOL.T}, "observed_link_to_tcp is not a rigid"),
+        ({"object_pose": np.diag([1, 1, -1, 1])}, "object_pose: it is not a rigid"),
+        ({"target_pose": np.diag([1, 1, 1e200, 1])}, "target_pose: it is not a rigid"),
+        ({"observed_link_to_tcp": TOOL.T}, "observed_link_to_tcp: it is not a rigid"),
         ({"robot_geometry_sha256": "abc"}, "64 lower-case hex"),
         ({"commands": np.ones((9, 2))}, "go together"),
         ({"commands": np.ones((9, 2)), "command_alignment": "post_step"}, "10 rows"),
@@ -205,13 +205,13 @@ def test_a_bad_source_is_refused(changes, message):
 @pytest.mark.parametrize(
     ("record", "changes", "message"),
     [
-        (CLOSE, {"stop": 3}, "Phase 'close': stop must be a whole number of 4 or more"),
-        (CLOSE, {"start": 3.0}, "start must be a whole number"),
-        (CLOSE, {"kind": "soft"}, "kind must be one of"),
-        (CLOSE, {"reference": "world"}, "reference must be one of"),
-        (CLOSE, {"authority": "hybrid"}, "authority must be one of"),
+        (CLOSE, {"stop": 3}, "Phase 'close': stop must be 4 or more"),
+        (CLOSE, {"start": 3.0}, "start: it should be a valid integer"),
+        (CLOSE, {"kind": "soft"}, "kind: it should be 'free', 'contact' or"),
+        (CLOSE, {"reference": "world"}, "reference: it should be 'object', 'target' or"),
+        (CLOSE, {"authority": "hybrid"}, "authority: it should be 'qpos' or"),
         (CLOSE, {"allowed_operators": ["retime"]}, "a contact phase may not be varied"),
-        (JOINTS[1], {"kind": "ball"}, "Joint 'right': kind must be one of"),
+        (JOINTS[1], {"kind": "ball"}, "Joint 'right': kind: it should be 'revolute' or"),
         (JOINTS[1], {"mimic_offset": np.inf}, "a finite number"),
         (JOINTS[1], {"initial_hold": 0}, "Remove its initial_hold"),
         (JOINTS[1], {"mimic_driver": None}, "Name its mimic_driver"),
@@ -221,6 +221,15 @@ def test_a_bad_source_is_refused(changes, message):
 def test_a_bad_record_is_refused(record, changes, message):
     with refused(message):
         replace(record, **changes)
+
+
+def test_numpys_scalars_and_any_iterable_are_kept_as_plain_values():
+    names = np.array(["retime"])
+    phase = PhaseAnnotation(np.str_("a"), np.int64(0), np.int8(2), np.str_("free"), "object", names)
+    assert phase == PhaseAnnotation("a", 0, 2, "free", "object", ("retime",))
+    assert (type(phase.start), type(phase.stop)) == (int, int)
+    assert repr(JointSpec("a", "revolute", initial_hold=1).initial_hold) == "1.0"
+    assert normalized(joints=iter(JOINTS)).joint_names == tuple(joint.name for joint in JOINTS)
 
 
 def test_joints_come_out_complete_and_in_si_units():
@@ -337,14 +346,14 @@ def test_a_duplicate_at_an_event_is_refused(row):
     [
         ({"control_dt": 0.07}, "the start of 'lift', a hard event at 0.6 s, is 0.03 s off"),
         ({"control_dt": 0.5, "event_tolerance_s": 0.25}, "phase 'close' is too short"),
-        ({"control_dt": 0}, "control_dt must be above 0"),
-        ({"control_dt": np.nan}, "control_dt must be a finite number"),
-        ({"event_tolerance_s": -1}, "event_tolerance_s must be 0 or more"),
-        ({"mimic_tolerance": True}, "mimic_tolerance must be a finite number"),
+        ({"control_dt": 0}, "control_dt: it should be greater than 0"),
+        ({"control_dt": np.nan}, "control_dt: it should be a finite number"),
+        ({"event_tolerance_s": -1}, "event_tolerance_s: it should be greater than or equal to 0"),
+        ({"mimic_tolerance": True}, "mimic_tolerance: it should be a valid number"),
         ({"max_samples": 9}, "more than max_samples (9)"),
         ({"control_dt": 5e-324}, "more than max_samples"),
         ({"joints": JOINTS[:4]}, "joints lacks the recorded elbow"),
-        ({"joints": JOINTS * 2}, "repeated in joints"),
+        ({"joints": JOINTS * 2}, "joints: 'tip' is repeated"),
         ({"joints": (*JOINTS, JointSpec("a", "revolute"))}, "'a' was not recorded"),
         ({"joints": (*JOINTS, JointSpec("a", "revolute", "b"))}, "mimics the unknown 'b'"),
         ({"joints": (*JOINTS, JointSpec("a", "revolute", "a"))}, "form a cycle"),
@@ -455,7 +464,7 @@ def test_a_prototype_without_poses_is_for_replay_only(tmp_path):
 
 def test_every_field_of_a_source_survives_its_bundle(tmp_path):
     digests = {f"{part}_geometry_sha256": "ab" * 32 for part in ("robot", "object", "target")}
-    extras = {"initial_observed_qpos": [1, 2], "command_representation": "Sollwerte für Gelenke"}
+    extras = {"initial_observed_qpos": [1, 2], "command_representation": "Sollwerte für \udcff"}
     full = source(**doubled(4), **digests, **extras, calibration_revision="7")
     loaded = load_trajectory(save_trajectory(full, tmp_path))
     for field in fields(full):
@@ -507,7 +516,7 @@ def test_a_flipped_bit_or_a_lost_file_is_found(tmp_path, name):
     whole = file.read_bytes()
     for k in np.linspace(0, len(whole) - 1, 12, dtype=int):
         file.write_bytes(whole[:k] + bytes([whole[k] ^ 1]) + whole[k + 1 :])
-        with refused(f"{file} does not have the SHA-256"):
+        with refused(f"{file} has changed since it was recorded"):
             load_prototype(tmp_path / "bundle")
     file.unlink()
     with refused(f"{file} does not exist"):
@@ -517,21 +526,22 @@ def test_a_flipped_bit_or_a_lost_file_is_found(tmp_path, name):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda c: c.update(schema_version=2, new=0), "has schema_version 2"),
-        (lambda c: c.update(schema_version=True), "has schema_version True"),
+        (lambda c: c.update(schema_version=2, new=0), "has format version 2"),
+        (lambda c: c.update(schema_version=True), "has format version True"),
+        (lambda c: c.update(schema_version="1"), "schema_version: it should be a valid integer"),
         (lambda c: c.clear(), "has no schema_version"),
-        (lambda c: c.update(max_samples=10**9), "unknown key 'max_samples'"),
-        (lambda c: c.pop("joints"), "lacks joints"),
-        (lambda c: c.update(joints=[1]), "joints[0] must be an object"),
-        (lambda c: c["joints"][1].update(axis="z"), "joints[1] has the unknown key 'axis'"),
+        (lambda c: c.update(max_samples=10**9), "max_samples: there is no such key"),
+        (lambda c: c.pop("joints"), "joints: it is missing"),
+        (lambda c: c.update(joints=[1]), "joints.0: it should be a valid dictionary"),
+        (lambda c: c["joints"][1].update(axis="z"), "joints.1.axis: there is no such key"),
         (lambda c: c["joints"][1].update(mimic_offset=1e-6), "qpos in normalized.npz does not"),
         (lambda c: c.update(control_dt=0.1), "qpos in normalized.npz does not"),
-        (lambda c: c.update(control_dt=10**400), "control_dt must be a finite number"),
+        (lambda c: c.update(control_dt=10**400), "control_dt: it should be a valid number"),
         (lambda c: c.update(control_dt=1e-9), "more than max_samples"),
         (lambda c: c.update(corrections=[]), "corrections does not match"),
         (lambda c: c.update(max_event_error_s=0.01), "max_event_error_s does not match"),
         (lambda c: c.update(normalized_file="../normalized.npz"), "the bare name of a file"),
-        (lambda c: c.update(source_manifest="../trajectory.json"), "source_manifest must be"),
+        (lambda c: c.update(source_manifest="../trajectory.json"), "source_manifest: it should be"),
         (lambda c: c.update(padding=" " * 2**20), "the limit is 1 MiB"),
     ],
 )
@@ -545,10 +555,13 @@ def test_an_edited_prototype_manifest_is_refused(tmp_path, change, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda c: c["metadata"].update(qpos=[]), "metadata has the unknown key 'qpos'"),
-        (lambda c: c["metadata"].pop("origin"), "metadata lacks origin"),
-        (lambda c: c["metadata"].update(origin=["measured"]), "origin must be one of"),
-        (lambda c: c["metadata"]["phases"][2].update(speed=1), "phases[2] has the unknown key"),
+        (lambda c: c["metadata"].update(qpos=[]), "qpos is in the wrong file"),
+        (lambda c: c["metadata"].pop("origin"), "origin: it is missing"),
+        (lambda c: c["metadata"].update(origin=["measured"]), "origin: it should be 'measured' or"),
+        (
+            lambda c: c["metadata"]["phases"][2].update(speed=1),
+            "phases.2.speed: there is no such key",
+        ),
         (lambda c: c.update(array_file="a\\b.npz"), "the bare name of a file"),
     ],
 )
@@ -561,8 +574,8 @@ def test_an_edited_trajectory_manifest_is_refused(tmp_path, change, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda a: a.update(torque=a["qpos"]), "unknown key 'torque'"),
-        (lambda a: a.pop("timestamps"), "lacks timestamps"),
+        (lambda a: a.update(torque=a["qpos"]), "torque: there is no such key"),
+        (lambda a: a.pop("timestamps"), "timestamps: it is missing"),
         (lambda a: a.update(qpos=a["qpos"].astype(object)), "damaged"),
         (lambda a: a.update(qpos=a["qpos"].astype(str)), "qpos"),
         (lambda a: a.update(qpos=a["qpos"] * np.nan), "qpos"),

@@ -1,6 +1,5 @@
 """The files of a bundle: written once, the same bytes each time, and read within limits."""
 
-import io
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -8,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from pydantic import SkipValidation
 
 from truetwin.core import storage
 from truetwin.errors import OutputError, PrototypeError
@@ -16,7 +15,7 @@ from truetwin.errors import OutputError, PrototypeError
 MAX_MANIFEST_BYTES = storage.MIB
 MAX_NPZ_BYTES = 512 * storage.MIB
 
-StrPath = str | os.PathLike[str]
+StrPath = SkipValidation[str | os.PathLike[str]]  # `Path` itself refuses anything else.
 
 
 class DestinationExistsError(PrototypeError, FileExistsError):
@@ -48,20 +47,19 @@ def _is_taken(path: Path, folder: bool) -> bool:
 def write_json(path: Path, content: Mapping[str, object]) -> str:
     """Write a manifest, and return its digest."""
     data = (json.dumps(content, indent=2, allow_nan=False) + "\n").encode()
-    check_readable(path.name, len(data), MAX_MANIFEST_BYTES)
-    path.write_bytes(data)
-    return storage.digest(data)
+    return _write(path, path.name, data, MAX_MANIFEST_BYTES)
 
 
 def write_npz(path: Path, arrays: Mapping[str, Any]) -> str:
     """Write arrays, and return the file's digest. No clock, system or zlib version shows in it."""
-    entries = {}
-    for name, array in sorted(arrays.items()):
-        np.save(stream := io.BytesIO(), array, allow_pickle=False)
-        entries[f"{name}.npy"] = stream.getvalue()
-    path.write_bytes(storage.zipped(entries, mode=0o600))
-    check_readable("The NPZ file", path.stat().st_size, MAX_NPZ_BYTES)
-    return digest_of(path)
+    entries = {f"{name}.npy": storage.npy_bytes(array) for name, array in sorted(arrays.items())}
+    return _write(path, "The NPZ file", storage.zipped(entries, mode=0o600), MAX_NPZ_BYTES)
+
+
+def _write(path: Path, name: str, data: bytes, limit: int) -> str:
+    check_readable(name, len(data), limit)
+    path.write_bytes(data)
+    return storage.digest(data)
 
 
 def check_readable(name: str, size: int, limit: int) -> None:
@@ -71,20 +69,9 @@ def check_readable(name: str, size: int, limit: int) -> None:
         )
 
 
-def digest_of(path: Path) -> str:
-    try:
-        return storage.file_digest(path)
-    except OSError as error:
-        raise PrototypeError(f"Cannot read {path}: {error.strerror}.") from error
-
-
 def check_digest(path: Path, sha256: str, limit_bytes: int) -> None:
     storage.check_size(path, limit_bytes, PrototypeError)
-    if digest_of(path) != sha256:
-        raise PrototypeError(
-            f"{path} does not have the SHA-256 digest that its manifest gives, so one of them has"
-            " changed. Restore the bundle, or write it again."
-        )
+    storage.check_digest(path, sha256, PrototypeError)
 
 
 def read_arrays(path: Path, limit_bytes: int = MAX_NPZ_BYTES) -> dict[str, Any]:

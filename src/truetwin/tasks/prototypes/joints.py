@@ -12,6 +12,7 @@ from truetwin.core.arrays import Floats
 from truetwin.errors import PrototypeError
 from truetwin.logs.columns import listed
 from truetwin.tasks.prototypes import checks
+from truetwin.tasks.prototypes.checks import Number, Text
 from truetwin.tasks.prototypes.trajectory import Real2SimTrajectory
 
 _TO_SI = {"revolute": {"rad": 1.0, "deg": math.pi / 180}, "prismatic": {"m": 1.0, "mm": 1e-3}}
@@ -25,27 +26,19 @@ class JointSpec:
     recorded stays at `initial_hold`.
     """
 
-    name: str
+    name: Text
     kind: Literal["revolute", "prismatic"]
-    mimic_driver: str | None = None
-    mimic_multiplier: float = 1.0
-    mimic_offset: float = 0.0
-    initial_hold: float | None = None
+    mimic_driver: Text | None = None
+    mimic_multiplier: Number = 1.0
+    mimic_offset: Number = 0.0
+    initial_hold: Number | None = None
 
     def __post_init__(self) -> None:
-        checks.text("A joint's name", self.name)
         with checks.within(f"Joint {self.name!r}"):
-            checks.choice("kind", self.kind, _TO_SI)
-            multiplier = checks.number("mimic_multiplier", self.mimic_multiplier)
-            offset = checks.number("mimic_offset", self.mimic_offset)
-            checks.keep(self, mimic_multiplier=multiplier, mimic_offset=offset)
-            if self.initial_hold is not None:
-                checks.keep(self, initial_hold=checks.number("initial_hold", self.initial_hold))
-            if self.mimic_driver is not None:
-                checks.text("mimic_driver", self.mimic_driver)
-                if self.initial_hold is not None:
-                    raise PrototypeError("it follows its mimic_driver. Remove its initial_hold.")
-            elif (multiplier, offset) != (1, 0):
+            checks.fields(self)
+            if self.mimic_driver is not None and self.initial_hold is not None:
+                raise PrototypeError("it follows its mimic_driver. Remove its initial_hold.")
+            if self.mimic_driver is None and (self.mimic_multiplier, self.mimic_offset) != (1, 0):
                 raise PrototypeError("it has a mimic multiplier or offset. Name its mimic_driver.")
 
 
@@ -53,16 +46,16 @@ class JointLayout:
     """Where each joint of the model gets its values from."""
 
     def __init__(self, source: Real2SimTrajectory, joints: Sequence[JointSpec]) -> None:
-        specs = checks.items("joints", joints, JointSpec)
-        self.names = checks.names("joints", [joint.name for joint in specs])
-        self._joints = dict(zip(self.names, specs, strict=True))
+        with checks.within("joints"):
+            self.names = checks.distinct([joint.name for joint in joints])
+        self._joints = dict(zip(self.names, joints, strict=True))
         self._columns = {name: k for k, name in enumerate(source.joint_names)}
         self._units = dict(zip(source.joint_names, source.joint_units, strict=True))
         if extra := [name for name in source.joint_names if name not in self._joints]:
             raise PrototypeError(f"joints lacks the recorded {listed(extra)}. Add a JointSpec.")
-        for joint in specs:
+        for joint in joints:
             self._check(joint)
-        self._drivers_first = _drivers_first(specs)
+        self._drivers_first = _drivers_first(joints)
 
     @property
     def source_indices(self) -> tuple[int | None, ...]:
@@ -100,10 +93,12 @@ class JointLayout:
 
     def _check(self, joint: JointSpec) -> None:
         name, driver = joint.name, joint.mimic_driver
-        if name in self._units:
-            label = f"the unit of the {joint.kind} joint {name!r}"
-            checks.choice(label, self._units[name], _TO_SI[joint.kind])
-        elif driver is None and joint.initial_hold is None:
+        if name in self._units and self._units[name] not in _TO_SI[joint.kind]:
+            raise PrototypeError(
+                f"the unit of the {joint.kind} joint {name!r} must be one of"
+                f" {', '.join(_TO_SI[joint.kind])}, not {self._units[name]!r}."
+            )
+        if name not in self._units and driver is None and joint.initial_hold is None:
             raise PrototypeError(
                 f"joint {name!r} was not recorded. Give it an initial_hold or a mimic_driver."
             )

@@ -1,15 +1,18 @@
 """Bring a source trajectory to SI units, the world frame, a model's joints and an even clock."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Annotated
 
 import numpy as np
+from pydantic import InstanceOf
 from scipy.spatial.transform import Rotation
 
 from truetwin.core.arrays import Floats
 from truetwin.core.storage import MIB
 from truetwin.errors import PrototypeError
+from truetwin.robots.poses import pose_of
 from truetwin.tasks.prototypes import checks
+from truetwin.tasks.prototypes.checks import Items, array
 from truetwin.tasks.prototypes.joints import JointLayout, JointSpec
 from truetwin.tasks.prototypes.timing import TrajectoryTimeMap, count_ticks, map_to_grid
 from truetwin.tasks.prototypes.trajectory import PhaseAnnotation, Real2SimTrajectory
@@ -27,52 +30,36 @@ class NormalizationReport:
     time_map: TrajectoryTimeMap
     initial_state_origin: str  # observed, first_measured_sample or reference_assumption
 
-    def __post_init__(self) -> None:
-        columns, corrections = tuple(self.joint_source_indices), tuple(self.corrections)
-        checks.keep(self, joint_source_indices=columns, corrections=corrections)
-
 
 @dataclass(frozen=True, eq=False)
 class NormalizedReal2SimUnit:
     """A source trajectory as M samples of all K joints of a model, one each control period."""
 
-    source: Real2SimTrajectory
-    joint_names: tuple[str, ...]
-    qpos: Floats  # (M, K) radians and metres
-    initial_qpos: Floats  # (K,)
-    timestamps: Floats  # (M,) seconds from 0
-    phases: tuple[PhaseAnnotation, ...]
-    world_tcp: Floats | None  # (M, 4, 4)
-    raw_qvel: Floats | None  # As in the source: its samples, its joints and its units.
-    report: NormalizationReport
+    source: InstanceOf[Real2SimTrajectory]
+    joint_names: checks.Names
+    qpos: Annotated[Floats, array("M", "K")]  # radians and metres
+    initial_qpos: Annotated[Floats, array("K")]
+    timestamps: Annotated[Floats, array("M")]  # seconds from 0
+    phases: Items[InstanceOf[PhaseAnnotation]]
+    world_tcp: Annotated[Floats, array("M", 4, 4)] | None
+    raw_qvel: Annotated[Floats, array("N", "J")] | None  # the source's samples, joints and units
+    report: InstanceOf[NormalizationReport]
 
     def __post_init__(self) -> None:
-        names = checks.names("joint_names", self.joint_names)
-        qpos = checks.array("qpos", self.qpos, (None, len(names)))
-        checks.keep(
-            self,
-            joint_names=names,
-            qpos=qpos,
-            initial_qpos=checks.array("initial_qpos", self.initial_qpos, (len(names),)),
-            timestamps=checks.clock("timestamps", self.timestamps, len(qpos)),
-            phases=checks.items("phases", self.phases, PhaseAnnotation),
-        )
-        if self.world_tcp is not None:
-            poses = checks.array("world_tcp", self.world_tcp, (len(qpos), 4, 4))
-            checks.keep(self, world_tcp=poses)
-        if self.raw_qvel is not None:
-            checks.keep(self, raw_qvel=checks.array("raw_qvel", self.raw_qvel, (None, None)))
+        with checks.within("Once normalised"):
+            checks.fields(self)
 
 
+@checks.arguments
 def normalize_trajectory(
-    source: Real2SimTrajectory,
+    source: InstanceOf[Real2SimTrajectory],
     *,
-    joints: Sequence[JointSpec],
-    control_dt: float,
-    event_tolerance_s: float = 1e-6,
-    mimic_tolerance: float = 1e-6,
-    max_samples: int = MAX_SAMPLES,
-    max_output_bytes: int = MAX_OUTPUT_BYTES,
+    joints: Items[InstanceOf[JointSpec]],
+    control_dt: checks.Period,
+    event_tolerance_s: checks.Tolerance = 1e-6,
+    mimic_tolerance: checks.Tolerance = 1e-6,
+    max_samples: checks.Whole = MAX_SAMPLES,
+    max_output_bytes: checks.Whole = MAX_OUTPUT_BYTES,
 ) -> NormalizedReal2SimUnit:
     """Resample a source for a model with these `joints`, commanded every `control_dt` seconds.
 
@@ -84,17 +71,10 @@ def normalize_trajectory(
         max_output_bytes: The most that the result and its working arrays may need, by an estimate
             made before any of them exists.
     """
-    checks.instance("source", source, Real2SimTrajectory)
     with checks.within(f"Unit {source.unit_id!r}"):
-        control_dt = checks.number("control_dt", control_dt)
-        if control_dt <= 0:
-            raise PrototypeError(f"control_dt must be above 0, not {control_dt:g}.")
-        event_tolerance_s = checks.number("event_tolerance_s", event_tolerance_s, least=0)
-        mimic_tolerance = checks.number("mimic_tolerance", mimic_tolerance, least=0)
         layout = JointLayout(source, joints)
-        count = count_ticks(source, control_dt, checks.whole("max_samples", max_samples, least=2))
-        budget = checks.whole("max_output_bytes", max_output_bytes, least=1)
-        _check_memory(source, count, len(layout.names), budget)
+        count = count_ticks(source, control_dt, max_samples)
+        _check_memory(source, count, len(layout.names), max_output_bytes)
 
         time_map, duplicates = map_to_grid(source, control_dt, event_tolerance_s)
         qpos = time_map.blend(layout.convert("qpos", source.qpos, mimic_tolerance))
@@ -156,7 +136,6 @@ def _world_tcp(source: Real2SimTrajectory, time_map: TrajectoryTimeMap) -> Float
     # A rotation vector takes the short way round, whatever the signs of the quaternions.
     turn = time_map.weight[:, None] * (before.inv() * after).as_rotvec()
     per_metre = 1000 if source.pose_length_unit == "mm" else 1
-    link = np.tile(np.eye(4), (len(turn), 1, 1))
-    link[:, :3, :3] = (before * Rotation.from_rotvec(turn)).as_matrix()
-    link[:, :3, 3] = time_map.blend(source.eef_poses[:, :3]) / per_metre
+    position_m = time_map.blend(source.eef_poses[:, :3]) / per_metre
+    link = pose_of((before * Rotation.from_rotvec(turn)).as_matrix(), position_m)
     return source.world_from_pose_frame @ link @ source.observed_link_to_tcp

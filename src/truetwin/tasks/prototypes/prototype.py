@@ -4,11 +4,13 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from pydantic import InstanceOf
 from scipy.spatial.transform import Rotation
 
 from truetwin.core.arrays import Floats
 from truetwin.errors import PrototypeError
 from truetwin.tasks.prototypes import checks
+from truetwin.tasks.prototypes.checks import Rigid
 from truetwin.tasks.prototypes.normalize import NormalizedReal2SimUnit
 
 _PHASES = {
@@ -17,7 +19,8 @@ _PHASES = {
     "place": {"approach": "target", "release": "target", "retract": "target"},
 }
 _NEVER_FREE = ("close", "lift", "release")
-_LEVEL_RAD, _LEVEL_M = 1e-5, 1e-6
+_LEVEL_RAD = 1e-5  # A matrix typed with six decimals may seem tilted by this much,
+_LEVEL_M = 1e-6  # or raised.
 _REGRASP_TILT_RAD = math.radians(2)
 
 
@@ -25,18 +28,19 @@ _REGRASP_TILT_RAD = math.radians(2)
 class SkillMotionPrototype:
     """A normalised unit and its grasp. It still needs IK and collision checks to become a plan."""
 
-    unit: NormalizedReal2SimUnit
-    object_to_tcp: Floats | None  # (4, 4) the TCP in the object's frame; None without TCP poses
+    unit: InstanceOf[NormalizedReal2SimUnit]
+    object_to_tcp: Rigid | None  # the TCP in the object's frame; None without TCP poses
 
     def __post_init__(self) -> None:
+        with checks.within("The prototype"):
+            checks.fields(self)
         _check_skill(self.unit)
         if (self.object_to_tcp is None) != (self.unit.world_tcp is None):
             raise PrototypeError("Give object_to_tcp if the unit has TCP poses, and else None.")
-        if self.object_to_tcp is not None:
-            checks.keep(self, object_to_tcp=checks.rigid("object_to_tcp", self.object_to_tcp))
 
 
-def build_motion_prototype(unit: NormalizedReal2SimUnit) -> SkillMotionPrototype:
+@checks.arguments
+def build_motion_prototype(unit: InstanceOf[NormalizedReal2SimUnit]) -> SkillMotionPrototype:
     """Fix the grasp: at the first `lift` sample of a pick, and at sample 0 of the other skills."""
     _check_skill(unit)
     if unit.world_tcp is None:
@@ -48,12 +52,13 @@ def build_motion_prototype(unit: NormalizedReal2SimUnit) -> SkillMotionPrototype
     )
 
 
+@checks.arguments
 def retarget_motion_prototype(
-    prototype: SkillMotionPrototype,
+    prototype: InstanceOf[SkillMotionPrototype],
     *,
-    object_pose: Floats | None = None,
-    target_pose: Floats | None = None,
-    held_object_to_tcp: Floats | None = None,
+    object_pose: Rigid | None = None,
+    target_pose: Rigid | None = None,
+    held_object_to_tcp: Rigid | None = None,
     object_supported_regrasp: bool = False,
 ) -> Floats:
     """Return new TCP poses (M, 4, 4) in the world, for a scene moved in x, y and yaw.
@@ -67,7 +72,7 @@ def retarget_motion_prototype(
             then also follows a change of height and up to 2 degrees of tilt, and still lifts
             along gravity.
     """
-    unit = checks.instance("prototype", prototype, SkillMotionPrototype).unit
+    unit = prototype.unit
     source = unit.source
     with checks.within(f"Unit {source.unit_id!r}"):
         if unit.world_tcp is None or prototype.object_to_tcp is None:
@@ -83,12 +88,11 @@ def retarget_motion_prototype(
                 "held_object_to_tcp is missing. Pass the grasp as it is now, or the prototype's"
                 " object_to_tcp if it has not changed."
             )
-        held = checks.rigid("held_object_to_tcp", held_object_to_tcp)
-        return shift @ unit.world_tcp @ np.linalg.solve(prototype.object_to_tcp, held)
+        return shift @ unit.world_tcp @ np.linalg.solve(prototype.object_to_tcp, held_object_to_tcp)
 
 
 def _check_skill(unit: NormalizedReal2SimUnit) -> None:
-    source = checks.instance("unit", unit, NormalizedReal2SimUnit).source
+    source = unit.source
     skill, references = source.skill_id, _PHASES[source.skill_id]
     with checks.within(f"Unit {source.unit_id!r}"):
         if (names := [phase.name for phase in unit.phases]) != list(references):
@@ -111,8 +115,8 @@ def _shift(name: str, now: Floats | None, before: Floats | None, regrasp: bool) 
     if now is None:
         raise PrototypeError(f"{name} is missing. Pass it as a 4x4 pose in the world.")
     assert before is not None
-    now = checks.rigid(name, now)
     shift: Floats = now @ np.linalg.inv(before)
+    # An arc cosine, as in `tilt_of`, would magnify the rounding of a typed matrix.
     tilt_rad = math.atan2(math.hypot(*shift[:2, 2]), shift[2, 2])
     if tilt_rad > _LEVEL_RAD + (_REGRASP_TILT_RAD if regrasp else 0):
         allowed = "A regrasp allows 2 degrees" if regrasp else "Change only x, y and yaw"

@@ -1,12 +1,14 @@
 """From a recording's clock to the control grid, with the hard events kept exact."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 
 from truetwin.core.arrays import Floats, Ints
 from truetwin.errors import PrototypeError
 from truetwin.tasks.prototypes import checks
+from truetwin.tasks.prototypes.checks import array
 from truetwin.tasks.prototypes.trajectory import Real2SimTrajectory
 
 _ROUNDING_S = 1e-12  # k / 30 and k * (1 / 30) are the same time.
@@ -20,32 +22,19 @@ class TrajectoryTimeMap:
     `source_event_indices` to `execution_event_indices`, and moves by `max_event_error_s` at most.
     """
 
-    left: Ints
-    right: Ints
-    weight: Floats
-    source_event_indices: Ints
-    execution_event_indices: Ints
-    max_event_error_s: float
+    left: Annotated[Ints, array("M", dtype=np.int64)]
+    right: Annotated[Ints, array("M", dtype=np.int64)]
+    weight: Annotated[Floats, array("M")]
+    source_event_indices: Annotated[Ints, array("E", dtype=np.int64)]
+    execution_event_indices: Annotated[Ints, array("E", dtype=np.int64)]
+    max_event_error_s: checks.Tolerance
 
     def __post_init__(self) -> None:
-        weight = checks.array("weight", self.weight, (None,))
-        left = checks.array("left", self.left, weight.shape, np.int64)
-        right = checks.array("right", self.right, weight.shape, np.int64)
-        if ((left < 0) | (right < left) | (weight < 0) | (weight > 1)).any():
-            raise PrototypeError("A time map needs 0 <= left <= right, and weights from 0 to 1.")
-        events = checks.array("source_event_indices", self.source_event_indices, (None,), np.int64)
-        ticks = checks.array(
-            "execution_event_indices", self.execution_event_indices, events.shape, np.int64
-        )
-        checks.keep(
-            self,
-            left=left,
-            right=right,
-            weight=weight,
-            source_event_indices=events,
-            execution_event_indices=ticks,
-            max_event_error_s=checks.number("max_event_error_s", self.max_event_error_s, least=0),
-        )
+        with checks.within("The time map"):
+            checks.fields(self)
+            left, right, weight = self.left, self.right, self.weight
+            if ((left < 0) | (right < left) | (weight < 0) | (weight > 1)).any():
+                raise PrototypeError("it needs 0 <= left <= right, and weights from 0 to 1.")
 
     def blend(self, rows: Floats) -> Floats:
         """Carry a stream of shape (N, width) from the source's samples to the grid."""
