@@ -153,6 +153,19 @@ def test_a_mistake_in_a_task_is_named(tmp_path, task, old, new, message):
         load_task(tmp_path / "wrong.yaml")
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"speed": "1"}, "logs.options has 'speed'"),
+        ({"episodes": 5}, "logs.options.episodes is not valid"),
+        ({"flip": "elbow_flex"}, "logs.options.flip is not valid"),
+    ],
+)
+def test_a_mistake_in_the_logs_options_is_named(task, tmp_path, options, message):
+    with pytest.raises(TaskError, match=message):
+        truetwin.expand(edited(task, "options", logs__options=options), tmp_path / "out", count=1)
+
+
 def test_aliases_cannot_make_a_small_task_huge(tmp_path):
     levels = [f"a{k}: &a{k} [{', '.join([f'*a{k - 1}' if k else '1'] * 9)}]" for k in range(12)]
     (tmp_path / "huge.yaml").write_text("\n".join(levels))
@@ -170,9 +183,9 @@ def test_every_real_tape_episode_has_one_hold_of_about_8_mm(shared, tmp_path):
     found = truetwin.annotate(
         shared / "data/so101_tape", make_twin(), tmp_path / "task.yaml"
     ).to_dict()
-    moves = [own["moves"] for own in found["demonstrations"] if own["use"]]
-    assert [len(own) for own in moves] == [1] * 50
-    assert [own[0]["held_width_m"] for own in moves] == pytest.approx([0.0083] * 50, abs=5e-4)
+    moves = [shown["moves"] for shown in found["demonstrations"] if shown["use"]]
+    assert [len(each) for each in moves] == [1] * 50
+    assert [move["held_width_m"] for (move,) in moves] == pytest.approx([0.0083] * 50, abs=5e-4)
 
 
 def test_the_real_droid_block_is_picked_7_cm_higher_than_it_is_placed(shared, tmp_path):

@@ -57,6 +57,10 @@ def test_rotations_agree_with_scipy():
     quats = turns.as_quat(canonical=True, scalar_first=True)
     assert poses.to_vectors(full)[:, 3:] == pytest.approx(quats, abs=1e-12)
     assert poses.from_vectors(poses.to_vectors(full)) == pytest.approx(full, abs=1e-12)
+    assert poses.angle_of(turns.as_matrix()) == pytest.approx(turns.magnitude(), abs=1e-9)
+    start, end = turns[:2].apply([1, 0, 0])
+    least = Rotation.align_vectors(end, start)[0].as_matrix()
+    assert poses.turn_onto(start, end) == pytest.approx(least, abs=1e-12)
     assert poses.inverse(full) == pytest.approx(np.linalg.inv(full), abs=1e-12)
 
 
@@ -100,7 +104,7 @@ def test_digests_follow_shapes_but_not_names_or_colours():
 def test_mass_comes_from_the_density_unless_it_is_too_little_or_given():
     items = [box("a"), box("b", least_kg=0.05), box("c", least_kg=0.05, mass_kg=0.002)]
     scene = Tabletop(Gripper(builtin("so101")), items, [], 1, 0.02)
-    masses_kg = [scene.model.body_mass[own].sum() for own in scene.object_bodies]
+    masses_kg = [scene.model.body_mass[bodies].sum() for bodies in scene.object_bodies]
     assert masses_kg == pytest.approx([700 * 0.03**3, 0.05, 0.002])
 
 

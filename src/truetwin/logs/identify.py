@@ -26,7 +26,7 @@ from truetwin.robots.grippers.drivers import finger_driver
 from truetwin.robots.grippers.hands import named_like_a_gripper
 from truetwin.robots.robot import Robot
 from truetwin.robots.selection import driving
-from truetwin.robots.welding import ancestry
+from truetwin.robots.topology import ancestry
 
 NO_ROBOT = "none"
 

@@ -85,7 +85,9 @@ def rest_pose(robot: Robot) -> Floats | None:
 
 def builtin_of_type(robot_type: str) -> str | None:
     """Return the built-in robot that a dataset's `robot_type` stands for."""
-    return next((name for name, own in _TYPES.items() if re.search(own, robot_type.lower())), None)
+    return next(
+        (name for name, pattern in _TYPES.items() if re.search(pattern, robot_type.lower())), None
+    )
 
 
 def role_of(key: str, robot: str) -> tuple[str, str] | None:

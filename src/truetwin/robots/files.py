@@ -14,6 +14,7 @@ import mujoco
 from truetwin.core import storage
 from truetwin.errors import RobotError
 from truetwin.robots.robot import Robot, compile_spec, complaint, spec_to_xml
+from truetwin.robots.topology import have_one_axis
 from truetwin.robots.urdf_inertias import mend_inertias
 
 logger = logging.getLogger(__name__)
@@ -26,14 +27,13 @@ _MESH_SUFFIXES = {".stl", ".obj", ".msh"}
 _READABLE = f"OBJ or binary STL of at most {MAX_STL_FACES} faces"
 _INCLUDED = re.compile(r"""<(?:include|model)\s[^<>]*?\bfile\s*=\s*(["'])(.*?)\1""")
 _COMMENT = re.compile(rb"<!--.*?(?:-->|\Z)", re.DOTALL)
-_ONE_AXIS = (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE)
 
 
 def read_robot(path: Path) -> Robot:
     """Load a model with all its named hinge and slide joints driven, and no tool point yet."""
     spec, model, assets = _read(path)
     joints = [model.joint(index) for index in range(model.njnt)]
-    names = tuple(joint.name for joint in joints if joint.name and int(joint.type[0]) in _ONE_AXIS)
+    names = tuple(joint.name for joint in joints if joint.name and have_one_axis(model, joint.id))
     if not names:
         raise RobotError(f"{path} has no named hinge or slide joint.")
     return Robot(path.stem, spec_to_xml(spec), names, (), assets)
@@ -49,22 +49,24 @@ def _read(path: Path) -> tuple[mujoco.MjSpec, mujoco.MjModel, dict[str, bytes]]:
     data = storage.read_bytes(path, MAX_MODEL_BYTES, RobotError)
     if b"<xacro:" in _COMMENT.sub(b"", data):
         raise RobotError(f"{path} is a xacro template. Run xacro on it, and pass the URDF.")
-    urdf = _as_urdf(data)
+    root = _root_of(data)
+    urdf = root if root is not None and root.tag == "robot" else None
+    if root is not None and root.tag not in ("mujoco", "robot"):
+        raise RobotError(f"{path} is neither MJCF nor URDF: its root element is <{root.tag}>.")
     edited = urdf is not None and mend_inertias(urdf)
     if urdf is not None and edited:
         data = ElementTree.tostring(urdf)
     if urdf is not None and (drawn := _with_visuals(urdf)):
         with contextlib.suppress(RobotError):  # A faulty visual is no reason to refuse the model.
-            return _gather(_parse(path, drawn, edited=True), path)
-    return _gather(_parse(path, data, edited), path)
+            return _gather(_parse(path, drawn, is_urdf=True, edited=True), path)
+    return _gather(_parse(path, data, urdf is not None, edited), path)
 
 
-def _as_urdf(data: bytes) -> ElementTree.Element | None:
+def _root_of(data: bytes) -> ElementTree.Element | None:
     try:
-        root = ElementTree.fromstring(data)
+        return ElementTree.fromstring(data)
     except (ElementTree.ParseError, LookupError, ValueError):
-        return None
-    return root if root.tag == "robot" else None
+        return None  # MuJoCo's parser is more lenient, and has its own message.
 
 
 def _with_visuals(root: ElementTree.Element) -> bytes | None:
@@ -96,13 +98,7 @@ def _gather(
     return spec, model, assets
 
 
-def _parse(path: Path, data: bytes, edited: bool) -> mujoco.MjSpec:
-    try:
-        kind = ElementTree.fromstring(data).tag
-    except (ElementTree.ParseError, LookupError, ValueError):
-        kind = "mujoco"  # MuJoCo's parser is more lenient, and has its own message.
-    if kind not in ("mujoco", "robot"):
-        raise RobotError(f"{path} is neither MJCF nor URDF: its root element is <{kind}>.")
+def _parse(path: Path, data: bytes, is_urdf: bool, edited: bool) -> mujoco.MjSpec:
     try:
         if path.suffix in (".xml", ".urdf") and not edited:
             spec = mujoco.MjSpec.from_file(str(path))
@@ -112,7 +108,7 @@ def _parse(path: Path, data: bytes, edited: bool) -> mujoco.MjSpec:
     except ValueError as error:
         raise RobotError(f"MuJoCo cannot read {path}: {complaint(error)}") from error
     _note_included(path, path.parent, set())
-    if kind == "robot":
+    if is_urdf:
         # Fusing would lose the links that mark the tool.
         spec.compiler.fusestatic = False
         _unweigh_bare_links(spec)

@@ -17,10 +17,14 @@ from truetwin.core.arrays import Floats
 from truetwin.robots.kinematics import Kinematics
 from truetwin.robots.poses import turn_of
 
-_TENSION_S, _SMOOTHNESS_S2 = 0.1, 0.03
-_AT_LIMIT, _AT_FLOOR = 300.0, 500.0  # weights, a radian and a metre
-_LONGEST_STEP, _SETTLED = 0.3, 0.012  # rad; after a step that short, about 0.05 mm is amiss
-_NEAR_LIMIT, _NEAR_FLOOR_M = 0.01, 0.005
+_TENSION_S = 0.1  # weighs b', so that a bend dies away
+_SMOOTHNESS_S2 = 0.03  # weighs b'', so that it does not jolt
+_AT_LIMIT = 300.0  # weighs a radian beyond a joint's limit
+_AT_FLOOR = 500.0  # weighs a metre below the floor
+_LONGEST_STEP = 0.3  # rad; beyond it, the linear model is poor
+_SETTLED = 0.012  # rad; after a step that short, about 0.05 mm is amiss
+_NEAR_LIMIT = 0.01  # rad; a limit that was hit stays active this far inside it
+_NEAR_FLOOR_M = 0.005  # the same for the floor
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +42,8 @@ class Goals:
         """Return the same demands at fractional samples, with new poses."""
         before, after = np.floor(clock).astype(int), np.ceil(clock).astype(int)
         weights, stiffness, floor_m, low = (
-            np.minimum(own[before], own[after])
-            for own in (self.weights, self.stiffness, self.floor_m, self.low)
+            np.minimum(rows[before], rows[after])
+            for rows in (self.weights, self.stiffness, self.floor_m, self.low)
         )
         high = np.maximum(self.high[before], self.high[after])
         return Goals(poses, weights, stiffness, floor_m, low, high)
@@ -67,10 +71,8 @@ def solve_path(
             [poses[:, :3, 3] - goals.poses[:, :3, 3], turn_of(to_goal @ poses[:, :3, :3])]
         )
         # A bound keeps its hold while the path is near it, or the steps would bounce off it.
-        above_m, inside = (
-            poses[:, 2, 3] - goals.floor_m,
-            np.minimum(path - goals.low, goals.high - path),
-        )
+        above_m = poses[:, 2, 3] - goals.floor_m
+        inside = np.minimum(path - goals.low, goals.high - path)
         on_floor = above_m < np.where(on_floor, _NEAR_FLOOR_M, 0.0)
         at_limit = inside < np.where(at_limit, _NEAR_LIMIT, 0.0)
         weights = np.column_stack([goals.weights, _AT_FLOOR * on_floor])

@@ -7,7 +7,7 @@ import numpy as np
 from truetwin.core.arrays import Bools, Floats
 from truetwin.core.machine_code import compiled
 from truetwin.robots.links import build_tree
-from truetwin.robots.mimics import mimics_of
+from truetwin.robots.mimics import Mimicry
 from truetwin.robots.poses import inverse, pose_of
 from truetwin.robots.robot import Robot
 
@@ -66,19 +66,9 @@ def _chain(steps: Floats, slides: Bools, moved: Floats) -> Floats:
 
 def full_qpos(robot: Robot, path: Floats) -> Floats:
     """Return the model's `qpos` for positions of the driven joints, with those that mimic them."""
-    offset, *spreads = _mimicry(robot)
-    return np.asarray(offset.sum(axis=0) + sum(path**k @ own for k, own in enumerate(spreads, 1)))
+    return _mimicry(robot).qpos(path)
 
 
 @lru_cache(maxsize=8)
-def _mimicry(robot: Robot) -> Floats:
-    """Return (powers, driven joints, qpos): what each power of each joint adds to `qpos`."""
-    model, driven = robot.model, robot.joint_ids.tolist()
-    rules = {joint: (joint, np.array([0.0, 1.0])) for joint in driven}
-    rules |= {j: (own.leader, own.curve.trim().coef) for j, own in mimics_of(model, driven).items()}
-    terms = np.zeros((max(len(curve) for _, curve in rules.values()), len(driven), model.nq))
-    terms[0, 0] = model.qpos0
-    terms[0, 0, model.jnt_qposadr[list(rules)]] = 0.0
-    for joint, (leader, curve) in rules.items():
-        terms[: len(curve), driven.index(leader), model.jnt_qposadr[joint]] = curve
-    return terms
+def _mimicry(robot: Robot) -> Mimicry:
+    return Mimicry(robot.model, robot.joint_ids.tolist())

@@ -102,8 +102,8 @@ def link_of_bodies(model: mujoco.MjModel, joint_ids: list[int]) -> list[int]:
     """Return, for each body, the index of the last driven joint that moves it, or -1."""
     owner = [-1] * model.nbody
     for body in range(1, model.nbody):
-        own = [k for k, joint in enumerate(joint_ids) if model.jnt_bodyid[joint] == body]
-        owner[body] = own[-1] if own else owner[model.body_parentid[body]]
+        on_body = [k for k, joint in enumerate(joint_ids) if model.jnt_bodyid[joint] == body]
+        owner[body] = on_body[-1] if on_body else owner[model.body_parentid[body]]
     return owner
 
 
@@ -128,9 +128,9 @@ def build_tree(robot: Robot) -> Tree:
         parent = index - 1 if shares_body else owner[model.body_parentid[body]]
         inertia = weight = Inertia.point(0.0, np.zeros(3))
         for part in np.flatnonzero(np.equal(owner, index)):
-            own = Inertia(model.body_mass[part], np.zeros(3), np.diag(model.body_inertia[part]))
-            own = own.moved(*within(index, data.ximat[part].reshape(3, 3), data.xipos[part]))
-            inertia, weight = inertia + own, weight + own.scaled(1 - model.body_gravcomp[part])
+            share = Inertia(model.body_mass[part], np.zeros(3), np.diag(model.body_inertia[part]))
+            share = share.moved(*within(index, data.ximat[part].reshape(3, 3), data.xipos[part]))
+            inertia, weight = inertia + share, weight + share.scaled(1 - model.body_gravcomp[part])
         address = model.jnt_qposadr[joint]
         links.append(
             Link(

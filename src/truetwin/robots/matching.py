@@ -17,7 +17,7 @@ from truetwin.core.arrays import Bools, Floats
 from truetwin.errors import RobotError
 from truetwin.robots.reach import random_poses
 from truetwin.robots.robot import Robot
-from truetwin.robots.welding import ancestry
+from truetwin.robots.topology import ancestry
 
 _POSES = 6
 # Models that were converted or rounded differ by less. More moves the tool by millimetres.
@@ -25,8 +25,9 @@ _ANGLE_RAD = math.radians(0.3)
 _DISTANCE_M = 0.002
 _PARALLEL = 1e-3  # the sine of the angle between two axes
 _SAME_CENTRE_M = 5e-4  # Bodies whose centres of mass have the same coordinates share their frame.
-_SCAN_POINTS = 73
-_LONGEST_SLIDE_M = 1.0
+_SCAN_POINTS = 73  # one every 5° of a hinge's zero
+_LONGEST_SLIDE_M = 1.0  # the furthest that a slide's zero is looked for
+_SLIGHT = 1e-3  # the weight of what only breaks a tie
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +92,7 @@ class ArmMatch:
             return False
         a, b = self._ours, self._theirs
         joint = max(a.end_joints[end], 0)
-        axes = (own.axis_in(body, joint) for own, body in ((a, ours), (b, theirs)))
+        axes = (skeleton.axis_in(body, joint) for skeleton, body in ((a, ours), (b, theirs)))
         apart_m = np.linalg.norm(a.model.body_ipos[ours] - b.model.body_ipos[theirs])
         is_telling = np.linalg.norm(a.model.body_ipos[ours]) > 2 * _SAME_CENTRE_M
         same_name = b.model.body(theirs).name.endswith(a.model.body(ours).name)
@@ -134,7 +135,7 @@ class ArmMatch:
                 return
         if reach > line:
             raise RobotError(f"{self._names[flipped]} moves the other way")
-        angle, distance_m = (own[line] for own in self._differences(self.shifts))
+        angle, distance_m = (off[line] for off in self._differences(self.shifts))
         size = _spelled(angle, False) if angle > _ANGLE_RAD else _spelled(distance_m, True)
         raise RobotError(f"the axis of {self._names[owner]} is off by {size}")
 
@@ -157,12 +158,16 @@ class ArmMatch:
         """Return the rigid motion that lays the robot's axes on the scene's."""
         ours, theirs = self._wanted, self._theirs.lines(self._poses - self.shifts, self._frames)
         directions = theirs.direction.reshape(-1, 3)
-        rotation = Rotation.from_matrix(_turn_onto(directions, ours.direction.reshape(-1, 3)))
+        # Where all axes are parallel, a slight wish not to turn at all settles the rest.
+        still = _SLIGHT * np.eye(3)
+        rotation, *_ = Rotation.align_vectors(
+            np.vstack([directions, still]), np.vstack([*ours.direction, still])
+        )
         gaps_m = theirs.point_m.reshape(-1, 3) - rotation.apply(ours.point_m.reshape(-1, 3))
         # A gap along an axis means nothing, but settles a direction that nothing else does.
         along = np.einsum("ij,ik->ijk", directions, directions)
         across = np.eye(3) - 0.999 * along
-        across[~np.tile(self._located, _POSES)] = 1e-3 * np.eye(3)
+        across[~np.tile(self._located, _POSES)] = _SLIGHT * np.eye(3)
         squares = across @ across
         return rotation, np.linalg.solve(squares.sum(0), np.einsum("ijk,ik->j", squares, gaps_m))
 
@@ -186,15 +191,15 @@ class _Skeleton:
         directions, points = [], []
         for pose in poses:
             data = self._posed(pose)
-            own = [
+            axes = [
                 (data.xaxis[self._joints] * np.reshape(signs, (-1, 1)), data.xanchor[self._joints])
             ]
             for end in frames:
                 body = self.ends[end]
                 frame = data.xmat[body].reshape(3, 3).T, np.tile(data.xpos[body], (3, 1))
-                own.insert(len(own) if end else 0, frame)
-            directions.append(np.vstack([direction for direction, _ in own]))
-            points.append(np.vstack([point for _, point in own]))
+                axes.insert(len(axes) if end else 0, frame)
+            directions.append(np.vstack([direction for direction, _ in axes]))
+            points.append(np.vstack([point for _, point in axes]))
         return _Lines(np.array(directions), np.array(points))
 
     def body_at(self, pose: Floats, joint: int) -> tuple[Floats, Floats]:
@@ -225,12 +230,6 @@ def _relations(lines: _Lines, parallel: Bools | None) -> tuple[Floats, Bools]:
     beside_m = np.linalg.norm(np.cross(apart_m, first), axis=-1)
     distance_m = np.where(parallel, beside_m, np.sum(apart_m * normal, axis=-1))
     return np.array([np.arctan2(sine, np.sum(first * second, axis=-1)), distance_m]), parallel
-
-
-def _turn_onto(targets: Floats, directions: Floats) -> Floats:
-    """Return the rotation that best takes directions to targets, and turns no more."""
-    left, _, right = np.linalg.svd(targets.T @ directions + 1e-6 * np.eye(3))
-    return np.asarray(left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right)
 
 
 def _spelled(size: float, is_length: bool | np.bool_) -> str:

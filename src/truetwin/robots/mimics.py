@@ -39,7 +39,7 @@ def mimics_of(model: mujoco.MjModel, driven: Collection[int]) -> dict[int, Mimic
             line = Polynomial([-offset / slope, 1 / slope])
             rules.append((second, Mimic(first, 1 / slope, -offset / slope, line, any(powers))))
 
-    known = {joint: Mimic(joint, 1.0, 0.0, Polynomial([0, 1])) for joint in driven}
+    known = _following_themselves(driven)
     while ready := [(j, rule) for j, rule in rules if rule.leader in known and j not in known]:
         joint, rule = ready[0]
         via = known[rule.leader]
@@ -49,12 +49,16 @@ def mimics_of(model: mujoco.MjModel, driven: Collection[int]) -> dict[int, Mimic
     return {joint: mimic for joint, mimic in known.items() if joint not in driven}
 
 
+def _following_themselves(joints: Collection[int]) -> dict[int, Mimic]:
+    return {joint: Mimic(joint, 1.0, 0.0, Polynomial([0, 1])) for joint in joints}
+
+
 class Mimicry:
     """Some driven joints of a model, together with those that mimic them."""
 
     def __init__(self, model: mujoco.MjModel, driven: Sequence[int]) -> None:
-        own = {joint: Mimic(joint, 1.0, 0.0, Polynomial([0, 1])) for joint in driven}
-        mimics = own | mimics_of(model, driven)
+        mimics = _following_themselves(driven) | mimics_of(model, driven)
+        self._qpos0 = model.qpos0
         self._qpos, self.dofs = model.jnt_qposadr[list(mimics)], model.jnt_dofadr[list(mimics)]
         self._leaders = [list(driven).index(mimic.leader) for mimic in mimics.values()]
         curves = [mimic.curve.trim().coef for mimic in mimics.values()]
@@ -63,3 +67,11 @@ class Mimicry:
     def place(self, data: mujoco.MjData, pose: Floats) -> None:
         """Set the positions of them all, given those of the driven ones."""
         data.qpos[self._qpos] = polyval(pose[self._leaders], self._terms, tensor=False)
+
+    def qpos(self, path: Floats) -> Floats:
+        """Return the model's whole `qpos`, (..., nq), for (..., driven joints)."""
+        qpos, leaders = np.tile(self._qpos0, (*path.shape[:-1], 1)), path[..., self._leaders]
+        # `polyval` rounds curves differently, which would change the dataset that a seed gives.
+        powers = (leaders**k * terms for k, terms in enumerate(self._terms[1:], 1))
+        qpos[..., self._qpos] = self._terms[0] + sum(powers)
+        return qpos

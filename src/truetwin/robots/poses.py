@@ -1,4 +1,12 @@
-"""Rigid poses as (..., 4, 4) arrays, and the easing that moves between them."""
+"""Rigid poses as (..., 4, 4) arrays, and the easing that moves between them.
+
+SciPy's `Rotation` gives the same but for rounding, as the tests check. It is not used because:
+
+- Its last bits differ. Contacts magnify that, so a seed would give another dataset.
+- From a matrix, `Rotation` and `RigidTransform` take 2 to 30 times as long, and IK does that in
+  each iteration.
+- It raises on the NaN of a simulation that has diverged, which must count as a failed attempt.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -60,6 +68,13 @@ def turn_of(rotation: Floats) -> Floats:
     sine = np.maximum(np.linalg.norm(sines, axis=-1, keepdims=True), 1e-12)
     cosine = 0.5 * (np.trace(rotation, axis1=-2, axis2=-1)[..., None] - 1)
     return np.asarray(sines * np.arctan2(sine, cosine) / sine)
+
+
+def turn_onto(before: Floats, after: Floats) -> Floats:
+    """Return the least rotation that takes one direction to another."""
+    axis = np.cross(before, after)
+    sine = max(float(np.linalg.norm(axis)), 1e-12)
+    return turned(axis * np.arctan2(sine, before @ after) / sine)
 
 
 def angle_of(rotation: Floats) -> Floats:

@@ -11,8 +11,9 @@ from truetwin.core.arrays import Floats
 from truetwin.robots.poses import ease
 
 _RAMP_S = 0.15  # over which the pace changes
-_ROUNDS, _HEADROOM = 5, 1.08
-_FINE = 8
+_ROUNDS = 5  # of slowing down and checking again
+_HEADROOM = 1.08  # Each round slows down more than it must, so that few are needed.
+_FINE = 8  # steps an interval, over which the pace is summed
 _SLOWEST = 6.0  # times a phase's own length
 
 
@@ -35,6 +36,7 @@ class MotionLimits:
 
 def resample(path: Floats, clock: Floats) -> Floats:
     """Read a path's cubic spline at fractional samples. Whole samples come back exactly."""
+    # Evaluated here, and not by SciPy, for the sake of the last bits; see `poses`.
     knots = np.pad(spline_filter1d(path, axis=0, mode="mirror"), ((1, 2), (0, 0)), "reflect")
     whole, part = clock.astype(int), clock[:, None] % 1
     rest = 1 - part
@@ -55,9 +57,9 @@ def retime(
     slowness = np.ones(len(path) - 1)  # of each interval
     freedom = np.zeros(len(slowness))
     for (first, last), scale in scales.items():
-        own = freedom[first:last] = _freedom(last - first, period_s)
-        if own.any():
-            slowness[first:last] += (scale - 1) * (last - first) * own / own.sum()
+        free = freedom[first:last] = _freedom(last - first, period_s)
+        if free.any():
+            slowness[first:last] += (scale - 1) * (last - first) * free / free.sum()
     width = max(round(_RAMP_S / period_s), 1)
     for _ in range(_ROUNDS):
         clock = _clock(np.maximum(slowness, 0.25), freedom, scales)
@@ -81,14 +83,14 @@ def _freedom(intervals: int, period_s: float) -> Floats:
 def _clock(slowness: Floats, freedom: Floats, stretches: Mapping[tuple[int, int], float]) -> Floats:
     parts, done = [], 0
     for first, last in sorted(stretches):
-        own, free = slowness[first:last], freedom[first:last]
-        if not free.any() or (own == 1).all():
+        slow, free = slowness[first:last], freedom[first:last]
+        if not free.any() or (slow == 1).all():
             continue
-        intervals = max(math.ceil(own.sum() - 1e-9), 3)
-        own = own + (intervals - own.sum()) * free / free.sum()
+        intervals = max(math.ceil(slow.sum() - 1e-9), 3)
+        slow = slow + (intervals - slow.sum()) * free / free.sum()
         # The pace changes within each interval too, since a kink in the clock jolts the path.
         fine = np.arange((last - first) * _FINE + 1) / _FINE
-        pace = np.interp(fine[1:] - 0.5 / _FINE, np.arange(1, len(own) - 1) + 0.5, own[1:-1])
+        pace = np.interp(fine[1:] - 0.5 / _FINE, np.arange(1, len(slow) - 1) + 0.5, slow[1:-1])
         ends = np.cumsum(np.append(0, pace[_FINE:-_FINE]))
         ends *= (intervals - 2) / ends[-1]
         inner = np.interp(np.arange(1, intervals - 2), ends, first + fine[_FINE:-_FINE])

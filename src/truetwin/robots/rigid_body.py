@@ -84,8 +84,8 @@ class Pose:
             torque[index] = self._along_joint(index, *wrenches[index])
             if link.parent >= 0:
                 moment, force = self._in_parent(index, *wrenches[index])
-                own_moment, own_force = wrenches[link.parent]
-                wrenches[link.parent] = own_moment + moment, own_force + force
+                parent_moment, parent_force = wrenches[link.parent]
+                wrenches[link.parent] = parent_moment + moment, parent_force + force
         return torque
 
     def tool_position_m(self, tool: ToolPoint) -> Array:

@@ -13,11 +13,11 @@ from truetwin.robots.grippers.hands import Hand, find_hands
 from truetwin.robots.grippers.linkages import couple_linkages
 from truetwin.robots.mimics import mimics_of
 from truetwin.robots.robot import Robot, compile_spec, spec_to_xml
-from truetwin.robots.welding import ancestry, weld
+from truetwin.robots.topology import ancestry, have_one_axis
+from truetwin.robots.welding import weld
 
 logger = logging.getLogger(__name__)
 
-_LOOSE = (mujoco.mjtJoint.mjJNT_FREE, mujoco.mjtJoint.mjJNT_BALL)
 _TOOL_NAMES = (  # the likeliest first
     r"gripper_?frame|pinch|tcp|grasp|tool_?(point|tip)",
     r"end_?effector|(^|[^a-z])(ee|eef|tool0?|tip)($|[^a-z])",
@@ -76,7 +76,7 @@ def _check_fixed_base(robot: Robot, driven: set[int]) -> None:
     model = robot.model
     carriers = {body for joint in driven for body in ancestry(model, model.jnt_bodyid[joint])}
     for joint in range(model.njnt):
-        if int(model.jnt_type[joint]) in _LOOSE and model.jnt_bodyid[joint] in carriers:
+        if not have_one_axis(model, joint) and model.jnt_bodyid[joint] in carriers:
             raise RobotError(
                 f"In {robot.name}, the arm hangs on a free or ball joint of body"
                 f" {model.body(model.jnt_bodyid[joint]).name!r}. Remove it: truetwin needs a fixed"

@@ -4,6 +4,8 @@ from collections.abc import Collection
 
 import mujoco
 
+from truetwin.robots.topology import ancestry, joints_of_tendon
+
 _OBJ, _TRN, _EQ = mujoco.mjtObj, mujoco.mjtTrn, mujoco.mjtEq
 _TARGETS = {
     int(_TRN.mjTRN_JOINT): _OBJ.mjOBJ_JOINT,
@@ -11,11 +13,6 @@ _TARGETS = {
     int(_TRN.mjTRN_TENDON): _OBJ.mjOBJ_TENDON,
 }
 _COUPLED = {int(_EQ.mjEQ_JOINT): _OBJ.mjOBJ_JOINT, int(_EQ.mjEQ_TENDON): _OBJ.mjOBJ_TENDON}
-
-
-def ancestry(model: mujoco.MjModel, body: int) -> list[int]:
-    """Return a body and all that carry it, without the world."""
-    return [] if body == 0 else [body, *ancestry(model, model.body_parentid[body])]
 
 
 def weld(spec: mujoco.MjSpec, model: mujoco.MjModel, joints: Collection[int]) -> None:
@@ -44,15 +41,9 @@ def weld(spec: mujoco.MjSpec, model: mujoco.MjModel, joints: Collection[int]) ->
         if is_gone(_COUPLED.get(int(e.type)), model.eq_obj1id[e.id], model.eq_obj2id[e.id])
         or bodies & loop_of(model, e.id)
     ]
-    own = [joint for joint in spec.joints if joint.id in joints]
-    for element in [*spec.keys, *sensors, *actuators, *equalities, *tendons, *own]:
+    welded = [joint for joint in spec.joints if joint.id in joints]
+    for element in [*spec.keys, *sensors, *actuators, *equalities, *tendons, *welded]:
         spec.delete(element)
-
-
-def joints_of_tendon(model: mujoco.MjModel, tendon: int) -> list[int]:
-    """Return the joints that a fixed tendon sums."""
-    wraps = range(model.tendon_adr[tendon], model.tendon_adr[tendon] + model.tendon_num[tendon])
-    return [model.wrap_objid[w] for w in wraps if model.wrap_type[w] == mujoco.mjtWrap.mjWRAP_JOINT]
 
 
 def loop_of(model: mujoco.MjModel, equality: int) -> set[int]:

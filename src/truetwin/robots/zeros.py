@@ -29,12 +29,15 @@ def with_zeros(robot: Robot, zeros: Floats) -> Robot:
 def recounted(robot: Robot, joint: int, sign: float, zero: float) -> Robot:
     """Return a robot whose joint, range and all, is at `q` where this one's is `sign q + zero`."""
     name, spec = robot.joint_names[joint], robot.spec()
-    own: mujoco.MjsJoint = spec.joint(name)
-    shift = math.degrees(zero) if own.compiler.degree and not robot.slides[joint] else zero
-    own.axis = sign * own.axis
-    own.ref, own.springref = sign * (own.ref - shift), sign * (own.springref - shift)
+    element: mujoco.MjsJoint = spec.joint(name)
+    shift = math.degrees(zero) if element.compiler.degree and not robot.slides[joint] else zero
+    element.axis = sign * element.axis
+    element.ref, element.springref = (
+        sign * (element.ref - shift),
+        sign * (element.springref - shift),
+    )
     if robot.model.jnt_limited[robot.joint_ids[joint]]:
-        own.range = np.sort(sign * (own.range - shift))
+        element.range = np.sort(sign * (element.range - shift))
     for servo in spec.actuators:
         if servo.target == name and servo.biasprm[1] and servo.ctrlrange.any():
             servo.ctrlrange = np.sort(sign * (servo.ctrlrange - zero))

@@ -79,7 +79,7 @@ def brief_of(
             known = listed(list(task.cameras)) or "none"
             raise TaskError(f"The task has no camera {unknown[0]!r}; it has {known}. Add it there.")
         views = {_IMAGES + name: task.cameras[name] for name in cameras}
-        filmed = {key: CameraFeature(own.height, own.width) for key, own in views.items()}
+        filmed = {key: CameraFeature(view.height, view.width) for key, view in views.items()}
         kind = read_meta(source)[0].robot_type if (source / INFO).is_file() else None
         kind = kind if isinstance(kind, str) else twin.robot.name
         schema = Schema(task.fps, kind, task.instruction, vectors, filmed)
@@ -98,24 +98,28 @@ def identity_of(brief: Brief) -> dict[str, str]:
     """Name what shapes the episodes. Where the files lie, comments and the count do not."""
     task, twin = brief.task, brief.twin
     content = task.model_dump(mode="json", exclude={"twin", "logs", "cameras"})
-    models = [(own.xml, sorted(own.assets)) for own in (twin.robot, *brief.sceneries.values())]
+    models = [
+        (robot.xml, sorted(robot.assets)) for robot in (twin.robot, *brief.sceneries.values())
+    ]
     spread = twin.uncertainty.covariance.tolist() if twin.uncertainty else None
     parts: Mapping[str, Any] = {
         "task": [content, models[1:]],
         "twin": [twin.parameters, spread, twin.limits.tolist(), models[0]],
         "demonstrations": [motion_digest(episode) for episode in brief.recording.episodes],
         "cameras": [
-            {key: own.model_dump() for key, own in brief.cameras.items()},
+            {key: camera.model_dump() for key, camera in brief.cameras.items()},
             brief.vary_looks,
         ],
     }
-    digests = {key: storage.digest(json.dumps(own).encode()) for key, own in parts.items()}
+    digests = {key: storage.digest(json.dumps(part).encode()) for key, part in parts.items()}
     return digests | {"seed": str(brief.seed), "recovery": f"{brief.recovery:g}"}
 
 
 def _check_planning(task: TaskSpec, twin: Twin) -> None:
     planning, layouts = task.planning, task.layouts
-    arm = [name for name, own in zip(twin.joint_names, twin.robot.arm_joints, strict=True) if own]
+    arm = [
+        name for name, on_arm in zip(twin.joint_names, twin.robot.arm_joints, strict=True) if on_arm
+    ]
     if planning.speed_limits and not set(planning.speed_limits) & set(arm):
         raise TaskError(
             f"The task is for an arm with {listed(list(planning.speed_limits))}, and the twin is of"
@@ -124,8 +128,8 @@ def _check_planning(task: TaskSpec, twin: Twin) -> None:
     for key in ("speed_limits", "acceleration_limits"):
         if set(getattr(planning, key)) != set(arm):
             raise TaskError(f"planning.{key} must have one value for each of {', '.join(arm)}.")
-    offsets = [(*own.object_xyyaw, *own.target_xyyaw) for own in layouts.listed]
-    regions = [(own.xy_m, own.yaw_deg) for own in (layouts.object, layouts.target)]
+    offsets = [(*layout.object_xyyaw, *layout.target_xyyaw) for layout in layouts.listed]
+    regions = [(region.xy_m, region.yaw_deg) for region in (layouts.object, layouts.target)]
     if planning.authority == "qpos" and (any(map(any, offsets or regions)) or planning.repeat > 1):
         raise TaskError(
             "The authority qpos replays the demonstrated joints, so nothing may move. Pass"
@@ -135,31 +139,28 @@ def _check_planning(task: TaskSpec, twin: Twin) -> None:
 
 def _options(task: TaskSpec, folder: Path) -> LogOptions:
     given = task.logs.options
-    if unknown := set(given) - {own.name for own in fields(LogOptions)}:
+    if unknown := set(given) - {field.name for field in fields(LogOptions)}:
         raise TaskError(f"logs.options has {min(unknown)!r}, which is no flag of `annotate`.")
-    checked = {}
-    for key, value in given.items():
-        kind: Any = {"calibration": list[str], "flip": list[str], "rate": float}.get(key, str)
-        try:
-            checked[key] = TypeAdapter(kind).validate_python(value)
-        except ValidationError as error:
-            raise TaskError(f"logs.options.{key} is not valid. Put a text in quotes.") from error
-    checked["calibration"] = [folder / path for path in checked.get("calibration", ())]
-    return LogOptions(**checked)
+    try:
+        options = TypeAdapter(LogOptions).validate_python(given)
+    except ValidationError as error:
+        key = error.errors()[0]["loc"][0]
+        raise TaskError(f"logs.options.{key} is not valid. Put a text in quotes.") from error
+    return replace(options, calibration=[folder / path for path in options.calibration])
 
 
 def _demonstrated(task: TaskSpec, recording: Recording) -> Recording:
     """Return the episode of each demonstration, if it is still what was annotated."""
     episodes = []
-    for own in task.used:
-        named = [episode for episode in recording.episodes if episode.name == own.episode]
+    for shown in task.used:
+        named = [episode for episode in recording.episodes if episode.name == shown.episode]
         if not named:
             known = listed([episode.name for episode in recording.episodes])
-            raise TaskError(f"{recording.source} has no episode {own.episode}; it has {known}.")
-        if not (same := [e for e in named if own.sha256 in (None, motion_digest(e))]):
+            raise TaskError(f"{recording.source} has no episode {shown.episode}; it has {known}.")
+        if not (same := [e for e in named if shown.sha256 in (None, motion_digest(e))]):
             raise TaskError(
-                f"Episode {own.episode} of {recording.source} is not the one that was annotated, or"
-                " is read in other units. Annotate again, or delete its sha256 from the task."
+                f"Episode {shown.episode} of {recording.source} is not the one that was annotated,"
+                " or is read in other units. Annotate again, or delete its sha256 from the task."
             )
         episodes.append(same[0])
     return recording.with_episodes(episodes)

@@ -40,17 +40,17 @@ def annotate(
     total = counted(summary["episodes"], "episode")
     say(f"A sound pick and place is in {summary['sound']} of {total}.")
     remarks = [
-        f"Episode {own['episode']}{'' if own['use'] else ' is left out'}: {remark}"
+        f"Episode {shown['episode']}{'' if shown['use'] else ' is left out'}: {remark}"
         for key in ("flags", "notes")
-        for own in summary["demonstrations"]
-        for remark in own[key]
+        for shown in summary["demonstrations"]
+        for remark in shown[key]
     ]
     for remark in remarks[:_MOST_LINES]:
         say(remark, bullet="  - ")
     if remarks[_MOST_LINES:]:
         say(f"The task has {counted(len(remarks) - _MOST_LINES, 'more remark')}.")
-    for name, own in summary["objects"].items() if result.sound else ():
-        width, length, height = (1000 * own[f"{key}_m"] for key in ("width", "length", "height"))
+    for name, box in summary["objects"].items() if result.sound else ():
+        width, length, height = (1000 * box[f"{key}_m"] for key in ("width", "length", "height"))
         say(
             f"The {name} is {width:.1f} mm wide. The rest is assumed: a box {length:.0f} mm"
             f" long and {height:.0f} mm high. Edit the task if you know better."

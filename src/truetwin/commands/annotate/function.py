@@ -47,12 +47,12 @@ class AnnotateResult:
     @property
     def sound(self) -> list[str]:
         """The episodes that will be expanded."""
-        return [own.episode for own in self._task.used]
+        return [shown.episode for shown in self._task.used]
 
     @property
     def flagged(self) -> dict[str, tuple[str, ...]]:
         """The others, and why."""
-        return {own.episode: own.flags for own in self._task.demonstrations if not own.use}
+        return {shown.episode: shown.flags for shown in self._task.demonstrations if not shown.use}
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -99,7 +99,7 @@ def annotate(
     recording = read_demonstrations(logs, opened, options)
     everything = [Seen(episode, gripper, opened.zeros) for episode in recording.episodes]
     objects, demonstrations = annotate_all(everything, table_height)
-    sound = [seen for seen, own in zip(everything, demonstrations, strict=True) if own.use]
+    sound = [seen for seen, shown in zip(everything, demonstrations, strict=True) if shown.use]
     given = {key: value for key, value in asdict(options).items() if value not in (None, (), [])}
     if options.calibration:
         given["calibration"] = [_from(file, path) for path in options.calibration]

@@ -23,29 +23,33 @@ def render_annotation(task: TaskSpec, everything: Sequence[Seen], heights_inferr
         objects=task.objects,
         heights="inferred" if heights_inferred else "measured",
         rows=[["episode", "held, mm", "pick support, mm", "place support, mm", "remarks"]]
-        + [_row(own) for own in task.demonstrations],
+        + [_row(shown) for shown in task.demonstrations],
         episodes=[_episode(*pair) for pair in pairs[:_MOST_EPISODES]],
     )
 
 
-def _row(own: Demonstration) -> list[str]:
+def _row(shown: Demonstration) -> list[str]:
     columns = [
         (move.held_width_m, move.pick.support_height_m, move.place.support_height_m)
-        for move in own.moves
+        for move in shown.moves
     ]
     cells = [", ".join(f"{1000 * values[k]:.1f}" for values in columns) for k in range(3)]
-    return [own.episode, *cells, " ".join([*["Left out."] * (not own.use), *own.flags, *own.notes])]
+    return [
+        shown.episode,
+        *cells,
+        " ".join([*["Left out."] * (not shown.use), *shown.flags, *shown.notes]),
+    ]
 
 
-def _episode(own: Demonstration, seen: Seen) -> dict[str, Any]:
+def _episode(shown: Demonstration, seen: Seen) -> dict[str, Any]:
     rows = slice(None, None, math.ceil(len(seen.opening) / _MOST_FRAMES))
     return {
-        "name": own.episode,
-        "use": own.use,
-        "remarks": " ".join([*own.flags, *own.notes]),
+        "name": shown.episode,
+        "use": shown.use,
+        "remarks": " ".join([*shown.flags, *shown.notes]),
         "frames": packed(seen.episode.frame_numbers[rows].astype(float)),
         "measured": packed(100 * seen.opening[rows]),
         "commanded": packed(100 * seen.sent_opening[rows]),
         "tool": [packed(axis) for axis in 1000 * np.transpose(seen.tool[rows, :3, 3])],
-        "moves": [move.model_dump() for move in own.moves],
+        "moves": [move.model_dump() for move in shown.moves],
     }

@@ -40,8 +40,8 @@ class Overlaps:
                 rows[self._key(pair)].append(
                     (parts.placement_m(parts.data, pair), depth_m + SLACK_M)
                 )
-        for (outer, inner), own in rows.items():
-            placements_m, depths_m = map(np.array, zip(*own, strict=True))
+        for (outer, inner), sightings in rows.items():
+            placements_m, depths_m = map(np.array, zip(*sightings, strict=True))
             self._sightings[outer, inner] = placements_m, depths_m
             self._known[slice(parts.ground) if inner == parts.ground else outer, inner] = True
 
@@ -113,8 +113,10 @@ def allow_overlaps(
     for pose in poses:
         parts.collide(pose, slack_m)
         contact = parts.data.contact
-        own = parts.pairs(parts.data)[:, 1] != parts.other
-        for geoms, distance in zip(contact.geom[own].tolist(), contact.dist[own], strict=True):
+        of_arm = parts.pairs(parts.data)[:, 1] != parts.other
+        for geoms, distance in zip(
+            contact.geom[of_arm].tolist(), contact.dist[of_arm], strict=True
+        ):
             key = min(geoms), max(geoms)
             deepest[key] = max(deepest.get(key, -np.inf), -float(distance))
     geoms = {geom.id: geom for geom in spec.geoms}

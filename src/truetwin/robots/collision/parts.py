@@ -7,7 +7,7 @@ import numpy as np
 
 from truetwin.core.arrays import Bools, Floats, Ints
 from truetwin.robots.mimics import Mimicry
-from truetwin.robots.welding import ancestry
+from truetwin.robots.topology import ancestry
 
 Pair = tuple[int, int]
 """Two parts: first the one that is further out along the arm, and the ground always second."""

@@ -6,8 +6,9 @@ import mujoco
 import numpy as np
 
 from truetwin.core.arrays import Floats
-from truetwin.robots.collision.outlines import own_outline
+from truetwin.robots.collision.shapes import in_world, local_outline
 from truetwin.robots.mimics import mimics_of
+from truetwin.robots.topology import is_slide
 
 _TIP_SHARE = 0.2  # of a digit's length
 _STEPS = 17  # fine enough to find the closest approach of a jaw that can pass it
@@ -39,23 +40,17 @@ class Sweep:
     tips_m: Floats  # (digits, steps, 3)
 
 
-def is_slide(model: mujoco.MjModel, joint: int) -> bool:
-    """Tell whether a joint slides."""
-    return bool(int(model.jnt_type[joint]) == mujoco.mjtJoint.mjJNT_SLIDE)
-
-
 def shape_points(model: mujoco.MjModel, data: mujoco.MjData, body: int) -> Floats:
     """Return points all over a body's shapes, whether they collide or are only drawn."""
-    parts = [np.empty((0, 3))]
+    parts: list[Floats] = [np.empty((0, 3))]
     for geom in np.flatnonzero(model.geom_bodyid == body).tolist():
-        corners = own_outline(model, geom)
+        corners = local_outline(model, geom)
         corners = corners[:: len(corners) // _MOST_CORNERS + 1]
         few = corners[np.linspace(0, len(corners) - 1, min(len(corners), _FILLERS)).astype(int)]
         between = [
             (share * few + (1 - share) * few[:, None]).reshape(-1, 3) for share in (0.25, 0.5)
         ]
-        turn = data.geom_xmat[geom].reshape(3, 3)
-        parts.append(np.vstack([corners, *between]) @ turn.T + data.geom_xpos[geom])
+        parts.append(in_world(data, geom, np.vstack([corners, *between])))
     return np.vstack(parts)
 
 
@@ -99,7 +94,9 @@ def tips_at(
     levers = np.einsum("dji,dj->di", modelled.xmat[bodies].reshape(-1, 3, 3), levers)
     followers, tips = mimics_of(model, poses[0]), []
     for pose in poses:
-        whole = pose | {joint: own.curve(pose[own.leader]) for joint, own in followers.items()}
+        whole = pose | {
+            joint: mimic.curve(pose[mimic.leader]) for joint, mimic in followers.items()
+        }
         data.qpos[model.jnt_qposadr[list(whole)]] = list(whole.values())
         mujoco.mj_kinematics(model, data)
         turns = data.xmat[bodies].reshape(-1, 3, 3)
@@ -114,4 +111,4 @@ def sweep(model: mujoco.MjModel, modelled: mujoco.MjData, digits: list[Digit], j
         either_way = np.array([-1, 1]) * (_UNLIMITED_M if slides else _UNLIMITED_RAD)
         low, high = model.qpos0[model.jnt_qposadr[joint]] + either_way
     position = np.linspace(low, high, _STEPS)
-    return Sweep(position, tips_at(model, modelled, digits, [{joint: own} for own in position]))
+    return Sweep(position, tips_at(model, modelled, digits, [{joint: value} for value in position]))

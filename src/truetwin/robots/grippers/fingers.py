@@ -7,15 +7,14 @@ import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.errors import RobotError
-from truetwin.robots.collision.outlines import mesh_of
-from truetwin.robots.collision.shapes import is_box, outline, solid_geoms
+from truetwin.robots.collision.shapes import in_world, is_box, mesh_of, outline, solid_geoms
 from truetwin.robots.kinematics import full_qpos
 from truetwin.robots.robot import Robot, compile_spec, spec_to_xml
-from truetwin.robots.welding import ancestry
+from truetwin.robots.topology import subtree
 
-_ALONG_THE_WRIST = np.cos(np.radians(35))
-_SLAB_M = 0.012
-_LEAST_STROKE_M = 0.005
+_ALONG_THE_WRIST = np.cos(np.radians(35))  # Fingers this near the wrist's axis point along it.
+_SLAB_M = 0.012  # the height of each box in a finger's stack
+_LEAST_STROKE_M = 0.005  # A joint that moves no shape this far opens nothing.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,9 +47,7 @@ def find_fingers(robot: Robot) -> Fingers:
         )
     wrist = robot.joint_ids[robot.arm_joints][-1]
     hand = int(model.jnt_bodyid[wrist])
-    beyond = [
-        b for b in range(model.nbody) if hand in ancestry(model, b) and solid_geoms(model, [b])
-    ]
+    beyond = [body for body in subtree(model, hand) if solid_geoms(model, [body])]
     fixed = [body for body in beyond if model.body_weldid[body] == hand]
 
     def centres(position: Floats) -> dict[int, Floats]:
@@ -127,7 +124,7 @@ def for_grasping(robot: Robot) -> Robot:
 def _surface(model: mujoco.MjModel, data: mujoco.MjData, geom: int) -> Floats:
     """Return points all over a shape, because the corners of long faces would miss a slab."""
     if mesh := mesh_of(model, geom):
-        vertices = mesh[0] @ data.geom_xmat[geom].reshape(3, 3).T + data.geom_xpos[geom]
+        vertices = in_world(data, geom, mesh[0])
         ends = vertices[mesh[1]].reshape(-1, 3), vertices[np.roll(mesh[1], 1, 1)].reshape(-1, 3)
     else:
         corners = outline(model, data, [geom])

@@ -14,7 +14,7 @@ from truetwin.robots.grippers.fingers import find_fingers, for_grasping, posed, 
 from truetwin.robots.kinematics import Kinematics
 from truetwin.robots.poses import apply, inverse, pose_of
 from truetwin.robots.robot import Robot
-from truetwin.robots.welding import ancestry
+from truetwin.robots.topology import subtree
 
 _OPENINGS = np.linspace(0, 1, 65)
 _MOST_POINTS = 32  # of one shape; beyond that, its bounding box stands for it
@@ -28,7 +28,7 @@ class Gripper:
         self.fingers = fingers = find_fingers(robot)
         self.joints = np.flatnonzero(~robot.arm_joints)
         model, shut = robot.model, posed(robot, fingers.closed)
-        self.bodies = [b for b in range(model.nbody) if fingers.hand in ancestry(model, b)]
+        self.bodies = subtree(model, fingers.hand)
         self.digest = geometry_digest(model, range(model.nbody))
 
         pads = [tip_geom(robot, fingers, side) for side in (0, 1)]
@@ -78,6 +78,10 @@ class Gripper:
     def centre_m(self, opening: float) -> Floats:
         """Return the point between the fingertips, in the tool frame."""
         return _at(self._tips_m, opening).mean(axis=0)  # type: ignore[no-any-return]
+
+    def grasp_point_m(self, T_frame_tool: Floats, opening: float) -> Floats:
+        """Return the same point in another frame."""
+        return np.asarray(apply(T_frame_tool, self.centre_m(opening)[None])[0])
 
     def corners_m(self, opening: float) -> Floats:
         """Return points that outline the hand and the fingers, in the tool frame."""

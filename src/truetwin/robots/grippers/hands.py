@@ -22,12 +22,11 @@ from truetwin.robots.grippers.digits import (
 )
 from truetwin.robots.grippers.pinches import LEAST_STROKE_M, Pinch, against_palm, between_digits
 from truetwin.robots.mimics import mimics_of
-from truetwin.robots.welding import ancestry
+from truetwin.robots.topology import ancestry, have_one_axis, subtree
 
 _GRIPPER_WORDS = re.compile("gripper|jaw|finger|claw|knuckle|(left|right)_driver", re.IGNORECASE)
 _LONGEST_DIGIT_M = 0.3  # Two arms on one torso also close on each other, but they are longer.
 _CENTRED_KG_M = 1e-6  # A mass this near to the wrist is a placeholder, and points nowhere.
-_ONE_AXIS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +47,10 @@ def find_hands(model: mujoco.MjModel) -> list[Hand]:
     """Return the grippers among all hinges and slides of a model."""
     data = mujoco.MjData(model)
     mujoco.mj_kinematics(model, data)
-    lines = [ancestry(model, body) for body in range(model.nbody)]
     branches: dict[int, list[list[int]]] = {}
     for root in np.unique(model.jnt_bodyid).tolist():
-        bodies = [body for body, line in enumerate(lines) if root in line]
-        if np.isin(model.jnt_type[np.isin(model.jnt_bodyid, bodies)], _ONE_AXIS).all():
+        bodies = subtree(model, root)
+        if have_one_axis(model, np.isin(model.jnt_bodyid, bodies)):
             parent = int(model.body_parentid[root])
             branches.setdefault(int(model.body_weldid[parent]) or parent, []).append(bodies)
 
@@ -83,9 +81,9 @@ class _Palm:
         self._arm_m = np.vstack([data.xanchor[arm], data.xpos[line[-1:] if arm else [body]]])
         self._bodies = np.flatnonzero(model.body_weldid == body).tolist() if arm else [body]
         # The spread of its joints rules out most of an arm, before any mesh is read.
-        anchors = [data.xanchor[np.isin(model.jnt_bodyid, own)] for own in branches]
-        near = [own for own, at in zip(branches, anchors, strict=True) if _is_short(at)]
-        digits = [measure(model, data, own, self._arm_m[0]) for own in near]
+        anchors = [data.xanchor[np.isin(model.jnt_bodyid, branch)] for branch in branches]
+        near = [branch for branch, at in zip(branches, anchors, strict=True) if _is_short(at)]
+        digits = [measure(model, data, branch, self._arm_m[0]) for branch in near]
         self._digits = [digit for digit in digits if _is_short(digit.points_m)]
         self.joints = {joint for digit in self._digits for joint in digit.joints}
 

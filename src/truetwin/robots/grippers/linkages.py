@@ -8,6 +8,7 @@ from numpy.polynomial import polynomial
 
 from truetwin.core.arrays import Floats
 from truetwin.robots.mimics import mimics_of
+from truetwin.robots.topology import have_one_axis
 from truetwin.robots.welding import loop_of
 
 _STEPS = 17  # small enough for each solution to stay on the branch of the one before
@@ -18,7 +19,6 @@ _CLOSE_ENOUGH = 2e-3  # of the driver's travel
 _HIGHEST_POWER = 4  # of MuJoCo's joint equality
 _RIGID_SOLIMP = (0.9999, 0.9999, 0.001, 0.5, 2.0)  # Links this light would yield to any grip.
 _RIGID_SOLREF = (0.004, 1.0)  # MuJoCo lengthens it to two steps where it must.
-_ONE_AXIS = (int(mujoco.mjtJoint.mjJNT_HINGE), int(mujoco.mjtJoint.mjJNT_SLIDE))
 
 
 def couple_linkages(
@@ -34,11 +34,7 @@ def couple_linkages(
     for loops, members in _linkages(model):
         drivers = {leaders[joint] for joint in members & leaders.keys()}
         passive = sorted(members - leaders.keys())
-        if (
-            len(drivers) != 1
-            or not passive
-            or not np.isin(model.jnt_type[passive], _ONE_AXIS).all()
-        ):
+        if len(drivers) != 1 or not passive or not have_one_axis(model, passive):
             continue
         (driver,) = drivers
         if driver not in fingers or not model.jnt_limited[driver]:
@@ -47,9 +43,9 @@ def couple_linkages(
         travel = np.linspace(low, high, _STEPS)
         if (moved := _solve(model, loops, driver, travel, passive)) is None:
             continue
-        for joint, own in zip(passive, moved.T, strict=True):
-            if np.abs(own).max() > _CLOSE_ENOUGH * np.ptp(travel):  # The rest are welded later.
-                _tie(spec, joints[joint], joints[driver], _curve(travel, own))
+        for joint, follows in zip(passive, moved.T, strict=True):
+            if np.abs(follows).max() > _CLOSE_ENOUGH * np.ptp(travel):  # The rest are welded later.
+                _tie(spec, joints[joint], joints[driver], _curve(travel, follows))
         for loop in loops:
             spec.delete(equalities[loop])
         linked.update(passive)
@@ -62,7 +58,7 @@ def _linkages(model: mujoco.MjModel) -> list[tuple[list[int], set[int]]]:
     for equality in np.flatnonzero(model.eq_active0).tolist():
         on_loop = np.isin(model.jnt_bodyid, list(loop_of(model, equality)))
         loops, joints = [equality], set(np.flatnonzero(on_loop).tolist())
-        for other in [own for own in found if own[1] & joints]:
+        for other in [linkage for linkage in found if linkage[1] & joints]:
             found.remove(other)
             loops, joints = other[0] + loops, other[1] | joints
         if joints:

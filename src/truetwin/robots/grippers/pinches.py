@@ -7,7 +7,8 @@ import mujoco
 import numpy as np
 
 from truetwin.core.arrays import Floats
-from truetwin.robots.grippers.digits import Digit, Sweep, across, is_slide
+from truetwin.robots.grippers.digits import Digit, Sweep, across
+from truetwin.robots.topology import is_slide
 
 LEAST_STROKE_M = 0.002  # Less is rounding, or a round part that spins in place.
 
@@ -16,9 +17,7 @@ _NARROWED = 0.8  # of the open gap. Fingers that are set wide apart never meet.
 _ALIKE = 0.5  # the shorter of two fingers, as a share of the longer
 _SHUT = 0.6  # of the open gap. The fixed jaw may be a second finger that is held open.
 _AHEAD = 0.3  # Of a jaw's length, the fixed one reaches at least this far beyond its root.
-_ALONGSIDE = (
-    0.7  # Of its length, a hinged jaw meets the fixed one this far out. Housings are nearer.
-)
+_ALONGSIDE = 0.7  # of a hinged jaw's length, where it meets the fixed one. Housings are nearer.
 _ONE_SIDED = 0.7  # of its reach, for the middle of a jaw's tip. A flange has its rim all round.
 _WIDEST = 1.5  # a jaw's size along its axis, in lengths. A tool on a rolling wrist is longer.
 

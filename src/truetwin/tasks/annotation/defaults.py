@@ -10,8 +10,8 @@ from truetwin.tasks.annotation.holds import Seen, smoothed
 from truetwin.tasks.task import Camera, Demonstration, Planning
 from truetwin.twin.twin import Twin
 
-_HEADROOM = 1.25
-_TO_TOP_SPEED_S = 0.2
+_HEADROOM = 1.25  # times the fastest that the arm was seen to move
+_TO_TOP_SPEED_S = 0.2  # The acceleration limit reaches the speed limit this soon.
 
 
 def proposed_planning(twin: Twin, everything: Sequence[Seen]) -> Planning:
@@ -23,8 +23,8 @@ def proposed_planning(twin: Twin, everything: Sequence[Seen]) -> Planning:
     travel = twin.travel[arm]
     paths = [(smoothed(seen.path[:, arm], seen.period_s), seen.period_s) for seen in everything]
     peaks = [
-        MotionLimits(travel, travel).ratios(*own)[:, 2:-2].max(axis=(1, 2), initial=0)
-        for own in paths
+        MotionLimits(travel, travel).ratios(*timed)[:, 2:-2].max(axis=(1, 2), initial=0)
+        for timed in paths
     ]
     fitted = (twin.envelope.top_speed[arm] / travel).max() if twin.envelope else 0.0
     speed, acceleration = _HEADROOM * np.max(peaks, axis=0)
@@ -35,9 +35,9 @@ def proposed_planning(twin: Twin, everything: Sequence[Seen]) -> Planning:
         names = [twin.joint_names[k] for k in arm]
         return {
             name: float(
-                f"{min(share * own, twin.parameters.get(f'{name}.{parameter}', np.inf)):.3g}"
+                f"{min(share * scale, twin.parameters.get(f'{name}.{parameter}', np.inf)):.3g}"
             )
-            for name, own in zip(names, travel, strict=True)
+            for name, scale in zip(names, travel, strict=True)
         }
 
     return Planning(
@@ -50,7 +50,7 @@ def proposed_cameras(
     gripper: Gripper, demonstrations: Sequence[Demonstration]
 ) -> dict[str, Camera]:
     """Return one camera that faces the arm across the table, and one beside the fingers."""
-    spots = [spot for own in demonstrations for m in own.moves for spot in (m.pick, m.place)]
+    spots = [spot for shown in demonstrations for m in shown.moves for spot in (m.pick, m.place)]
     middle = np.mean([(*s.xy_m, s.support_height_m) for s in spots] or [(0.3, 0, 0)], axis=0)
     reach_m = max(float(np.hypot(*middle[:2])), 0.1)
     ahead = np.append(middle[:2] / reach_m, 0.0)

@@ -14,14 +14,24 @@ from truetwin.logs.recording import Episode
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.tasks.scene.acceptance import Events
 
+SHORTEST_PHASE = 3  # frames
+
 # Shares of the gripper's travel.
-_STILL, _SHORT, _LETS_GO, _CLOSES = 0.006, 0.003, 0.012, 0.025
-_STILL_S, _SHORTEST_HOLD_S = 0.2, 0.3
-_SETTLE_S, _CONTACT_S, _LEAD_S = 0.15, 0.45, 0.2
-_EMPTY_M, _THINNEST_M = 0.005, 0.0025
-_AT_REST = 0.02  # rad
-_RISE_M = 0.045
-_SMOOTHING_S = 0.04
+_STILL = 0.006  # A gripper that moves less within `_STILL_S` stands still.
+_SHORT = 0.003  # One that stays this much wider than its command presses on something.
+_LETS_GO = 0.012  # A hold ends once the opening has changed by this much.
+_CLOSES = 0.025  # A real grasp, or release, is this much wider just before, or after.
+
+_STILL_S = 0.2
+_SHORTEST_HOLD_S = 0.3  # A shorter stall is only a pause.
+_SETTLE_S = 0.15  # from the stall to the lift
+_CONTACT_S = 0.45  # the least that a close or a release lasts
+_LEAD_S = 0.2  # of stillness that is kept at each end of an episode
+_EMPTY_M = 0.005  # If the narrowest gap ever seen is below this, it is the empty gripper's.
+_THINNEST_M = 0.0025  # of an object that can be told from nothing
+_AT_REST = 0.02  # rad; an arm this near its first or last pose is waiting
+_RISE_M = 0.045  # A lift ends this high, and a lowering begins there.
+_SMOOTHING_S = 0.04  # about one frame
 
 
 def smoothed(values: Floats, period_s: float) -> Floats:
@@ -54,8 +64,8 @@ class Seen:
         return self.gripper.poses(self.path)
 
     def frames_in(self, seconds: float) -> int:
-        """Return a time as at least three frames, the least that a phase may have."""
-        return max(round(seconds / self.period_s), 3)
+        """Return a time in frames, but no fewer than a phase must have."""
+        return max(round(seconds / self.period_s), SHORTEST_PHASE)
 
 
 @dataclass(frozen=True)
@@ -95,7 +105,7 @@ def find_holds(seen: Seen) -> list[Hold]:
         closes_on = len(after) and after[0] < level
         if squeezes and not closes_on and last - first >= seen.frames_in(_SHORTEST_HOLD_S):
             level = float(np.median(opening[first : last + 1]))
-            opens = [bool(len(own) and own.max() > level + _CLOSES) for own in (before, after)]
+            opens = [bool(len(side) and side.max() > level + _CLOSES) for side in (before, after)]
             holds.append(Hold(first, last, level, *opens))
     return holds
 

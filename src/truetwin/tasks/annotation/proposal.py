@@ -11,21 +11,29 @@ import numpy as np
 from truetwin.core.arrays import Floats
 from truetwin.errors import TaskError
 from truetwin.robots.collision.shapes import outline, solid_geoms
-from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.kinematics import full_qpos
-from truetwin.robots.poses import apply, inverse, tilt_of, upright, wrapped, yaw_of
-from truetwin.tasks.annotation.holds import Hold, Seen, empty_gap_m, find_holds, propose_events
+from truetwin.robots.poses import inverse, tilt_of, upright, wrapped, yaw_of
+from truetwin.tasks.annotation.holds import (
+    SHORTEST_PHASE,
+    Hold,
+    Seen,
+    empty_gap_m,
+    find_holds,
+    propose_events,
+)
 from truetwin.tasks.scene.acceptance import Events
 from truetwin.tasks.task import MOST_BELOW_TABLE_M, Demonstration, Move, Object, PhaseFrames, Spot
 
-SHORTEST_PHASE = 3  # frames
-
-_LENGTH_M, _TALLEST_M, _ASPECT = 0.03, 0.04, 1.25  # of the assumed box
+_LENGTH_M = 0.03  # of the assumed box, unless it is wider
+_ASPECT = 1.25  # its height, in widths
+_TALLEST_M = 0.04  # and the most that its height may be
 _FINGERTIP_SHARE = 0.3  # of its height
-_SAME_PLACE_M, _LEAST_CARRY_M = 0.03, 0.015
-_STEEPEST_DEG, _MOST_TURNED_OVER_DEG = 60.0, 35.0
-_ABOVE_TABLE_M = 0.0015
-_FAR_FROM_TABLE_M = 0.03
+_SAME_PLACE_M = 0.03  # A grasp this near an earlier release takes the same object.
+_LEAST_CARRY_M = 0.015  # A hold that moves less carries nothing.
+_STEEPEST_DEG = 60.0  # of a grasp from the vertical, since plans come from above
+_MOST_TURNED_OVER_DEG = 35.0  # during a carry, since plans set an object upright
+_ABOVE_TABLE_M = 0.0015  # the least gap between the arm and an inferred table
+_FAR_FROM_TABLE_M = 0.03  # A spot this far from a measured table gets a note.
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +53,9 @@ def annotate_all(
     empty_m = empty_gap_m(everything)
     found = [_carries(seen, empty_m) for seen in everything]
     patterns = [tuple(carry.item for carry in carries) for carries, _, _ in found]
-    sound = [own for own, (_, flags, _) in zip(patterns, found, strict=True) if own and not flags]
+    sound = [
+        items for items, (_, flags, _) in zip(patterns, found, strict=True) if items and not flags
+    ]
     usual = Counter(sound or filter(None, patterns)).most_common(1) or [((0,), 0)]
 
     count = max((item + 1 for pattern in patterns for item in pattern), default=1)
@@ -80,11 +90,6 @@ def annotate_all(
             )
         )
     return objects, demonstrations
-
-
-def grasp_point_m(gripper: Gripper, T_world_tool: Floats, opening: float) -> Floats:
-    """Return the point between the fingertips, in the world."""
-    return np.asarray(apply(T_world_tool, gripper.centre_m(opening)[None])[0])
 
 
 def _carries(seen: Seen, empty_m: float) -> tuple[list[_Transport], list[str], list[str]]:
@@ -180,7 +185,7 @@ def _moves(seen: Seen, carries: Sequence[_Transport], objects: dict[str, Object]
 
 def _spot(seen: Seen, hold: Hold, frames: slice, yaw: float, fingertip_m: float) -> Spot:
     poses = seen.tool[frames]
-    x, y, _ = grasp_point_m(seen.gripper, poses[-1], hold.opening).round(4).tolist()
+    x, y, _ = seen.gripper.grasp_point_m(poses[-1], hold.opening).round(4).tolist()
     support_m = round(seen.gripper.lowest_m(poses, hold.opening) - fingertip_m, 4)
     return Spot(
         xy_m=(x, y), yaw_deg=round(math.degrees(wrapped(yaw)), 1), support_height_m=support_m

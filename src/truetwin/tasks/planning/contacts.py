@@ -20,7 +20,7 @@ from truetwin.tasks.scene.collisions import (
 from truetwin.tasks.scene.tabletop import FOLDED_SLACK_M, SUPPORT, Arrangement, Tabletop
 from truetwin.tasks.task import TaskSpec
 
-_NEARLY_M = 0.003
+_NEARLY_M = 0.003  # Links this close in the demonstration may touch in a plan.
 
 
 class ContactRules:
@@ -100,12 +100,12 @@ def _rest_contacts(
     )
     support, resting = checker.names.index(SUPPORT), np.isin(samples, [0, len(path) - 1])
     deepest_m: dict[tuple[int, int], float] = {}
-    for (a, b), own_m, rests in zip(pairs.tolist(), depths_m.tolist(), resting, strict=True):
-        if b < len(checker.links) or (b == support and rests and own_m > 0):
-            deepest_m[a, b] = max(deepest_m.get((a, b), 0.0), own_m)
+    for (a, b), overlap_m, rests in zip(pairs.tolist(), depths_m.tolist(), resting, strict=True):
+        if b < len(checker.links) or (b == support and rests and overlap_m > 0):
+            deepest_m[a, b] = max(deepest_m.get((a, b), 0.0), overlap_m)
     names, itself = checker.names, (pairs[:, 1] < len(checker.links)) & ~np.isin(pairs[:, 0], hand)
     allowed = [
-        Allowed(names[a], names[b], own + (depth_m if b == support else FOLDED_SLACK_M))
-        for (a, b), own in deepest_m.items()
+        Allowed(names[a], names[b], seen_m + (depth_m if b == support else FOLDED_SLACK_M))
+        for (a, b), seen_m in deepest_m.items()
     ]
     return allowed, np.isin(np.arange(len(script.path)), rows[samples[itself]])

@@ -17,7 +17,8 @@ from truetwin.tasks.planning.shaping import (
 )
 from truetwin.tasks.scene.projection import Projector
 
-_EARLY_S, _BLEND_S = 0.2, 0.3  # The fingers are open this long before the straight way in.
+_EARLY_S = 0.2  # The fingers are open this long before the straight way in.
+_BLEND_S = 0.3  # from the recorded command to that opening
 
 
 def finger_commands(script: Script, anchors: Sequence[Anchors], period_s: float) -> Floats:
@@ -28,18 +29,16 @@ def finger_commands(script: Script, anchors: Sequence[Anchors], period_s: float)
         beyond_s = (np.arange(len(samples)) - straight_samples(len(samples), period_s)) * period_s
         sent[samples] += (opening - sent[samples]) * (1 - ease((beyond_s - _EARLY_S) / _BLEND_S))
 
-    for step, own in zip(script.steps, anchors, strict=True):
-        keep_open(np.arange(step.events.retract, step.events.end + 1), own.open_after)
-        keep_open(np.arange(step.events.close, step.events.approach - 1, -1), own.open_before)
-    for step, own in zip(script.steps, anchors, strict=True):
+    for step, anchor in zip(script.steps, anchors, strict=True):
+        keep_open(np.arange(step.events.retract, step.events.end + 1), anchor.open_after)
+        keep_open(np.arange(step.events.close, step.events.approach - 1, -1), anchor.open_before)
+    for step, anchor in zip(script.steps, anchors, strict=True):
         at, squeezed = step.events, step.grasp.squeezed
-        closed, opened = (
-            closing_shares(at.lift - at.close)[0],
-            opening_shares(at.retract - at.release)[0],
-        )
-        sent[at.close : at.lift] = own.open_before + closed * (squeezed - own.open_before)
+        closed = closing_shares(at.lift - at.close)
+        opened = opening_shares(at.retract - at.release)[0]
+        sent[at.close : at.lift] = anchor.open_before + closed * (squeezed - anchor.open_before)
         sent[at.lift : at.release] = squeezed
-        sent[at.release : at.retract] = squeezed + opened * (own.open_after - squeezed)
+        sent[at.release : at.retract] = squeezed + opened * (anchor.open_after - squeezed)
     return sent
 
 

@@ -8,17 +8,19 @@ from truetwin.core.arrays import Floats
 from truetwin.core.symbolic import shrink
 from truetwin.errors import TaskError
 from truetwin.robots.grippers.gripper import Gripper
-from truetwin.robots.poses import apply, ease, inverse, pose_of, turned, upright
+from truetwin.robots.poses import ease, inverse, pose_of, turn_onto, upright
 from truetwin.tasks.scene.projection import Projector
 from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.twin.engines.drive import Drive
 from truetwin.twin.engines.runner import drive_of
 from truetwin.twin.twin import Twin
 
-_SIDE_ROOM_M, _SIDE_ROOM_SHARE = 0.006, 0.25  # on each side of the object, before closing
-_LONGEST_SIDESTEP_M = 0.008
+_SIDE_ROOM_M = 0.006  # the least on each side of the object, before closing
+_SIDE_ROOM_SHARE = 0.25  # the same as a share of its width, if that is more
+_LONGEST_SIDESTEP_M = 0.008  # of the tool, to give a fixed finger that room
 _LEAST_SQUEEZE = 0.01  # of the gripper's travel
-_GRAVITY, _SAFETY = 9.81, 3.0
+_GRAVITY = 9.81  # m/s²
+_SAFETY = 3.0  # The grip must bear this many times the weight, since a carry shakes it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,19 +43,19 @@ class Grasp:
         floor_m = gripper.lowest_m(T_world_tool, self.clear) - 0.2 * self.fingertip_m
         for opening in np.linspace(min(max(wanted, self.clear), 1.0), self.clear, 6).tolist():
             on_the_way = (opening, (opening + self.clear) / 2)
-            if all(gripper.lowest_m(T_world_tool, own) >= floor_m for own in on_the_way):
+            if all(gripper.lowest_m(T_world_tool, share) >= floor_m for share in on_the_way):
                 break
         return float(opening)
 
     def lowest_m(self, gripper: Gripper, T_world_tool: Floats) -> float:
         """Return the height of the gripper's lowest point, from open to closed on the object."""
-        return min(gripper.lowest_m(T_world_tool, own) for own in (self.contact, self.clear))
+        return min(gripper.lowest_m(T_world_tool, share) for share in (self.contact, self.clear))
 
     def held(self, T_world_object: Floats, T_world_tool: Floats, gripper: Gripper) -> Floats:
         """Return the tool in the object's frame, once the pads have turned it square to them."""
         across = T_world_object[:3, :3] @ self.T_object_tool[:3, 0]
-        turn = _turn_onto(across, T_world_tool[:3, 0])
-        pivot_m = apply(T_world_tool, gripper.centre_m(self.contact)[None])[0]
+        turn = turn_onto(across, T_world_tool[:3, 0])
+        pivot_m = gripper.grasp_point_m(T_world_tool, self.contact)
         return np.asarray(
             inverse(pose_of(turn, pivot_m - turn @ pivot_m) @ T_world_object) @ T_world_tool
         )
@@ -107,8 +109,8 @@ def fit_grasp(
     heading = np.arctan2(shown[1, 0], shown[0, 0])
     if thing.shape.kind == "box":
         heading = np.round(heading / (np.pi / 2)) * np.pi / 2
-    rotation = _turn_onto(shown[:3, 0], upright(0, heading)[:3, 0]) @ shown[:3, :3]
-    point_m = apply(shown, gripper.centre_m(held)[None])[0]
+    rotation = turn_onto(shown[:3, 0], upright(0, heading)[:3, 0]) @ shown[:3, :3]
+    point_m = gripper.grasp_point_m(shown, held)
 
     projector, widest_m = Projector(scene, item), float(gripper.gap_m(1.0))
     narrowest_m = min(float(gripper.gap_m(held)) + _SIDE_ROOM_M, widest_m)
@@ -130,10 +132,3 @@ def fit_grasp(
     width_m = float(gripper.gap_m(contact))
     clear = gripper.opening_for(width_m + 2 * max(_SIDE_ROOM_M, _SIDE_ROOM_SHARE * width_m))
     return Grasp(pose, contact, clear, contact - max(held - sent, _LEAST_SQUEEZE), fingertip_m)
-
-
-def _turn_onto(before: Floats, after: Floats) -> Floats:
-    """Return the least rotation that takes one direction to another."""
-    axis = np.cross(before, after)
-    sine = max(float(np.linalg.norm(axis)), 1e-12)
-    return turned(axis * np.arctan2(sine, before @ after) / sine)

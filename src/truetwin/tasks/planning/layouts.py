@@ -40,7 +40,7 @@ class PlacedLayout:
 def draw_offsets(layouts: Layouts, steps: int, rng: np.random.Generator) -> Floats:
     """Return (steps, 2, 3): x, y and yaw of each step's object, and then of its target."""
     regions = layouts.object, layouts.target
-    reach = [(own.xy_m, own.xy_m, math.radians(own.yaw_deg)) for own in regions]
+    reach = [(region.xy_m, region.xy_m, math.radians(region.yaw_deg)) for region in regions]
     return np.asarray(rng.uniform(-1, 1, (steps, 2, 3)) * reach)
 
 

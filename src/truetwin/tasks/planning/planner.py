@@ -23,11 +23,16 @@ from truetwin.tasks.task import Planning, Recipe
 
 _EXTRA_CLEARANCES_M = (0.0, 0.015, 0.04)  # tried in turn, while the plan collides
 _PASSES = (10, 6, 4)  # iterations of IK; the anchors are corrected between them
-_REACHED_M, _FOLLOWED_M = 0.003, 0.015
-_FURTHEST_TILT, _FURTHEST_TURN = math.radians(45), math.radians(50)
-_AT_REST, _POSTURE, _LOOSE = 100.0, 1.0, 0.02  # how firmly the plan keeps the shown joint angles
-_NEAR_REST = 0.1  # rad
-_RETIMINGS = 4
+_REACHED_M = 0.003  # the most that the tool may miss an object or a target by
+_FOLLOWED_M = 0.015  # and any other goal by
+_FURTHEST_TILT = math.radians(45)  # of the tool there, since five joints cannot match every pose
+_FURTHEST_TURN = math.radians(50)  # the same about any axis
+# How firmly the plan keeps the demonstrated joint angles:
+_AT_REST = 100.0  # near the poses that it begins and ends in,
+_POSTURE = 1.0  # where the tool has a goal,
+_LOOSE = 0.02  # and elsewhere.
+_NEAR_REST = 0.1  # rad; an arm this near its first or last pose is still at rest
+_RETIMINGS = 4  # tries to meet the limits, before a plan is rejected
 _LIMIT_MARGIN = 0.03  # rad, which leaves the commands room to compensate
 
 
@@ -80,7 +85,10 @@ class PathPlanner:
     def plan(self, setting: PlacedLayout, recipe: Recipe, rng: np.random.Generator) -> Plan:
         """Return a plan that is within the limits and free of collisions, or raise `Rejection`."""
         obstacles_m: list[Floats] = []
-        seed, names = int(rng.integers(2**32)), [own.name for own in self._scene.obstacles]
+        seed, names = (
+            int(rng.integers(2**32)),
+            [obstacle.name for obstacle in self._scene.obstacles],
+        )
         extras_m = list(_EXTRA_CLEARANCES_M[: 1 if self._planning.authority == "qpos" else None])
         first = None
         while extras_m:
@@ -110,10 +118,8 @@ class PathPlanner:
     ) -> tuple[Plan, Floats]:
         """Return a plan within the limits, and the scene's `qpos` that it predicts."""
         script, scene, lift_m = self.script, self._scene, self._planning.lift_clearance_m
-        for plain_lift in (
-            False,
-            True,
-        ):  # A lift cannot be slowed down, but it can be made smaller.
+        # A lift cannot be slowed down, but it can be made smaller.
+        for plain_lift in (False, True):
             try:
                 shaper = Shaper(script, setting, scene, obstacles_m, lift_m, extra_m, plain_lift)
                 arm, goals, anchors = self._solve(shaper, setting)
@@ -190,9 +196,9 @@ class PathPlanner:
         kinematics, period_s = self._scene.gripper.kinematics, self._scene.period_s
         stretches, clock = stretches_to_retime(self.script), np.arange(len(arm), dtype=float)
         for _ in range(_RETIMINGS):
-            scales = {tuple(np.searchsorted(clock, own).tolist()): scale for own in stretches}
+            scales = {tuple(np.searchsorted(clock, ends).tolist()): scale for ends in stretches}
             change, scale = retime(arm, period_s, self._limits, scales), 1.0
-            arm, guide, clock = (resample(own, change) for own in (arm, guide, clock[:, None]))
+            arm, guide, clock = (resample(rows, change) for rows in (arm, guide, clock[:, None]))
             arm, clock = np.clip(arm, *self._bounds), np.maximum.accumulate(clock[:, 0])
             if goals:
                 goals = goals.at(change, kinematics.poses(arm))
@@ -227,7 +233,7 @@ class PathPlanner:
         samples, path = np.arange(len(sent)), np.empty((len(clock), script.path.shape[1]))
         path[:, self._arm] = timed
         path[:, gripper.joints] = gripper.position(np.interp(clock, samples, sent))
-        fingers = np.column_stack([np.interp(clock, samples, own) for own in fingers.T])
+        fingers = np.column_stack([np.interp(clock, samples, finger) for finger in fingers.T])
         events = [Events(*np.searchsorted(clock, astuple(s.events)).tolist()) for s in script.steps]
         speed, acceleration = self._limits.ratios(timed, period_s).max(axis=(1, 2)).tolist()
         facts = {
@@ -270,7 +276,9 @@ class PathPlanner:
         """Raise the demonstration where a measured table says that it cannot have been."""
         gripper, script = self._scene.gripper, self.script
         tool, openings = gripper.poses(script.path), gripper.opening(script.path)
-        lowest_m = np.array([gripper.lowest_m(*own) for own in zip(tool, openings, strict=True)])
+        lowest_m = np.array(
+            [gripper.lowest_m(*sample) for sample in zip(tool, openings, strict=True)]
+        )
         if lowest_m.min() >= script.table_m:
             return self._guide
         floor_m = tool[:, 2, 3] + script.table_m + 0.002 - lowest_m

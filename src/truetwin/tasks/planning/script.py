@@ -15,7 +15,8 @@ from truetwin.tasks.scene.acceptance import Events
 from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.tasks.task import Demonstration, Move, Planning, Spot
 
-_BRIDGE_SPEED, _SHORTEST_BRIDGE_S = 1.0, 0.3  # rad/s
+_BRIDGE_SPEED = 1.0  # rad/s, of a connecting move before it is retimed
+_SHORTEST_BRIDGE_S = 0.3  # leaves samples to retime, however short the way
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +61,8 @@ def write_script(
     rows, steps, before = np.empty((0, len(zeros) + 1)), [], None
     for k, (move, units, grasp) in enumerate(prepared * planning.repeat):
         parts = [
-            np.column_stack([own.prototype.unit.qpos[:, : len(zeros)] + zeros, own.sent_opening])
-            for own in units
+            np.column_stack([unit.prototype.unit.qpos[:, : len(zeros)] + zeros, unit.sent_opening])
+            for unit in units
         ]
         approach = len(rows)
         if before and move.frames.approach != before.frames.end + 1:
@@ -70,8 +71,8 @@ def write_script(
         rows, before = np.vstack([rows, *parts]), move
         _, *later = (
             start + phase.start
-            for start, own in zip(starts, units, strict=True)
-            for phase in own.prototype.unit.phases
+            for start, unit in zip(starts, units, strict=True)
+            for phase in unit.prototype.unit.phases
         )
         marks = [approach, *later, len(rows) - 1]
         place = move.pick if planning.repeat > 1 and k % 2 else move.place
@@ -88,7 +89,7 @@ def write_script(
 def _prepare(
     seen: Seen, move: Move, label: str, scene: Tabletop, planning: Planning
 ) -> tuple[Move, list[Unit], Grasp]:
-    item = [own.name for own in scene.items].index(move.object)
+    item = [thing.name for thing in scene.items].index(move.object)
     try:
         units = units_of(seen, move, item, scene, planning, label)
         shown, carried = units[0].prototype.object_to_tcp, units[1]

@@ -20,13 +20,13 @@ from truetwin.tasks.planning.script import Script, Step
 from truetwin.tasks.prototypes.prototype import retarget_motion_prototype
 from truetwin.tasks.scene.tabletop import Tabletop
 
-STRAIGHT_S = 0.5  # of the way in to an object, and out
-
-_BLEND_S = 0.5
-_HEADROOM_M = 0.015
+_STRAIGHT_S = 0.5  # of the way in to an object, and out
+_BLEND_S = 0.5  # from the straight way into the demonstrated one
+_HEADROOM_M = 0.015  # between the fingertips and what they pass over
 _SLOPES = (1.0, 0.4, 1.0)  # of the hills before, during and after a carry
-_RELEASE_GAP_M, _SAG_M = 0.001, 0.002
-_CLIMB_M_S2 = 1.5
+_RELEASE_GAP_M = 0.001  # An object is let go this high, and not pressed into its support.
+_SAG_M = 0.002  # The floor lies this much lower, so that it does not fight the goals.
+_CLIMB_M_S2 = 1.5  # The floor rises no faster than the tool can follow.
 # A millimetre counts as much as 14° of pitch about the closing axis, 5° of roll or 2° of yaw.
 _WEIGHTS = np.array([1000.0, 1000.0, 1000.0, 4.0, 12.0, 25.0])
 
@@ -55,7 +55,7 @@ def anchor(
     centre_m = gripper.centre_m(grasp.contact)
     wanted = pick @ grasp.T_object_tool
     rotation = (reached[0] if reached else wanted)[:3, :3]
-    taking = pose_of(rotation, apply(wanted, centre_m[None])[0] - rotation @ centre_m)
+    taking = pose_of(rotation, gripper.grasp_point_m(wanted, grasp.contact) - rotation @ centre_m)
     taking[2, 3] += pick[2, 3] - rest_m + grasp.fingertip_m - grasp.lowest_m(gripper, taking)
     item = taking @ inverse(grasp.held(pick, taking, gripper))
     # Turned by the pads, the object stands on an edge.
@@ -98,8 +98,8 @@ class Terrain:
         heights_m = np.full(len(points_m), -np.inf)
         for T_hill_world, half_m, top_m in self._hills:
             outside_m = np.maximum(np.abs(apply(T_hill_world, points_m)[:, :2]) - half_m, 0)
-            own_m = top_m + self._headroom_m - self._slope * np.linalg.norm(outside_m, axis=1)
-            heights_m = np.maximum(heights_m, own_m)
+            hill_m = top_m + self._headroom_m - self._slope * np.linalg.norm(outside_m, axis=1)
+            heights_m = np.maximum(heights_m, hill_m)
         return heights_m
 
 
@@ -136,7 +136,7 @@ class Shaper:
 
         way_in = np.arange(at.close, step.starts[0] - 1, -1)
         self._empty_handed(way_in, pick[0].authority, shown, taking, before, tool_m)
-        self._still(at.close, at.lift, taking, anchors.grasp, closing_shares(at.lift - at.close)[1])
+        self._still(at.close, at.lift, taking, anchors.grasp, closing_shares(at.lift - at.close))
         self._carry(step, shown, anchors, during, tool_m)
         shares = opening_shares(at.retract - at.release)[1]
         self._still(at.release, at.retract, anchors.release, leaving, shares)
@@ -168,16 +168,13 @@ class Shaper:
     ) -> None:
         """Shape the lift, the transport and the lowering, to clear all that lies between."""
         at, ends = step.events, np.array([anchors.grasp, anchors.release])
-        hang_m = -apply(inverse(anchors.held), self._scene.outlines_m[step.item])[:, 2].min(
-            initial=0
-        )
+        carried_m = apply(inverse(anchors.held), self._scene.outlines_m[step.item])
+        hang_m = -carried_m[:, 2].min(initial=0)
         line_m = np.linspace(ends[0, :3, 3], ends[1, :3, 3], 16)
         over_m = terrain.height_m(line_m) + hang_m
         # Each end goes straight up past what is near it, and then on up past what is on the way.
-        straight_m, rise_m = (
-            over_m[[0, -1]] - _HEADROOM_M - ends[:, 2, 3],
-            over_m.max() - ends[:, 2, 3],
-        )
+        straight_m = over_m[[0, -1]] - _HEADROOM_M - ends[:, 2, 3]
+        rise_m = over_m.max() - ends[:, 2, 3]
         lifting = np.arange(at.lift, at.transport + 1)
         lift_m = self._lift_m if self._plain_lift else max(self._lift_m, rise_m[0])
         self._leave(lifting, shown, ends[0], len(lifting) - 1, lift_m, straight_m[0])
@@ -189,15 +186,11 @@ class Shaper:
         drop_m = max(rise_m[1], 0.6 * self._lift_m)
         self._leave(lowering, shown, ends[1], at.release - at.lower, drop_m, straight_m[1])
 
-        free, tops_m = (
-            np.arange(at.transport + 1, lowering[-1]),
-            self.poses[[at.transport, lowering[-1]], 2, 3],
-        )
+        free = np.arange(at.transport + 1, lowering[-1])
+        tops_m = self.poses[[at.transport, lowering[-1]], 2, 3]
         floor_m = np.maximum(tops_m.min(), terrain.height_m(tool_m[free]) + hang_m)
-        up_m, down_m = (
-            self._climb_m(tops_m[0], len(free)),
-            self._climb_m(tops_m[1], len(free))[::-1],
-        )
+        up_m = self._climb_m(tops_m[0], len(free))
+        down_m = self._climb_m(tops_m[1], len(free))[::-1]
         self.floor_m[free] = np.minimum(floor_m, np.minimum(up_m, down_m)) - _SAG_M
 
     def _climb_m(self, start_m: float, samples: int) -> Floats:
@@ -258,11 +251,8 @@ class Shaper:
 
     def _terrain(self, number: int, anchors: Anchors, stage: int) -> Terrain:
         """Return it before the object is picked (0), while it is held (1) or after that (2)."""
-        scene, step, terrain = (
-            self._scene,
-            self._script.steps[number],
-            Terrain(self._extra_m, _SLOPES[stage]),
-        )
+        scene, step = self._scene, self._script.steps[number]
+        terrain = Terrain(self._extra_m, _SLOPES[stage])
         opening = (anchors.open_before, step.grasp.contact, anchors.open_after)[stage]
         reach_m = float(scene.gripper.gap_m(opening)) / 2 + 0.01
         if stage == 1:
@@ -280,17 +270,16 @@ class Shaper:
 
 def straight_samples(phase_samples: int, period_s: float) -> int:
     """Return how much of an approach or a retract is straight."""
-    return max(min(round(STRAIGHT_S / period_s), phase_samples // 2), 1)
+    return max(min(round(_STRAIGHT_S / period_s), phase_samples // 2), 1)
 
 
-def closing_shares(samples: int) -> tuple[Floats, Floats]:
+def closing_shares(samples: int) -> Floats:
     """Return how far the fingers' command, and the tool's sidestep, have got at each sample."""
-    done = np.arange(samples) / samples
-    return ease(done / 0.5), ease(done / 0.5)
+    return ease(np.arange(samples) / samples / 0.5)
 
 
 def opening_shares(samples: int) -> tuple[Floats, Floats]:
-    """The same for a release. The tool waits for the fingers, or it would drag the object."""
+    """Return both for a release. The tool waits for the fingers, or it would drag the object."""
     done = np.arange(samples) / samples
     return ease(done / 0.4), ease((done - 0.4) / 0.6)
 

@@ -5,7 +5,6 @@ import math
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
-import mujoco
 import numpy as np
 
 from truetwin.core import storage
@@ -14,8 +13,8 @@ from truetwin.errors import TaskError
 from truetwin.robots.mimics import mimics_of
 from truetwin.robots.poses import inverse, to_vectors, upright
 from truetwin.robots.robot import Robot
-from truetwin.tasks.annotation.holds import Seen
-from truetwin.tasks.annotation.proposal import SHORTEST_PHASE
+from truetwin.robots.topology import is_slide
+from truetwin.tasks.annotation.holds import SHORTEST_PHASE, Seen
 from truetwin.tasks.prototypes.bundles import prepare_prototype
 from truetwin.tasks.prototypes.joints import JointSpec
 from truetwin.tasks.prototypes.normalize import normalize_trajectory
@@ -103,8 +102,8 @@ def units_of(
             timestamps=episode.time_s[first:stop],
             time_unit="s",
             phases=tuple(
-                _phase(skill, own, spans[own][0] - first, spans[own][1] - first, planning)
-                for own in phases
+                _phase(skill, phase, spans[phase][0] - first, spans[phase][1] - first, planning)
+                for phase in phases
             ),
             eef_poses=to_vectors(seen.tool[first:stop]),
             pose_length_unit="m",
@@ -155,8 +154,8 @@ def _events(seen: Seen, move: Move) -> Events:
 def _phase(skill: Skill, ours: str, start: int, stop: int, planning: Planning) -> PhaseAnnotation:
     operators = ("joint_residual", "task_space_residual") * (ours in planning.vary_phases)
     operators += ("retime",) * (ours in planning.retime_phases)
-    own = next((value for key, value in planning.phase_authority.items() if key == ours), None)
-    authority = (own or "eef_pose") if planning.authority == "hybrid" else planning.authority
+    chosen = next((value for key, value in planning.phase_authority.items() if key == ours), None)
+    authority = (chosen or "eef_pose") if planning.authority == "hybrid" else planning.authority
     name, kind, reference = SKILLS[skill][ours]
     return PhaseAnnotation(name, start, stop, kind, reference, operators, authority)
 
@@ -166,17 +165,16 @@ def _joint_specs(robot: Robot) -> tuple[JointSpec, ...]:
     model, driven = robot.model, robot.joint_ids.tolist()
 
     def spec(joint: int) -> JointSpec:
-        slides = int(model.jnt_type[joint]) == mujoco.mjtJoint.mjJNT_SLIDE
         name = model.joint(joint).name or f"joint {joint}"
-        return JointSpec(name, "prismatic" if slides else "revolute")
+        return JointSpec(name, "prismatic" if is_slide(model, joint) else "revolute")
 
     followers = [
         replace(
             spec(k),
-            mimic_driver=spec(own.leader).name,
-            mimic_multiplier=own.multiplier,
-            mimic_offset=own.offset,
+            mimic_driver=spec(mimic.leader).name,
+            mimic_multiplier=mimic.multiplier,
+            mimic_offset=mimic.offset,
         )
-        for k, own in mimics_of(model, driven).items()
+        for k, mimic in mimics_of(model, driven).items()
     ]
     return (*map(spec, driven), *followers)

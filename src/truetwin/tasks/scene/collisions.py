@@ -58,7 +58,7 @@ class CollisionChecker:
         of_body = [robot.body(body).name for body in range(robot.nbody)]
         of_body += [SUPPORT] * (self._model.nbody - robot.nbody)
         names = [item.name for item in scene.items]
-        names += [SUPPORT if own.supports else own.name for own in scene.obstacles]
+        names += [SUPPORT if fixed.supports else fixed.name for fixed in scene.obstacles]
         for name, bodies in zip(names, scene.object_bodies + scene.obstacle_bodies, strict=True):
             for body in bodies:
                 of_body[body] = name
@@ -88,7 +88,7 @@ class CollisionChecker:
             found = data.contact
             geoms.append(found.geom.copy())
             distances.append(found.dist.copy())
-        samples = np.repeat(np.arange(len(qpos)), [len(own) for own in distances])
+        samples = np.repeat(np.arange(len(qpos)), [len(row) for row in distances])
         pairs = np.sort(self._of_geom[np.vstack(geoms)], axis=1)
         return samples, pairs, -np.concatenate(distances)
 

@@ -9,10 +9,11 @@ from truetwin.core.arrays import Floats
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.tasks.scene.execution import ArmSimulation
 
-_PUSH_SHARE = 0.7
-_PUSH_S, _STALL_S = (0.2, 0.5), (0.3, 0.8)
+_PUSH_SHARE = 0.7  # of disturbances; the rest are stalls
+_PUSH_S = (0.2, 0.5)  # the range of a push's duration
+_STALL_S = (0.3, 0.8)  # and of a stall's
 _PUSH_REACH = (0.04, 0.12)  # of the tool's distance from the base: 1 to 3 cm on an SO-101
-_STEEPEST_DOWN = -0.2
+_STEEPEST_DOWN = -0.2  # the least z of a push's direction, since the table is below
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +22,7 @@ class Disturbance:
 
     kind: Literal["push", "stall"]
     frames: int
-    shove: Floats  # (3,) how far the force would move the tool if its command stood still; a share
+    shove: Floats  # (3,) how far it would move a tool that is told to stay, in `_PUSH_REACH`'s unit
 
     @classmethod
     def draw(cls, rng: np.random.Generator, period_s: float) -> "Disturbance":

@@ -11,9 +11,10 @@ from truetwin.robots.kinematics import full_qpos
 from truetwin.robots.poses import to_vectors
 from truetwin.tasks.scene.tabletop import Tabletop
 
-_COARSE_STEPS, _BISECTIONS = 32, 12
-_FAR_M = 0.2
-_TOUCHING_M = 2e-5
+_COARSE_STEPS = 32  # of a finger's travel, in the search for its first contact
+_BISECTIONS = 12  # of that step, which leaves less than a micron of a 10 cm stroke
+_FAR_M = 0.2  # beyond any finger's distance from what it is to grasp
+_TOUCHING_M = 2e-5  # A smaller gap counts as a contact.
 
 
 class Projector:

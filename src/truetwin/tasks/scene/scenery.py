@@ -18,13 +18,13 @@ from truetwin.tasks.task import Solid, TaskSpec
 def read_sceneries(task: TaskSpec, folder: Path) -> dict[str, Robot]:
     """Read the models that a task names. Their paths start at the task's folder."""
     solids: list[Solid] = [*task.objects.values(), *task.obstacles.values()]
-    for file in (own.file for own in solids if own.file):
+    for file in (solid.file for solid in solids if solid.file):
         if Path(file).suffix.lower() in (".stl", ".obj", ".msh"):
             raise TaskError(
                 f'{file} is a bare mesh. Name an MJCF file that has it as a <geom type="mesh">.'
             )
     try:
-        return {own.file: read_scenery(folder / own.file) for own in solids if own.file}
+        return {solid.file: read_scenery(folder / solid.file) for solid in solids if solid.file}
     except RobotError as error:
         raise TaskError(f"A model of the task cannot be used: {error}") from error
 
@@ -48,12 +48,24 @@ def build_scene(
         return Shape(solid.shape, tuple(filter(None, sizes)), scenery, solid.body, solid.color)
 
     items = [
-        Item(name, shape(own), own.friction, own.density_kg_m3, own.least_mass_kg, own.mass_kg)
-        for name, own in task.objects_in_use.items()
+        Item(
+            name,
+            shape(thing),
+            thing.friction,
+            thing.density_kg_m3,
+            thing.least_mass_kg,
+            thing.mass_kg,
+        )
+        for name, thing in task.objects_in_use.items()
     ]
     obstacles = [
-        Obstacle(name, shape(own), upright(own.position_m, math.radians(own.yaw_deg)), own.supports)
-        for name, own in task.obstacles.items()
+        Obstacle(
+            name,
+            shape(fixed),
+            upright(fixed.position_m, math.radians(fixed.yaw_deg)),
+            fixed.supports,
+        )
+        for name, fixed in task.obstacles.items()
     ]
-    moves = max(len(own.moves) for own in task.used) * task.planning.repeat
+    moves = max(len(shown.moves) for shown in task.used) * task.planning.repeat
     return Tabletop(gripper, items, obstacles, moves + len(items), period_s, seen)

@@ -18,7 +18,7 @@ from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.kinematics import full_qpos
 from truetwin.robots.poses import to_vectors
 from truetwin.robots.robot import Robot, compile_spec, complaint
-from truetwin.robots.welding import ancestry
+from truetwin.robots.topology import subtree
 from truetwin.twin.engines.timeline import STEP_S
 
 SUPPORT = "support"
@@ -124,7 +124,7 @@ class Tabletop:
         self.obstacle_bodies = [self._tree(obstacle.name) for obstacle in obstacles]
         joints = [model.body_jntadr[bodies[0]] for bodies in self.object_bodies]
         self.object_qpos = model.jnt_qposadr[joints][:, None] + np.arange(7)
-        self.object_digests = [geometry_digest(model, own) for own in self.object_bodies]
+        self.object_digests = [geometry_digest(model, bodies) for bodies in self.object_bodies]
         self.support_digest = geometry_digest(model, self._tree("stand 0"))
 
     def spec(self) -> mujoco.MjSpec:
@@ -184,9 +184,7 @@ class Tabletop:
         return [np.array([points.min(axis=0), points.max(axis=0)]) for points in outlines]
 
     def _tree(self, name: str) -> list[int]:
-        model = self.solid_model
-        root = model.body(PREFIX + name).id
-        return [body for body in range(root, model.nbody) if root in ancestry(model, body)]
+        return subtree(self.solid_model, self.solid_model.body(PREFIX + name).id)
 
 
 def _add(spec: mujoco.MjSpec, name: str, shape: Shape) -> Any:
@@ -233,7 +231,7 @@ def _add_loose(spec: mujoco.MjSpec, item: Item, mass_kg: float | None) -> None:
         raise TaskError(f"The model of {item.name} has no collision shape.")
     for geom in geoms:
         geom.mass, geom.density = np.nan, 0.0
-    density = item.density_kg_m3 * (mass_kg / _natural_mass_kg(item) if mass_kg else 1.0)
+    density = item.density_kg_m3 * (mass_kg / _alone(item).body_mass.sum() if mass_kg else 1.0)
     for geom in solid:
         # The higher priority makes its friction count, where MuJoCo would take the greater.
         geom.density, geom.condim, geom.priority = density, 4, 1
@@ -244,10 +242,6 @@ def _alone(item: Item) -> mujoco.MjModel:
     spec = mujoco.MjSpec()
     _add_loose(spec, item, None)
     return compile_spec(spec, item.name)
-
-
-def _natural_mass_kg(item: Item) -> float:
-    return float(_alone(item).body_mass.sum())
 
 
 def _measured(item: Item) -> tuple[Floats, float]:
