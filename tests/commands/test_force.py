@@ -62,6 +62,7 @@ def test_compensate_keeps_its_own_output_when_that_is_the_path():
     assert_refused("your edits", truetwin.compensate, "twin", "path.csv", "commands.csv")
 
 
+@pytest.mark.slow
 def test_fit_keeps_logs_and_exports_in_its_folder_and_the_model_that_it_reads():
     truetwin.fit("logs", "fitted", robot="so101", search=False)
     shutil.move("logs", "fitted")

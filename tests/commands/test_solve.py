@@ -1,5 +1,6 @@
 """`truetwin solve`, and the folder that a run leaves."""
 
+import importlib
 import json
 import re
 import shutil
@@ -20,6 +21,7 @@ from truetwin.worlds.tabletops import make_world
 
 FIXTURE = TESTS / "fixtures/run-v1"
 ARGUMENTS = "solve", "balloons", "--agent", "oracle", "--seed", "3"
+HOPELESS = "from truetwin.explore import Simulator\nclass Hopeless(Simulator):\n"
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +68,7 @@ def test_the_report_is_one_offline_file(finished):
     assert not re.search(r"<(script|link|img)[^>]*(src|href)=\"(?!data:)", page)
 
 
+@pytest.mark.slow
 def test_a_killed_run_goes_on_to_the_same_end(finished, cli, tmp_path):
     command = [sys.executable, "-m", "truetwin", *ARGUMENTS, "--out", "run"]
     with subprocess.Popen(command, cwd=tmp_path) as process:
@@ -150,9 +153,8 @@ def test_resuming_sets_an_edited_file_aside(finished, copy):
     assert recordings(copy) == recordings(finished[0]) | {"episode_1-1.csv": b"mine"}
 
 
-def test_an_unsolved_run_exits_1_and_bad_input_exits_2(cli, tmp_path):
-    hopeless = "from truetwin.explore import Simulator\nclass Hopeless(Simulator):\n"
-    (tmp_path / "wrong.py").write_text(hopeless + "    def setup(self):\n        self['cat']\n")
+def test_bad_input_exits_2(cli, tmp_path):
+    (tmp_path / "wrong.py").write_text(HOPELESS + "    def setup(self):\n        self['cat']\n")
     for arguments, cause in (
         (("moon", "--agent", "base"), "no world 'moon'"),
         (("boil", "--agent", "psychic"), "no agent 'psychic'"),
@@ -162,13 +164,18 @@ def test_an_unsolved_run_exits_1_and_bad_input_exits_2(cli, tmp_path):
         assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
         assert cause in done.stderr
         assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.slow
+def test_an_unsolved_run_exits_1(cli, tmp_path):
     # It expects every plan to burst a balloon at once.
     bursts = "    def mechanisms(self):\n        self['balloon_1']['burst'] = 1\n"
-    (tmp_path / "wrong.py").write_text(hopeless + bursts)
+    (tmp_path / "wrong.py").write_text(HOPELESS + bursts)
     done = cli("solve", "balloons", "--agent", "wrong.py", "--json")
     assert (done.returncode, json.loads(done.stdout)["solved"]) == (1, False)
 
 
+@pytest.mark.slow
 def test_the_true_form_learns_its_constants_and_its_report_shows_that(tmp_path, monkeypatch):
     monkeypatch.setattr(Workbench, "refine", partialmethod(Workbench.refine, draws=4, budget=40))
     result = truetwin.solve("boil", tmp_path / "run", agent="true-form", seed=1)
@@ -176,3 +183,18 @@ def test_the_true_form_learns_its_constants_and_its_report_shows_that(tmp_path, 
     assert result.solved
     assert found["low"] < truth < found["high"] < 1.05 * found["low"]
     assert f'"truth": {truth}' in result.report.read_text()
+
+
+@pytest.mark.parametrize(
+    ("world", "names"),
+    [
+        ("balloons", "_FIRST_TIE_M _NEXT_TIE_M _RADIUS_M"),
+        ("boil", "_BRIM _FULL _NEAR_M _WARM_UP"),
+        ("bridge", "_FACES _LONG_M _MATED_M _OFF_FACE_M _WETTABLE"),
+        ("gust", "_FADE_M _JET_M"),
+    ],
+)
+def test_what_the_models_of_released_runs_import_is_still_there(world, names):
+    """`--agent oracle` and `true-form` store a model that imports its world's constants."""
+    module = importlib.import_module(f"truetwin.worlds.tabletops.{world}")
+    assert set(names.split()) <= set(vars(module))

@@ -101,12 +101,14 @@ def test_an_edited_source_is_compiled_again(cache):
     assert [load(source=text)[1] for text in ("a", "b", "a")] == [False, False, True]
 
 
+@pytest.mark.slow
 def test_processes_that_compile_at_once_leave_one_sound_file(cache):
     for process in [start() for _ in range(3)]:
         assert said(process).split()[0] == str(2 * FACTOR)
     assert (len(list(cache.iterdir())), load()) == (1, (2 * FACTOR, True))
 
 
+@pytest.mark.slow
 def test_processors_that_share_a_cache_keep_their_own_code(cache):
     load()
     hits = [said(start(NUMBA_CPU_NAME="generic")) for _ in range(2)]

@@ -1,8 +1,13 @@
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
+from zipfile import ZIP_BZIP2, ZIP_STORED, ZipFile
 
+import numpy as np
 import pytest
+from pydantic import PositiveFloat
 
 from truetwin.core import storage
 from truetwin.core.storage import Output
@@ -160,3 +165,55 @@ def test_reads_are_bounded(tmp_path):
         storage.read_json(tmp_path / "big", storage.MIB, LogError)
     with pytest.raises(LogError, match="damaged"):
         storage.read_json(tmp_path / "deep", storage.MIB, LogError)
+
+
+def test_an_npz_file_is_bounded_once_unpacked_and_by_its_headers(tmp_path):
+    np.savez_compressed(tmp_path / "zeros.npz", a=np.zeros(storage.MIB))
+    with pytest.raises(LogError, match="unpacks to 8 MiB"):
+        storage.read_npz(tmp_path / "zeros.npz", storage.MIB, LogError)
+    header = {"descr": "<f8", "fortran_order": False, "shape": (2**40,)}
+    for method, cause in ((ZIP_STORED, "a.npy is damaged"), (ZIP_BZIP2, "Store or deflate it")):
+        with (
+            ZipFile(tmp_path / "a.npz", "w", method) as archive,
+            archive.open("a.npy", "w") as file,
+        ):
+            np.lib.format.write_array_header_1_0(file, header)
+        with pytest.raises(LogError, match=cause):
+            storage.read_npz(tmp_path / "a.npz", storage.MIB, LogError)
+
+
+class Box(storage.Record):
+    width_m: PositiveFloat
+
+
+class Shelf(storage.Record):
+    format: str
+    version: int
+    boxes: list[Box]
+
+
+SHELF = storage.FileFormat("truetwin.shelf", 2, LogError, {1: lambda old: old | {"boxes": []}})
+
+
+def open_shelf(**content):
+    file = Path("shelf.json")
+    return storage.validated(Shelf, SHELF.upgraded(SHELF.head | content, file), file, LogError)
+
+
+def test_an_earlier_version_is_migrated():
+    assert open_shelf(version=1) == Shelf(format="truetwin.shelf", version=2, boxes=[])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ({"format": "other"}, "is not a shelf"),
+        ({"version": 3, "unknown": 0}, "has format version 3, and this truetwin reads version 2"),
+        ({}, "is damaged at boxes: it is missing. Restore it"),
+        ({"boxes": [{"widht_m": 1}]}, "boxes.0.widht_m: there is no such key here. Is it width_m?"),
+        ({"boxes": [{"width_m": -5}]}, "it should be greater than 0, not -5. It is in metres."),
+    ],
+)
+def test_a_wrong_record_is_refused_with_its_file_place_and_cause(content, cause):
+    with pytest.raises(LogError, match=f"^shelf.json .*{re.escape(cause)}"):
+        open_shelf(**content)

@@ -27,7 +27,7 @@ FIXTURE = TESTS / "fixtures" / "courier-submission-v1.zip"
 WITHOUT_JAX = """
 import sys
 sys.modules["jax"] = sys.modules["optax"] = None
-from truetwin.cli import main
+from truetwin.commands.terminal.app import main
 main()
 """
 
@@ -136,6 +136,7 @@ def test_only_own_maps_trains_on_more_than_the_demonstrations(
     assert truetwin.grade("courier", policy=out, seeds=1).details["own_maps"] == own_maps
 
 
+@pytest.mark.slow
 def test_a_short_training_beats_cloning_and_can_be_repeated(demos, tmp_path):
     first, second = (
         truetwin.imitate_courier(demos, tmp_path / name, steps=500).out
@@ -200,6 +201,7 @@ def test_grading_needs_no_jax_and_training_names_the_extra(demos, tmp_path):
     assert "Traceback" not in refused.stderr
 
 
+@pytest.mark.slow
 def test_the_three_commands_and_cloning_beats_chance(cli):
     recorded = cli("demonstrate", "courier", "--out", "demos")
     assert "400 normal and 40 recovery episodes" in recorded.stdout

@@ -96,7 +96,7 @@ sys.modules["jax"] = sys.modules["optax"] = None
 import truetwin
 policy = truetwin.load_policy({str(policy)!r})
 print(policy.step({{{STATE!r}: [0, 0], {ENVIRONMENT!r}: [20, -200]}}))
-from truetwin.cli import main
+from truetwin.commands.terminal.app import main
 sys.argv = ["truetwin", "imitate", "arm", {str(approaches)!r}]
 main()
 """
@@ -155,6 +155,7 @@ def test_disturbed_episodes_are_marked_and_the_dataset_is_whole(disturbed):
     assert truetwin.verify(disturbed).passed
 
 
+@pytest.mark.slow
 def test_when_the_arm_is_pushed_off_its_path_the_recorded_action_leads_back(task, disturbed):
     """The same attempts without disturbances show where the arm should have been."""
     plain = truetwin.expand(task, task.parent / "plain", count=14, workers=1).out
@@ -247,6 +248,7 @@ def test_a_policy_sees_what_the_dataset_holds_until_it_is_pushed(rehearsed):
     assert gaps(True).max() > 2
 
 
+@pytest.mark.slow
 def test_the_commands_lead_from_demonstrations_to_a_graded_policy(cli, tmp_path):
     assert cli("demonstrate", "pick-place", "--count", 1, "--arm", 3, "--out", "d").returncode == 0
     truetwin.imitate_arm(tmp_path / "d", tmp_path / "p", steps=20)

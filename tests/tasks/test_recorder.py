@@ -34,6 +34,7 @@ from truetwin.logs.formats.lerobot.schema import Feature
 from truetwin.logs.formats.lerobot.stream import Filing
 from truetwin.tasks.recorder import contents as recorder_contents
 from truetwin.tasks.recorder import opening
+from truetwin.tasks.recorder.payload import read_payload
 
 FIXTURES = TESTS / "fixtures"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and limits")
@@ -110,16 +111,17 @@ def test_pooled_statistics_agree_with_numpy(out, small_files):
     assert (np.less(stored["min"], stored["q10"]) & np.less(stored["q90"], stored["max"])).all()
 
 
-def test_frames_read_back_before_and_after_they_enter_lerobots_files(out):
+def test_waiting_episodes_enter_lerobots_files_on_closing(out):
     with opened(out) as recorder:
         for number in range(4):
             recorder.commit(pickle.loads(pickle.dumps(attempt(number))))
         assert len(table(out, "meta/episodes")) == 2
-        for episode, number in enumerate(accepted_numbers(3)):
-            np.testing.assert_equal(recorder.read_frames(episode), attempt(number).frames)
-        with pytest.raises(DatasetError, match="no episode 3"):
-            recorder.read_frames(3)
+        waiting = read_payload(out / "truetwin/pending/episode-000002.npz")
+        np.testing.assert_equal(waiting.vectors, attempt(3).frames)
     assert len(table(out, "meta/episodes")) == 3
+    for key in attempt(0).frames:
+        given = np.concatenate([attempt(number).frames[key] for number in accepted_numbers(3)])
+        np.testing.assert_equal([frame[key] for frame in table(out, "data")], given)
 
 
 def test_extending_gives_the_bytes_of_one_run_and_few_files(out, tmp_path, monkeypatch):
@@ -134,6 +136,7 @@ def test_extending_gives_the_bytes_of_one_run_and_few_files(out, tmp_path, monke
     assert len([name for name in contents(out) if name.endswith((".parquet", ".mp4"))]) == 5
 
 
+@pytest.mark.slow
 def test_a_crash_at_any_step_loses_and_doubles_nothing(out, tmp_path, small_files):
     states = states_during(out, lambda: [record(out, count, FILMED) for count in (1, 3)])
     assert len(states) > 60

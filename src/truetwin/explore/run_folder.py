@@ -21,14 +21,17 @@ from truetwin.explore.lab.trace import Trace
 
 logger = logging.getLogger(__name__)
 
-MANIFEST, JOURNAL, REPORT = "run.json", "journal.jsonl", "report.html"
-TRANSCRIPT, WORKSPACE = "transcript.jsonl", "workspace"  # of a language model
+MANIFEST = "run.json"
+JOURNAL = "journal.jsonl"
+REPORT = "report.html"
+TRANSCRIPT = "transcript.jsonl"  # a language model's messages
+WORKSPACE = "workspace"  # a language model's files
 
 _FORMAT = storage.FileFormat("truetwin.run", 1, WorkbenchError)
 _LOCK = ".lock"
 _KIND = "run"  # in its receipt
 _NUMBERED = re.compile(r"recordings/episode_\d+\.csv|models/model_\d+\.py")
-_MOST_BYTES = 256 * storage.MIB
+_MOST_JOURNAL_BYTES = 256 * storage.MIB  # far more than any world's budget of steps fills
 _START_OVER = "Pass --force to start over, or choose another --out."
 
 
@@ -52,7 +55,7 @@ class RunFolder:
         self._size, self.events = 0, list[Event]()
         self._read_journal()
         self._count = len(self.events)
-        self._versions = sum(own["event"] == "model" for own in self.events)
+        self._versions = sum(event["event"] == "model" for event in self.events)
         self._frames: dict[int, int] = {}
         self._receipt = storage.Receipt(path / storage.RECEIPT)
         if self._receipt.kind != _KIND:
@@ -116,7 +119,7 @@ class RunFolder:
                 )
 
     def _read_journal(self) -> None:
-        data = storage.read_bytes(self.path / JOURNAL, _MOST_BYTES, WorkbenchError)
+        data = storage.read_bytes(self.path / JOURNAL, _MOST_JOURNAL_BYTES, WorkbenchError)
         for number, line in enumerate(whole_lines(data)):
             entry = _Line.unseal(line.rstrip(b"\r\n") + b"\n")
             if entry is None or entry.number != number:
@@ -155,9 +158,11 @@ def _start_over(path: Path, identity: Mapping[str, Any], inputs: Collection[Path
             f"{path} has no {storage.RECEIPT} to show what truetwin wrote there, so it is kept even"
             " with --force. Choose another --out."
         )
-    below = (own.relative_to(path).as_posix() for own in sorted(path.glob("*/*")))
-    names = [own for own in (REPORT, *filter(_NUMBERED.fullmatch, below)) if (path / own).exists()]
-    storage.spare_inputs([*(path / own for own in names), *(path / WORKSPACE).rglob("*")], inputs)
+    below = (file.relative_to(path).as_posix() for file in sorted(path.glob("*/*")))
+    names = [
+        name for name in (REPORT, *filter(_NUMBERED.fullmatch, below)) if (path / name).exists()
+    ]
+    storage.spare_inputs([*(path / name for name in names), *(path / WORKSPACE).rglob("*")], inputs)
     if unproven := [name for name in names if not receipt.proves(name)]:
         raise OutputError(
             f"{path / unproven[0]} is not as truetwin wrote it, and may hold your edits, so it is"
@@ -176,7 +181,7 @@ def _start_over(path: Path, identity: Mapping[str, Any], inputs: Collection[Path
 def _set_aside(path: Path) -> Path:
     """Give a file or folder the next free number, and return its new path."""
     names = (path.with_stem(f"{path.stem}-{k}") for k in itertools.count(1))
-    return path.rename(next(own for own in names if not os.path.lexists(own)))
+    return path.rename(next(name for name in names if not os.path.lexists(name)))
 
 
 def _manifest(identity: Mapping[str, Any], result: Mapping[str, Any] | None) -> bytes:

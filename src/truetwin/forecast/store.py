@@ -14,7 +14,7 @@ from truetwin.errors import ForecastError, first_line
 FORMAT_VERSION = 1
 
 _KIND = "truetwin.forecaster"  # also the first entry's name, which shows a file's format
-_MOST_BYTES = 1024 * storage.MIB
+_MOST_BYTES = 1024 * storage.MIB  # once unpacked
 
 
 def is_forecaster(path: Path) -> bool:

@@ -248,12 +248,12 @@ class TaskSpec(Section):
     def objects_in_use(self) -> dict[str, Object]:
         """The objects that some used demonstration moves. Only they are in the scene."""
         names = {move.object for demonstration in self.used for move in demonstration.moves}
-        return {name: own for name, own in self.objects.items() if name in names}
+        return {name: solid for name, solid in self.objects.items() if name in names}
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         for kind, ids in (("recipes", self.recipes), ("layouts.listed", self.layouts.listed)):
-            if len({own.id for own in ids}) < len(ids):
+            if len({entry.id for entry in ids}) < len(ids):
                 raise ValueError(f"two of {kind} have the same id")
         for demonstration in self.used:
             where, moved = f"in the demonstration of episode {demonstration.episode}", set[str]()

@@ -17,7 +17,8 @@ from truetwin.tasks.task import FORMAT, MOST_BELOW_TABLE_M, TaskSpec
 
 ORIGINS = ("inferred", "assumed", "measured")
 
-_MAX_BYTES, _MOST_VALUES = 16 * storage.MIB, 2_000_000
+_MAX_BYTES = 16 * storage.MIB  # thousands of demonstrations
+_MOST_VALUES = 2_000_000  # Aliases can make a small file huge.
 _HEAD = """\
 Edit what you know better: `expand` takes every value as it stands here. {inferred: ...} comes from
 the logs, and {assumed: ...} is a guess that they say nothing about. Write your own values bare, or
@@ -70,17 +71,22 @@ def load_task(file: Path) -> tuple[TaskSpec, dict[str, str]]:
         task = TaskSpec.model_validate(FORMAT.upgraded(content, file))
     except ValidationError as error:
         raise TaskError(f"{file}: {storage.explain(error, TaskSpec)}") from error
-    return _above_own_tables(task, origins, file), origins
+    return _raised_to_table(task, origins, file), origins
 
 
-def _above_own_tables(task: TaskSpec, origins: Mapping[str, str], file: Path) -> TaskSpec:
+def _raised_to_table(task: TaskSpec, origins: Mapping[str, str], file: Path) -> TaskSpec:
     """Raise inferred supports to a table that the user has set. An inferred table gives way."""
     content = task.model_dump()
-    for k, own in enumerate(content["demonstrations"]):
-        table_m = own["table_height_m"]
-        if not own["use"] or origins.get(f"demonstrations.{k}.table_height_m") == "inferred":
+    for k, demonstration in enumerate(content["demonstrations"]):
+        table_m = demonstration["table_height_m"]
+        if (
+            not demonstration["use"]
+            or origins.get(f"demonstrations.{k}.table_height_m") == "inferred"
+        ):
             continue
-        for (m, move), key in itertools.product(enumerate(own["moves"]), ("pick", "place")):
+        for (m, move), key in itertools.product(
+            enumerate(demonstration["moves"]), ("pick", "place")
+        ):
             place = f"demonstrations.{k}.moves.{m}.{key}.support_height_m"
             below_m = table_m - move[key]["support_height_m"]
             if below_m > (MOST_BELOW_TABLE_M if origins.get(place) == "inferred" else 0):
@@ -116,7 +122,7 @@ class _Unmarker:
 
     def plain(self, value: Any, place: str) -> Any:
         self._values += 1
-        if self._values > _MOST_VALUES:  # Aliases can make a small file huge.
+        if self._values > _MOST_VALUES:
             raise OverflowError
         if isinstance(value, dict) and len(value) == 1 and (mark := next(iter(value))) in ORIGINS:
             self._origins[place[1:]] = mark
@@ -125,11 +131,10 @@ class _Unmarker:
             # A key left empty, as after deleting its last entry, has its default.
             return {k: self.plain(v, f"{place}.{k}") for k, v in value.items() if v is not None}
         if isinstance(value, bool) and not place.endswith((".use", ".supports")):
-            return str(
-                value
-            ).lower()  # YAML reads yes and no as truths, which would pass for 1 and 0.
+            # YAML reads yes and no as booleans, which would pass for 1 and 0.
+            return str(value).lower()
         if isinstance(value, list):
-            return [self.plain(own, f"{place}.{k}") for k, own in enumerate(value)]
+            return [self.plain(item, f"{place}.{k}") for k, item in enumerate(value)]
         return value
 
 
@@ -151,14 +156,14 @@ class _Dumper(yaml.SafeDumper):
 
 def _marked(value: Any, origins: Mapping[str, str]) -> Any:
     if isinstance(value, list):
-        return [_marked(own, origins) for own in value]
+        return [_marked(item, origins) for item in value]
     if not isinstance(value, dict):
         return value
     marked = {
-        key: _Inline({origins[key]: own})
-        if key in origins and own is not None
-        else _marked(own, origins)
-        for key, own in value.items()
+        key: _Inline({origins[key]: item})
+        if key in origins and item is not None
+        else _marked(item, origins)
+        for key, item in value.items()
     }
     return _Inline(marked) if "id" in marked else marked
 
@@ -169,7 +174,7 @@ def _without_defaults(value: list[dict[str, Any]]) -> list[dict[str, Any]]:
         "notes": [],
         "table_height_m": None,
     }
-    return [{k: v for k, v in own.items() if usual.get(k, ...) != v} for own in value]
+    return [{k: v for k, v in entry.items() if usual.get(k, ...) != v} for entry in value]
 
 
 def _without_blanks(value: Any) -> Any:
@@ -178,7 +183,7 @@ def _without_blanks(value: Any) -> Any:
             k: v for k, v in value.items() if v is not None or k not in ("file", "body", "onto")
         }
         return {k: _without_blanks(v) for k, v in kept.items()}
-    return [_without_blanks(own) for own in value] if isinstance(value, list) else value
+    return [_without_blanks(item) for item in value] if isinstance(value, list) else value
 
 
 def _comment(text: str) -> str:

@@ -18,7 +18,7 @@ from truetwin.logs.formats.lerobot.reader import is_dataset, read_lerobot
 from truetwin.logs.formats.lerobot.schema import ENVIRONMENT, STATE
 from truetwin.logs.formats.options import ReadOptions
 from truetwin.logs.reading import warn_or_refuse
-from truetwin.tasks.policies.chunks import STEPS, Lessons, train_policy
+from truetwin.tasks.policies.chunks import STEPS, TrainingSet, train_policy
 from truetwin.tasks.policies.policy import Policy
 from truetwin.tasks.recorder.audit import is_recorded
 
@@ -63,7 +63,7 @@ def imitate_arm(
     return ArmImitation(policy, folder, len(lessons.actions), sum(map(len, lessons.actions)), steps)
 
 
-def _read_lessons(location: str) -> Lessons:
+def _read_lessons(location: str) -> TrainingSet:
     folder = hub.fetch(location)[0] if hub.is_address(location) else Path(location)
     if not is_dataset(folder):
         problem = "is not a LeRobot dataset" if folder.exists() else "does not exist"
@@ -92,7 +92,7 @@ def _read_lessons(location: str) -> Lessons:
     periods_s = np.concatenate([np.diff(joints.time_s) for joints, _ in pairs])
     if not meta.fps and not (periods_s > 0).any():
         raise LogError(f"{location} gives no rate, and its timestamps show none.")
-    return Lessons(
+    return TrainingSet(
         [joints.position for joints, _ in pairs],
         [objects.position for _, objects in pairs],
         [joints.command for joints, _ in pairs],

@@ -1,5 +1,6 @@
 """One run through a world, whoever plays it: its workbench, its folder and its result."""
 
+import json
 import logging
 import os
 from collections.abc import Iterator
@@ -59,21 +60,11 @@ class SolveResult:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
-        files = {
-            "model": self.model and str(self.model),
-            "report": self.report and str(self.report),
-        }
-        return {
-            **asdict(self),
-            "tasks": list(map(asdict, self.tasks)),
-            "laws": [*self.laws],
-            "unexplained": [*self.unexplained],
-            **files,
-        }
+        return dict(json.loads(json.dumps(asdict(self), default=os.fspath)))
 
 
 class WorldRun:
-    """It puts a world's truth and its agent's workbench together."""
+    """Joins a world, which knows the truth, to the workbench of the agent, which does not."""
 
     def __init__(self, world: str | os.PathLike[str], seed: int, agent: str) -> None:
         self._inputs = storage.Inputs()
@@ -105,7 +96,7 @@ class WorldRun:
     ) -> SolveResult:
         """Sum it up, and write the report if it has a folder."""
         bench, session, folder = self.bench, self._session, self.folder
-        laws = [own["sentences"] for own in bench.events if own["event"] == "laws"]
+        laws = [event["sentences"] for event in bench.events if event["event"] == "laws"]
         model = folder.last_model if folder else None
         result = SolveResult(
             self.source.name,
@@ -119,9 +110,9 @@ class WorldRun:
             tuple(self._tasks()),
             tuple(laws[-1] if laws else ()),
             {
-                name: dict(zip(("value", "low", "high"), own.fitted, strict=True))
-                | {"unit": own.unit, "determined": own.determined}
-                for name, own in account.unknowns.items()
+                name: dict(zip(("value", "low", "high"), unknown.fitted, strict=True))
+                | {"unit": unknown.unit, "determined": unknown.determined}
+                for name, unknown in account.unknowns.items()
             },
             tuple(account.residuals),
             folder.path / model if folder and model else None,
@@ -141,7 +132,7 @@ class WorldRun:
         if self.folder:
             self.folder.append(event)
             self.folder.keep(self.bench.recordings)
-        news = [f"Found: {own}" for own in event.get("found", ())]
+        news = [f"Found: {law}" for law in event.get("found", ())]
         if event.get("status") in ("won", "lost"):
             news.append(f"{event['status'].capitalize()}: {event['task']}.")
         for line in news:
@@ -150,7 +141,7 @@ class WorldRun:
     def _tasks(self) -> Iterator[TaskResult]:
         history = self.bench.history
         for task in (stage.task for stage in self.source.world.stages):
-            episodes = [k for k, own in enumerate(history.tasks) if own is task]
+            episodes = [k for k, played in enumerate(history.tasks) if played is task]
             verdict = history.verdicts[episodes[-1]] if episodes else "not reached"
             # Each attempt after the first began with a reset, which costs a step.
             steps = sum(len(history.traces[k].actions) for k in episodes) + len(episodes[1:])

@@ -9,7 +9,6 @@ from truetwin.errors import DatasetError
 from truetwin.logs.formats.lerobot.check import check_format
 from truetwin.logs.formats.lerobot.listing import DatasetProblem
 from truetwin.logs.formats.lerobot.reader import is_dataset
-from truetwin.tasks.prototypes.bundles import load_prototype
 from truetwin.tasks.recorder.audit import audit, is_recorded
 from truetwin.tasks.recorder.replay_index import check_index_path, write_index
 
@@ -84,7 +83,7 @@ def verify(
 def _verify_recorded(folder: Path, index: Path | None) -> VerifyResult:
     if index:
         check_index_path(index, folder)
-    found = audit(folder, _events)
+    found = audit(folder)
     notes = list(found.format.notes)
     if index and (found.problems or not found.finished):
         notes.append("No index was written.")
@@ -101,8 +100,3 @@ def _verify_recorded(folder: Path, index: Path | None) -> VerifyResult:
         tuple(notes),
         index,
     )
-
-
-def _events(bundle: Path) -> list[int]:
-    unit = load_prototype(bundle).unit
-    return [*(phase.start for phase in unit.phases), len(unit.qpos) - 1]

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from truetwin.core.storage.reading import MIB, file_digest
+from truetwin.core.storage.records import FileFormat
 from truetwin.errors import OutputError
 
 RECEIPT = ".truetwin-receipt"
 """The name of a folder's receipt, and the end of the name of a file's."""
 
-_HEAD = {"format": "truetwin.receipt", "version": 1}
+_FORMAT = FileFormat("truetwin.receipt", 1, OutputError)
 _MOST_BYTES = 64 * MIB  # half a million files
 
 
@@ -32,7 +33,7 @@ class Receipt:
         if not file.is_file() or file.stat().st_size > _MOST_BYTES:
             return
         head, *entries = map(_parsed, file.read_bytes().split(b"\n"))
-        if all(head.get(key) == value for key, value in _HEAD.items()):
+        if all(head.get(key) == value for key, value in _FORMAT.head.items()):
             self.kind = str(head.get("kind"))
             for entry in entries:
                 if "name" in entry:
@@ -43,7 +44,7 @@ class Receipt:
         """Write a receipt that proves nothing yet, in place of any earlier one."""
         cls(file).check_replaceable()
         file.unlink(missing_ok=True)  # A copy of the output may share it, as a hard link.
-        file.write_text(json.dumps(_HEAD | {"kind": kind}), encoding="ascii")
+        file.write_text(json.dumps(_FORMAT.head | {"kind": kind}), encoding="ascii")
         return cls(file)
 
     def check_replaceable(self) -> None:

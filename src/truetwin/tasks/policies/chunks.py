@@ -14,14 +14,17 @@ from truetwin.tasks.policies.policy import Description, Policy
 STEPS = 20_000
 
 _CHUNK_S = 1.4  # Longer than the expert waits after a push, or the policy learns to wait for good.
-_HIDDEN, _BATCH, _LEARNING_RATE = (192, 192, 192), 256, 3e-3
-_STATE_NOISE, _SCENE_NOISE = 0.03, 0.02  # of each input's scale
+_HIDDEN = (192, 192, 192)  # small enough to train on a CPU in minutes
+_BATCH = 256
+_LEARNING_RATE = 3e-3
+_STATE_NOISE = 0.03  # of each input's scale; it teaches the way back from a state that is off
+_SCENE_NOISE = 0.02  # of each input's scale
 _LEAST_SCALE = 0.5  # of the median in the same feature
-_SMOOTH_BELOW = 0.03
+_SMOOTH_BELOW = 0.03  # The loss is rounded off here, since L1 has no gradient at zero.
 
 
 @dataclass(frozen=True, eq=False)
-class Lessons:
+class TrainingSet:
     """A dataset's episodes, each as (frames, width)."""
 
     states: Sequence[Floats]
@@ -32,13 +35,13 @@ class Lessons:
     robot_type: str | None
 
 
-def train_policy(lessons: Lessons, steps: int, seed: int, progress: Progress) -> Policy:
+def train_policy(data: TrainingSet, steps: int, seed: int, progress: Progress) -> Policy:
     """Fit chunks under a loss like L1, which picks one way of doing a thing and not the mean."""
     states, scenes, actions = (
-        np.vstack(own).astype(np.float32)
-        for own in (lessons.states, lessons.scenes, lessons.actions)
+        np.vstack(episodes).astype(np.float32)
+        for episodes in (data.states, data.scenes, data.actions)
     )
-    lengths, chunk = [len(own) for own in lessons.actions], max(round(_CHUNK_S * lessons.fps), 1)
+    lengths, chunk = [len(episode) for episode in data.actions], max(round(_CHUNK_S * data.fps), 1)
     last = np.repeat(np.cumsum(lengths) - 1, lengths)  # After it, an episode's last action holds.
     relative, width = _commands_the_state(states, actions), states.shape[1]
     inputs = np.hstack([states, scenes])
@@ -75,18 +78,19 @@ def train_policy(lessons: Lessons, steps: int, seed: int, progress: Progress) ->
         progress=progress,
     )
     about = Description(
-        robot_type=lessons.robot_type,
-        fps=lessons.fps,
-        state=lessons.names[0],
-        environment=lessons.names[1],
-        action=lessons.names[2],
+        robot_type=data.robot_type,
+        fps=data.fps,
+        state=data.names[0],
+        environment=data.names[1],
+        action=data.names[2],
         lowest=actions.min(axis=0).tolist(),
         highest=actions.max(axis=0).tolist(),
         relative=relative,
         chunk=chunk,
     )
     return Policy(
-        about, _in_own_units(network, centre, scale, np.tile(middle, chunk), np.tile(spread, chunk))
+        about,
+        _in_dataset_units(network, centre, scale, np.tile(middle, chunk), np.tile(spread, chunk)),
     )
 
 
@@ -107,7 +111,7 @@ def _scale(values: Floats) -> Floats:
     return np.asarray(np.maximum(spread, least), np.float32)
 
 
-def _in_own_units(
+def _in_dataset_units(
     network: Network, centre: Floats, scale: Floats, middle: Floats, spread: Floats
 ) -> Network:
     """Fold the scaling of inputs and outputs into the first and the last layer."""

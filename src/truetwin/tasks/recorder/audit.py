@@ -4,7 +4,7 @@ Each stage trusts what the stages before it checked, so a damaged file is blamed
 """
 
 import importlib.util
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
 from pathlib import Path
@@ -15,8 +15,9 @@ from truetwin.logs.formats.lerobot.check import FormatCheck, check_format
 from truetwin.logs.formats.lerobot.layout import INFO
 from truetwin.logs.formats.lerobot.listing import DatasetProblem, FileProblemError, examining
 from truetwin.logs.formats.lerobot.schema import Schema
+from truetwin.tasks.prototypes.bundles import load_prototype
 from truetwin.tasks.recorder import rules
-from truetwin.tasks.recorder.contents import mismatches, payload_fault
+from truetwin.tasks.recorder.contents import mismatches
 from truetwin.tasks.recorder.journal import Entry, Journal
 from truetwin.tasks.recorder.lineage import Lineage, read_lineage, terminal_of, trace_of
 from truetwin.tasks.recorder.manifest import (
@@ -33,11 +34,7 @@ from truetwin.tasks.recorder.manifest import (
     names_under,
     read_manifest,
 )
-from truetwin.tasks.recorder.payload import payload_name
 from truetwin.tasks.recorder.transaction import PLAN
-
-BundleReader = Callable[[Path], Sequence[int]]
-"""Checks a prototype bundle, and returns its events: each phase's start and the last sample."""
 
 _OF_GIT_AND_THE_HUB = (".git", ".gitattributes", ".cache", "README.md")
 _OF_FILE_BROWSERS = (".DS_Store", "Thumbs.db", "desktop.ini")
@@ -60,7 +57,7 @@ def is_recorded(folder: Path) -> bool:
     return any((folder / name).exists() for name in names)
 
 
-def audit(folder: Path, read_bundle: BundleReader) -> DatasetAudit:
+def audit(folder: Path) -> DatasetAudit:
     """Check digests, journal, format, receipts, traces and bundles."""
     result = DatasetAudit()
     if (folder / PLAN).exists() or _only_begun(folder):
@@ -68,21 +65,19 @@ def audit(folder: Path, read_bundle: BundleReader) -> DatasetAudit:
     try:
         manifest = _manifest(folder)
         result.finished = manifest.finished and not any(names_under(folder, STAGING))
-        result.problems += _changed_files(folder, manifest)
+        result.problems += _changed_files(folder, manifest.files)
         sound = not result.problems
         result.problems += _stray_files(folder, manifest)
         with examining(folder, JOURNAL):
             journal = Journal(folder, manifest)
         result.attempts, result.episodes = journal.attempts, journal.episodes
-        for receipt in journal.waiting:
-            if fault := payload_fault(folder, receipt):
-                result.problems.append(_problem(folder, payload_name(receipt.episode), fault))
+        result.problems += _changed_files(folder, journal.payloads)
         if sound:
             result.format = check_format(folder)
             named = {problem.file for problem in result.problems}
             result.problems += [p for p in result.format.problems if p.file not in named]
         if not result.problems:
-            result.problems += _episodes(folder, manifest, journal, result.format, read_bundle)
+            result.problems += _episodes(folder, manifest, journal, result.format)
     except FileProblemError as error:
         result.problems.append(error.problem)
     return result
@@ -105,8 +100,8 @@ def _problem(folder: Path, name: str, cause: str) -> DatasetProblem:
     return DatasetProblem(name, f"{folder / name} {cause}.")
 
 
-def _changed_files(folder: Path, manifest: DatasetManifest) -> Iterator[DatasetProblem]:
-    for name, sha256 in manifest.files.items():
+def _changed_files(folder: Path, digests: Mapping[str, str]) -> Iterator[DatasetProblem]:
+    for name, sha256 in digests.items():
         if fault := storage.fault(folder / name, sha256):
             yield _problem(folder, name, fault)
 
@@ -122,11 +117,7 @@ def _stray_files(folder: Path, manifest: DatasetManifest) -> Iterator[DatasetPro
 
 
 def _episodes(
-    folder: Path,
-    manifest: DatasetManifest,
-    journal: Journal,
-    found: FormatCheck,
-    read_bundle: BundleReader,
+    folder: Path, manifest: DatasetManifest, journal: Journal, found: FormatCheck
 ) -> Iterator[DatasetProblem]:
     if found.episodes != manifest.episodes:
         cause = f"has {found.episodes} episodes, but there are {manifest.episodes} receipts"
@@ -139,7 +130,8 @@ def _episodes(
     events = {}
     for bundle in sorted(manifest.bundles):
         with examining(folder, f"{ATTACHMENTS}/{bundle}/prototype.json") as file:
-            events[bundle] = list(read_bundle(file))
+            unit = load_prototype(file).unit
+        events[bundle] = [*(phase.start for phase in unit.phases), len(unit.qpos) - 1]
 
     filing, size = manifest.filing, manifest.filing.episodes_per_file
     accepted = islice((entry for entry in journal if entry.receipt), manifest.episodes)
@@ -168,8 +160,8 @@ def _check_rules(
     rules.check_trace(trace_of(lineage), entry.receipt.frames, events)
     for number, call in enumerate(lineage["calls"]):
         # A last phase of one sample starts at the last sample, which may then be listed once.
-        if set(call["source_events"]) != set(own := events[call["source"]]):
+        if set(call["source_events"]) != set(expected := events[call["source"]]):
             raise rules.RuleError(
                 f"call {number} of its trace has the events {call['source_events']}, but"
-                f" {call['source']} has {own}"
+                f" {call['source']} has {expected}"
             )

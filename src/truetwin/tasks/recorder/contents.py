@@ -19,8 +19,8 @@ from truetwin.logs.formats.lerobot.stream import (
 from truetwin.logs.formats.lerobot.video import read_packets
 from truetwin.tasks.recorder.journal import EpisodeReceipt
 from truetwin.tasks.recorder.lineage import lineage_digest, lineage_table, read_lineage
-from truetwin.tasks.recorder.manifest import LINEAGE
-from truetwin.tasks.recorder.payload import frames_digest, parts_digest, payload_name, read_payload
+from truetwin.tasks.recorder.manifest import LINEAGE, payload_name
+from truetwin.tasks.recorder.payload import frames_digest, read_payload
 from truetwin.tasks.recorder.transaction import Transaction
 
 
@@ -48,11 +48,6 @@ def add_episodes(
         raise OSError(f"episode {episode} did not read back from {name} as it was written")
 
 
-def payload_fault(folder: Path, receipt: EpisodeReceipt) -> str | None:
-    """Say how a confirmed payload differs from its receipt, if it does."""
-    return storage.fault(folder / payload_name(receipt.episode), receipt.payload_sha256)
-
-
 def mismatches(
     locate: Callable[[str], Path],
     schema: Schema,
@@ -74,7 +69,8 @@ def mismatches(
         video = filing.file(VIDEO, first.episode, camera)
         packets = islice(read_packets(locate(video)), first.offset, None)
         for receipt in receipts:
-            if parts_digest(islice(packets, receipt.frames)) != receipt.video_sha256.get(camera):
+            stored = b"".join(islice(packets, receipt.frames))
+            if storage.digest(stored) != receipt.video_sha256.get(camera):
                 yield video, receipt.episode
 
 

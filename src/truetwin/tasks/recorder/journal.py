@@ -12,9 +12,9 @@ from truetwin.core.storage import disk
 from truetwin.core.storage.sealed import SealedRecord, is_whole
 from truetwin.errors import DatasetError
 from truetwin.tasks.recorder.attempt import Outcome
-from truetwin.tasks.recorder.manifest import JOURNAL, DatasetManifest
+from truetwin.tasks.recorder.manifest import JOURNAL, DatasetManifest, payload_name
 
-MAX_LINE_BYTES = 4 * storage.MIB
+MAX_LINE_BYTES = 4 * storage.MIB  # An attempt's line takes about 10 KiB.
 
 
 class EpisodeReceipt(BaseModel):
@@ -62,6 +62,11 @@ class Journal:
     def sha256(self) -> str:
         """The digest of the confirmed lines."""
         return self._hash.hexdigest()
+
+    @property
+    def payloads(self) -> dict[str, str]:
+        """The digest of each waiting episode's file, by its name."""
+        return {payload_name(receipt.episode): receipt.payload_sha256 for receipt in self.waiting}
 
     def append(self, entry: Entry) -> None:
         """Confirm an attempt. A line that an earlier write left unfinished is written over."""

@@ -17,7 +17,8 @@ from truetwin.tasks.recorder.attempt import Call, PlanTrace
 Lineage = dict[str, Any]
 """A row of the table, as plain lists."""
 
-_INTS, _FLOATS = pa.list_(pa.int32()), pa.list_(pa.float64())
+_INTS = pa.list_(pa.int32())
+_FLOATS = pa.list_(pa.float64())
 _CALL = {
     "left": _INTS,
     "right": _INTS,

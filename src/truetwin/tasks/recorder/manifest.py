@@ -21,7 +21,7 @@ STAGING = f"{HOME}/staging"
 LOCK = f"{HOME}/lock"
 
 VERSION = 1
-MAX_BYTES = 64 * storage.MIB
+MAX_BYTES = 64 * storage.MIB  # half a million files
 
 
 def _inside(name: str) -> str:
@@ -76,6 +76,11 @@ def read_manifest(folder: Path) -> DatasetManifest:
     if manifest := DatasetManifest.unseal(data):
         return manifest
     raise DatasetError(f"{file} has changed since it was recorded.")
+
+
+def payload_name(episode: int) -> str:
+    """Name the file in which an episode waits to enter LeRobot's files."""
+    return f"{PENDING}/episode-{episode:06d}.npz"
 
 
 def names_under(folder: Path, part: str = "") -> Iterator[str]:

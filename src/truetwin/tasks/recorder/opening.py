@@ -11,7 +11,6 @@ from truetwin.errors import DatasetError, OutputError
 from truetwin.logs.formats.lerobot.layout import INFO
 from truetwin.logs.formats.lerobot.schema import Schema
 from truetwin.logs.formats.lerobot.stream import Filing, start_dataset
-from truetwin.tasks.recorder.contents import payload_fault
 from truetwin.tasks.recorder.journal import Journal
 from truetwin.tasks.recorder.manifest import (
     ATTACHMENTS,
@@ -25,7 +24,6 @@ from truetwin.tasks.recorder.manifest import (
     names_under,
     read_manifest,
 )
-from truetwin.tasks.recorder.payload import payload_name
 from truetwin.tasks.recorder.transaction import PLAN, Transaction, complete
 
 FILING = Filing()
@@ -143,7 +141,7 @@ def _damage(folder: Path, manifest: DatasetManifest) -> str | None:
         journal = Journal(folder, manifest)
     except DatasetError as error:
         return str(error)
-    for receipt in journal.waiting:
-        if fault := payload_fault(folder, receipt):
-            return f"{folder / payload_name(receipt.episode)} {fault}."
+    for name, sha256 in journal.payloads.items():
+        if fault := storage.fault(folder / name, sha256):
+            return f"{folder / name} {fault}."
     return None

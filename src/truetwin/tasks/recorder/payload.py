@@ -1,6 +1,5 @@
 """`truetwin/pending/`: a whole episode in one NPZ file, kept until LeRobot's files hold it."""
 
-import hashlib
 import io
 import json
 from collections.abc import Collection, Iterable
@@ -19,9 +18,8 @@ from truetwin.tasks.recorder import rules
 from truetwin.tasks.recorder.attempt import Attempt
 from truetwin.tasks.recorder.journal import Entry, EpisodeReceipt
 from truetwin.tasks.recorder.lineage import Lineage, lineage_digest, make_lineage
-from truetwin.tasks.recorder.manifest import PENDING
 
-MAX_BYTES = 2048 * storage.MIB
+MAX_BYTES = 2048 * storage.MIB  # An episode is held in memory whole, with its videos.
 
 
 @dataclass(frozen=True)
@@ -75,13 +73,10 @@ class EpisodePayload:
             payload_sha256=payload_sha256,
             frames_sha256=frames_digest(self.vectors, self.vectors),
             lineage_sha256=lineage_digest(self.lineage),
-            video_sha256={k: parts_digest(read_packets(v.data)) for k, v in self.videos.items()},
+            video_sha256={
+                k: storage.digest(b"".join(read_packets(v.data))) for k, v in self.videos.items()
+            },
         )
-
-
-def payload_name(episode: int) -> str:
-    """Name an episode's payload."""
-    return f"{PENDING}/episode-{episode:06d}.npz"
 
 
 def read_payload(file: Path) -> EpisodePayload:
@@ -103,12 +98,4 @@ def read_payload(file: Path) -> EpisodePayload:
 
 def frames_digest(columns: Columns, keys: Iterable[str]) -> str:
     """Return the digest of these vectors' values."""
-    return parts_digest(columns[key].tobytes() for key in sorted(keys))
-
-
-def parts_digest(parts: Iterable[bytes]) -> str:
-    """Return the digest of the parts, back to back."""
-    whole = hashlib.sha256()
-    for part in parts:
-        whole.update(part)
-    return whole.hexdigest()
+    return storage.digest(b"".join(columns[key].tobytes() for key in sorted(keys)))

@@ -13,26 +13,23 @@ from pathlib import Path
 from typing import Any
 
 from truetwin.core import storage
-from truetwin.core.arrays import Floats
 from truetwin.core.storage import disk
 from truetwin.errors import DatasetError, TruetwinError
-from truetwin.logs.formats.lerobot.layout import DATA
 from truetwin.logs.formats.lerobot.schema import Schema, SchemaError
-from truetwin.logs.formats.lerobot.stream import read_episodes
 from truetwin.logs.formats.lerobot.video import require_av
 from truetwin.tasks.recorder import opening
 from truetwin.tasks.recorder.attempt import Attempt
 from truetwin.tasks.recorder.contents import add_episodes
 from truetwin.tasks.recorder.journal import MAX_LINE_BYTES, Entry, Journal
 from truetwin.tasks.recorder.manifest import (
-    ATTACHMENTS,
     HOME,
     PENDING,
     STAGING,
     DatasetManifest,
+    payload_name,
     read_manifest,
 )
-from truetwin.tasks.recorder.payload import EpisodePayload, payload_name, read_payload
+from truetwin.tasks.recorder.payload import EpisodePayload, read_payload
 from truetwin.tasks.recorder.rules import RuleError
 from truetwin.tasks.recorder.transaction import PLAN, Transaction, complete
 
@@ -96,11 +93,6 @@ class Recorder:
         """How many episodes are confirmed."""
         return self._journal.episodes
 
-    @property
-    def attachments(self) -> Path:
-        """The folder that `attachments` filled."""
-        return self.folder / ATTACHMENTS
-
     def commit(self, attempt: Attempt) -> None:
         """Record the next attempt durably. After an `OutputError` it may be committed again."""
         if not self._settled:
@@ -132,19 +124,6 @@ class Recorder:
     def attempts(self) -> Iterator[Entry]:
         """Yield the confirmed attempts, from the disk."""
         return iter(self._journal)
-
-    def read_frames(self, episode_index: int) -> Mapping[str, Floats]:
-        """Return an episode's vectors as they are stored, each (frames, width)."""
-        if not self._settled:
-            self._flush()
-        if not 0 <= episode_index < self.accepted:
-            raise DatasetError(f"{self.folder} has no episode {episode_index}.")
-        if episode_index >= self._manifest.episodes:
-            return read_payload(self.folder / payload_name(episode_index)).vectors
-        filing = self._manifest.filing
-        file = self.folder / filing.file(DATA, episode_index)
-        columns = next(read_episodes(file, episode_index % filing.episodes_per_file))
-        return {key: columns[key] for key in self._schema.vectors}
 
     def finish(self, extras: Mapping[str, bytes]) -> None:
         """Mark the dataset whole, with these files at its top in place of any earlier ones."""
@@ -185,9 +164,8 @@ class Recorder:
             add_episodes(change, self.folder, self._schema, manifest.filing, journal.waiting)
         for name, content in (extras or {}).items():
             change.new(name).write_bytes(content)
-        payloads = [payload_name(receipt.episode) for receipt in journal.waiting]
         self._manifest = change.commit(
-            payloads if extras is None else [*payloads, *manifest.extras],
+            journal.payloads if extras is None else [*journal.payloads, *manifest.extras],
             finished=extras is not None,
             attempts=journal.attempts,
             episodes=journal.episodes,
@@ -205,7 +183,7 @@ class Recorder:
         """Take the state from the disk, and finish what was begun there."""
         complete(self.folder)
         self._manifest = read_manifest(self.folder)
-        self._bundles = self._manifest.bundles
+        self._bundles = self._manifest.bundles  # once, since it goes through every file's name
         self._journal = Journal(self.folder, self._manifest)
         self._journal.settle()
         file = self.folder / payload_name(self.accepted)

@@ -58,14 +58,14 @@ def _sources(folder: Path, manifest: DatasetManifest) -> Iterator[list[str]]:
 
 
 def _head(folder: Path, manifest: DatasetManifest) -> dict[str, Any]:
-    own = {name: storage.file_digest(folder / name) for name in (MANIFEST, JOURNAL)}
+    unlisted = {name: storage.file_digest(folder / name) for name in (MANIFEST, JOURNAL)}
     return {
         "format": "truetwin-replay-index",
         "version": 1,
         "dataset": str(folder.resolve()),
         "identity": manifest.identity,
         "episodes": manifest.episodes,
-        "files": own | manifest.files,
+        "files": unlisted | manifest.files,
     }
 
 
