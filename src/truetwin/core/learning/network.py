@@ -30,11 +30,6 @@ class Network:
             for letter, values in zip("wb", layer, strict=True)
         }
 
-    @property
-    def sizes(self) -> tuple[int, ...]:
-        """The width of the input, and of each layer."""
-        return (len(self.weights[0]), *map(len, self.biases))
-
     def __call__(self, inputs: Floats) -> Floats:
         """Map (..., inputs) to (..., outputs), in float32."""
         values: Floats = np.asarray(inputs, np.float32) @ self.weights[0] + self.biases[0]
