@@ -200,8 +200,9 @@ def open_shelf(**content):
     return storage.validated(Shelf, SHELF.upgraded(SHELF.head | content, file), file, LogError)
 
 
-def test_an_earlier_version_is_migrated():
-    assert open_shelf(version=1) == Shelf(format="truetwin.shelf", version=2, boxes=[])
+@pytest.mark.parametrize("version", [1, "1"])
+def test_an_earlier_version_is_migrated(version):
+    assert open_shelf(version=version) == Shelf(format="truetwin.shelf", version=2, boxes=[])
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,10 @@ def read_submission(path: Path) -> Submission:
 
 
 def _manifest(data: bytes, place: str) -> dict[str, Any]:
-    manifest = storage.parse_json(data, place, PolicyError)
+    try:
+        manifest = storage.parse_json(data, place, PolicyError)
+    except PolicyError as error:
+        raise PolicyError(f"{error} Write a JSON object; {{}} will do.") from error
     if not isinstance(manifest, dict):
         raise PolicyError(f"{place} is not a JSON object. Write one; {{}} will do.")
     return manifest

@@ -9,7 +9,7 @@ from truetwin.core.storage import FileFormat
 from truetwin.errors import TaskError
 from truetwin.tasks.scene.acceptance import PHASES, Acceptance
 
-FORMAT = FileFormat("truetwin.task", 1, TaskError)
+FORMAT = FileFormat("truetwin.task", 1, TaskError, advice="`annotate` makes one.")
 MOST_BELOW_TABLE_M = 0.1  # that an arm's wrong zeros can put an object
 
 

@@ -33,6 +33,7 @@ class FileFormat:
     error: type[TruetwinError]
     # By version: takes the content from that version to the next.
     migrations: Mapping[int, Callable[[Content], Content]] = field(default_factory=dict)
+    advice: str = ""  # for someone who names a file of another format
 
     @property
     def head(self) -> Content:
@@ -43,9 +44,10 @@ class FileFormat:
         """Return a file's content in the current version. Refuse another format, or a later one."""
         if not isinstance(content, dict) or content.get("format") != self.name:
             noun = self.name.removeprefix("truetwin.")
-            raise self.error(f'{file} is not a {noun}: its "format" is not "{self.name}".')
+            cause = f'its "format" is not "{self.name}"'
+            raise self.error(f"{file} is not a {noun}: {cause}. {self.advice}".rstrip())
         for old, migrate in sorted(self.migrations.items()):
-            if content.get("version") == old:
+            if str(content.get("version")) == str(old):
                 content = migrate(content) | {"version": old + 1}
         check_version(content.get("version"), self.version, file, self.error)
         return dict(content)
