@@ -2,21 +2,25 @@
 
 import itertools
 import json
+import multiprocessing
 import os
 import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
 import traceback
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 from support import TESTS
 from support.cluster import local_ray
-from support.jobs import Marking, draw, marks, wait_until
+from support.jobs import CutShort, Marking, draw, marks, wait_until
 
-from truetwin.core.workers.pool import AHEAD, Pool
+from truetwin.core.workers.pool import AHEAD, Pool, spare_workers
+from truetwin.core.workers.threads import available_cores
 from truetwin.errors import TaskError, WorkerError
 
 # No guard on __main__, and a job that is defined there.
@@ -24,7 +28,7 @@ SCRIPT = """
 import json, pathlib, sys
 sys.path.append({tests!r})
 from support.jobs import Marking
-from truetwin.trials.pool import Pool
+from truetwin.core.workers.pool import Pool
 
 class Job(Marking):
     def __init__(self):
@@ -32,7 +36,8 @@ class Job(Marking):
 {before}
 try:
     with Pool(Job, 2, {address!r}) as pool:
-        print(json.dumps(list(pool.map({items!r}))))
+        results = list(pool.map({items!r}))
+    print(json.dumps(results))
 except KeyboardInterrupt:
     print("interrupted")
 finally:
@@ -117,6 +122,47 @@ def test_an_item_is_run_again_until_it_has_killed_three_workers(job, tmp_path):
         assert len(marks(tmp_path, "died")) == 2 + 3
 
 
+def test_a_worker_that_dies_halfway_through_its_reply_is_replaced(tmp_path):
+    with Pool(partial(CutShort, tmp_path), 2) as pool:
+        assert list(pool.map(["large"])) == [bytes(10**6)]
+    assert marks(tmp_path, "died")
+
+
+def test_by_default_each_core_has_a_worker_with_one_thread_to_render(job, tmp_path, monkeypatch):
+    monkeypatch.delenv("LP_NUM_THREADS", raising=False)
+    if (cores := min(available_cores(), 3)) == 1:
+        pytest.skip("on one core, the worker is this process")
+    with Pool(job, most=3) as pool:
+        assert set(pool.map(["renderer_threads"] * 8)) == {"0"}
+        wait_until(lambda: len(marks(tmp_path, "built")) >= cores)
+    assert len(marks(tmp_path, "built")) == cores
+
+
+def test_spare_workers_are_used_and_the_rest_ended(job):
+    with spare_workers(3, "json"):
+        spares = {child.pid for child in multiprocessing.active_children()}
+        with Pool(job, 2) as pool:
+            assert set(pool.map(["meet", "meet"])) < spares
+    assert not multiprocessing.active_children()
+
+
+def test_a_worker_that_will_not_stop_is_killed_after_three_seconds(job, tmp_path):
+    with Pool(job, 2) as pool:
+        results = pool.map([0, "hang_stubbornly"])
+        next(results)
+        wait_until(lambda: marks(tmp_path, "hung"))
+        began = time.monotonic()
+    assert 3 <= time.monotonic() - began < 60
+    assert not any(map(running, marks(tmp_path, "hung")))
+
+
+def test_a_daemon_may_have_workers_and_they_may_start_processes(job, monkeypatch):
+    monkeypatch.setattr(multiprocessing.current_process(), "daemon", True)
+    with Pool(job, 2) as pool:
+        assert list(pool.map(["start_a_process"])) == [0]
+    assert multiprocessing.current_process().daemon
+
+
 def test_workers_that_die_while_idle_are_not_held_against_the_next_item(job, tmp_path):
     with Pool(job, 2) as pool:
         for pid in list(pool.map(["meet", "meet"])):
@@ -155,8 +201,28 @@ def test_a_script_needs_no_guard_and_keeps_its_stdout(script):
     assert err.count("chatter") == 6
 
 
+def test_no_file_in_the_working_folder_is_run_in_place_of_a_module(script, tmp_path):
+    (tmp_path / "data").mkdir()
+    for name in ("joblib", "random"):
+        (tmp_path / f"data/{name}.py").write_text("open('was run', 'w')")
+    out, err = script([0], before="import os; os.chdir('data')").communicate()
+    assert json.loads(out) == [draw(0)], err
+    assert not (tmp_path / "data/was run").exists()
+
+
+def test_ctrl_c_while_the_workers_start_prints_no_traceback(script):
+    before = (
+        "import os, signal, time; from truetwin.core.workers.process import Process\n"
+        "signal.signal(signal.SIGINT, lambda *_: None); starting = Process()\n"
+        "for _ in range(50): os.killpg(0, signal.SIGINT); time.sleep(0.01)\n"
+        "starting.ping()"
+    )
+    assert script([], before=before).communicate() == ("[]\n", "")
+
+
 @pytest.mark.parametrize(
-    ("number", "said"), [(signal.SIGINT, "interrupted\n"), (signal.SIGKILL, "")]
+    ("number", "said"),
+    [(signal.SIGINT, "interrupted\n"), (signal.SIGTERM, ""), (signal.SIGKILL, "")],
 )
 def test_no_worker_outlives_its_parent(script, tmp_path, number, said):
     heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
@@ -170,6 +236,7 @@ def test_no_worker_outlives_its_parent(script, tmp_path, number, said):
     wait_until(lambda: not any(map(running, marks(tmp_path, "hung"))))
 
 
+@pytest.mark.slow
 def test_ray_gives_the_same_results_though_workers_are_killed(script, cluster, tmp_path):
     items = ["meet", "meet", *range(20), "kill_ray_worker_once", "die_twice", *range(20, 40)]
     out, err = script(items, cluster).communicate()
@@ -177,6 +244,14 @@ def test_ray_gives_the_same_results_though_workers_are_killed(script, cluster, t
     assert first != second
     assert rest == [*map(draw, range(20)), "survived", "survived", *map(draw, range(20, 40))], err
     wait_until(lambda: not any(map(running, marks(tmp_path, "built"))))
+
+
+@pytest.mark.slow
+def test_auto_finds_the_machines_ray_and_each_cpu_has_a_worker(job, cluster):
+    with Pool(job, cluster="auto") as pool:
+        workers = set(pool.map(["meet", "meet", *["pid"] * 20]))
+        assert sys.modules["ray"].get_runtime_context().gcs_address == cluster
+    assert len(workers) == 2
 
 
 def test_ray_workers_beyond_its_cpus_hold_nothing_up(job, cluster, tmp_path, monkeypatch):
@@ -192,6 +267,7 @@ def test_ray_workers_beyond_its_cpus_hold_nothing_up(job, cluster, tmp_path, mon
     assert not sys.modules["ray"].is_initialized()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "found"),
     [("raise ModuleNotFoundError", "no truetwin"), ("__version__ = '0.0.1'", "truetwin 0.0.1")],
@@ -226,8 +302,41 @@ def test_an_address_without_ray_is_an_error(job):
             pass
 
 
+def test_auto_does_not_wait_for_a_ray_that_has_crashed(job, tmp_path, monkeypatch):
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
+    (tmp_path / "ray").mkdir()
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        (tmp_path / "ray/ray_current_cluster").write_text(f"127.0.0.1:{reserved.getsockname()[1]}")
+        with pytest.raises(WorkerError, match="No Ray cluster answers"), Pool(job, 2, "auto"):
+            pass
+
+
+def test_auto_without_any_ray_is_an_error(job, tmp_path, monkeypatch):
+    # The real one would join any Ray that happens to run on this machine.
+    ray = Mock(**{"is_initialized.return_value": False, "init.side_effect": ConnectionError})
+    monkeypatch.setitem(sys.modules, "ray", ray)
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.setenv("RAY_TMPDIR", str(tmp_path))
+    with pytest.raises(WorkerError, match=r"found no Ray.*ray start"), Pool(job, 2, "auto"):
+        pass
+
+
+def test_ray_is_told_to_keep_to_a_loopback_address(script, tmp_path, monkeypatch):
+    setting = "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
+    monkeypatch.delenv(setting, raising=False)
+    show = f"import os; print(os.environ.get({setting!r}))"
+    (tmp_path / "ray.py").write_text(f"{show}; is_initialized = shutdown = bool")
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        out, _ = script([0], f"127.0.0.1:{reserved.getsockname()[1]}", after=show).communicate()
+    assert out.split() == ["0", "None"]  # while Ray is imported, and afterwards
+
+
 @pytest.mark.parametrize("address", ["", "local", "127.0.0.1:port", "http://127.0.0.1:1", "ray://"])
-def test_a_malformed_address_is_an_error(job, address):
+def test_a_malformed_address_is_an_error(job, address, monkeypatch):
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # in case this imports Ray first
     with pytest.raises(WorkerError, match="must be auto, HOST:PORT"), Pool(job, 2, address):
         pass
 

@@ -16,4 +16,4 @@ def episodes_of(dataset):
     table = pq.read_table(sorted(dataset.glob("data/*/*.parquet"))[0]).to_pydict()
     columns = {key: np.array(values) for key, values in table.items()}
     numbers = columns["episode_index"]
-    return [{key: own[numbers == k] for key, own in columns.items()} for k in np.unique(numbers)]
+    return [{key: rows[numbers == k] for key, rows in columns.items()} for k in np.unique(numbers)]

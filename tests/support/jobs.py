@@ -1,8 +1,10 @@
 """Jobs for a pool. They leave marks in a folder, which tell a test what the workers did."""
 
+import multiprocessing
 import os
 import signal
 import time
+from multiprocessing.connection import Connection
 
 import numpy as np
 from threadpoolctl import threadpool_info
@@ -42,11 +44,27 @@ class Marking:
         return os.getpid()
 
     def blas_threads(self):
-        return {own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas"}
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
     def hang(self):
         self.mark("hung")
         time.sleep(600)
+
+    def hang_stubbornly(self):
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        self.hang()
+
+    def renderer_threads(self):
+        return os.environ["LP_NUM_THREADS"]
+
+    def start_a_process(self):
+        child = multiprocessing.get_context("spawn").Process(target=os.getpid)
+        child.start()
+        child.join()
+        return child.exitcode
+
+    def large(self):
+        return bytes(10**6)
 
     def refuse(self):
         raise TaskError("Try another.")
@@ -67,6 +85,22 @@ class Marking:
         self.mark("killed")
         os.kill(os.getppid(), signal.SIGKILL)
         return time.sleep(600)
+
+
+class CutShort(Marking):
+    """The first worker with a large reply dies when it has sent half of that."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        send = Connection.send_bytes
+
+        def send_or_die(connection, reply):
+            if len(reply) > 10**6 and not marks(folder, "died"):
+                os.write(connection.fileno(), len(reply).to_bytes(4) + reply[: len(reply) // 2])
+                self.die()
+            send(connection, reply)
+
+        Connection.send_bytes = send_or_die
 
 
 def marks(folder, name):

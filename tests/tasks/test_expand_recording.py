@@ -11,12 +11,14 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
-from support.cluster import local_ray
+from support.cluster import local_ray, ray_nodes
 from support.demos import annotated, edited, show
 from support.expanded import episodes_of, journal_of
+from support.jobs import wait_until
 from support.twins import make_twin
 
 import truetwin
+from truetwin.core.workers.pool import AHEAD
 from truetwin.errors import TaskError
 from truetwin.logs.formats.lerobot.schema import Feature
 from truetwin.logs.formats.lerobot.writer import write_lerobot
@@ -45,9 +47,9 @@ def images(dataset, camera):
         return np.array([frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)], int)
 
 
-def started(task, out, episodes, *flags):
+def started(task, out, episodes, *flags, count=COUNT):
     """Start the command, and return once it has confirmed that many attempts."""
-    command = [sys.executable, "-m", "truetwin", "expand", task, "--count", COUNT, "--out", out]
+    command = [sys.executable, "-m", "truetwin", "expand", task, "--count", count, "--out", out]
     process = subprocess.Popen([*map(str, command), *flags], stdout=subprocess.DEVNULL)
     journal = out / "truetwin/journal.jsonl"
     while not journal.exists() or journal.read_bytes().count(b"\n") < episodes:
@@ -67,6 +69,7 @@ def busy_ray_workers():
     return sorted(relays & set(parents.values()))
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_on_two_workers_to_the_same_bytes(task, alone, tmp_path):
     out = tmp_path / "out"
     with started(task, out, 3, "--workers", "1") as process:
@@ -77,6 +80,7 @@ def test_a_killed_run_resumes_on_two_workers_to_the_same_bytes(task, alone, tmp_
     assert contents(out) == alone
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it lists processes with Linux's ps")
 def test_ray_gives_the_same_bytes_though_a_worker_is_killed(task, alone, tmp_path):
     out = tmp_path / "out"
@@ -84,6 +88,28 @@ def test_ray_gives_the_same_bytes_though_a_worker_is_killed(task, alone, tmp_pat
         os.kill(busy_ray_workers()[0], signal.SIGKILL)
         assert process.wait() == 0
     assert contents(out) == alone
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it lists processes with Linux's ps")
+def test_two_nodes_give_the_same_bytes_though_one_is_lost(task, tmp_path):
+    out, count = tmp_path / "out", 3 * AHEAD + 12
+    with (
+        ray_nodes(1, 1) as ray,
+        started(task, out, 6, "--cluster", ray.address, count=count) as process,
+    ):
+        try:
+            process.send_signal(signal.SIGSTOP)  # So that the loss comes with work left to do.
+            assert len(journal_of(out)) + 2 * AHEAD < count
+            assert len(busy_ray_workers()) == 2
+            ray.lose_a_node()
+            wait_until(lambda: len(busy_ray_workers()) == 1)
+            process.send_signal(signal.SIGCONT)
+            assert process.wait(600) == 0
+        finally:
+            process.kill()
+    alone = truetwin.expand(task, tmp_path / "alone", count=count, workers=1).out
+    assert contents(out) == contents(alone)
 
 
 def test_a_camera_sees_the_object_where_a_pinhole_would(task, tmp_path):
@@ -160,7 +186,7 @@ def source(tmp_path):
 def test_source_features_are_copied_to_the_letter(source, tmp_path):
     flags = {"count": 1, "twin": make_twin(), "source_features": True, "workers": 1}
     out = truetwin.expand(tmp_path / "task.yaml", tmp_path / "out", **flags).out
-    theirs, ours = (json.loads((own / "meta/info.json").read_text()) for own in (source, out))
+    theirs, ours = (json.loads((root / "meta/info.json").read_text()) for root in (source, out))
     assert [ours[key] for key in ("features", "fps", "robot_type")] == [
         theirs[key] for key in ("features", "fps", "robot_type")
     ]

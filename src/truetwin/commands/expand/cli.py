@@ -58,7 +58,7 @@ def expand(
     json: flags.Json = False,
 ) -> None:
     """Turn a task into a LeRobot dataset, validated in the twin. Exit 1 if it falls short."""
-    from truetwin.core.workers.process import spare_workers
+    from truetwin.core.workers.pool import spare_workers
     from truetwin.core.workers.threads import available_cores
 
     helpers = (

@@ -3,20 +3,33 @@
 import importlib.util
 import os
 import socket
+import tempfile
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from truetwin.errors import WorkerError, first_line
 
-_TIMEOUT_S = 10.0
-_CLIENT_PORT = 10001
+_TIMEOUT_S = 10.0  # A Ray that is up answers in milliseconds.
+_CLIENT_PORT = 10001  # Ray's default
 # Ray speaks HTTP/2: this greeting is answered by a frame whose fourth byte says "settings".
 _GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0"
 
 
-def check_address(address: str) -> str:
-    """Return the address, with `auto` resolved, once something like Ray has answered there."""
-    if address == "auto":
-        address = _find_local()
+def resolve(address: str) -> str:
+    """Replace `auto` by what `ray.init` is documented to try first, so that it can be checked."""
+    if address != "auto":
+        return address
+    if named := os.environ.get("RAY_ADDRESS"):
+        return named
+    latest = Path(os.environ.get("RAY_TMPDIR", tempfile.gettempdir()), "ray/ray_current_cluster")
+    try:
+        return latest.read_text().strip() or address
+    except OSError:
+        return address  # Ray then looks among the running processes, and fails at once.
+
+
+def check_address(address: str) -> None:
+    """Return once something like Ray has answered there."""
     host, port = _split(address)
     if is_client(address) and importlib.util.find_spec("grpc") is None:
         raise WorkerError(f'The address {address} needs a client: pip install "ray[client]"')
@@ -24,7 +37,7 @@ def check_address(address: str) -> str:
     try:
         with socket.create_connection((host, port), _TIMEOUT_S) as connection:
             if os.environ.get("RAY_USE_TLS", "").lower() in ("1", "true"):
-                return address
+                return
             connection.sendall(_GREETING)
             reply = connection.recv(4, socket.MSG_WAITALL)
     except (OSError, UnicodeError) as error:
@@ -32,7 +45,6 @@ def check_address(address: str) -> str:
         raise WorkerError(f"No Ray cluster answers at {address}: {reason}. {advice}") from error
     if reply[3:] != b"\4":
         raise WorkerError(f"What answers at {address} is not a Ray cluster. {advice}")
-    return address
 
 
 def is_client(address: str) -> bool:
@@ -42,18 +54,7 @@ def is_client(address: str) -> bool:
 
 def is_loopback(address: str) -> bool:
     """Whether it names this machine without the network."""
-    return _split(address)[0] in ("localhost", "127.0.0.1", "::1")
-
-
-def _find_local() -> str:
-    from ray._private.services import get_ray_address_from_environment
-
-    try:
-        return str(get_ray_address_from_environment("auto", None))
-    except ConnectionError as error:
-        raise WorkerError(
-            "--cluster auto found no Ray on this machine. Start one with `ray start --head`."
-        ) from error
+    return address.removeprefix("ray://").rsplit(":", 1)[0] in ("localhost", "127.0.0.1", "[::1]")
 
 
 def _split(address: str) -> tuple[str, int]:

@@ -4,17 +4,19 @@ import contextlib
 import importlib
 import logging
 import signal
+import sys
 import threading
 from collections.abc import Iterator
 from typing import Any
 
 from truetwin.core.extras import needing
-from truetwin.core.workers.address import check_address, is_client, is_loopback
+from truetwin.core.workers.address import check_address, is_client, is_loopback, resolve
 from truetwin.core.workers.host import GRACE_S
+from truetwin.core.workers.process import default_variables
 from truetwin.core.workers.remote import Died, Remote
 from truetwin.errors import WorkerError, first_line
 
-_PATIENCE_S = 30.0
+_PATIENCE_S = 30.0  # A worker with a free CPU starts well within this.
 
 _log = logging.getLogger(__name__)
 
@@ -25,7 +27,8 @@ class Cluster:
     def __init__(self, ray: Any, address: str) -> None:
         self.ray, self.address = ray, address
         self._relay = ray.remote(num_cpus=1, max_concurrency=2)(_relay_class())
-        self.serving = threading.Event()
+        waiting = "Still waiting for a free CPU on the cluster at %s."
+        self.reminder = threading.Timer(_PATIENCE_S, _log.warning, [waiting, address])
 
     def cpus(self) -> int:
         """Return how many CPUs it has."""
@@ -43,29 +46,39 @@ class Cluster:
 @contextlib.contextmanager
 def connect(address: str) -> Iterator[Cluster]:
     """Join a cluster; never start one. A connection that the caller has made is used, and kept."""
-    with needing("cluster", "--cluster", WorkerError):
-        import ray
+    address = resolve(address)
     with contextlib.ExitStack() as stack:
+        ray = _import_ray(address)
         if not ray.is_initialized():
-            resolved = check_address(address)
-            stack.enter_context(_messages_on_stderr(ray))
+            # Ray reports a lost worker on stdout, which `--json` owns, and has no setting for that.
+            stack.enter_context(contextlib.redirect_stdout(sys.stderr))
             stack.callback(ray.shutdown)
-            _join(ray, resolved)
+            _join(ray, address)
         cluster = Cluster(ray, address)
-        reminder = threading.Timer(_PATIENCE_S, _remind, [cluster])
-        stack.callback(reminder.cancel)
-        reminder.start()
+        stack.callback(cluster.reminder.cancel)
+        cluster.reminder.start()
         yield cluster
 
 
+def _import_ray(address: str) -> Any:
+    # Unless this variable is 0 at its import, Ray swaps a loopback address for the machine's
+    # outward one, where a Ray that keeps to loopback does not answer.
+    local = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"} if is_loopback(address) else {}
+    with default_variables(local), needing("cluster", "--cluster", WorkerError):
+        return importlib.import_module("ray")
+
+
 def _join(ray: Any, address: str) -> None:
-    handler, constants = signal.getsignal(signal.SIGTERM), ray._private.ray_constants
-    outward = constants.ENABLE_RAY_CLUSTER
+    if address != "auto":
+        check_address(address)
+    handler = signal.getsignal(signal.SIGTERM)
     try:
-        # Ray would swap a loopback address for the one with a route to a public DNS server.
-        constants.ENABLE_RAY_CLUSTER = outward and not is_loopback(address)
         ray.init(address, logging_level=logging.ERROR, log_to_driver=not is_client(address))
     except ConnectionError as error:
+        if address == "auto":
+            raise WorkerError(
+                "--cluster auto found no Ray on this machine. Start one with `ray start --head`."
+            ) from error
         raise WorkerError(
             f"Cannot join the cluster at {address}: {first_line(error).rstrip('.')}. Run truetwin "
             "on one of its nodes, with the same Ray and Python, or use a ray:// address."
@@ -74,28 +87,8 @@ def _join(ray: Any, address: str) -> None:
         reason = " ".join(str(error).split())
         raise WorkerError(f"Cannot join the cluster at {address}: {reason}") from error
     finally:
-        constants.ENABLE_RAY_CLUSTER = outward
         if handler is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)  # Ray has put its own there.
-
-
-@contextlib.contextmanager
-def _messages_on_stderr(ray: Any) -> Iterator[None]:
-    """Ray reports a lost worker on stdout, which `--json` owns, and has no setting for that."""
-    module = ray._private.worker
-    show = module.print_to_stdstream
-    module.print_to_stdstream = lambda data, *more, **named: show(
-        {**data, "is_err": True}, *more, **named
-    )
-    try:
-        yield
-    finally:
-        module.print_to_stdstream = show
-
-
-def _remind(cluster: Cluster) -> None:
-    if not cluster.serving.is_set():
-        _log.warning("Still waiting for a free CPU on the cluster at %s.", cluster.address)
 
 
 class _Actor(Remote):
@@ -124,7 +117,7 @@ class _Actor(Remote):
                 f"Install truetwin {ours} on every node, in the Python that runs Ray."
             )
         self._started = True
-        self._cluster.serving.set()
+        self._cluster.reminder.cancel()
 
     def _call(self, method: Any, argument: Any) -> Any:
         ray = self._cluster.ray

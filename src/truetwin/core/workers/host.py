@@ -2,48 +2,59 @@
 
 import contextlib
 import importlib
+import multiprocessing
 import os
-import pickle
 import signal
 import sys
 import threading
 import time
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
 from typing import BinaryIO
 
-from truetwin.core.workers.remote import Server
+from truetwin.core.workers.remote import JobHost, close_job
 
 GRACE_S = 3.0
 """How long a job has to close before its process is killed."""
 
-_WATCH_S = 0.1
+_WATCH_S = 0.1  # between looks at the parent: prompt to a person, and next to no work
 
 
-def main() -> None:
-    """Serve one job, and close it however that ends."""
-    requests, replies = private_pipes()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent gets Ctrl-C, and ends us.
+def serve(connection: Connection, modules: Sequence[str]) -> None:
+    """Import the modules, serve one job, and close it however that ends."""
+    os.setsid()  # A signal to the parent's group, such as Ctrl-C, is the parent's to act on.
+    os.set_inheritable(connection.fileno(), False)  # Its closing tells the parent of our death.
     signal.signal(signal.SIGTERM, _leave)
+    # A user's controller may start processes, as any script can.
+    multiprocessing.current_process().daemon = False
+    multiprocessing.set_start_method(None, force=True)
+    os.environ.pop("PYTHONSAFEPATH", None)
+    _divert_streams()
     end_with_parent()
-    for module in sys.argv[1:]:  # A spare worker gets ahead with what its job will need.
+    for module in modules:
         importlib.import_module(module)
-    server = Server()
+    host = JobHost()
     try:
-        with contextlib.suppress(EOFError, BrokenPipeError, pickle.UnpicklingError), replies:
+        with contextlib.suppress(EOFError, OSError):
             while True:
-                pickle.dump(server.answer(pickle.load(requests)), replies)
-                replies.flush()
+                connection.send_bytes(host.answer(connection.recv_bytes()))
     finally:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        server.close()
+        close_job(host.job)
 
 
 def private_pipes() -> tuple[BinaryIO, BinaryIO]:
-    """Move the pipes aside, so that the job's print goes to stderr and input gets nothing."""
+    """Return stdin and stdout, which no other code in this process can use from now on."""
     pipes = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    _divert_streams()
+    return pipes
+
+
+def _divert_streams() -> None:
+    """Have `print` go to stderr, and `input` get nothing."""
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     sys.stdout = sys.stderr
-    return pipes
 
 
 def _leave(number: int, frame: object) -> None:
@@ -62,7 +73,3 @@ def _outlive(parent: int) -> None:
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(GRACE_S)
     os._exit(1)
-
-
-if __name__ == "__main__":
-    main()

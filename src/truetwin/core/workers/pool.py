@@ -3,13 +3,13 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from typing import Generic, Self, TypeVar
 
 from threadpoolctl import threadpool_limits
 
-from truetwin.core.workers.crew import Crew
+from truetwin.core.workers.dispatcher import Dispatcher
 from truetwin.core.workers.process import Process
 from truetwin.core.workers.remote import close_job
 from truetwin.core.workers.threads import available_cores
@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 
 AHEAD = 16
 """Items a worker may run past the caller. So a slow item holds up its own worker only."""
+
+_spares: list[Process] = []
 
 
 class Pool(Generic[Item, Result]):
@@ -50,7 +52,7 @@ class Pool(Generic[Item, Result]):
         if workers is not None and workers < 1:
             raise WorkerError(f"--workers must be 1 or more, not {workers}.")
         self._make_job, self._workers, self._cluster, self._most = make_job, workers, cluster, most
-        self._crew: Crew | None = None
+        self._dispatcher: Dispatcher | None = None
         self._job = ready if cluster is None else None
 
     def __enter__(self) -> Self:
@@ -60,11 +62,15 @@ class Pool(Generic[Item, Result]):
                 from truetwin.core.workers.cluster import connect
 
                 cluster = stack.enter_context(connect(self._cluster))
-                self._crew = Crew(cluster.start_worker, make_job, self._size(cluster.cpus))
+                self._dispatcher = Dispatcher(
+                    cluster.start_worker, make_job, self._size(cluster.cpus)
+                )
             elif (size := self._size(available_cores)) > 1:
-                self._crew = Crew(Process, make_job, size - (self._job is not None))
-            if self._crew:
-                stack.enter_context(closing(self._crew)).start()
+                self._dispatcher = Dispatcher(
+                    _local_worker, make_job, size - (self._job is not None)
+                )
+            if self._dispatcher:
+                stack.enter_context(closing(self._dispatcher))
             elif self._job is None:
                 self._job = self._make_job()
             if self._job is not None:
@@ -78,15 +84,15 @@ class Pool(Generic[Item, Result]):
 
     def map(self, items: Iterable[Item]) -> Iterator[Result]:
         """Yield the results in the order of the items, which may be endless."""
-        if self._crew is None:
+        if self._dispatcher is None:
             assert self._job is not None
             yield from map(self._job, items)
             return
         pending: deque[tuple[Item, Future[Result]]] = deque()
         try:
             for item in items:
-                pending.append((item, self._crew.submit(item)))
-                if len(pending) >= AHEAD * (self._crew.size + (self._job is not None)):
+                pending.append((item, self._dispatcher.submit(item)))
+                if len(pending) >= AHEAD * (self._dispatcher.size + (self._job is not None)):
                     yield self._first(pending)
             while pending:
                 yield self._first(pending)
@@ -100,16 +106,31 @@ class Pool(Generic[Item, Result]):
             if pending[0][1].done():
                 break
             if self._job and future.cancel():
-                pending[k] = item, (own := Future[Result]())
+                pending[k] = item, (taken := Future[Result]())
                 try:
-                    own.set_result(self._job(item))
+                    taken.set_result(self._job(item))
                 except Exception as error:  # It is raised in its turn, after the earlier results.
-                    own.set_exception(error)
+                    taken.set_exception(error)
         return pending.popleft()[1].result()
 
     def _size(self, default: Callable[[], int]) -> int:
         wanted = self._workers or default()
         return min(wanted, self._most or wanted)
+
+
+@contextmanager
+def spare_workers(count: int, module: str) -> Iterator[None]:
+    """Start a pool's workers early, so that they import a job's module while this process does."""
+    try:
+        _spares.extend(Process(module) for _ in range(count))
+        yield
+    finally:
+        while _spares:
+            _spares.pop().kill()
+
+
+def _local_worker() -> Process:
+    return _spares.pop() if _spares else Process()
 
 
 def _single_threaded(make_job: Callable[[], Callable[[Item], Result]]) -> Callable[[Item], Result]:

@@ -37,7 +37,7 @@ class Remote(ABC):
 
     @abstractmethod
     def exchange(self, request: bytes) -> bytes:
-        """Return what `Server.answer` says in the other process, or raise `Died`."""
+        """Return what `JobHost.answer` says in the other process, or raise `Died`."""
 
     @abstractmethod
     def stop(self) -> None:
@@ -51,24 +51,20 @@ class Remote(ABC):
         raise value from RemoteTraceback(f"\n{trace}")
 
 
-class Server:
+class JobHost:
     """The job's end."""
 
-    _job: Any = None
+    job: Any = None
 
     def answer(self, request: bytes) -> bytes:
         """Return (result, None), or (exception, its traceback), pickled."""
         try:
             verb, argument = pickle.loads(request)
             if verb == "build":
-                self._job = argument()
-            return bytes(cloudpickle.dumps((self._job(argument) if verb == "run" else None, None)))
+                self.job = argument()
+            return bytes(cloudpickle.dumps((self.job(argument) if verb == "run" else None, None)))
         except Exception as error:
             return bytes(cloudpickle.dumps((_portable(error), traceback.format_exc())))
-
-    def close(self) -> None:
-        """Close the job."""
-        close_job(self._job)
 
 
 def close_job(job: Any) -> None:

@@ -4,7 +4,6 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from types import TracebackType
 from typing import Any, TypeVar
 
 from threadpoolctl import threadpool_limits
@@ -34,12 +33,7 @@ class Threads:
         self._pool = ThreadPoolExecutor(self._workers, initializer=self._mark_worker)
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self._stopped.set()
         self._pool.shutdown(cancel_futures=True)
         self._blas.restore_original_limits()
