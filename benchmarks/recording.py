@@ -1,4 +1,4 @@
-"""`expand` at scale, killed, and on Ray. Pass a task; by default one is made from so101_tape."""
+"""`expand` at scale, and killed. Pass a task; by default one is made from so101_tape."""
 
 import os
 import random

@@ -43,28 +43,12 @@ class ExpandResult:
 
     out: Path
     requested: int | None  # None for all that the listed layouts give
+    accepted: int  # the episodes in the dataset
+    attempted: int  # the layouts within the arm's reach, including those that had no plan
+    unreachable: int  # the other layouts
+    failures: dict[str, int]  # how many attempts failed for each reason, the commonest first
     warnings: tuple[str, ...]
     _tally: Tally = field(repr=False)
-
-    @property
-    def accepted(self) -> int:
-        """The episodes in the dataset."""
-        return self._tally.accepted
-
-    @property
-    def attempted(self) -> int:
-        """The layouts within the arm's reach, including those that had no plan."""
-        return self._tally.attempted
-
-    @property
-    def unreachable(self) -> int:
-        """The other layouts."""
-        return self._tally.unreachable
-
-    @property
-    def failures(self) -> dict[str, int]:
-        """How many attempts failed for each reason."""
-        return dict(self._tally.failures.most_common())
 
     @property
     def complete(self) -> bool:
@@ -94,9 +78,9 @@ class ExpandResult:
             "levelled": tally.levelled,
             "by": {
                 kind: {
-                    name: {"accepted": a, "attempted": b} for name, (a, b) in sorted(own.items())
+                    name: {"accepted": a, "attempted": b} for name, (a, b) in sorted(group.items())
                 }
-                for kind, own in tally.groups.items()
+                for kind, group in tally.groups.items()
             },
             "warnings": list(self.warnings),
         }
@@ -170,7 +154,9 @@ def expand(
         warnings = cautions(tally, brief, generator.scene)
         if listed and tally.accepted < (count or 0):
             warnings.append(f"The listed layouts give only {listed:,} attempts. List more.")
-        result = ExpandResult(folder, wanted, tuple(warnings), tally)
+        counts = tally.accepted, tally.attempted, tally.unreachable
+        failures = dict(tally.failures.most_common())
+        result = ExpandResult(folder, wanted, *counts, failures, tuple(warnings), tally)
         summary = {k: v for k, v in result.to_dict().items() if k not in ("out", "report")}
         page = render_expansion(tally, brief, generator.scene, origins, warnings, result.complete)
         recorder.finish(
@@ -199,7 +185,7 @@ def _record(
 
 
 def _with_ranges(task: TaskSpec, xy_m: float | None, yaw_deg: float | None) -> TaskSpec:
-    given = {key: own for key, own in (("xy_m", xy_m), ("yaw_deg", yaw_deg)) if own is not None}
+    given = {k: limit for k, limit in (("xy_m", xy_m), ("yaw_deg", yaw_deg)) if limit is not None}
     if given and task.layouts.listed:
         raise TaskError("The task lists its layouts, so --xy-range and --yaw-range do not apply.")
     try:
@@ -225,9 +211,9 @@ def _attach(file: Path, brief: Brief, generator: Generator, folder: Path) -> Non
     (folder / "twin").mkdir()
     write_twin(brief.twin, folder / "twin")
     for number, scenery in enumerate(brief.sceneries.values()):
-        (own := folder / "models" / str(number)).mkdir(parents=True)
+        (place := folder / "models" / str(number)).mkdir(parents=True)
         for name, data in {"model.xml": scenery.xml.encode(), **scenery.assets}.items():
-            (own / name).write_bytes(data)
+            (place / name).write_bytes(data)
     steps = [step for script in generator.scripts for step in script.steps]
     for unit in {unit.name: unit for step in steps for unit in step.units}.values():
         unit.save(folder)

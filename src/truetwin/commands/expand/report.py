@@ -17,7 +17,7 @@ CAUTION = (
     "Acceptance is in simulation, on an assumed object. It is no evidence of transfer to hardware."
 )
 
-_NOTABLE_SHARE = 0.02
+_NOTABLE_SHARE = 0.02  # What is rarer than this is not worth a warning.
 
 
 def verdict(accepted: int, attempted: int, unreachable: int) -> str:
@@ -43,8 +43,8 @@ def cautions(tally: Tally, brief: Brief, scene: Tabletop) -> list[str]:
     for kind in ("pose", "speed"):
         joints = [
             f"{names[joint]} in {count / tally.accepted:.0%}"
-            for (joint, own), count in tally.beyond_fit.most_common()
-            if own == kind and count >= _NOTABLE_SHARE * tally.accepted
+            for (joint, exceeded), count in tally.beyond_fit.most_common()
+            if exceeded == kind and count >= _NOTABLE_SHARE * tally.accepted
         ]
         if joints:
             found.append(
@@ -75,8 +75,11 @@ def render_expansion(
     """Return the page."""
     groups = [
         [[kind, "accepted", "attempted", "share"]]
-        + [[name, f"{a:,}", f"{b:,}", f"{a / b:.0%}"] for name, (a, b) in sorted(own.items())[:60]]
-        for kind, own in tally.groups.items()
+        + [
+            [name, f"{a:,}", f"{b:,}", f"{a / b:.0%}"]
+            for name, (a, b) in sorted(group.items())[:60]
+        ]
+        for kind, group in tally.groups.items()
     ]
     points: dict[str, list[Mapping[str, Any]]] = {"accepted": []}
     for reason, point in tally.points:
@@ -89,7 +92,7 @@ def render_expansion(
         notes=[CAUTION, *_assumptions(scene, origins)],
         warnings=warnings,
         obstacles=[
-            own.tolist() for k in range(len(scene.obstacles)) for own in scene.obstacle_bounds_m(k)
+            box.tolist() for k in range(len(scene.obstacles)) for box in scene.obstacle_bounds_m(k)
         ],
         failures=failure_rows(
             dict(tally.failures.most_common()), tally.unreachable, tally.examples
@@ -103,12 +106,12 @@ def render_expansion(
 def _assumptions(scene: Tabletop, origins: Mapping[str, str]) -> list[str]:
     lines = []
     for item, points_m, mass_kg in zip(scene.items, scene.outlines_m, scene.masses_kg, strict=True):
-        size = " by ".join(f"{1000 * own:.3g}" for own in np.ptp(points_m, axis=0))
+        size = " by ".join(f"{1000 * side_m:.3g}" for side_m in np.ptp(points_m, axis=0))
         place = f"objects.{item.name}."
         assumed = [
             k.removeprefix(place)
-            for k, own in origins.items()
-            if own == "assumed" and k.startswith(place)
+            for k, origin in origins.items()
+            if origin == "assumed" and k.startswith(place)
         ]
         lines.append(
             f"{item.name}: {item.shape.kind}, {size} mm, {1000 * mass_kg:.3g} g, friction"

@@ -15,7 +15,7 @@ from truetwin.twin.envelope import excursions
 from truetwin.twin.twin import Twin
 
 _SETTLE_S = 0.2  # after the plan's last sample
-_MOST_DRAWS = 32
+_MOST_DRAWS = 32  # The search must end, also where no draw can hold the object.
 
 
 class Arms:
@@ -58,7 +58,7 @@ class Arms:
         twin, time_s = self._twin, self._scene.period_s * np.arange(len(commands))
         episode = Episode("", time_s, commands, time_s, commands)
         found = excursions(twin.envelope, [episode]) if twin.envelope else []
-        return [(twin.joint_names[own.joint], own.kind) for own in found]
+        return [(twin.joint_names[excursion.joint], excursion.kind) for excursion in found]
 
     def _holds(self, drawn: Twin, script: Script, step: Step) -> bool:
         wide = max(script.sent_opening[step.events.close], step.grasp.clear)

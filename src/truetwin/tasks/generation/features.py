@@ -81,14 +81,14 @@ class Features:
         return stepped[:, self._columns[STATE]]
 
 
-def source_schema(source: Schema, own: Mapping[str, Feature]) -> Schema:
+def source_schema(source: Schema, generated: Mapping[str, Feature]) -> Schema:
     """Return another dataset's schema, if all of its vectors can be generated."""
     for key in (ACTION, STATE):
         if key not in source.vectors:
             raise TaskError(f"The source dataset has no {key}, so its features cannot be matched.")
     for key, feature in source.vectors.items():
-        same = key in own and len(feature.names) == len(own[key].names)
-        if not same or (key == ENVIRONMENT and feature.names != own[key].names):
+        same = key in generated and len(feature.names) == len(generated[key].names)
+        if not same or (key == ENVIRONMENT and feature.names != generated[key].names):
             raise TaskError(
                 f"The source dataset's {key} has values that a twin cannot give. Remove that"
                 " feature from a copy of it, and annotate the copy; or leave out"

@@ -36,7 +36,8 @@ from truetwin.tasks.task import Camera, Recipe, TaskSpec
 from truetwin.twin.sightings import sightings
 from truetwin.twin.twin import Twin
 
-_ALWAYS_SHOWN, _SHOWN_EVERY_S = 6, 0.1  # The first attempts, and failed ones, keep their motion.
+_ALWAYS_SHOWN = 6  # The first attempts keep their motion for the report, as failed ones do.
+_SHOWN_EVERY_S = 0.1  # Enough for an animation, and keeps the journal small.
 _PLANNING_CHECKS = ("geometry", "phase_mapping", "motion_limits", "plan_collision")
 _LAYOUT, _RECIPE, _TWIN, _LOOKS, _RECOVERY = range(5)  # Each has random numbers of its own.
 
@@ -81,10 +82,10 @@ class Generator:
         shown = sightings(twin.geometry, brief.recording.episodes, twin.travel)
         seen = np.vstack([twin.seen, shown]) + twin.zeros
         self.scene = build_scene(brief.task, gripper, brief.sceneries, 1 / brief.task.fps, seen)
-        numbers = [k for k, own in enumerate(brief.task.demonstrations) if own.use]
+        numbers = [k for k, demo in enumerate(brief.task.demonstrations) if demo.use]
         self.scripts = [
-            write_script(Seen(episode, gripper, twin.zeros), own, number, self.scene, planning)
-            for episode, own, number in zip(
+            write_script(Seen(episode, gripper, twin.zeros), demo, number, self.scene, planning)
+            for episode, demo, number in zip(
                 brief.recording.episodes, brief.task.used, numbers, strict=True
             )
         ]
@@ -196,7 +197,7 @@ class Generator:
             judge_move(limits, tool, objects[:, step.item], place, at, step.grasp.T_object_tool)
             for step, at, place in zip(planner.script.steps, events, setting.places, strict=True)
         ]
-        faults = [fault for _, own in verdicts for fault in own]
+        faults = [fault for _, found in verdicts for fault in found]
         if hit := planner.rules.first_collision(rollout.qpos, setting.arrangement, events):
             faults.append(Violation("observed_collision", str(hit), hit.sample))
         return [metrics for metrics, _ in verdicts], faults

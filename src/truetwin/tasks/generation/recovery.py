@@ -15,9 +15,12 @@ from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.twin.twin import Twin
 
 _EASING = 0.6  # the share of an offset that a command leaves for later, so that the arm glides back
-_CLOSE, _LONGEST_LEAD = 0.04, 0.2  # rad. Within the first, friction would hold an eased command.
-_ON_PATH_M, _ASTRAY_M = 0.004, 0.007
-_NEARBY_S, _PATIENCE_S = 0.15, 1.5
+_CLOSE = 0.04  # rad. Within this of the path, friction would hold an eased command.
+_LONGEST_LEAD = 0.2  # rad. A command further from the arm would jerk it back.
+_ON_PATH_M = 0.004  # Within this, the tool may go down to the object, or close or open.
+_ASTRAY_M = 0.007  # Further to the side, a finger could hit the object on the way down.
+_NEARBY_S = 0.15  # An arm that only lags or leads by this much is still on the path.
+_PATIENCE_S = 1.5  # After waiting this long in all, the expert goes on, so that the episode ends.
 
 
 class Recovery:

@@ -16,9 +16,12 @@ from truetwin.robots.robot import compile_spec
 from truetwin.tasks.scene.tabletop import PREFIX, Arrangement, Tabletop
 from truetwin.tasks.task import Camera
 
-_TABLE, _STAND, _MARKER = (0.72, 0.66, 0.56), (0.6, 0.55, 0.47), (0.2, 0.65, 0.35)
+_TABLE = (0.72, 0.66, 0.56)  # light wood
+_STAND = (0.6, 0.55, 0.47)  # darker, to stand out from the table
+_MARKER = (0.2, 0.65, 0.35)  # green
 _MARKER_M = 0.0002  # thick
-_TINT, _SHADE = 0.08, (0.6, 1.25)  # how far looks vary in hue, and in brightness
+_TINT = 0.08  # how far looks vary in hue: so little that each thing keeps its colour
+_SHADE = (0.6, 1.25)  # how far they vary in brightness
 
 
 def camera_pose(name: str, camera: Camera) -> Floats:
@@ -54,7 +57,7 @@ class Studio:
         ]
         self._light = model.light(PREFIX + "light")
         self._usual_light = self._light.dir.copy(), self._light.diffuse.copy()
-        sizes = {(own.height, own.width) for own in schema.cameras.values()}
+        sizes = {(video.height, video.width) for video in schema.cameras.values()}
         self._renderers = {size: open_renderer(model, *size) for size in sizes}
 
     def film(

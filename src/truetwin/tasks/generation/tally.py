@@ -7,8 +7,9 @@ from typing import Any
 
 from truetwin.tasks.recorder.journal import Entry
 
-_MOST_POINTS = 3000
-_SHOWN_ACCEPTED, _SHOWN_FAILED = 3, 4
+_MOST_POINTS = 3000  # More would only cover each other in the report's map of layouts.
+_SHOWN_ACCEPTED = 3  # animations in the report, each of which adds to its size
+_SHOWN_FAILED = 4  # likewise
 
 
 @dataclass
@@ -56,7 +57,7 @@ class Tally:
         for kind, name in _groups(record).items():
             counts = self.groups.setdefault(kind, {}).setdefault(name, [0, 0])
             counts[0], counts[1] = counts[0] + accepted, counts[1] + 1
-        alike = sum((own.outcome == "accepted") == accepted for own in self.shown)
+        alike = sum((shown.outcome == "accepted") == accepted for shown in self.shown)
         if "motion" in record and alike < (_SHOWN_ACCEPTED if accepted else _SHOWN_FAILED):
             self.shown.append(entry)
 

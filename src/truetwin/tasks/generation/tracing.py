@@ -17,9 +17,9 @@ def trace_of(script: Script, clock: Floats, samples: Ints) -> PlanTrace:
     for step in script.steps:
         for unit, start in zip(step.units, step.starts, strict=True):
             events = unit.prototype.unit.report.time_map.execution_event_indices
-            own = np.flatnonzero((clock >= start) & (clock <= start + events[-1]))
-            place = clock[own] - start
-            call_index[own], plan_index[own] = len(calls), np.arange(len(own))
+            within = np.flatnonzero((clock >= start) & (clock <= start + events[-1]))
+            place = clock[within] - start
+            call_index[within], plan_index[within] = len(calls), np.arange(len(within))
             left, right = np.floor(place).astype(np.int64), np.ceil(place).astype(np.int64)
             calls.append(
                 Call(unit.name, left, right, place - left, events, np.searchsorted(place, events))
