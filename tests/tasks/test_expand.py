@@ -416,6 +416,7 @@ def test_a_task_of_format_1_still_expands(tmp_path):
     assert (result.accepted, result.attempted) == (2, 2)
 
 
+@pytest.mark.slow
 def test_real_tape_demonstrations_expand_with_actions_in_the_calibrated_range(shared, tmp_path):
     logs, options = shared / "data/so101_tape", truetwin.LogOptions(episodes="0:5")
     twin = loose_twin()
@@ -432,6 +433,7 @@ def test_real_tape_demonstrations_expand_with_actions_in_the_calibrated_range(sh
     assert ticks[0] == ticks[1]
 
 
+@pytest.mark.slow
 def test_a_real_droid_demonstration_expands_on_the_panda(shared, tmp_path):
     servo = {
         "servo": {"gain": 400.0},
