@@ -1,21 +1,21 @@
 """`truetwin grade`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.calling import Call, calls
 from truetwin.commands.terminal.help import Heading
-from truetwin.commands.terminal.printing import print_json, print_table, progress_bar, say
+from truetwin.commands.terminal.printing import print_table, say
 from truetwin.worlds.registry import SUITES
-
-if TYPE_CHECKING:
-    from truetwin.commands.grade.function import GradeResult
 
 LISTED = (Heading.CONTROL, 3)
 
 
+@calls("grade", verdict="passed")
 def grade(
+    call: Call,
     world: Annotated[str, typer.Argument(metavar="WORLD", help=f"One of {', '.join(SUITES)}.")],
     controller: Annotated[
         str | None,
@@ -36,7 +36,7 @@ def grade(
         str | None,
         typer.Option(metavar="FILE", help="For pick-place: grade in this task, on its twin."),
     ] = None,
-    mechanism: flags.Mechanisms = None,
+    mechanisms: flags.Mechanisms = None,
     scenario: Annotated[
         str | None,
         typer.Option(
@@ -69,39 +69,9 @@ def grade(
     workers: flags.Workers = None,
     cluster: flags.Cluster = None,
     force: flags.Force = False,
-    json: flags.Json = False,
 ) -> None:
     """Grade a controller or a policy on held-out seeds. Exit 1 if it misses the world's gate."""
-    from truetwin.commands.grade.function import grade
-
-    with progress_bar() as progress:
-        result = grade(
-            world,
-            controller,
-            out,
-            policy=policy,
-            task=task,
-            mechanisms=mechanism or (),
-            scenario=scenario,
-            seeds=seeds,
-            public=public,
-            success_mode=success_mode,
-            timeout=timeout,
-            seed=seed,
-            workers=workers,
-            cluster=cluster,
-            force=force,
-            progress=progress,
-        )
-    if json:
-        print_json(result.to_dict())
-    else:
-        _print_result(result)
-    if not result.passed:
-        raise typer.Exit(1)
-
-
-def _print_result(result: "GradeResult") -> None:
+    result = call()
     for scenario, graded in result.grades.items():
         say(f"{result.name} on {result.world}, {scenario}:")
         for rows in graded.tables():

@@ -5,8 +5,9 @@ from typing import Annotated
 import typer
 
 from truetwin.commands.terminal import flags
+from truetwin.commands.terminal.calling import Call, calls
 from truetwin.commands.terminal.help import Command, CommandGroup, Heading
-from truetwin.commands.terminal.printing import counted, print_json, progress_bar, say
+from truetwin.commands.terminal.printing import counted, say
 
 LISTED = (Heading.MAKE_DATA, 4)
 
@@ -16,7 +17,9 @@ imitate = typer.Typer(
 
 
 @imitate.command("courier", cls=Command)
+@calls("imitate_courier")
 def courier(
+    call: Call,
     demos: Annotated[str, typer.Argument(metavar="DEMOS", help="Holds the train_*.npy files.")],
     out: Annotated[str, typer.Option(metavar="FILE", help="Where the submission goes, as a .zip.")],
     own_maps: Annotated[
@@ -30,34 +33,20 @@ def courier(
     ] = None,
     seed: flags.Seed = 0,
     force: flags.Force = False,
-    json: flags.Json = False,
 ) -> None:
     """Train the courier's network, and write it as a submission."""
-    from truetwin.commands.imitate.courier import imitate_courier
-
-    with progress_bar() as progress:
-        result = imitate_courier(
-            demos,
-            out,
-            own_maps=own_maps,
-            clone=clone,
-            steps=steps,
-            seed=seed,
-            force=force,
-            progress=progress,
-        )
-    if json:
-        print_json(result.to_dict())
-    else:
-        say(
-            f"Trained for {counted(result.steps, 'step')} on the demonstrations'"
-            f" {counted(result.maps, 'map')}{', and on self-made ones' if own_maps else ' only'}."
-        )
-        say(f"Wrote {result.out}. Score it with: truetwin grade courier --policy {result.out}")
+    result = call()
+    say(
+        f"Trained for {counted(result.steps, 'step')} on the demonstrations'"
+        f" {counted(result.maps, 'map')}{', and on self-made ones' if own_maps else ' only'}."
+    )
+    say(f"Wrote {result.out}. Score it with: truetwin grade courier --policy {result.out}")
 
 
 @imitate.command("arm", cls=Command)
+@calls("imitate_arm")
 def arm(
+    call: Call,
     dataset: Annotated[
         str, typer.Argument(metavar="DATASET", help="A LeRobot dataset with object poses.")
     ],
@@ -67,15 +56,8 @@ def arm(
     ] = None,
     seed: flags.Seed = 0,
     force: flags.Force = False,
-    json: flags.Json = False,
 ) -> None:
     """Train an arm's policy, from joint states and object poses to chunks of actions."""
-    from truetwin.commands.imitate.arm import imitate_arm
-
-    with progress_bar() as progress:
-        result = imitate_arm(dataset, out, steps=steps, seed=seed, force=force, progress=progress)
-    if json:
-        print_json(result.to_dict())
-    else:
-        say(f"Trained on {counted(result.episodes, 'episode')}, {result.frames:,} frames.")
-        say(f"Policy: {result.out}. `truetwin grade pick-place` shows how well it does.")
+    result = call()
+    say(f"Trained on {counted(result.episodes, 'episode')}, {result.frames:,} frames.")
+    say(f"Policy: {result.out}. `truetwin grade pick-place` shows how well it does.")
