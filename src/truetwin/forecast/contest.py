@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from truetwin.core import storage
 from truetwin.core.arrays import Floats, Ints
-from truetwin.core.text import as_cell, writing_csv
-from truetwin.errors import LogError
+from truetwin.core.text import MAX_TEXT_BYTES, as_cell, writing_csv
+from truetwin.errors import ForecastError, LogError
 from truetwin.forecast.trajectory import Trajectory
 from truetwin.logs.formats.table.cells import Cells, NotANumberError, read_cells, to_numbers
 from truetwin.logs.formats.table.time import read_times
@@ -24,6 +24,7 @@ SIMULATED, STATE = "simulation_positions", "observation_state"
 
 _PLAIN_NUMBER = r"^-?\d+(\.\d+)?([eE][+-]?\d+)?$"
 _MOST_JOINTS = 256
+_MOST_SUBMISSION_BYTES = 8 * MAX_TEXT_BYTES  # It spells every digit, where its input may round.
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +98,8 @@ def write_hidden_rows(path: Path, table: Table, columns: Mapping[str, Sequence[F
 
 def write_zip(path: Path, files: Sequence[Path]) -> None:
     """Put files at the root of an archive that is the same on every run."""
-    path.write_bytes(storage.zipped({own.name: own.read_bytes() for own in files}, compress=True))
+    entries = {f.name: storage.read_bytes(f, _MOST_SUBMISSION_BYTES, ForecastError) for f in files}
+    path.write_bytes(storage.zipped(entries, compress=True))
 
 
 def _plain(name: str) -> str:

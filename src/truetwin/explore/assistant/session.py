@@ -91,7 +91,7 @@ class SandboxSession:
         self.bench.events += events
         self._told = len(self.bench.events)
         if text is not None:
-            same = MODEL.is_file() and MODEL.read_bytes() == text.encode()
+            same = not storage.fault(MODEL, storage.digest(text.encode()))
             self.write(file := str(MODEL if same else PRIVATE / MODEL), text)
             self.bench.load(file)
         if PREDICATES.is_file():
