@@ -45,4 +45,4 @@ def refuse(hazard: Hazard | None, recording: Recording, episode: Episode) -> Non
         row = int(np.searchsorted(episode.time_s - episode.time_s[0], hazard.time_s - 1e-9))
         line = int(episode.lines[min(row, len(episode.lines) - 1)])
     name = episode.name if len(recording.episodes) > 1 else None
-    raise hazard.at(name, line).error(recording.source)
+    raise replace(hazard, episode=name, line=line).error(recording.source)

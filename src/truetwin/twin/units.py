@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from truetwin.core.inference.parameter import Parameter
-from truetwin.twin.mechanism import Landmark, NearLandmark, Relative
+from truetwin.twin.mechanism import AnyMechanism, Landmark, NearLandmark, Relative
 
 
 class _Dimension(NamedTuple):
@@ -35,6 +35,14 @@ def unit_at(unit: str, slides: bool) -> str:
 def scales_with_gain(unit: str) -> bool:
     """Tell the quantities whose common scale positions alone cannot reveal."""
     return unit in _DIMENSIONS and _DIMENSIONS[unit].torque == 1
+
+
+def scaled(mechanism: AnyMechanism, values: Mapping[str, float], factor: float) -> dict[str, float]:
+    """Return a mechanism's values with its torques and inertias multiplied."""
+    return {
+        key: values[key] * (factor if scales_with_gain(parameter.unit) else 1.0)
+        for key, parameter in mechanism.parameters().items()
+    }
 
 
 def per_gain_unit(unit: str) -> str | None:

@@ -5,7 +5,7 @@ import io
 import json
 import pickle
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 import cloudpickle
@@ -45,20 +45,14 @@ class _Fitted(BaseModel):
     scans: dict[str, tuple[list[FiniteFloat], list[FiniteFloat], list[list[FiniteFloat]]]]
 
 
-class _Said(BaseModel):
+class Answer(BaseModel):
+    """What a method of the session returned, and what was printed meanwhile."""
+
     value: Any
     printed: str
     error: str
     events: list[Annotated[_Loaded | _Noted | _Fitted, Field(discriminator="event")]] = []
     rollouts: NonNegativeInt = 0
-
-
-@dataclass(frozen=True)
-class Answer:
-    """What a method of the session returned, and what was printed meanwhile."""
-
-    value: Any
-    printed: str
 
 
 class SandboxClient:
@@ -84,7 +78,7 @@ class SandboxClient:
         printed = "\n".join(filter(None, (notice, said.printed, said.error)))
         if said.error:
             raise AssistantError(printed)
-        return Answer(said.value, printed)
+        return said.model_copy(update={"printed": printed})
 
     def close(self) -> None:
         """End the sandboxed process."""
@@ -114,7 +108,7 @@ class SandboxClient:
             self.close()
             raise AssistantError(f"The sandbox cannot open this task: {fault}")
 
-    def _exchange(self, method: str, arguments: tuple[Any, ...], seconds: float) -> _Said:
+    def _exchange(self, method: str, arguments: tuple[Any, ...], seconds: float) -> Answer:
         child = self._child
         assert child is not None
         request = {"method": method, "arguments": arguments, "seconds": seconds}
@@ -124,7 +118,7 @@ class SandboxClient:
             child.input.flush()
             line = child.output.readline(_MOST_BYTES)
         try:
-            said = _Said.model_validate(json.loads(line))
+            said = Answer.model_validate(json.loads(line))
         except (ValueError, RecursionError):
             (code, words), self._child = child.end(1.0), None
             cause = "gave an answer that cannot be read" if line else f"crashed with code {code}"
@@ -143,7 +137,7 @@ class SandboxClient:
                 self._sent[k] = len(trace.observations)
         return found
 
-    def _journal(self, said: _Said) -> None:
+    def _journal(self, said: Answer) -> None:
         if (bench := self._bench) is None:
             return
         bench.replayer.rollouts += said.rollouts

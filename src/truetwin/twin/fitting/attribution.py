@@ -15,7 +15,7 @@ from truetwin.twin.effect import Effect, to_settings
 from truetwin.twin.engines.kernel.layout import Settings, Site
 from truetwin.twin.mechanisms import library
 from truetwin.twin.twin import Twin
-from truetwin.twin.units import per_gain_unit, scales_with_gain
+from truetwin.twin.units import per_gain_unit, scaled
 
 _LEAST_SHARE = 0.2  # of a joint's squared difference, for a cause to be named
 _MOST_CAUSES = 12  # two for each joint of a usual arm
@@ -139,15 +139,10 @@ def _taking(cause: _Place, now: _Effects, theirs: _Effects, *twins: Twin) -> _Ef
     # The two fits' scales are arbitrary. The gain bridges them, and for the gain the damping does.
     name, key = ("damping", "coefficient") if topic == "servo" else ("servo", "gain")
     factor = now[joint, name].values[key] / theirs[joint, name].values[key]
-    return kept | {place: _scaled(effect, factor) for place, effect in taken.items()}
-
-
-def _scaled(effect: Effect, factor: float) -> Effect:
-    values = {
-        key: effect.values[key] * (factor if scales_with_gain(parameter.unit) else 1.0)
-        for key, parameter in effect.mechanism.parameters().items()
+    return kept | {
+        place: replace(effect, values=scaled(effect.mechanism, effect.values, factor))
+        for place, effect in taken.items()
     }
-    return replace(effect, values=values)
 
 
 def _draws(twin: Twin, seed: int) -> dict[str, Floats]:

@@ -25,7 +25,7 @@ from truetwin.twin.fitting.problem import Problem, Values, at_joint
 from truetwin.twin.fitting.surroundings import joint_sizes, surroundings
 from truetwin.twin.mechanism import AnyMechanism, Mechanism
 from truetwin.twin.mechanisms import library, library_for
-from truetwin.twin.units import scales_with_gain
+from truetwin.twin.units import scaled
 
 MOST_MOTION_S = 7200.0  # More changes the values little, and would only cost time and memory.
 
@@ -137,10 +137,7 @@ class PreparedEpisodes:
 def rescaled(values: Values, joint: int, factor: float) -> Values:
     """Return one joint's mechanisms with all their torques and inertias multiplied."""
     return {
-        site: {
-            key: own[key] * (factor if scales_with_gain(parameter.unit) else 1.0)
-            for key, parameter in site.mechanism.parameters().items()
-        }
+        site: scaled(site.mechanism, own, factor)
         for site, own in values.items()
         if site.joint == joint
     }

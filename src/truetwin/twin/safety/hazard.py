@@ -1,6 +1,6 @@
 """What is wrong with a motion, and the error that refuses it."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
 from truetwin.errors import UnsafeMotionError
@@ -18,10 +18,6 @@ class Hazard:
     what: str  # the cause and the fix, to follow "At 1.2 s,"
     episode: str | None = None
     line: int | None = None  # of a table
-
-    def at(self, episode: str | None, line: int | None) -> "Hazard":
-        """Return it with its place in a file."""
-        return replace(self, episode=episode, line=line)
 
     def error(self, subject: str) -> UnsafeMotionError:
         """Return the refusal of a motion, which `subject` names."""
