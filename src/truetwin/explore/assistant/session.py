@@ -74,7 +74,7 @@ class SandboxSession:
             vars(self._recordings[k]).update(fields)
         if self._recordings and self._bench is None:
             self._bench = _Mirror(self._recordings, self._tasks)
-            public = {name: getattr(explore, name) for name in explore.__all__}
+            public = {name: getattr(explore, name) for name in dir(explore)}
             self._python.names |= {**public, "bench": self._bench}
 
     def news(self) -> dict[str, Any]:
