@@ -5,17 +5,32 @@ import sys
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 import truetwin
 
 SHARED = Path(os.environ.get("TRUETWIN_SHARED", Path(__file__).parents[2] / "shared"))
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "tape_twin" in item.fixturenames:  # A fit of 50 real episodes.
+            item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session")
+def common_folder(tmp_path_factory):
+    """A folder that all the workers of one run share."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _kernel_cache(tmp_path_factory):
-    """Compile from nothing, and leave the user's cache alone."""
+def _kernel_cache(common_folder):
+    """Compile from nothing, once a run, and leave the user's cache alone."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TRUETWIN_CACHE", str(tmp_path_factory.mktemp("kernels")))
+        patch.setenv("TRUETWIN_CACHE", str(common_folder / "kernels"))
         yield
 
 
@@ -49,8 +64,10 @@ def cli(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def tape_twin(shared, tmp_path_factory):
+def tape_twin(shared, common_folder):
     """The folder of a twin of 50 real pick-and-places, whose rest pose overlaps in the model."""
-    folder = tmp_path_factory.mktemp("tape") / "twin"
-    truetwin.fit(shared / "data/so101_tape", folder)
+    folder = common_folder / "tape-twin"
+    with FileLock(common_folder / "tape-twin.lock"):
+        if not folder.exists():
+            truetwin.fit(shared / "data/so101_tape", folder)
     return folder

@@ -190,6 +190,7 @@ def test_bad_input_exits_2_with_one_message_and_writes_nothing(home, cli, tmp_pa
     assert sorted(path.name for path in tmp_path.iterdir()) == ["cut", "log"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 @pytest.mark.parametrize("after_s", [0.8, 3])  # while compiling, and while fitting
 def test_ctrl_c_leaves_nothing_half_written(home, tmp_path, monkeypatch, after_s):
@@ -243,6 +244,7 @@ def test_the_environment_passes_gymnasiums_checker_and_draws_a_new_arm_each_rese
     assert [step[3] for step in steps].index(True) == 99
 
 
+@pytest.mark.slow
 def test_compare_names_a_worn_servo_and_nothing_else(twin, cli, home, tmp_path):
     worn = Faults.plain(0)
     worn.coulomb[4] *= 1.8

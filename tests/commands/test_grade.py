@@ -13,13 +13,13 @@ from scipy.stats import binomtest
 from support.cluster import local_ray
 
 import truetwin
+from truetwin.commands.grade.registry import SUITES
 from truetwin.control import PD
 from truetwin.worlds.grading.candidates import open_controller
 from truetwin.worlds.grading.grade import wilson
 from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
 from truetwin.worlds.grading.seeds import PUBLIC_SEEDS, choose_seeds, run_seeds
 from truetwin.worlds.grading.suite import Suite
-from truetwin.worlds.registry import SUITES
 
 FAULTY = """
 import os, sys, time
@@ -41,6 +41,7 @@ def controller_file(folder, fault):
     return folder / "mine.py"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [
@@ -138,6 +139,7 @@ def test_the_report_is_the_same_from_worker_processes(tmp_path):
     assert (tmp_path / "1.html").read_text() == (tmp_path / "2.html").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("world", "most_m"), [("pickup-lag", 0.03), ("panda-pickup", 0.1)])
 @pytest.mark.parametrize("name", ["pd", "pid", "computed-torque"])
 def test_the_usual_controllers_are_safe_but_miss_the_gate(name, world, most_m):

@@ -175,6 +175,7 @@ def test_one_long_episode_is_judged_from_end_to_end(tmp_path):
     assert [joint.lag_s for joint in result.joints] == pytest.approx([4 / 30] * 2, abs=0.011)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "kind", "cause"),
     [

@@ -172,6 +172,7 @@ def test_an_arm_with_no_clear_way_to_the_start_is_never_switched_on(twin):
     assert not arm.powered
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("out", ["probe.csv", "dataset"])
 @pytest.mark.parametrize("units", ["deg", "normalized"])
 def test_every_probe_plays_as_it_was_designed(tmp_path, out, units):
@@ -183,6 +184,7 @@ def test_every_probe_plays_as_it_was_designed(tmp_path, out, units):
     np.testing.assert_allclose(episode.command, probe.command, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_command_plays_in_the_twin_and_fit_finds_that_twin_in_the_log(twin, cli, tmp_path):
     (tmp_path / "twin").mkdir()
     write_twin(twin, tmp_path / "twin")

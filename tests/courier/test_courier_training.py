@@ -183,6 +183,7 @@ def test_public_held_out_and_demonstrated_maps_differ(demos):
     assert len(maps() | maps(public=True) | maps(seed=1) | shown) == 150 + 440
 
 
+@pytest.mark.slow
 def test_grading_needs_no_jax_and_training_names_the_extra(demos, tmp_path):
     def run(*arguments):
         command = [sys.executable, "-c", WITHOUT_JAX, *map(str, arguments)]

@@ -62,6 +62,7 @@ def test_the_example_is_solved_by_laws_that_the_report_and_the_model_state(baked
     assert set(bench.believed.names) == set(result.unknowns)
 
 
+@pytest.mark.slow
 def test_a_run_that_is_cut_anywhere_goes_on_without_running_the_folders_code(baked, tmp_path):
     lines = (baked[0] / "journal.jsonl").read_bytes().splitlines(keepends=True)
     kinds = [own["event"] for own in journal(baked[0])]
@@ -83,6 +84,7 @@ def test_a_run_of_format_1_goes_on_with_its_laws(tmp_path):
     assert result.tasks[0].attempts == 2  # It did not experiment again.
 
 
+@pytest.mark.slow
 def test_it_solves_a_tabletop_whose_every_word_is_another(tmp_path):
     words = sorted(words_of(tabletops.make_world("boil", 1)) | {"burner_switch"}, key=len)
     stems = sorted({re.sub(r"_\d$", "", own) for own in words}, key=len, reverse=True)
@@ -107,6 +109,7 @@ def test_the_agent_holds_no_word_of_any_tabletop():
         assert not words & {own.value for own in nodes if isinstance(own, ast.Constant)}, file
 
 
+@pytest.mark.slow
 def test_a_task_without_a_sketch_is_solved_too():
     bench = Workbench(Session(planted.charging(sketched=False), 0))
     assert discover(bench, silent, Faculties()) == ""
@@ -121,6 +124,7 @@ def test_a_failed_prediction_stops_the_plan_and_the_revised_model_mends_it():
     assert "The amount depends on the puck's size" in revision["found"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("faculty", ["fitting", "uncertainty", "design"])
 def test_each_faculty_can_be_switched_off(faculty, monkeypatch):
     monkeypatch.setattr(agent, "_EPISODES_A_TASK", 2)

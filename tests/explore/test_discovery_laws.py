@@ -47,12 +47,32 @@ def explained(physics, *pulses):
 @pytest.mark.parametrize(
     ("physics", "words", "truth"),
     [
-        (planted.Attraction, "towards the coil, less with distance", {"puck_force_fade_m": 0.5}),
-        (planted.Puff, "Then the push dies away", {"puck_force_decay_s": 1.5}),
-        (planted.StickyMat, "the mat, the puck's friction", {"puck_friction_reach_m": 0.2}),
+        pytest.param(
+            planted.Attraction,
+            "towards the coil, less with distance",
+            {"puck_force_fade_m": 0.5},
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            planted.Puff,
+            "Then the push dies away",
+            {"puck_force_decay_s": 1.5},
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
+            planted.StickyMat,
+            "the mat, the puck's friction",
+            {"puck_friction_reach_m": 0.2},
+            marks=pytest.mark.slow,
+        ),
         (planted.Leak, "charge falls to a limit", {"charge_fall_per_step": 0.015}),
         (planted.Sieve, "The puck's charge falls", {"charge_rise_per_step": 0.025}),
-        (planted.Doormat, "the mat", {"count_rise_per_step": 0.05, "count_rise_reach_m": 0.15}),
+        pytest.param(
+            planted.Doormat,
+            "the mat",
+            {"count_rise_per_step": 0.05, "count_rise_reach_m": 0.15},
+            marks=pytest.mark.slow,
+        ),
         (
             planted.Battery,
             "charge is above a threshold",
@@ -69,6 +89,7 @@ def test_a_planted_law_is_found_and_predicts_another_experiment(physics, words, 
     assert worst < min(5, max(Workbench([unseen]).validate()[unseen.name].values()) / 10)
 
 
+@pytest.mark.slow
 def test_a_force_that_gives_out_gains_the_condition_that_ended():
     bench = recorded(planted.Spent, (25, 10))
     with no_log_file():
@@ -80,6 +101,7 @@ def test_a_force_that_gives_out_gains_the_condition_that_ended():
     assert bench.believed.values["puck_force_threshold"] == pytest.approx(0.9, abs=0.06)
 
 
+@pytest.mark.slow
 def test_a_new_force_gains_the_condition_that_an_earlier_episode_lacked():
     bench = recorded(planted.Primed, (20, 5))
     bench.reset()
@@ -90,6 +112,7 @@ def test_a_new_force_gains_the_condition_that_an_earlier_episode_lacked():
     assert bench.residuals() == []
 
 
+@pytest.mark.slow
 def test_a_decay_and_a_friction_that_hide_each_other_are_both_found():
     bench = Workbench(Session(planted.idle(planted.Tiring, oriented=True), 1))
     bench.execute([Wait(16), *planted.pulse(None, 40, 10), *planted.pulse(None, 8, 20)])
@@ -100,6 +123,7 @@ def test_a_decay_and_a_friction_that_hide_each_other_are_both_found():
     assert found["puck_friction_coefficient"] == pytest.approx(0.12, rel=0.2)
 
 
+@pytest.mark.slow
 def test_a_condition_that_only_the_last_frames_refute_is_dropped():
     _, sentences = explained(planted.Tripped, (90, 10))
     assert "When the coil's count is above a threshold, the puck is pushed" in sentences
@@ -143,6 +167,7 @@ def test_of_two_switched_parameters_that_explain_all_the_one_with_fewer_conditio
     assert braked_runs((6, 4, 60)) == ["When the coil has live = 1, the cart's damping changes."]
 
 
+@pytest.mark.slow
 def test_a_plain_drag_gives_way_to_a_switched_one_instead_of_being_patched():
     assert braked_runs((4, 1, 60)) == ["The cart's damping is not the scene's."]
     laws = braked_runs((4, 1, 60), (25, 1, 20))
@@ -153,6 +178,7 @@ def test_noise_alone_gives_no_law():
     assert explained(Simulator, (40, 150), (200, 10))[1] == ""
 
 
+@pytest.mark.slow
 def test_the_written_model_can_be_edited_loaded_and_fitted_from_scratch(tmp_path):
     bench, _ = explained(planted.Battery, (70, 60))
     (file := tmp_path / "model.py").write_text(bench.model.text)

@@ -3,6 +3,7 @@
 import math
 
 import planted
+import pytest
 
 from truetwin.explore import (
     Between,
@@ -49,6 +50,7 @@ def lit(sim, puck):
     return bool(puck["lit"])
 
 
+@pytest.mark.slow
 def test_a_short_reach_is_hit_more_often_by_way_of_longer_ones():
     def dial(sim, first, second):
         return [Set("coil.live", first), Set("coil.live", second)]

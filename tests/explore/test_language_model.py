@@ -45,6 +45,7 @@ def results(request):
     return [own["content"] for own in request["messages"] if own["role"] == "tool"]
 
 
+@pytest.mark.slow
 def test_a_run_wins_through_faults_of_the_model_the_server_and_the_code(cli, tmp_path):
     script = [
         call("execute_plan", '{"plan": ["Wait(1)"'),

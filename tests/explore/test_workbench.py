@@ -105,6 +105,7 @@ def test_residuals_say_where_the_missing_physics_begins_and_a_fit_removes_them(m
     assert bench.validate()["fill, attempt 1"]["tank.level"] == pytest.approx(1, abs=0.3)
 
 
+@pytest.mark.slow
 def test_intervals_hold_a_rate_and_a_threshold_about_as_often_as_they_claim(model):
     rng, inside, widths = np.random.default_rng(0), [], []
     for seed in range(40):

@@ -70,6 +70,7 @@ def test_values_after_the_first_hidden_row_are_not_used(fitted):
     np.testing.assert_array_equal(ours.states, clean.states)
 
 
+@pytest.mark.slow
 def test_the_prefix_recovers_each_trajectorys_offset_and_drift():
     own = {"offset": 0.05, "drift": 0.015, "rows": 400}
     forecaster = Forecaster("sequence").fit(contest.trajectories(20, 2, **own))
@@ -187,6 +188,7 @@ def test_the_result_does_not_depend_on_the_number_of_threads():
     np.testing.assert_array_equal(errors_of(one, TEST), errors_of(two, TEST))
 
 
+@pytest.mark.slow
 def test_the_commands_write_the_contests_files(cli, tmp_path):
     contest.write(tmp_path / "train.csv", contest.rows_of(TRAINING[:6])[0])
     (header, *rows), truth = contest.rows_of(TEST, 0.3)
@@ -220,6 +222,7 @@ def test_the_commands_write_the_contests_files(cli, tmp_path):
     assert (swapped.returncode, "training file comes first" in swapped.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_real_teleoperation(shared):
     made = [
         Trajectory(e.name, e.time_s, e.command_at(e.time_s), e.position)

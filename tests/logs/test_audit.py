@@ -174,6 +174,7 @@ def test_each_reported_fault_is_the_only_finding(cases, name, kind, words, fitta
     assert inspection.fittable == fittable
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mirrored_joint.csv", "wraps_at_180.csv", "one_bad_cell.csv"])
 def test_a_mended_log_fits_as_well_as_the_clean_one(cases, clean_twin, name):
     twin = truetwin.fit(cases / name).twin

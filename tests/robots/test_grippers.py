@@ -269,6 +269,7 @@ MAKERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", MAKERS)
 def test_an_exported_twin_opens_and_closes_as_the_makers_model_does(shared, tmp_path, file):
     (joint, pads), makers = MAKERS[file], open_robot(shared / "models" / file)

@@ -87,6 +87,7 @@ def test_doubtful_episodes_are_flagged_and_left_out(tmp_path):
     assert "mm wide" in reasons["5"]
 
 
+@pytest.mark.slow
 def test_the_command_exits_1_without_a_sound_episode_and_2_without_commands(cli, tmp_path):
     annotated(tmp_path)
     write_log(tmp_path / "early.csv", [show()], slice(0, 80))

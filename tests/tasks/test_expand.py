@@ -164,6 +164,7 @@ def test_listed_layouts_are_crossed_with_recipes_and_demonstrations(run):
 WALL = {"width_m": 0.12, "length_m": 0.01, "position_m": [0.23, 0, TABLE_M]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "reason", "detail"),
     [
@@ -303,6 +304,7 @@ def test_a_mesh_obstacle_from_the_users_model_blocks_the_target(run, task):
 OTHER, THIRD = (0.17, 0.11, -0.7), (0.2, 0.0, -1.2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("moves", "objects", "repeat", "ends"),
     [
@@ -354,6 +356,7 @@ def test_each_episode_has_its_own_twin_and_commands_that_make_up_for_it(run, tmp
     assert max(own["record"]["metrics"][0]["placement_xy_m"] for own in entries) < 0.004
 
 
+@pytest.mark.slow
 def test_a_run_extends_and_refuses_another_task_twin_or_a_lower_count(task, dataset, tmp_path):
     out = tmp_path / "out"
     truetwin.expand(task, out, count=5, workers=1)
@@ -369,6 +372,7 @@ def test_a_run_extends_and_refuses_another_task_twin_or_a_lower_count(task, data
     assert truetwin.verify(out).passed
 
 
+@pytest.mark.slow
 def test_the_command_counts_every_layout_and_exits_1_when_it_falls_short(cli, task):
     listed = [
         {"id": "fine"},
@@ -433,6 +437,7 @@ def test_real_tape_demonstrations_expand_with_actions_in_the_calibrated_range(sh
     assert ticks[0] == ticks[1]
 
 
+@pytest.mark.slow
 @pytest.mark.slow
 def test_a_real_droid_demonstration_expands_on_the_panda(shared, tmp_path):
     servo = {

@@ -70,6 +70,7 @@ def busy_ray_workers():
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_a_killed_run_resumes_on_two_workers_to_the_same_bytes(task, alone, tmp_path):
     out = tmp_path / "out"
     with started(task, out, 3, "--workers", "1") as process:
@@ -80,6 +81,7 @@ def test_a_killed_run_resumes_on_two_workers_to_the_same_bytes(task, alone, tmp_
     assert contents(out) == alone
 
 
+@pytest.mark.slow
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it lists processes with Linux's ps")
 def test_ray_gives_the_same_bytes_though_a_worker_is_killed(task, alone, tmp_path):

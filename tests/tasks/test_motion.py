@@ -77,6 +77,7 @@ def test_kinematics_are_mujocos(name):
         assert jacobian[:, :, k] == pytest.approx(change, abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["so101_new_calib.xml", "so101_new_calib.urdf", "scene.xml"])
 def test_pads_found_in_the_makers_meshes_are_where_ours_are(shared, file):
     ours = Gripper(builtin("so101"))

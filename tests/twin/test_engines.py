@@ -239,7 +239,7 @@ def test_attach_explains_wrong_names_and_commands():
 def test_the_kernel_compiles_once_and_heals_a_damaged_cache(tmp_path, monkeypatch):
     script = """
 import logging; logging.basicConfig(level="INFO")
-from truetwin.twin.kernel.single import single_kernel
+from truetwin.twin.engines.kernel.single import single_kernel
 from truetwin.twin.mechanisms import library
 kernel = single_kernel([library()["servo"]], 0.005)
 print(sum(kernel._rollout.stats.cache_hits.values()))

@@ -317,6 +317,7 @@ def saved(tmp_path):
     write_twin(make_twin(elbow_flex=DEAD_BAND), tmp_path / "twin")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("saved")
 def test_the_command_says_what_was_left_out(cli):
     done = cli("export", "twin", "--to", "isaaclab", "--out", "cfg.py", "--json")

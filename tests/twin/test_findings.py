@@ -86,6 +86,7 @@ def test_slight_sag_about_another_zero_is_measured(tmp_path):
     np.testing.assert_allclose(*in_both, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_backlash_is_told_from_friction_in_the_logs_own_names(shared):
     result = truetwin.fit(shared / "cases/logs/backlash_1deg")
     interval = result.twin.intervals["elbow_flex.backlash.width"]
@@ -132,6 +133,7 @@ def test_a_sound_arm_has_only_ordinary_costs(sound):
     assert [cost.ordinary for cost in sound.costs] == [True, True]
 
 
+@pytest.mark.slow
 def test_compare_names_each_parameter_that_changed(sound):
     worn = Faults.plain(2)
     worn.gain[1] *= 0.7
@@ -153,6 +155,7 @@ def test_compare_names_each_parameter_that_changed(sound):
     assert delay.after - delay.before == pytest.approx(0.03, abs=0.005)
 
 
+@pytest.mark.slow
 def test_compare_weighs_a_payload(sound):
     loaded = fit_arm(replace(Faults.plain(2), payload_kg=0.1), seed=2).twin
     (change,) = truetwin.compare(sound.twin, loaded).changes

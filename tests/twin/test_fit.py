@@ -110,6 +110,7 @@ def test_the_fixed_set_recovers_the_servos_with_no_starting_guess():
     assert result.validation.exported.joints["elbow_flex"].rmse < 1e-3
 
 
+@pytest.mark.slow
 def test_gravity_compensation_is_recognised_on_a_seven_joint_arm():
     panda = builtin("panda")
     servo = {
@@ -240,6 +241,7 @@ def test_a_joint_that_never_moves_is_not_determined():
     assert not any(i.determined for name, i in intervals.items() if name.startswith("gripper"))
 
 
+@pytest.mark.slow
 def test_slow_motion_gives_no_speed_limit():
     # At 30 Hz the firmware's limit smooths each step, although no joint comes near it.
     arm, slow = StandInArm(1003), np.vstack(varied_motions(3, 1, 7))
@@ -257,6 +259,7 @@ def test_a_model_with_other_zeros_is_refused(shared):
         )
 
 
+@pytest.mark.slow
 def test_a_speed_limit_that_the_joint_exceeds_elsewhere_is_no_finding():
     free = make_twin(TWO)
     limit = Effect(library()["speed_limit"], "arm", {"speed": 0.8})

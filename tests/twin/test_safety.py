@@ -244,6 +244,7 @@ def test_the_documented_header_is_played(tape_twin, shared, tmp_path):
     ).completed
 
 
+@pytest.mark.slow
 def test_a_bad_cell_in_a_log_lets_no_command_past_the_models_limit(shared):
     twin = truetwin.fit(shared / "cases/logs/one_bad_cell.csv", search=False).twin
     file = shared / "cases/paths/elbow_140deg.csv"
@@ -252,6 +253,7 @@ def test_a_bad_cell_in_a_log_lets_no_command_past_the_models_limit(shared):
     assert SafetyCheck(twin).high[2] == SO101.limits[2, 1]
 
 
+@pytest.mark.slow
 def test_no_real_episode_is_a_false_alarm(tape_twin, shared):
     twin = truetwin.load_twin(tape_twin)
     result = truetwin.compensate(twin, shared / "data/so101_tape")

@@ -151,6 +151,7 @@ def test_a_tasks_physics_folds_and_keeps_its_other_contacts(folds):
     assert depth_mm(scene(), blocked) < depth_mm(scene(), INTO_THE_SHOULDER) - 8
 
 
+@pytest.mark.slow
 def test_a_real_twin_replays_in_the_makers_scene_and_as_an_export(tape_twin, shared, tmp_path):
     twin, options = truetwin.load_twin(tape_twin), truetwin.LogOptions(episodes="40:44")
     episodes = truetwin.read_logs(shared / "data/so101_tape", twin=twin, options=options).episodes
@@ -204,6 +205,7 @@ def test_an_export_with_zeros_sags_as_the_twin_does(shifted, tmp_path):
     assert np.abs(reached - shifted.predict([episode])[0]).mean() < 4e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("joint", SO101_JOINTS)
 @pytest.mark.parametrize(
     ("change", "difference"),

@@ -65,6 +65,7 @@ def test_the_servos_own_damping_saturates_with_it_as_in_mujoco():
         assert top_speed == pytest.approx((1.5 - 0.12) / (0.4 * 0.8), rel=0.05)
 
 
+@pytest.mark.slow
 def test_logs_that_prove_more_than_the_model_allows_win():
     spec = SO101.spec()
     for actuator in spec.actuators:
@@ -81,6 +82,7 @@ def test_limits_are_read_from_motors_and_tendons_too(shared):
     np.testing.assert_allclose(torque_limits(robot), [87, 87, 87, 87, 12, 12, 12, 5])
 
 
+@pytest.mark.slow
 def test_a_camera_beside_the_gripper_is_not_taken_for_a_zero():
     spec = SO101.spec()
     camera = spec.body("wrist").add_body(pos=[0.07, -0.05, 0.02], mass=0.08, inertia=[1e-5] * 3)
@@ -89,6 +91,7 @@ def test_a_camera_beside_the_gripper_is_not_taken_for_a_zero():
     assert not twin.zeros.any()
 
 
+@pytest.mark.slow
 def test_a_zero_that_no_mass_can_mimic_is_found():
     twin = fitted(make_twin(shoulder_lift={"zero_angle": {"angle": 0.3}})).twin
     np.testing.assert_allclose(twin.zeros, [0, 0.3, 0, 0, 0, 0], atol=0.03)

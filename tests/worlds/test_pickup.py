@@ -137,6 +137,7 @@ def test_looking_ahead_finds_the_true_reference(call):
     np.testing.assert_allclose(reference_ahead(SPEC, obs, 0.03), reference[call + 3], atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("world", ["pickup-lag", "panda-pickup"])
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_adaptive_tracks_in_every_scenario(world, scenario):

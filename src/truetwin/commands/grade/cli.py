@@ -4,11 +4,11 @@ from typing import Annotated
 
 import typer
 
+from truetwin.commands.grade.registry import SUITES
 from truetwin.commands.terminal import flags
 from truetwin.commands.terminal.calling import Call, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import print_table, say
-from truetwin.worlds.registry import SUITES
 
 LISTED = (Heading.CONTROL, 3)
 

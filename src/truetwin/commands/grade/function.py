@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from truetwin.commands.grade.registry import SUITES
 from truetwin.core import storage
 from truetwin.core.progress import Progress, portion, silent
 from truetwin.errors import GradeError
 from truetwin.worlds.grading.options import GradeOptions, one_of
 from truetwin.worlds.grading.suite import Graded, Suite
-from truetwin.worlds.registry import SUITES
 
 
 @dataclass(frozen=True, eq=False)
