@@ -148,6 +148,7 @@ def test_the_usual_controllers_are_safe_but_miss_the_gate(name, world, most_m):
     assert grade.quantile(0.5)["track_rms"] < most_m
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "options", "cause"),
     [

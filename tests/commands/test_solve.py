@@ -153,6 +153,7 @@ def test_resuming_sets_an_edited_file_aside(finished, copy):
     assert recordings(copy) == recordings(finished[0]) | {"episode_1-1.csv": b"mine"}
 
 
+@pytest.mark.slow
 def test_bad_input_exits_2(cli, tmp_path):
     (tmp_path / "wrong.py").write_text(HOPELESS + "    def setup(self):\n        self['cat']\n")
     for arguments, cause in (

@@ -85,6 +85,7 @@ def sabotage(folder, **faults):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("child")
 def test_pool_workers_draw_a_planted_box_where_it_is_at_several_sizes():
     with Pool(Cameras, 2) as pool:
@@ -102,6 +103,7 @@ def cameras_between_compilations(name):
     return cameras
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("asked", ["egl", "osmesa"])
 def test_the_users_choice_is_respected(child, asked, capfd):
     process = child(partial(cameras_between_compilations, asked))

@@ -73,10 +73,11 @@ def explained(physics, *pulses):
             {"count_rise_per_step": 0.05, "count_rise_reach_m": 0.15},
             marks=pytest.mark.slow,
         ),
-        (
+        pytest.param(
             planted.Battery,
             "charge is above a threshold",
             {"charge_rise_per_step": 0.02, "charge_fall_per_step": 0.005, "lit_set_threshold": 0.7},
+            marks=pytest.mark.slow,
         ),
     ],
 )

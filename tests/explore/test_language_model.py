@@ -123,6 +123,7 @@ def test_a_run_of_format_1_goes_on_with_its_conversation_and_its_model(tmp_path)
     assert result.unknowns["rate"]["value"] == 0.011092841518228347
 
 
+@pytest.mark.slow
 def test_a_call_that_a_kill_cut_short_is_not_repeated(tmp_path):
     calls = call("invoke_skill", call="Wait(7)")
     calls["tool_calls"] += call("run_python", code="open('here', 'w')\nwhile True: pass")[
@@ -177,6 +178,7 @@ def test_a_model_that_fails_in_the_report_is_named_there(tmp_path):
     assert "model.py, line 10" in report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

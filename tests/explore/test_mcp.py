@@ -56,6 +56,7 @@ def snippets(topic):
     return [re.sub(f"(?m)^{indent}", "", code) for indent, code in blocks]
 
 
+@pytest.mark.slow
 def test_a_client_solves_a_world_across_a_restart_of_the_server(tmp_path):
     with served(tmp_path, "--world", KILN, mode="legacy") as tools:
         assert "start_world" not in tools.names()

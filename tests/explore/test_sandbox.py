@@ -71,7 +71,7 @@ def hurried(tmp_path_factory, bubblewrap):
     [
         ("while True: print('x' * 1000)", "time limit of 3 s", True),
         (
-            "while True:\n try:\n  while True: np.ones(1)\n except BaseException: pass",
+            "from signal import *\nsignal(SIGALRM, SIG_IGN)\nwhile True: np.ones(1)",
             "time limit",
             False,
         ),
@@ -148,6 +148,7 @@ def test_what_the_code_started_ends_with_it(tmp_path, sandbox):
     assert not (tmp_path / "beats").exists()
 
 
+@pytest.mark.slow
 def test_without_bubblewrap_it_refuses_unless_told(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     for command in (["mcp", "--workspace", "w"], ["solve", "boil", "--model", "openai:x"]):

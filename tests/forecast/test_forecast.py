@@ -35,6 +35,7 @@ def fitted():
     return Forecaster().fit(TRAINING)
 
 
+@pytest.mark.slow
 def test_validation_holds_out_whole_trajectories_and_predicts_the_test_error(fitted):
     scores = {own.method: own for own in fitted.validation.scores}
     assert set(scores) == {"offset", "affine", "boosting", "retrieval", "sequence", "blend"}
@@ -46,6 +47,7 @@ def test_validation_holds_out_whole_trajectories_and_predicts_the_test_error(fit
     assert tested < 0.002
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("share", [0.3, 0])
 def test_bands_hold_about_nine_tenths(fitted, share):
     shown = [replace(t, observed=t.observed[: round(share * 250)]) for t in TEST]
@@ -56,6 +58,7 @@ def test_bands_hold_about_nine_tenths(fitted, share):
     assert 0.8 < np.mean(inside) < 0.99
 
 
+@pytest.mark.slow
 def test_a_prefix_of_one_row_or_none_gets_the_global_model(fitted, caplog):
     none, one = fitted.predict([replace(TEST[0], observed=TEST[0].observed[:n]) for n in (0, 1)])
     np.testing.assert_array_equal(one.states, none.states[1:])
@@ -63,6 +66,7 @@ def test_a_prefix_of_one_row_or_none_gets_the_global_model(fitted, caplog):
     assert "global model" in caplog.text
 
 
+@pytest.mark.slow
 def test_values_after_the_first_hidden_row_are_not_used(fitted):
     leaky = TEST[0].observed + 0.5 * (np.arange(250) > 75)[:, None]
     leaky[75] = np.nan
@@ -151,6 +155,7 @@ def test_a_saved_forecaster_predicts_the_same(tmp_path, method):
         np.testing.assert_array_equal(ours.low, theirs.low)
 
 
+@pytest.mark.slow
 def test_a_damaged_forecaster_is_refused(fitted, tmp_path):
     fitted.save(file := tmp_path / "saved.npz")
     arrays, data = dict(np.load(file)), file.read_bytes()
@@ -232,6 +237,7 @@ def test_real_teleoperation(shared):
     assert sequence < 0.2 * plain
 
 
+@pytest.mark.slow
 def test_another_unit_than_the_trainings_is_noticed(fitted, caplog):
     shown = TEST[0].showing(0.3)
     usual, in_ms = fitted.predict([shown, replace(shown, time=1000 * shown.time)])

@@ -189,6 +189,7 @@ def test_sound_recordings_have_no_fault(shared, name):
     assert {f.kind for f in findings} <= {"joint_stop", "meta_mismatch", "unpaired", "gap"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "cause"),
     [

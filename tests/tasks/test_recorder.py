@@ -192,6 +192,7 @@ def test_a_commit_outlasts_a_power_cut(out, monkeypatch, small_files):
     assert lost + cut.would_lose(out) == []
 
 
+@pytest.mark.slow
 def test_a_write_that_fails_at_any_step_is_retried(out, tmp_path):
     steps = []
     with opened(out) as recorder, before_each_step(lambda: steps.append(None)):
@@ -253,6 +254,7 @@ def writer(folder, count):
     return process
 
 
+@pytest.mark.slow
 @posix
 def test_real_kills_lose_and_double_nothing(out, tmp_path):
     for delay_s in random.Random(0).sample(range(60), 3):

@@ -236,6 +236,7 @@ def test_attach_explains_wrong_names_and_commands():
         twin.attach(model, prefix="my/").step(mujoco.MjData(model), [0, 1])
 
 
+@pytest.mark.slow
 def test_the_kernel_compiles_once_and_heals_a_damaged_cache(tmp_path, monkeypatch):
     script = """
 import logging; logging.basicConfig(level="INFO")

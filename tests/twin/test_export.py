@@ -176,6 +176,7 @@ def test_urdf_holds_the_twins_limits_and_tells_the_rest(tmp_path):
     assert len(set(names)) == len(names)
 
 
+@pytest.mark.slow
 def test_the_makers_meshes_go_with_both_model_formats(shared, tmp_path):
     robot = open_robot(shared / "models/so101/so101_new_calib.urdf")
     twin = make_twin(driving(robot, robot.joint_names))

@@ -129,6 +129,7 @@ def sound():
     return fit_arm(Faults.plain(2), seed=0)
 
 
+@pytest.mark.slow
 def test_a_sound_arm_has_only_ordinary_costs(sound):
     assert [cost.ordinary for cost in sound.costs] == [True, True]
 

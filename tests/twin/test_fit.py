@@ -206,6 +206,7 @@ def test_a_lone_episode_holds_out_a_block_that_moves():
         )
 
 
+@pytest.mark.slow
 def test_a_real_arm_is_fitted_with_no_flags(shared):
     logs = shared / "data/so101_sandrini"
     result = truetwin.fit(logs, search=False, options=truetwin.LogOptions(episodes="0:3"))
