@@ -5,6 +5,10 @@ class TruetwinError(Exception):
     """Bad input. The message names the place, the cause and the fix."""
 
 
+class VideoError(TruetwinError):
+    """A camera's footage is absent, damaged or too large."""
+
+
 class LogError(TruetwinError):
     """A log cannot be read, or cannot serve the job."""
 

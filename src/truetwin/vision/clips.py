@@ -1,0 +1,134 @@
+"""Watch one camera's footage of one episode, once, and keep the little that later steps need."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+
+from truetwin.core.arrays import Floats, Ints, Pixels
+from truetwin.errors import VideoError
+from truetwin.logs.footage import Footage
+from truetwin.logs.recording import Episode
+from truetwin.vision.tracks import Tracker, Tracks
+
+_WIDEST_PX = 640  # Larger frames are shrunk: a model is no truer than a pixel of this.
+_TRACKING_HZ = 15.0
+_STILLS = 7  # frames kept of a clip that is tracked, for its backdrop and the arm's outline
+_GLANCES = 3  # frames read of a clip that is not
+_THUMBNAIL = (80, 60)
+_GRID = (6, 8)  # cells, each of which either changes between two stills or does not
+_CELL_CHANGED = 0.75  # the correlation below which it does
+_MOUNTED = 0.55  # the share of textured cells that change, above which the camera itself moves
+
+
+@dataclass(frozen=True, eq=False)
+class Watched:
+    """One camera's view of one episode. Pixels are those of the shrunk frames."""
+
+    camera: str
+    episode: Episode
+    time_s: Floats  # (frames,) of the row that each frame was stored with
+    size: tuple[int, int]  # width and height as stored
+    stills: dict[int, Pixels]  # RGB, by frame
+    tracks: Tracks
+    change: Floats  # (frames,) mean grey levels since the frame before; NaN where not read
+    changed_share: float  # of the picture, between stills
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The height and width of the shrunk frames."""
+        height, width = next(iter(self.stills.values())).shape[:2]
+        return height, width
+
+    @property
+    def is_mounted(self) -> bool:
+        """Whether the whole picture moves, as that of a camera on the arm does."""
+        return self.changed_share > _MOUNTED
+
+    def backdrop(self) -> Pixels:
+        """Return what a fixed camera sees with the moving things taken out, in grey."""
+        greys = np.sort([_grey(still) for still in self.stills.values()], axis=0)
+        return np.asarray(greys[len(greys) // 2])
+
+    def motion_at(self, time_s: Floats) -> tuple[Floats, Floats]:
+        """Return the joints' readings and velocities."""
+        within = np.clip(time_s, *self._curve.x[[0, -1]])
+        return self._curve(within), self._curve(within, 1) * (within == time_s)[:, None]
+
+    @cached_property
+    def _curve(self) -> PchipInterpolator:
+        known = self.episode.has_reading
+        return PchipInterpolator(self.episode.time_s[known], self.episode.position[known])
+
+
+def frame_times(episode: Episode, footage: Footage) -> Floats:
+    """Return the time of each frame, up to the episode's last row."""
+    rows = episode.frame_numbers
+    return np.interp(np.arange(0, rows[-1] + 1, footage.rows_a_frame), rows, episode.time_s)
+
+
+def watch(episode: Episode, footage: Footage, tracked: Ints) -> Watched:
+    """Read a clip. Corners are followed through the frames in `tracked`, which may be none."""
+    time_s = frame_times(episode, footage)
+    stride = (
+        max(1, round(1 / (_TRACKING_HZ * np.median(np.diff(time_s))))) if len(time_s) > 1 else 1
+    )
+    usable = tracked if len(tracked) else np.arange(len(time_s))
+    count = _STILLS if len(tracked) else _GLANCES
+    kept = set(usable[((np.arange(count) + 0.5) / count * len(usable)).astype(int)].tolist())
+
+    tracker, stills, change = Tracker(), {}, np.full(len(time_s), np.nan)
+    size, last, thumbnail = (0, 0), -2, np.zeros(_THUMBNAIL[::-1], np.uint8)
+    for frame, image in footage.read(np.union1d(tracked, list(kept)).astype(int)):
+        if size not in ((0, 0), image.shape[1::-1]):
+            raise VideoError(f"The frames of episode {episode.name} differ in size.")
+        size = image.shape[1], image.shape[0]
+        image = _shrunk(image)
+        grey = _grey(image)
+        previous, thumbnail = thumbnail, cv2.resize(grey, _THUMBNAIL, interpolation=cv2.INTER_AREA)
+        if frame == last + 1:
+            change[frame] = cv2.absdiff(previous, thumbnail).mean()
+        else:
+            tracker.cut()
+        if frame in kept:
+            stills[frame] = image
+        if len(tracked) and frame % stride == 0:
+            tracker.add(frame, grey)
+        last = frame
+    if not stills:
+        raise VideoError(f"The video of episode {episode.name} has no frames.")
+    share = _changed_share([_grey(still) for still in stills.values()])
+    return Watched(footage.camera, episode, time_s, size, stills, tracker.tracks(), change, share)
+
+
+def _changed_share(greys: list[Pixels]) -> float:
+    """Return the usual share of textured cells that differ between two stills, light aside."""
+    rows, columns = _GRID
+    small = [
+        cv2.resize(grey, (16 * columns, 16 * rows), interpolation=cv2.INTER_AREA) for grey in greys
+    ]
+    cells = (
+        np.reshape(small, (-1, rows, 16, columns, 16)).swapaxes(2, 3).reshape(len(greys), -1, 256)
+    )
+    cells = cells - cells.mean(axis=2, keepdims=True)
+    contrast, shares = cells.std(axis=2), [0.0]
+    for first, second in zip(*np.triu_indices(len(greys), 1), strict=True):
+        textured = np.minimum(contrast[first], contrast[second]) > 3  # grey levels
+        product = (cells[first] * cells[second]).mean(axis=1)
+        differs = product < _CELL_CHANGED * contrast[first] * contrast[second]
+        shares.append((differs & textured).sum() / max(textured.sum(), 1))
+    return float(np.quantile(shares, 0.75))
+
+
+def _shrunk(image: Pixels) -> Pixels:
+    scale = _WIDEST_PX / max(image.shape[:2])
+    if scale >= 1:
+        return image
+    size = max(1, round(scale * image.shape[1])), max(1, round(scale * image.shape[0]))
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+
+
+def _grey(image: Pixels) -> Pixels:
+    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)

@@ -1,0 +1,103 @@
+"""Find a camera with no first guess: score many poses on a few tracks, and refine the best."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+from scipy.stats import qmc
+
+from truetwin.core.arrays import Floats
+from truetwin.vision.bundle import Bundle
+from truetwin.vision.points import Points, candidate_links
+from truetwin.vision.skeleton import WORLD
+from truetwin.vision.tracks import Tracks
+from truetwin.vision.view import FOCAL, LATE, POSE, Reel, View
+
+_SCORED_TRACKS = 40
+_REFINED_TRACKS = 150
+_FIXED_POSES = 200
+_MOUNTED_POSES = 300
+_REFINED = 4  # of the best poses
+_DISTANCES = (0.5, 3.0)  # of a fixed camera from the tool, in reaches
+_ELEVATIONS_DEG = (-10, 89)
+_FOCALS = (0.4, 1.3)  # in widths of the frame: 103 to 42 degrees across
+_LOOSE = 0.015  # of the frame's width: the error at which a guess no longer explains a track
+_SNUG = 0.002  # likewise for a refined view
+
+
+def search(reel: Reel, tracks: Tracks, late_s: float, mounted: bool, roll_rad: float = 0.0) -> View:
+    """Return the view that explains the most tracks. A fixed camera is tried at about this roll."""
+    guesses = _mounted(reel, late_s) if mounted else _fixed(reel, tracks, late_s, roll_rad)
+    few = _longest(tracks, _SCORED_TRACKS)
+    best = sorted(guesses, key=lambda view: misfit(view, few, _LOOSE, steps=0))[:_REFINED]
+    return best_refined(best, tracks)
+
+
+def best_refined(guesses: Sequence[View], tracks: Tracks) -> View:
+    """Refine each guess on some of the tracks, and return the best."""
+    some = _longest(tracks, _REFINED_TRACKS)
+    views = [
+        refined(refined(view, some, [POSE], 2), some, [POSE, FOCAL, LATE], 2) for view in guesses
+    ]
+    return min(views, key=lambda view: misfit(view, some))
+
+
+def refined(view: View, tracks: Tracks, free: Sequence[int | slice], rounds: int) -> View:
+    """Take turns at giving each track its link, and at fitting the view."""
+    for _ in range(rounds):
+        points, _ = Points.explained(view, tracks)
+        (view,) = Bundle.of_one(view, points, free).adjusted(4).views
+    return view
+
+
+def misfit(view: View, tracks: Tracks, width_share: float = _SNUG, steps: int = 1) -> float:
+    """Return a robust mean of the tracks' errors, comparable between views of one reel."""
+    links, scale_px = candidate_links(view), width_share * view.reel.shape[1]
+    each = tracks[np.tile(np.arange(len(tracks)), len(links))]
+    squares = Points(each, np.repeat(links, len(tracks)), scale_px).misfit(view, steps)
+    return float(np.log1p(squares.reshape(len(links), -1).min(axis=0) / scale_px**2).mean())
+
+
+def _longest(tracks: Tracks, most: int) -> Tracks:
+    """Short tracks fit any camera, so take some of the longer half."""
+    if len(tracks) > 2 * most:
+        tracks = tracks[tracks.travel_px >= np.median(tracks.travel_px)]
+    return tracks.thinned(most)
+
+
+def _fixed(reel: Reel, tracks: Tracks, late_s: float, roll_rad: float) -> Iterator[View]:
+    """Yield cameras around the workspace, each turned so that a tool falls on the tracks."""
+    skeleton, zeros = reel.skeleton, np.zeros(len(reel.skeleton.robot.joint_names))
+    tools_m = skeleton.tools_in_world(reel.arm(late_s, zeros)[0])[tracks.frame.ravel()]
+    target_m = np.median(tools_m, axis=0).mean(axis=0)
+    middle_px = np.median(tracks.pixel.reshape(-1, 2), axis=0)
+    for around, up, far, zoom in qmc.Halton(4, seed=0).random(_FIXED_POSES):
+        bearing, elevation = 2 * np.pi * around, np.radians(np.interp(up, (0, 1), _ELEVATIONS_DEG))
+        # From x right, y down and z ahead, to a camera that looks along +x with z up; then aimed.
+        aim = Rotation.from_euler("ZY", [bearing, elevation]) * _LEVEL
+        aim = aim * Rotation.from_rotvec([0, 0, roll_rad])
+        distance_m = skeleton.reach_m * _between(_DISTANCES, far)
+        position_m = target_m - distance_m * aim.apply([0, 0, 1])
+        view = View(reel, WORLD, np.eye(3), position_m, late_s, _lens(reel, zoom), zeros)
+        turn, _ = Rotation.align_vectors([0, 0, 1], view.rays(middle_px))
+        yield replace(view, rotation=(aim * turn).as_matrix())
+
+
+_LEVEL = Rotation.from_matrix([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
+
+
+def _mounted(reel: Reel, late_s: float) -> Iterator[View]:
+    """Yield cameras in the middle of each hand, turned every way."""
+    skeleton, zeros = reel.skeleton, np.zeros(len(reel.skeleton.robot.joint_names))
+    for hand in skeleton.hands:
+        for turn in Rotation.random(_MOUNTED_POSES, rng=0).as_matrix():
+            yield View(reel, hand, turn, skeleton.centre_m[hand], late_s, _lens(reel, 0.5), zeros)
+
+
+def _lens(reel: Reel, zoom: float) -> Floats:
+    return np.array([np.log(max(reel.shape) * _between(_FOCALS, zoom)), 0.0, 0.0])
+
+
+def _between(ends: tuple[float, float], share: float) -> float:
+    return float(ends[0] * (ends[1] / ends[0]) ** share)
