@@ -7,15 +7,14 @@ from xml.etree.ElementTree import Element, SubElement
 import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.spatial import ConvexHull
 from scipy.spatial.transform import Rotation
 
 from truetwin.core import storage
 from truetwin.core.arrays import Floats, Ints
 from truetwin.robots.files import MAX_STL_FACES
+from truetwin.robots.surfaces import FIRST_HIDDEN_GROUP, collides, compiled_mesh, ellipsoid
 
 _GEOM = mujoco.mjtGeom
-_FIRST_HIDDEN_GROUP = 3  # MuJoCo's viewers do not show these at first.
 _STL_FACE = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("unused", "<u2")])
 
 
@@ -63,10 +62,9 @@ class Shapes:
         model = self.model
         material = model.geom_matid[geom]
         rgba = model.mat_rgba[material] if material >= 0 else model.geom_rgba[geom]
-        paired = geom in model.pair_geom1 or geom in model.pair_geom2
         roles = {
-            "visual": model.geom_group[geom] < _FIRST_HIDDEN_GROUP and rgba[3] > 0,
-            "collision": model.geom_contype[geom] or model.geom_conaffinity[geom] or paired,
+            "visual": model.geom_group[geom] < FIRST_HIDDEN_GROUP and rgba[3] > 0,
+            "collision": collides(model, geom),
         }
         rotation = rotation_of(model.geom_quat[geom])
         for kind, attributes, along_z_m in self._parts(geom) if any(roles.values()) else ():
@@ -93,9 +91,9 @@ class Shapes:
         if kind == _GEOM.mjGEOM_CAPSULE:
             yield from (("sphere", radius, end) for end in (-size[1], size[1]))
         if kind == _GEOM.mjGEOM_ELLIPSOID:
-            yield "mesh", self._file(*_ellipsoid(size)), 0.0
+            yield "mesh", self._file(*ellipsoid(size)), 0.0
         if kind in (_GEOM.mjGEOM_MESH, _GEOM.mjGEOM_SDF):
-            yield "mesh", self._file(*_compiled_mesh(self.model, self.model.geom_dataid[geom])), 0.0
+            yield "mesh", self._file(*compiled_mesh(self.model, self.model.geom_dataid[geom])), 0.0
 
     def _file(self, vertices: Floats, faces: Ints) -> dict[str, str]:
         large = len(faces) > MAX_STL_FACES
@@ -103,22 +101,6 @@ class Shapes:
         name = storage.digest(data)[:16] + (".obj" if large else ".stl")
         self.assets[name] = data
         return {"filename": f"{self.folder}/{name}"}
-
-
-def _compiled_mesh(model: mujoco.MjModel, mesh: int) -> tuple[Floats, Ints]:
-    """Return a mesh as its geom places it: scaled and centred, whatever its source was."""
-    vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]]
-    return vertices, model.mesh_face[model.mesh_faceadr[mesh] :][: model.mesh_facenum[mesh]]
-
-
-def _ellipsoid(radii_m: Floats) -> tuple[Floats, Ints]:
-    height = np.linspace(-1, 1, 300)
-    turn = np.arange(len(height)) * np.pi * (3 - np.sqrt(5))  # The golden angle spreads them.
-    ring = np.sqrt(1 - height**2)
-    vertices = np.column_stack([ring * np.cos(turn), ring * np.sin(turn), height])
-    faces = ConvexHull(vertices).simplices.astype(np.int64)
-    inward = np.linalg.det(vertices[faces]) < 0
-    return vertices * radii_m, np.where(inward[:, None], faces[:, ::-1], faces)
 
 
 def _stl(corners: Floats) -> bytes:
