@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from truetwin.core.arrays import Bools, Floats, Ints
 from truetwin.vision.skeleton import WORLD
@@ -31,8 +32,9 @@ class Normal:
     def summed(cls, weight: Floats, gradient: Floats, curvature: Floats, keys: Floats) -> "Normal":
         """Sum terms whose rows of `keys` are equal. The first key is the clip."""
         blocks, block = np.unique(keys, axis=0, return_inverse=True)
-        shares = weight * (block.ravel() == np.arange(len(blocks))[:, None])
-        summed = np.tensordot(shares, curvature, 1)
+        count, size = gradient.shape
+        shares = csr_array((weight, (block.ravel(), np.arange(count))), (len(blocks), count))
+        summed = (shares @ curvature.reshape(count, size * size)).reshape(-1, size, size)
         return cls(shares @ gradient, summed, blocks[:, 0].astype(int))
 
 

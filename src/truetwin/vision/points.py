@@ -11,6 +11,7 @@ from truetwin.vision.tracks import SAMPLES, Tracks
 from truetwin.vision.view import Reel, View
 
 _LEAST_NOISE_PX = 0.1
+_SOUND = 0.3  # The error that this share of the tracks stays below is taken for the noise.
 _TAIL = 2.0  # of Student's t, in squared noises: a track with that error has half the weight
 _WORTH = 4.0  # independent readings in a track, whose errors drift together
 _OUTLIER = 4.0  # times the noise
@@ -33,9 +34,10 @@ class Points:
         links = candidate_links(view)
         noise_px = view.reel.shape[1] / 500
         misfits = [cls(tracks, np.full(len(tracks), k), noise_px).misfit(view) for k in links]
-        error_px = np.sqrt(np.min(misfits, axis=0))
-        noise_px = max(float(np.quantile(error_px, 0.3)), _LEAST_NOISE_PX)
-        return cls(tracks, links[np.argmin(misfits, axis=0)], noise_px), error_px
+        points = cls(tracks, links[np.argmin(misfits, axis=0)], noise_px)
+        noise_px = max(float(np.quantile(points.errors_px(view), _SOUND)), _LEAST_NOISE_PX)
+        points = replace(points, noise_px=noise_px)
+        return points, np.sqrt(points.misfit(view, 2))
 
     def inliers(self, error_px: Floats) -> Bools:
         """Tell which tracks move as their link does, and so are no shadow, person or slip."""
