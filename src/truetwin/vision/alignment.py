@@ -25,7 +25,9 @@ def aligned(bundle: Bundle, shell: Shell, clips: Sequence[Sequence[int]]) -> Bun
     loose = np.flatnonzero(np.diag(bundle.covariance())[:joints] > _LOOSE_RAD**2)
 
     def look(bundle: Bundle) -> list[Profiles]:
-        return [Profiles.of(view, shell, among) for view, among in zip(bundle.views, clips, strict=True)]
+        return [
+            Profiles.of(view, shell, among) for view, among in zip(bundle.views, clips, strict=True)
+        ]
 
     # The base may be far from its place until the first joint's zero is known.
     profiles = look(bundle)
@@ -46,7 +48,10 @@ def _fitted(
 ) -> Bundle:
     for within_px in radii_px:
         parts = zip(bundle.views, bundle.evidence, profiles, among, strict=True)
-        evidence = [[tracks, seen.matched(view, within_px, kept)] for view, (tracks, *_), seen, kept in parts]
+        evidence = [
+            [tracks, seen.matched(view, within_px, kept)]
+            for view, (tracks, *_), seen, kept in parts
+        ]
         bundle = replace(bundle, evidence=evidence).adjusted(2)
     return bundle
 

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from truetwin.core.arrays import Bools, Floats, Ints
 from truetwin.vision.skeleton import WORLD
-from truetwin.vision.view import LATE, LENS, PLACE, POSE, SHIFT, TURN, ZEROS, View
+from truetwin.vision.view import LATE, LENS, SHIFT, TURN, ZEROS, View
 
 _DAMPINGS = (1e-5, 1e-3, 1e-1, 1e1)  # of Levenberg-Marquardt, tried in turn
 _CONVERGED = 0.05  # nats
@@ -27,6 +27,9 @@ class Normal:
     gradient: Floats  # (blocks, changes)
     curvature: Floats  # (blocks, changes, changes)
     clip: Ints  # (blocks,) that each comes from, or -1 if from several
+
+    def __getitem__(self, kept: Bools) -> "Normal":
+        return Normal(self.gradient[kept], self.curvature[kept], self.clip[kept])
 
     @classmethod
     def summed(cls, weight: Floats, gradient: Floats, curvature: Floats, keys: Floats) -> "Normal":
@@ -56,9 +59,17 @@ class Bundle:
     held: Bools | None = None  # unknowns that stay as they are
 
     @classmethod
-    def of_one(cls, view: View, evidence: Evidence, free: Sequence[int | slice]) -> "Bundle":
+    def of_one(
+        cls,
+        view: View,
+        evidence: Evidence,
+        free: Sequence[int | slice],
+        zero_sd: Floats | None = None,
+    ) -> "Bundle":
         """Return a lone view, of whose changes only some are allowed."""
-        bundle = cls([view], [[evidence]], [0], np.ones(len(view.zeros)))
+        bundle = cls(
+            [view], [[evidence]], [0], np.ones(len(view.zeros)) if zero_sd is None else zero_sd
+        )
         held = np.ones(bundle.size, bool)
         for part in free:
             held[bundle.places(0)[part]] = False

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from truetwin.core.arrays import Floats, Ints, Pixels
+from truetwin.core.arrays import Bools, Floats, Ints, Pixels
 from truetwin.errors import VideoError
 from truetwin.logs.footage import Footage
 from truetwin.logs.recording import Episode
@@ -16,11 +16,11 @@ from truetwin.vision.tracks import Tracker, Tracks
 _WIDEST_PX = 640  # Larger frames are shrunk: a model is no truer than a pixel of this.
 _TRACKING_HZ = 15.0
 _STILLS = 7  # frames kept of a clip that is tracked, for its backdrop and the arm's outline
-_GLANCES = 3  # frames read of a clip that is not
+_GLANCES = 5  # frames read of a clip that is not
 _THUMBNAIL = (80, 60)
 _GRID = (6, 8)  # cells, each of which either changes between two stills or does not
 _CELL_CHANGED = 0.75  # the correlation below which it does
-_MOUNTED = 0.55  # the share of textured cells that change, above which the camera itself moves
+_SAME_PICTURE = 6  # grey levels by which encoding one picture twice may change its thumbnail
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +42,10 @@ class Watched:
         height, width = next(iter(self.stills.values())).shape[:2]
         return height, width
 
-    @property
-    def is_mounted(self) -> bool:
-        """Whether the whole picture moves, as that of a camera on the arm does."""
-        return self.changed_share > _MOUNTED
+    def repeats(self) -> Bools:
+        """Tell, of each two stills in a row, whether they are one picture."""
+        small = np.array([_thumbnail(_grey(still)) for still in self.stills.values()], int)
+        return np.asarray(np.abs(np.diff(small, axis=0)).max(axis=(1, 2)) <= _SAME_PICTURE)
 
     def backdrop(self) -> Pixels:
         """Return what a fixed camera sees with the moving things taken out, in grey."""
@@ -87,7 +87,7 @@ def watch(episode: Episode, footage: Footage, tracked: Ints) -> Watched:
         size = image.shape[1], image.shape[0]
         image = _shrunk(image)
         grey = _grey(image)
-        previous, thumbnail = thumbnail, cv2.resize(grey, _THUMBNAIL, interpolation=cv2.INTER_AREA)
+        previous, thumbnail = thumbnail, _thumbnail(grey)
         if frame == last + 1:
             change[frame] = cv2.absdiff(previous, thumbnail).mean()
         else:
@@ -132,3 +132,7 @@ def _shrunk(image: Pixels) -> Pixels:
 
 def _grey(image: Pixels) -> Pixels:
     return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+
+
+def _thumbnail(grey: Pixels) -> Pixels:
+    return cv2.resize(grey, _THUMBNAIL, interpolation=cv2.INTER_AREA)

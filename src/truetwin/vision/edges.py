@@ -83,7 +83,9 @@ class Shell:
         pixel, is_ahead = view.project(ahead_m), ahead_m[:, 2] > _NEAR_M
         drawn = np.flatnonzero(facing & is_ahead[self._faces].all(axis=1))
         depth_m = np.ascontiguousarray(ahead_m[:, 2])
-        shown = np.append(drawn, -1)[nearest_faces(pixel, depth_m, self._faces[drawn], *view.reel.shape)]
+        shown = np.append(drawn, -1)[
+            nearest_faces(pixel, depth_m, self._faces[drawn], *view.reel.shape)
+        ]
 
         front = facing[self._sides].sum(axis=1)
         ends = self._ends[(front == 1) | ((front == 2) & self._is_crease)]

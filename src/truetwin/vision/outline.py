@@ -48,7 +48,9 @@ class Profiles:
         chosen = np.unique(np.linspace(0, len(stills) - 1, _MOST_STILLS).astype(int))
         parts, slopes = [], []
         for clip, frame in (stills[k] for k in chosen):
-            points = shell.edge_points(view, int(view.reel.numbers(clip, np.array(frame))), _SPACING_PX)
+            points = shell.edge_points(
+                view, int(view.reel.numbers(clip, np.array(frame))), _SPACING_PX
+            )
             parts.append(points)
             image = view.reel.clips[clip].stills[frame].astype(np.float32)
             slopes.append(_slopes_across(image, _pixels(view, points), points.normal))
@@ -67,7 +69,9 @@ class Profiles:
 
     def offsets_px(self, view: View) -> Floats:
         """Return where a view puts each edge along its profile."""
-        return np.asarray(((_pixels(view, self.points) - self.anchor_px) * self.points.normal).sum(axis=1))
+        return np.asarray(
+            ((_pixels(view, self.points) - self.anchor_px) * self.points.normal).sum(axis=1)
+        )
 
     def hits(self, offset_px: Floats) -> Floats:
         """Return how well each profile has an edge at an offset, from 0 to 1."""
@@ -80,7 +84,9 @@ class Profiles:
         found = np.bincount(link, self.hits(offset_px))
         scale = np.maximum(self.sd_px / _HIT_PX, 1)
         chance = np.mean([self.hits(offset_px + aside * scale) for aside in _ASIDE_PX], axis=0)
-        least = np.maximum(_LEAST_HITS * np.bincount(link), _OVER_CHANCE * np.bincount(link, chance))
+        least = np.maximum(
+            _LEAST_HITS * np.bincount(link), _OVER_CHANCE * np.bincount(link, chance)
+        )
         return np.asarray((found > least)[link])
 
     def matched(self, view: View, within_px: float, among: Bools) -> "Outline":
@@ -92,7 +98,9 @@ class Profiles:
         peak_px = self.peak_px[kept, appeal[kept].argmax(axis=1)]
         points = self.points[kept]
         found_px = self.anchor_px[kept] + peak_px[:, None] * points.normal
-        cells = np.column_stack([points.link, points.point_m // (_CELL * view.reel.skeleton.reach_m)])
+        cells = np.column_stack(
+            [points.link, points.point_m // (_CELL * view.reel.skeleton.reach_m)]
+        )
         _, cell, count = np.unique(cells, axis=0, return_inverse=True, return_counts=True)
         weight = np.minimum(_WORTH / count, 0.2)[cell.ravel()]
         return Outline(points, found_px, self.sd_px[kept], within_px / 3, cell.ravel(), weight)
@@ -112,23 +120,31 @@ class Outline:
     def cost(self, view: View) -> float:
         """Return Cauchy's loss."""
         scale = self._scale_px**2
-        return float((self.weight * scale / self.sd_px**2) @ np.log1p(self._misses(view) ** 2 / scale) / 2)
+        return float(
+            (self.weight * scale / self.sd_px**2) @ np.log1p(self._misses(view) ** 2 / scale) / 2
+        )
 
     def normal(self, view: View) -> Normal:
         """Return the cost's slope and curvature, by cell of the model."""
         points, miss_px = self.points, self._misses(view)
         ahead_m = view.ahead(points.frame, points.link, points.point_m)
-        slopes = np.einsum("pi,pij->pj", points.normal, view.slopes(points.frame, points.link, ahead_m))
+        slopes = np.einsum(
+            "pi,pij->pj", points.normal, view.slopes(points.frame, points.link, ahead_m)
+        )
         weight = self.weight / self.sd_px**2 / (1 + (miss_px / self._scale_px) ** 2)
         keys = np.column_stack([np.full(len(weight), -1), self.cell])
-        return Normal.summed(weight, slopes * miss_px[:, None], slopes[:, :, None] * slopes[:, None], keys)
+        return Normal.summed(
+            weight, slopes * miss_px[:, None], slopes[:, :, None] * slopes[:, None], keys
+        )
 
     @property
     def _scale_px(self) -> Floats:
         return np.hypot(self.sd_px, self.slack_px)
 
     def _misses(self, view: View) -> Floats:
-        return np.asarray(((_pixels(view, self.points) - self.found_px) * self.points.normal).sum(axis=1))
+        return np.asarray(
+            ((_pixels(view, self.points) - self.found_px) * self.points.normal).sum(axis=1)
+        )
 
 
 def _pixels(view: View, points: EdgePoints) -> Floats:
@@ -143,7 +159,10 @@ def _slopes_across(image: Floats, pixel: Floats, normal: Floats) -> Floats:
     along = (normal[:, ::-1] * [1, -1])[:, None]
     lines = [(across + step * along).astype(np.float32) for step in (-1, 0, 1)]
     colours = np.mean(
-        [cv2.remap(image, at[..., 0], at[..., 1], cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE) for at in lines],
+        [
+            cv2.remap(image, at[..., 0], at[..., 1], cv2.INTER_CUBIC, None, cv2.BORDER_REPLICATE)
+            for at in lines
+        ],
         axis=0,
     )
     return np.asarray(np.sqrt((np.gradient(colours, _STEP_PX, axis=1) ** 2).mean(axis=2)))

@@ -12,7 +12,7 @@ from truetwin.vision.bundle import Bundle
 from truetwin.vision.points import Points, candidate_links
 from truetwin.vision.skeleton import WORLD
 from truetwin.vision.tracks import Tracks
-from truetwin.vision.view import FOCAL, LATE, POSE, Reel, View
+from truetwin.vision.view import FOCAL, PLACE, POSE, Reel, View
 
 _SCORED_TRACKS = 40
 _REFINED_TRACKS = 150
@@ -22,32 +22,60 @@ _REFINED = 4  # of the best poses
 _DISTANCES = (0.5, 3.0)  # of a fixed camera from the tool, in reaches
 _ELEVATIONS_DEG = (-10, 89)
 _FOCALS = (0.4, 1.3)  # in widths of the frame: 103 to 42 degrees across
+_LEVEL = Rotation.from_matrix([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])  # upright, and looking along +x
 _LOOSE = 0.015  # of the frame's width: the error at which a guess no longer explains a track
 _SNUG = 0.002  # likewise for a refined view
 
 
-def search(reel: Reel, tracks: Tracks, late_s: float, mounted: bool, roll_rad: float = 0.0) -> View:
-    """Return the view that explains the most tracks. A fixed camera is tried at about this roll."""
-    guesses = _mounted(reel, late_s) if mounted else _fixed(reel, tracks, late_s, roll_rad)
+def search(
+    reel: Reel,
+    tracks: Tracks,
+    late_s: float,
+    parents: Sequence[int],
+    roll_rad: float = 0.0,
+    known: tuple[Floats, Floats] | None = None,
+) -> View:
+    """Return the view, on one of these links, that explains the most tracks.
+
+    A fixed camera is tried at about this roll. The lens and the zeros may be `known`.
+    """
+    lens, zeros = known or (None, np.zeros(len(reel.skeleton.robot.joint_names)))
+    start = View(
+        reel,
+        WORLD,
+        np.eye(3),
+        np.zeros(3),
+        late_s,
+        _lens(reel, 0.5) if lens is None else lens,
+        zeros,
+    )
+    if WORLD in parents:
+        guesses = _fixed(start, tracks, roll_rad, zooms=not known)
+    else:
+        guesses = _mounted(start, parents)
     few = _longest(tracks, _SCORED_TRACKS)
     best = sorted(guesses, key=lambda view: misfit(view, few, _LOOSE, steps=0))[:_REFINED]
-    return best_refined(best, tracks)
+    return best_refined(best, tracks, [PLACE] if known else [PLACE, FOCAL])
 
 
-def best_refined(guesses: Sequence[View], tracks: Tracks) -> View:
+def best_refined(guesses: Sequence[View], tracks: Tracks, free: Sequence[int | slice]) -> View:
     """Refine each guess on some of the tracks, and return the best."""
     some = _longest(tracks, _REFINED_TRACKS)
-    views = [
-        refined(refined(view, some, [POSE], 2), some, [POSE, FOCAL, LATE], 2) for view in guesses
-    ]
+    views = [refined(refined(view, some, [POSE], 2), some, free, 1) for view in guesses]
     return min(views, key=lambda view: misfit(view, some))
 
 
-def refined(view: View, tracks: Tracks, free: Sequence[int | slice], rounds: int) -> View:
+def refined(
+    view: View,
+    tracks: Tracks,
+    free: Sequence[int | slice],
+    rounds: int,
+    zero_sd: Floats | None = None,
+) -> View:
     """Take turns at giving each track its link, and at fitting the view."""
     for _ in range(rounds):
         points, _ = Points.explained(view, tracks)
-        (view,) = Bundle.of_one(view, points, free).adjusted(4).views
+        (view,) = Bundle.of_one(view, points, free, zero_sd).adjusted(4).views
     return view
 
 
@@ -66,33 +94,31 @@ def _longest(tracks: Tracks, most: int) -> Tracks:
     return tracks.thinned(most)
 
 
-def _fixed(reel: Reel, tracks: Tracks, late_s: float, roll_rad: float) -> Iterator[View]:
+def _fixed(start: View, tracks: Tracks, roll_rad: float, zooms: bool) -> Iterator[View]:
     """Yield cameras around the workspace, each turned so that a tool falls on the tracks."""
-    skeleton, zeros = reel.skeleton, np.zeros(len(reel.skeleton.robot.joint_names))
-    tools_m = skeleton.tools_in_world(reel.arm(late_s, zeros)[0])[tracks.frame.ravel()]
+    skeleton = start.reel.skeleton
+    tools_m = skeleton.tools_in_world(start.poses)[tracks.frame.ravel()]
     target_m = np.median(tools_m, axis=0).mean(axis=0)
     middle_px = np.median(tracks.pixel.reshape(-1, 2), axis=0)
-    for around, up, far, zoom in qmc.Halton(4, seed=0).random(_FIXED_POSES):
-        bearing, elevation = 2 * np.pi * around, np.radians(np.interp(up, (0, 1), _ELEVATIONS_DEG))
-        # From x right, y down and z ahead, to a camera that looks along +x with z up; then aimed.
-        aim = Rotation.from_euler("ZY", [bearing, elevation]) * _LEVEL
-        aim = aim * Rotation.from_rotvec([0, 0, roll_rad])
-        distance_m = skeleton.reach_m * _between(_DISTANCES, far)
-        position_m = target_m - distance_m * aim.apply([0, 0, 1])
-        view = View(reel, WORLD, np.eye(3), position_m, late_s, _lens(reel, zoom), zeros)
+    rolled = _LEVEL * Rotation.from_rotvec([0, 0, roll_rad])
+    for around, up, far, zoom in qmc.Halton(4, rng=0).random(_FIXED_POSES):
+        elevation = np.radians(np.interp(up, (0, 1), _ELEVATIONS_DEG))
+        aim = Rotation.from_euler("ZY", [2 * np.pi * around, elevation]) * rolled
+        position_m = target_m - skeleton.reach_m * _between(_DISTANCES, far) * aim.apply([0, 0, 1])
+        view = replace(
+            start, position_m=position_m, lens=_lens(start.reel, zoom) if zooms else start.lens
+        )
         turn, _ = Rotation.align_vectors([0, 0, 1], view.rays(middle_px))
         yield replace(view, rotation=(aim * turn).as_matrix())
 
 
-_LEVEL = Rotation.from_matrix([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
-
-
-def _mounted(reel: Reel, late_s: float) -> Iterator[View]:
-    """Yield cameras in the middle of each hand, turned every way."""
-    skeleton, zeros = reel.skeleton, np.zeros(len(reel.skeleton.robot.joint_names))
-    for hand in skeleton.hands:
+def _mounted(start: View, parents: Sequence[int]) -> Iterator[View]:
+    """Yield cameras in the middle of each link, turned every way."""
+    for link in parents:
         for turn in Rotation.random(_MOUNTED_POSES, rng=0).as_matrix():
-            yield View(reel, hand, turn, skeleton.centre_m[hand], late_s, _lens(reel, 0.5), zeros)
+            yield replace(
+                start, parent=link, rotation=turn, position_m=start.reel.skeleton.centre_m[link]
+            )
 
 
 def _lens(reel: Reel, zoom: float) -> Floats:

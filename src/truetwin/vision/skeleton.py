@@ -77,6 +77,10 @@ class Skeleton:
             np.where(slides, axes, np.cross(anchors_m, axes)),
         )
 
+    def before(self, link: int) -> int:
+        """Return the link that carries this one."""
+        return int(self.link_of_body[self.robot.model.body_parentid[self.bodies[link]]])
+
     def tools_in_world(self, poses: Poses) -> Floats:
         """Return the tool points, (frames, hands, 3)."""
         turned = np.einsum("fhij,hj->fhi", poses.rotation[:, self.hands], np.array(self.tools_m))

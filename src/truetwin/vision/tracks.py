@@ -1,6 +1,5 @@
 """Follow corners from frame to frame, by Lucas-Kanade optical flow."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2

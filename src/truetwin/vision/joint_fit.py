@@ -1,0 +1,129 @@
+"""Fit all placements together, and keep only the freedoms that the video supports."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from truetwin.core.arrays import Bools, Floats
+from truetwin.robots.robot import Robot
+from truetwin.vision.alignment import aligned
+from truetwin.vision.bundle import Bundle, Normal
+from truetwin.vision.edges import Shell
+from truetwin.vision.points import Points
+from truetwin.vision.sighting import Sighting
+from truetwin.vision.view import ASPECT, DISTORTION, LENS, View
+
+_ZERO_SD_RAD = np.radians(5.0)  # of a joint that was calibrated by hand
+_ZERO_SD_M = 0.005
+_FIXED_ZERO = 0.4  # of the prior's width. A zero that is known better than this is determined.
+_FACTORY_KG = 8.0  # An arm with more moving mass has encoders that its maker calibrated.
+_FACTORY_SD_RAD = np.radians(0.2)
+_FACTORY_FAULT_RAD = np.radians(1.5)  # Flex, and errors of the model, can pass for a smaller zero.
+_SIGNIFICANT = 3.0  # standard deviations
+_SENSOR_SHAPES = (16 / 9, 4 / 3)  # Frames are often one of these, resized to another shape.
+_ASPECT_SLACK = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class JointFit:
+    """The fitted views, in the order of their sightings."""
+
+    bundle: Bundle
+    covariance: Floats  # with the undetermined zeros as unsure as they are
+    relative: Floats  # likewise, with all zeros taken as they are
+    zero_sd: Floats
+    zero_determined: Bools
+    held_out: Sequence[int | None]  # each view's clip
+    trial: Sequence[View]  # fitted without those clips
+    error_px: Sequence[float]  # of the trial views, in those clips
+
+
+def zero_prior_sd(robot: Robot) -> Floats:
+    """Return how far each joint's zero may be off, if it is off at all."""
+    return np.where(robot.slides, _ZERO_SD_M, _ZERO_SD_RAD)
+
+
+def fit_together(sightings: Sequence[Sighting], lens_of: Sequence[int], shell: Shell) -> JointFit:
+    """Fit views whose zeros, and lenses where they share one, are already equal."""
+    views = [sighting.view for sighting in sightings if sighting.view]
+    robot = views[0].reel.skeleton.robot
+    joints, prior_sd = np.arange(len(robot.joint_names)), zero_prior_sd(robot)
+    bundle = Bundle(views, [], lens_of, prior_sd)
+    distortions = np.unique([bundle.places(k)[DISTORTION] for k in range(len(views))])
+    bundle = _on_tracks(bundle.holding(distortions), sightings, 4)
+    bundle = _on_tracks(replace(bundle, held=None), sightings, 4)
+    bundle = _simplest_lenses(bundle)
+
+    sound = np.zeros(len(joints), bool)
+    if robot.moving_mass_kg > _FACTORY_KG:
+        zeros, sd = bundle.views[0].zeros, np.sqrt(np.diag(bundle.covariance()))[joints]
+        sound = np.abs(zeros) < _FACTORY_FAULT_RAD + _SIGNIFICANT * sd
+        # One wrong zero shows that the maker's calibration is gone, for the others too.
+        sound &= sound.all() & ~robot.slides
+        bundle = _on_tracks(bundle.holding(joints[sound], -zeros[sound]), sightings, 4)
+
+    held_out = [len(view.reel.clips) - 1 if len(view.reel.clips) > 1 else None for view in views]
+    fitted = [
+        range(len(view.reel.clips))[:clip] for view, clip in zip(views, held_out, strict=True)
+    ]
+    bundle = aligned(bundle, shell, fitted)
+
+    covariance = bundle.covariance()
+    sd = np.sqrt(np.diag(covariance))[joints]
+    determined = (sd < _FIXED_ZERO * prior_sd) & ~sound
+    if (loose := joints[~determined & ~sound]).size:
+        # All else follows each such zero back to its prior.
+        back = np.linalg.solve(covariance[np.ix_(loose, loose)], -bundle.views[0].zeros[loose])
+        bundle = bundle.moved(covariance[:, loose] @ back).holding(loose).adjusted(4)
+    normals = bundle.normals()
+    sd = np.where(sound, _FACTORY_SD_RAD, np.where(determined, sd, prior_sd))
+    trial = _without(bundle, normals, held_out)
+    errors_px = [_error_px(*parts) for parts in zip(trial, bundle.evidence, held_out, strict=True)]
+    relative = bundle.holding(joints).covariance(normals)
+    return JointFit(bundle, covariance, relative, sd, determined, held_out, trial, errors_px)
+
+
+def _on_tracks(bundle: Bundle, sightings: Sequence[Sighting], iterations: int) -> Bundle:
+    """Give each track its link anew, leave out those that no link explains, and fit the rest."""
+    evidence = []
+    for view, sighting in zip(bundle.views, sightings, strict=True):
+        assert sighting.tracks
+        points, error_px = Points.explained(view, sighting.tracks)
+        evidence.append([points[points.inliers(error_px)]])
+    return replace(bundle, evidence=evidence).adjusted(iterations)
+
+
+def _simplest_lenses(bundle: Bundle) -> Bundle:
+    """Take out distortion that does not show, and give pixels a usual shape where one fits."""
+    firsts = np.unique(bundle.lens_of, return_index=True)[1]
+    for part in (DISTORTION, ASPECT):
+        sd = np.sqrt(np.diag(bundle.covariance()))
+        for k in firsts:
+            place, view = bundle.places(k)[part], bundle.views[k]
+            width, height = view.reel.clips[0].size
+            usual = [1.0, *(shape * height / width for shape in _SENSOR_SHAPES if part == ASPECT)]
+            gap = min(np.log(usual) - view.lens[part - LENS.start], key=abs)
+            if abs(gap) < _SIGNIFICANT * sd[place] + (part == ASPECT) * _ASPECT_SLACK:
+                bundle = bundle.holding(np.array([place]), gap)
+        bundle = bundle.adjusted(3)
+    return bundle
+
+
+def _without(
+    bundle: Bundle, normals: Sequence[Sequence[Normal]], clips: Sequence[int | None]
+) -> Sequence[View]:
+    """Return the views as they would be without these clips, by one Newton step."""
+    rest = [
+        [normal[normal.clip != clip] for normal in parts]
+        for parts, clip in zip(normals, clips, strict=True)
+    ]
+    return bundle.moved(bundle.newton_step(*bundle.system(rest))).views
+
+
+def _error_px(view: View, evidence: Sequence[object], clip: int | None) -> float:
+    points = evidence[0]
+    assert isinstance(points, Points)
+    if (among := view.reel.clip[points.tracks.frame[:, 0]] == clip).any():
+        points = points[among]
+    return float(np.median(points.errors_px(view)))

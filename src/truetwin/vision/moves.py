@@ -1,0 +1,89 @@
+"""How a camera moved, in words that let a person put it back."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from truetwin.vision.camera import WORLD_NAME, Camera
+
+_SURE = 3.0  # standard deviations
+_LEAST_SHIFT_M = 0.002
+_LEAST_TURN_RAD = math.radians(0.3)
+_WORTH_SAYING = 0.25  # of the largest part of a shift or a turn
+_LEAST_ZOOM = 0.03
+
+
+@dataclass(frozen=True)
+class CameraMove:
+    """From one pose of a camera to a later one. What is within their uncertainty counts as 0."""
+
+    camera: str
+    shift_m: float
+    turn_rad: float
+    message: str  # empty if nothing clearly changed
+
+
+def camera_move(before: Camera, after: Camera) -> CameraMove:
+    """Compare two determined poses. Directions are those of someone who stands behind the camera."""
+    assert before.relative_sd and after.relative_sd and after.position_m and before.position_m
+    if before.parent != after.parent:
+        message = (
+            f"It was {_carrier(before)}, and is now {_carrier(after)}. The cameras may be swapped."
+        )
+        return CameraMove(after.name, 0.0, 0.0, message)
+    shift_sd, turn_sd = np.hypot(before.relative_sd, after.relative_sd)
+    axes = after.rotation.as_matrix()
+    if after.parent == WORLD_NAME and abs(axes[2, 0]) < 0.5:  # Upright, so up is the room's.
+        right = axes[:, 0] * [1, 1, 0] / np.linalg.norm(axes[:2, 0])
+        axes = np.column_stack([right, [0, 0, 1], np.cross(right, [0, 0, 1])])
+    back_m = np.subtract(before.position_m, after.position_m) @ axes
+    back_rad = (after.rotation.inv() * before.rotation).as_rotvec()
+    shift_m, turn_rad = float(np.linalg.norm(back_m)), float(np.linalg.norm(back_rad))
+    shift_m *= shift_m > max(_SURE * shift_sd, _LEAST_SHIFT_M)
+    turn_rad *= turn_rad > max(_SURE * turn_sd, _LEAST_TURN_RAD)
+
+    sizes, steps = [], []
+    if shift_m:
+        sizes.append(f"moved {1000 * shift_m:.0f} mm")
+        ways = ("to the left", "to the right"), ("down", "up"), ("forward", "back")
+        steps += [
+            f"move it {1000 * abs(part):.0f} mm {way[int(part > 0)]}"
+            for part, way in zip(back_m, ways, strict=True)
+            if abs(part) > _WORTH_SAYING * np.abs(back_m).max()
+        ]
+    if turn_rad:
+        sizes.append(f"turned {math.degrees(turn_rad):.1f}°")
+        turns = (
+            ("tilt it {} down", "tilt it {} up"),
+            ("pan it {} to the right", "pan it {} to the left"),
+        )
+        steps += [
+            way[int(part > 0)].format(f"{math.degrees(abs(part)):.1f}°")
+            for part, way in zip(
+                back_rad,
+                (*turns, ("roll it {} clockwise", "roll it {} anticlockwise")),
+                strict=True,
+            )
+            if abs(part) > _WORTH_SAYING * np.abs(back_rad).max()
+        ]
+    sentences = [
+        f"It {' and '.join(sizes)}. To put it back, seen from behind it: {', '.join(steps)}."
+    ] * bool(steps)
+    return CameraMove(after.name, shift_m, turn_rad, " ".join([*sentences, *_zoom(before, after)]))
+
+
+def _zoom(before: Camera, after: Camera) -> list[str]:
+    widths, variance = [], 0.0
+    for camera in (before, after):
+        assert camera.size_px and camera.focal_px and camera.focal_sd_px is not None
+        widths.append(camera.size_px[0] / camera.focal_px[0])
+        variance += (camera.focal_sd_px / camera.focal_px[0]) ** 2
+    if abs(math.log(widths[1] / widths[0])) < max(_LEAST_ZOOM, _SURE * math.sqrt(variance)):
+        return []
+    old, new = (math.degrees(2 * math.atan(width / 2)) for width in widths)
+    return [f"Its view is {new:.0f}° wide, and was {old:.0f}°: check its zoom and its resolution."]
+
+
+def _carrier(camera: Camera) -> str:
+    return "fixed" if camera.parent == WORLD_NAME else f"on the link {camera.parent}"

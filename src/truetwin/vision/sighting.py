@@ -1,0 +1,193 @@
+"""Fit one placement of a camera by itself, and judge whether the fit is real."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from truetwin.core.arrays import Floats, Ints
+from truetwin.errors import VideoError
+from truetwin.vision.clips import Watched, frame_times, watch
+from truetwin.vision.points import Points, tracks_of
+from truetwin.vision.runs import Placement, Shot, is_mounted
+from truetwin.vision.search import best_refined, misfit, refined, search
+from truetwin.vision.skeleton import WORLD, Skeleton
+from truetwin.vision.tracks import Tracks
+from truetwin.vision.view import ASPECT, FOCAL, PLACE, ZEROS, Reel, View
+
+_MOST_CLIPS = 5  # that are tracked of one placement
+_LONGEST_CLIP_S = 30.0
+_SHORTEST_CLIP_S = 10.0
+_MOST_TRACKS = 1200
+_JUDGED_TRACKS = 400
+_FEWEST_TRACKS = 25  # that the arm's motion must explain
+_LEAST_EXPLAINED = 0.2  # of all tracks. Shadows, people and held objects make the rest.
+_EXPLAINED = 0.12  # of a track's travel: the most error with which it counts as explained
+_CLEARLY_BETTER = 0.04  # in `misfit`
+_LATEST_S = 1.5  # the longest delay that is looked for, either way
+_ROLLS_RAD = (np.pi, np.pi / 2, -np.pi / 2)  # of a camera hung upside down, or on its side
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """A placement's tracks, and the best view of them, if there were enough to look for one."""
+
+    placement: Placement
+    clips: Sequence[Watched]
+    numbers: Sequence[int]  # of the clips' episodes
+    tracks: Tracks | None = None
+    view: View | None = None
+    skipped: bool = False  # for want of time
+
+    @cached_property
+    def explained(self) -> float:
+        """The share of the tracks that move as the arm does."""
+        if self.view is None or self.tracks is None:
+            return 0.0
+        tracks = self.tracks.thinned(_JUDGED_TRACKS)
+        return float(
+            np.mean(Points.explained(self.view, tracks)[1] < _EXPLAINED * tracks.travel_px)
+        )
+
+    @property
+    def is_real(self) -> bool:
+        """Whether the view explains so much that it is no chance fit."""
+        share = self.explained
+        return share >= _LEAST_EXPLAINED and share * len(self.tracks or ()) >= _FEWEST_TRACKS
+
+    def misfit(self) -> float:
+        """Return a figure by which two views of these tracks compare."""
+        assert self.view and self.tracks
+        return misfit(self.view, self.tracks.thinned(_JUDGED_TRACKS))
+
+
+def tracked(
+    placement: Placement, budget_s: float, unreadable: dict[int, str]
+) -> tuple[list[Watched], list[int]]:
+    """Track some of a placement's episodes, spread over it. Add those that fail to `unreadable`."""
+    shots = [shot for shot in placement.shots if not len(shot.stuck)] or placement.shots
+    shots = [shot for shot in shots if shot.changed_share > 0] or shots
+    usual_s = min(float(np.median([shot.episode.duration_s for shot in shots])), _SHORTEST_CLIP_S)
+    count = int(np.clip(round(budget_s / max(usual_s, 1.0)), 1, min(_MOST_CLIPS, len(shots))))
+    clips, numbers = [], []
+    for k in np.linspace(0, len(shots) - 1, count).round().astype(int):
+        try:
+            clips.append(
+                track(shots[k], np.clip(budget_s / count, _SHORTEST_CLIP_S, _LONGEST_CLIP_S))
+            )
+            numbers.append(shots[k].number)
+        except VideoError as error:
+            unreadable[shots[k].number] = str(error)
+    return clips, numbers
+
+
+def track(shot: Shot, longest_s: float = _SHORTEST_CLIP_S) -> Watched:
+    """Track the stretch of an episode in which the arm moves most."""
+    episode, time_s = shot.episode, frame_times(shot.episode, shot.footage)
+    steps = np.nan_to_num(np.abs(np.diff(episode.position, axis=0))).sum(axis=1)
+    travelled = np.append(0, np.cumsum(steps))
+    within = np.interp(time_s + longest_s, episode.time_s, travelled)
+    start_s = time_s[np.argmax(within - np.interp(time_s, episode.time_s, travelled))]
+    frames: Ints = np.flatnonzero((time_s >= start_s) & (time_s <= start_s + longest_s))
+    return watch(episode, shot.footage, frames)
+
+
+def sight(
+    skeleton: Skeleton,
+    placement: Placement,
+    clips: Sequence[Watched],
+    numbers: Sequence[int],
+    zero_sd: Floats,
+) -> Sighting:
+    """Look for the camera in the likeliest ways first, until one is real."""
+    best = Sighting(placement, clips, numbers)
+    if sum(len(clip.tracks) for clip in clips) < _FEWEST_TRACKS:
+        return best
+    reel = Reel(skeleton, clips)
+    tracks = tracks_of(reel).thinned(_MOST_TRACKS)
+    for parents, late_s, roll_rad in _ways(reel):
+        view = polished(search(reel, tracks, late_s, parents, roll_rad), tracks, zero_sd)
+        found = _on_the_right_link(Sighting(placement, clips, numbers, tracks, view), zero_sd)
+        if found.is_real:
+            return found
+        best = found if best.view is None or found.explained > best.explained else best
+    return best
+
+
+def resight(
+    sighting: Sighting, lens: Floats, neighbours: Sequence[View], zeros: Floats
+) -> Sighting:
+    """Fit a placement again, with a lens and zeros that are known from others."""
+    assert sighting.view and sighting.tracks
+    reel, tracks, late_s = sighting.view.reel, sighting.tracks, neighbours[0].late_s
+    guesses = [
+        replace(view, reel=reel, lens=lens, zeros=zeros) for view in (sighting.view, *neighbours)
+    ]
+    view = best_refined(guesses, tracks, [PLACE])
+    if not (found := replace(sighting, view=view)).is_real:
+        searched = search(reel, tracks, late_s, [neighbours[0].parent], known=(lens, zeros))
+        found = min(found, replace(sighting, view=searched), key=Sighting.misfit)
+    assert found.view
+    return replace(found, view=refined(found.view, tracks.thinned(_JUDGED_TRACKS), [PLACE], 1))
+
+
+def is_as_good(sighting: Sighting, rival: Sighting) -> bool:
+    """Tell whether a view with less freedom explains the tracks about as well."""
+    return not rival.is_real or sighting.misfit() < rival.misfit() + 2 * _CLEARLY_BETTER
+
+
+def polished(view: View, tracks: Tracks, zero_sd: Floats) -> View:
+    """Free the zeros and the pixels' shape too."""
+    return refined(view, tracks.thinned(_JUDGED_TRACKS), [PLACE, FOCAL, ASPECT, ZEROS], 2, zero_sd)
+
+
+def _ways(reel: Reel) -> Iterator[tuple[Sequence[int], float, float]]:
+    """Yield the links that may carry the camera, its delay, and its roll."""
+    skeleton, late_s = reel.skeleton, _rough_delay_s(reel)
+    share = float(np.median([clip.changed_share for clip in reel.clips]))
+    likely, other = (skeleton.hands, [WORLD]) if is_mounted(share) else ([WORLD], skeleton.hands)
+    yield likely, late_s, 0.0
+    if late_s:
+        yield likely, 0.0, 0.0
+    if share > 0.4:
+        yield other, late_s, 0.0
+    if not is_mounted(share):
+        yield from (([WORLD], late_s, roll_rad) for roll_rad in _ROLLS_RAD)
+        return
+    for _ in range(3):
+        if likely := [before for link in likely if (before := skeleton.before(link)) != WORLD]:
+            yield likely, late_s, 0.0
+
+
+def _on_the_right_link(sighting: Sighting, zero_sd: Floats) -> Sighting:
+    """A camera on the forearm passes for one on the hand while the wrist hardly turns."""
+    view, tracks = sighting.view, sighting.tracks
+    assert view and tracks
+    if view.parent == WORLD or (before := view.reel.skeleton.before(view.parent)) == WORLD:
+        return sighting
+    frame = int(np.median(tracks.frame))
+    rotation, origin_m = (part[frame, before] for part in view.links)
+    moved = replace(view, parent=before, rotation=rotation.T, position_m=-origin_m @ rotation)
+    rival = replace(sighting, view=polished(moved, tracks, zero_sd))
+    is_better = rival.misfit() < sighting.misfit() - _CLEARLY_BETTER
+    return _on_the_right_link(rival, zero_sd) if is_better else sighting
+
+
+def _rough_delay_s(reel: Reel) -> float:
+    """Return the delay at which the picture changes most as the arm moves, if it is clearly not 0."""
+    delays_s, fits = np.arange(-_LATEST_S, _LATEST_S + 0.01, 0.05), []
+    arm = reel.skeleton.robot.arm_joints
+    for late_s in delays_s:
+        speeds, changes = [], []
+        for clip in reel.clips:
+            frames = np.flatnonzero(np.isfinite(clip.change))
+            now, before = (
+                clip.motion_at(clip.time_s[frames - back] - late_s)[0] for back in (0, 1)
+            )
+            speeds.append(np.linalg.norm((now - before)[:, arm], axis=1))
+            changes.append(clip.change[frames])
+        speed, change = (np.sqrt(np.concatenate(parts)) for parts in (speeds, changes))
+        fits.append(np.corrcoef(speed, change)[0, 1] if min(speed.std(), change.std()) > 0 else 0.0)
+    is_clear = max(fits) > fits[len(fits) // 2] + 0.05
+    return float(delays_s[np.argmax(fits)]) if is_clear else 0.0
