@@ -16,6 +16,7 @@ alphabetical order. In a loft, a corner is rounded in all sections or in none. A
     mirror: {AXIS: C}       there is a second such part, reflected in that plane
     quat, pos               it is then turned and moved, as in MJCF
     colour: NAME            one of the file's `colours`; else its group's, or the file's first
+    tolerance: T            how far facets may stand off an arc; else its group's, or the file's
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -54,7 +55,7 @@ def drawing(name: str) -> dict[str, list[tuple[Mesh, Rgb]]]:
 
 def _placed(part: _Part, colour: str, tolerance_mm: float) -> Iterator[tuple[Mesh, str]]:
     """Yield the solids of a part or group, each with its colour's name."""
-    colour = part.get("colour", colour)
+    colour, tolerance_mm = part.get("colour", colour), part.get("tolerance", tolerance_mm)
     if "parts" in part:
         solids = [solid for each in part["parts"] for solid in _placed(each, colour, tolerance_mm)]
     else:

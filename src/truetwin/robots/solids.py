@@ -13,6 +13,7 @@ from truetwin.core.arrays import Floats, Ints
 Mesh = tuple[Floats, Ints]  # vertices (n, 3), and faces (m, 3) that are wound outwards
 Section = tuple[float, Floats]  # a level along the axis, and the outline there
 
+_SHARPEST_FACETS = np.radians(31)  # Between an arc's facets, so that a sharper edge is a crease.
 _LONGEST_ARCS = 0.98  # of a side; the rest keeps the vertices of two arcs apart
 _LEAST_RADIUS = 0.2  # of a corner's own, where an inset would leave it none
 
@@ -79,8 +80,8 @@ def _turns(outline: Floats) -> Floats:
 
 def _facets(radii: Floats, turns: Floats, tolerance: float) -> Ints:
     """Return how many vertices each arc needs."""
-    widest = 2 * np.arccos(radii / (radii + tolerance))
-    return np.asarray(np.maximum(np.ceil(np.abs(turns) / widest), 1), dtype=np.int64)
+    widest = np.minimum(2 * np.arccos(radii / (radii + tolerance)), _SHARPEST_FACETS)
+    return np.maximum(np.ceil(np.abs(turns) / widest) * (radii > 0), 1).astype(np.int64)
 
 
 def _arc(turn: float, count: int) -> Floats:
