@@ -5,6 +5,7 @@
     box: [[x0, x1], [y0, y1], [z0, z1]]
     cylinder: AXIS, span: [low, high], radius: R, centre: [u, v]
     prism: AXIS, span: [low, high], outline: OUTLINE
+    lathe: AXIS, radii: {LEVEL: R, ...}, centre: [u, v]
     loft: AXIS, sections: {LEVEL: OUTLINE, ...}     joined corner to corner
     parts: [PART, ...]                              a group
 
@@ -29,7 +30,7 @@ import yaml
 from scipy.spatial.transform import Rotation
 
 from truetwin.core.arrays import Floats
-from truetwin.robots.solids import Mesh, loft, outwards, prism
+from truetwin.robots.solids import Mesh, circle, loft, outwards, prism
 
 Rgb = tuple[float, float, float]
 _Part = Mapping[str, Any]
@@ -71,14 +72,15 @@ def _placed(part: _Part, colour: str, tolerance_mm: float) -> Iterator[tuple[Mes
 
 
 def _solid(part: _Part, tolerance_mm: float) -> Mesh:
+    centre = part.get("centre", (0, 0))
     if "box" in part:
         (x0, x1), (y0, y1), span = part["box"]
         part = {"prism": "z", "span": span, "outline": [[x0, y0], [x1, y0], [x1, y1], [x0, y1]]}
     if "cylinder" in part:
-        (u, v), radius = part.get("centre", (0, 0)), part["radius"]
-        signs = (-1, -1), (1, -1), (1, 1), (-1, 1)
-        square = [[u + a * radius, v + b * radius, radius] for a, b in signs]
-        part = {**part, "prism": part["cylinder"], "outline": square}
+        part = {**part, "prism": part["cylinder"], "outline": circle(part["radius"], centre)}
+    if "lathe" in part:
+        circles = {level: circle(radius, centre) for level, radius in part["radii"].items()}
+        part = {"loft": part["lathe"], "sections": circles}
     axis, symmetric = part.get("prism") or part["loft"], part.get("symmetric", {})
     if "prism" in part:
         outline, fillets = _outline(part["outline"], axis, symmetric), part.get("fillet", (0, 0))

@@ -14,8 +14,12 @@ Mesh = tuple[Floats, Ints]  # vertices (n, 3), and faces (m, 3) that are wound o
 Section = tuple[float, Floats]  # a level along the axis, and the outline there
 
 _SHARPEST_FACETS = np.radians(31)  # Between an arc's facets, so that a sharper edge is a crease.
-_LONGEST_ARCS = 0.98  # of a side; the rest keeps the vertices of two arcs apart
 _LEAST_RADIUS = 0.2  # of a corner's own, where an inset would leave it none
+
+
+def circle(radius: float, centre: Sequence[float] = (0, 0)) -> Floats:
+    """Return a circle's outline: a square that is rounded all the way."""
+    return radius * np.array([[-1.0, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1]]) + [*centre, 0]
 
 
 def loft(sections: Sequence[Section], axis: int, tolerance: float) -> Mesh:
@@ -95,7 +99,7 @@ def _rounded(outline: Floats, counts: Ints) -> Floats:
     """Replace each corner by so many vertices of its arc. Arcs too large for a side shrink."""
     (arriving, lengths), turns = _sides(outline), _turns(outline)
     reach = outline[:, 2] * np.tan(np.abs(turns) / 2)
-    crowding = np.maximum((reach + np.roll(reach, 1)) / (_LONGEST_ARCS * lengths), 1)
+    crowding = np.maximum((reach + np.roll(reach, 1)) / lengths, 1)
     shrink = np.maximum(crowding, np.roll(crowding, -1))
     points = []
     for k, along in enumerate(arriving):

@@ -11,7 +11,7 @@ from truetwin.core.arrays import Floats, Ints
 from truetwin.robots.builtin import BUILTIN_NAMES, builtin
 from truetwin.robots.drawings import drawing
 from truetwin.robots.robot import Robot
-from truetwin.robots.solids import Mesh, loft, outwards, prism
+from truetwin.robots.solids import Mesh, circle, loft, outwards, prism
 
 FIRST_HIDDEN_GROUP = 3  # MuJoCo's viewers do not show these at first.
 
@@ -113,19 +113,19 @@ def _surface(model: mujoco.MjModel, geom: int) -> Surface:
 def _geom_mesh(model: mujoco.MjModel, geom: int) -> Mesh:
     """Return a geom's mesh in its own frame."""
     kind, size_m = int(model.geom_type[geom]), model.geom_size[geom]
-    square = np.array([[-1.0, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1]])
     if kind in (_GEOM.mjGEOM_MESH, _GEOM.mjGEOM_SDF):
         return _stitched(*compiled_mesh(model, model.geom_dataid[geom]))
     if kind == _GEOM.mjGEOM_BOX:
-        vertices, faces = prism(square * [1, 1, 0], 2, (-1, 1), (0, 0), _ROUNDNESS)
+        square = np.array([[-1.0, -1, 0], [1, -1, 0], [1, 1, 0], [-1, 1, 0]])
+        vertices, faces = prism(square, 2, (-1, 1), (0, 0), _ROUNDNESS)
         return vertices * size_m, faces
     if kind == _GEOM.mjGEOM_CYLINDER:
-        vertices, faces = prism(square, 2, (-1, 1), (0, 0), _ROUNDNESS)
+        vertices, faces = prism(circle(1), 2, (-1, 1), (0, 0), _ROUNDNESS)
         return vertices * size_m[[0, 0, 1]], faces
     if kind == _GEOM.mjGEOM_CAPSULE:
         radius_m, half_m = size_m[:2]
         angles = np.arange(_CAP_RINGS) * np.pi / (2 * _CAP_RINGS - 1)
-        cap = [(half_m + radius_m * np.sin(a), square * radius_m * np.cos(a)) for a in angles]
+        cap = [(half_m + radius_m * np.sin(a), circle(radius_m * np.cos(a))) for a in angles]
         sections = [(-level_m, ring) for level_m, ring in cap[::-1]] + cap
         return loft(sections, 2, _ROUNDNESS * radius_m)
     return ellipsoid(size_m[[0, 0, 0]] if kind == _GEOM.mjGEOM_SPHERE else size_m)
