@@ -99,7 +99,7 @@ def _builtin_prefixes(robot: Robot) -> tuple[str, ...]:
 def _rgba(model: mujoco.MjModel, geom: int) -> Floats:
     material, rgba = model.geom_matid[geom], model.geom_rgba[geom]
     inherits = material >= 0 and np.array_equal(rgba, _UNSET_RGBA)
-    return np.clip(model.mat_rgba[material] if inherits else rgba, 0, 1).astype(float)
+    return np.asarray(np.clip(model.mat_rgba[material] if inherits else rgba, 0, 1), dtype=float)
 
 
 def _surface(model: mujoco.MjModel, geom: int) -> Surface:
