@@ -30,7 +30,7 @@ wheel-test: .venv/.installed-dev
 
 # Runs tests that use every dependency, at the lowest version that pyproject.toml allows. The agent's
 # packages come second, because they need a newer pydantic than the rest does.
-LOWEST_TESTS := $(patsubst %,tests/logs/test_%.py,droid hub lerobot lerobot_writer ros video) \
+LOWEST_TESTS := $(patsubst %,tests/logs/test_%.py,droid footage hub lerobot lerobot_writer ros video) \
   tests/tasks/test_annotate.py tests/commands/test_inspect.py \
   tests/commands/test_commands.py::test_the_report_is_one_offline_file_in_which_names_stay_text \
   tests/commands/test_commands.py::test_the_environment_passes_gymnasiums_checker_and_draws_a_new_arm_each_reset \
@@ -47,7 +47,7 @@ lowest:
 	"$$scratch/bin/pip" install --quiet uv; \
 	add() { "$$scratch/bin/uv" pip install --quiet --python "$$scratch" "$$@"; }; \
 	add_lowest() { add --resolution lowest-direct --only-binary :all: --requirement pyproject.toml "$$@"; }; \
-	add_lowest $(patsubst %,--extra %,cluster hub imitate ros video); \
+	add_lowest $(patsubst %,--extra %,cluster hub imitate ros); \
 	add --editable . pytest hypothesis; \
 	"$$scratch/bin/python" -m pytest --quiet $(LOWEST_TESTS); \
 	add_lowest --extra agent; \

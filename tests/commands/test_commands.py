@@ -220,7 +220,8 @@ def test_help_loads_no_heavy_package():
     loaded = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
-    assert not {"numpy", "mujoco", "numba", "pyarrow", "pydantic"} & set(loaded.stdout.split())
+    heavy = {"av", "cv2", "numpy", "mujoco", "numba", "pyarrow", "pydantic"}
+    assert not heavy & set(loaded.stdout.split())
 
 
 def test_samples_differ_but_all_move_like_the_arm(home, twin):

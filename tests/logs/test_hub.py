@@ -4,20 +4,24 @@ The client reads its settings when it is imported, so it only ever runs in a chi
 endpoint is that server.
 """
 
+import functools
 import hashlib
 import json
 import os
 import re
 import subprocess
 import sys
+import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from support.footage import write_dataset
 
 import truetwin
 
@@ -73,6 +77,34 @@ with open(sys.argv[1], "w") as file:
     json.dump(results, file)
 """
 
+# Reads frames 3 and 9 of episode 1, and reports the numbers that they show.
+WATCHER = (
+    CHILD.partition("results = {}")[0]
+    + """
+import pickle
+from support.footage import number_in
+
+results = {}
+for address in sys.argv[2:]:
+    episode = truetwin.read_logs(address, options=truetwin.LogOptions(units="rad")).episodes[1]
+    try:
+        frames = pickle.loads(pickle.dumps(episode)).footage[0].read([3, 9])
+        results[address] = [number_in(image) for _, image in frames]
+    except truetwin.errors.VideoError as error:
+        results[address] = str(error)
+with open(sys.argv[1], "w") as file:
+    json.dump(results, file)
+"""
+)
+
+
+@functools.cache
+def filmed(version):
+    with tempfile.TemporaryDirectory() as folder:
+        root = write_dataset(Path(folder), version)
+        files = [file for file in root.rglob("*") if file.is_file()]
+        return {file.relative_to(root).as_posix(): file.read_bytes() for file in files}
+
 
 def dataset(episodes):
     feature = {"dtype": "float32", "shape": [6], "names": NAMES}
@@ -120,7 +152,12 @@ class Hub(BaseHTTPRequestHandler):
         if repo == "empty" and verb == "tree":
             return self.answer(404, code="EntryNotFound")
         files = FILES[commit] | ({"meta/info.json": b"{"} if repo == "broken" else {})
-        if repo == "nested":
+        if repo.startswith("film"):
+            files = filmed("v2.1" if repo == "film2" else "v3.0")
+            faults = {"film_lost": (404, "EntryNotFound"), "film_shut": (403, None)}
+            if repo in faults and name.endswith(".mp4"):
+                return self.answer(faults[repo][0], code=faults[repo][1])
+        if repo in ("nested", "film_nested"):
             files = {f"{top}/{file}": files[file] for top in (SUBFOLDER, "other") for file in files}
         if verb == "resolve":
             return self.answer(200, files[name], commit=commit)
@@ -172,8 +209,8 @@ def read(server, tmp_path_factory):
         "NO_PROXY": "*",
     }
 
-    def run(addresses, **settings):
-        command = [sys.executable, "-c", CHILD, home / "results.json", *addresses]
+    def run(addresses, script=CHILD, **settings):
+        command = [sys.executable, "-c", script, home / "results.json", *addresses]
         done = subprocess.run(
             command, env=environment | settings, capture_output=True, text=True, timeout=120
         )
@@ -226,6 +263,31 @@ def test_offline_the_cache_serves(online, read, server):
     for address in absent:
         assert re.search("no whole copy in the cache.*offline", results[address]["error"])
     assert len(server.requests) == before
+
+
+def test_a_video_is_fetched_when_its_frames_are_asked_for(read, server):
+    paths = os.pathsep.join([*sys.path])
+    whole = ["hf://lab/film2", "hf://lab/film3", f"hf://lab/film_nested/{SUBFOLDER}"]
+    lost, shut = "hf://lab/film_lost", "hf://lab/film_shut"
+    before = len(server.requests)
+    read([*whole, lost, shut])
+    assert not [path for path in server.requests[before:] if re.search("mp4|meta/epi", path)]
+
+    results, done = read([*whole, lost, shut], WATCHER, PYTHONPATH=paths)
+    assert [results[address] for address in whole] == [[43, 49]] * 3
+    video = "videos/observation.images.front/chunk-000/file-000.mp4"
+    assert results[lost] == f"{lost}/{video} is missing."
+    assert results[shut].startswith(f"Cannot fetch {shut}/{video}: the Hub refuses access")
+    assert not done.stdout
+    assert {path for path in server.requests if re.search("film2.*mp4", path)} == {
+        f"/datasets/lab/film2/resolve/{COMMITS['main']}/videos/chunk-000/observation.images.front"
+        "/episode_000001.mp4"
+    }
+
+    results, _ = read([*whole, shut], WATCHER, PYTHONPATH=paths, HF_HUB_OFFLINE="1")
+    assert [results[address] for address in whole] == [[43, 49]] * 3
+    assert "not in the cache" in results[shut]
+    del server.requests[before:]  # Other tests hold that no video was ever requested.
 
 
 def test_without_the_client_the_error_says_how_to_install_it(monkeypatch):

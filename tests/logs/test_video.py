@@ -103,16 +103,6 @@ def test_wrong_images_are_refused(images, message):
         encode_video(images, CAMERA, 30)
 
 
-def test_without_av_the_extra_is_named(monkeypatch, tmp_path):
-    record(tmp_path / "made", 1, FILMED)
-    monkeypatch.setitem(sys.modules, "av", None)
-    with pytest.raises(DatasetError, match=r"\.\[video\]"):
-        encode_video([], CAMERA, 30)
-    result = truetwin.verify(tmp_path / "made")
-    assert result.passed
-    assert "videos were not opened" in result.notes[0]
-
-
 FEATURES = {
     "action": {"dtype": "float64", "shape": [2], "names": {"motors": ["a", "b"]}},
     "observation.effort": {"dtype": "float32", "shape": [1], "names": None},

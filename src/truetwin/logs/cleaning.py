@@ -108,6 +108,16 @@ def _if_sound(
         return []
     position, command = states(position, space[0]), commands(command, space[1])
     return [
-        Episode(e.name, e.time_s, position[a:b], e.time_s, command[a:b], e.rows)
+        Episode(
+            e.name,
+            e.time_s,
+            position[a:b],
+            e.time_s,
+            command[a:b],
+            e.rows,
+            None,
+            e.footage,
+            e.number,
+        )
         for e, (a, b) in zip(block, itertools.pairwise(edges), strict=True)
     ]

@@ -218,7 +218,11 @@ def _interpret(
     log = replace(log, is_drawn=log.is_drawn and not (is_commands and log.looks_measured))
     mapped = map_channels(log, joints, [numbers[k] for k in kept], identity.robot, known, options)
     model = identity.robot or without_model(joints, [channel.slides for channel in mapped.channels])
-    selected = [episode for number, episode in mapped.log.episodes.items() if number in chosen]
+    selected = [
+        episode if episode.number == number else replace(episode, number=number)
+        for number, episode in mapped.log.episodes.items()
+        if number in chosen
+    ]
     if log.is_drawn:
         layout, problems = (mapped.channels, model.joint_names, log.source), list[Finding]()
         episodes = [as_drawn(episode, *layout, is_commands=is_commands) for episode in selected]

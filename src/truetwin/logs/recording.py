@@ -7,6 +7,7 @@ import numpy as np
 
 from truetwin.core.arrays import Bools, Floats, Ints
 from truetwin.errors import LogError
+from truetwin.logs.footage import Footage
 
 SHARE_UNITS = {"fraction": 1.0, "percent": 100.0, "closed-fraction": 1.0}  # and each one's full
 
@@ -22,6 +23,8 @@ class Episode:
     command: Floats  # (commands, joints)
     rows: Ints | None = None  # (frames,) each frame's number in the log, if any were dropped
     lines: Ints | None = None  # (frames,) each one's line in its table, for a motion drawn up
+    footage: Sequence[Footage] = ()  # one a camera; `frame_numbers` places its frames
+    number: int | None = None  # by which `--episodes` selects it
 
     @property
     def frame_numbers(self) -> Ints:
@@ -48,9 +51,9 @@ class Episode:
         time_s = self.time_s[kept]
         first, last = np.searchsorted(self.command_time_s, time_s[[0, -1]], side="right")
         sent = slice(max(first - 1, 0), max(last, 1))
-        commands = self.command_time_s[sent], self.command[sent]
+        streams = time_s, self.position[kept], self.command_time_s[sent], self.command[sent]
         rows = self.frame_numbers[kept]
-        return Episode(name or self.name, time_s, self.position[kept], *commands, rows)
+        return Episode(name or self.name, *streams, rows, footage=self.footage, number=self.number)
 
 
 @dataclass(frozen=True)

@@ -87,9 +87,9 @@ def _tidy(episode: Episode, problems: _Problems) -> Episode:
 
     if keep.all() and sent.all():
         return replace(episode, position=position, command=command)
-    times = episode.time_s[keep], episode.command_time_s[sent]
+    streams = episode.time_s[keep], position[keep], episode.command_time_s[sent], command[sent]
     rows = episode.frame_numbers[keep]
-    return Episode(episode.name, times[0], position[keep], times[1], command[sent], rows)
+    return Episode(episode.name, *streams, rows, footage=episode.footage, number=episode.number)
 
 
 def held_forward(values: Floats) -> Floats:

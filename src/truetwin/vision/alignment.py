@@ -70,6 +70,8 @@ def _scanned(bundle: Bundle, of_tracks: Bundle, profiles: Sequence[Profiles], jo
         moved = seen[np.abs(lever_px) > _LEVER_PX]
         lever_px = lever_px[np.abs(lever_px) > _LEVER_PX]
         score += [moved.hits(lever_px * angle).sum() for angle in _SCAN_RAD]
+    if __import__("os").environ.get("DBG"):
+        print("scan", joint, score[::2].round(0).astype(int))
     best = _SCAN_RAD[np.argmax(score - 1e-6 * np.abs(_SCAN_RAD))]
     strides = int(np.ceil(abs(best) / _STRIDE_RAD))
     for _ in range(strides):

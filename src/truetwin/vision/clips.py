@@ -27,8 +27,8 @@ _SAME_PICTURE = 6  # grey levels by which encoding one picture twice may change 
 class Watched:
     """One camera's view of one episode. Pixels are those of the shrunk frames."""
 
-    camera: str
     episode: Episode
+    number: int  # of the episode in its dataset
     time_s: Floats  # (frames,) of the row that each frame was stored with
     size: tuple[int, int]  # width and height as stored
     stills: dict[int, Pixels]  # RGB, by frame
@@ -64,18 +64,20 @@ class Watched:
 
 
 def frame_times(episode: Episode, footage: Footage) -> Floats:
-    """Return the time of each frame, up to the episode's last row."""
+    """Return the time of each frame, up to the episode's last row; NaN before its first."""
     rows = episode.frame_numbers
-    return np.interp(np.arange(0, rows[-1] + 1, footage.rows_a_frame), rows, episode.time_s)
+    order = np.argsort(rows)
+    stored = np.arange(0, rows.max() + 1, footage.rows_a_frame)
+    return np.interp(stored, rows[order], episode.time_s[order], left=np.nan)
 
 
-def watch(episode: Episode, footage: Footage, tracked: Ints) -> Watched:
+def watch(episode: Episode, number: int, footage: Footage, tracked: Ints) -> Watched:
     """Read a clip. Corners are followed through the frames in `tracked`, which may be none."""
     time_s = frame_times(episode, footage)
-    stride = (
-        max(1, round(1 / (_TRACKING_HZ * np.median(np.diff(time_s))))) if len(time_s) > 1 else 1
-    )
-    usable = tracked if len(tracked) else np.arange(len(time_s))
+    if np.isfinite(time_s).sum() < 2 or episode.has_reading.sum() < 2:
+        raise VideoError(f"Episode {episode.name} is too short.")
+    stride = max(1, round(1 / (_TRACKING_HZ * np.nanmedian(np.diff(time_s)))))
+    usable = tracked if len(tracked) else np.flatnonzero(np.isfinite(time_s))
     count = _STILLS if len(tracked) else _GLANCES
     kept = set(usable[((np.arange(count) + 0.5) / count * len(usable)).astype(int)].tolist())
 
@@ -100,7 +102,7 @@ def watch(episode: Episode, footage: Footage, tracked: Ints) -> Watched:
     if not stills:
         raise VideoError(f"The video of episode {episode.name} has no frames.")
     share = _changed_share([_grey(still) for still in stills.values()])
-    return Watched(footage.camera, episode, time_s, size, stills, tracker.tracks(), change, share)
+    return Watched(episode, number, time_s, size, stills, tracker.tracks(), change, share)
 
 
 def _changed_share(greys: list[Pixels]) -> float:

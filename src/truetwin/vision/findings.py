@@ -11,7 +11,7 @@ from truetwin.core.arrays import Bools, Floats
 from truetwin.vision.camera import WORLD_NAME, Camera, VideoFinding
 from truetwin.vision.clips import Watched
 from truetwin.vision.moves import camera_move
-from truetwin.vision.sighting import Sighting
+from truetwin.vision.runs import Placement
 from truetwin.vision.skeleton import WORLD
 from truetwin.vision.view import View
 
@@ -33,80 +33,69 @@ def spell_episodes(numbers: Sequence[int]) -> str:
 
 
 def findings(
-    sightings: Sequence[Sighting],
-    cameras: Sequence[Camera],
+    cameras: Mapping[Placement, Camera],
+    views: Mapping[Placement, View],
     unreadable: Mapping[str, Mapping[int, str]],
 ) -> list[VideoFinding]:
-    """Return the findings. Each sighting has its camera."""
-    found = [
-        VideoFinding(
-            kind="unreadable",
-            camera=name,
-            episodes=sorted(causes),
-            message=f"{name} has no usable video in {spell_episodes(sorted(causes))}: {causes[min(causes)]}",
-        )
-        for name, causes in unreadable.items()
-    ]
-    for k, (sighting, camera) in enumerate(zip(sightings, cameras, strict=True)):
-        if sighting.placement.moved_px is not None:
-            found.append(_moved(sighting, cameras[k - 1], camera))
-        found += _frozen(sighting, camera)
-    for _, group in itertools.groupby(cameras, lambda camera: camera.name):
-        found += _late([camera for camera in group if camera.determined])
-    return [*found, *_misnamed(cameras)]
+    """Return the findings. `views` has those of the cameras that are determined."""
+    found = []
+    for name, causes in unreadable.items():
+        message = f"{name} has no usable video in {spell_episodes(sorted(causes))}: "
+        found.append(_finding("unreadable", name, sorted(causes), message + causes[min(causes)]))
+    for _, group in itertools.groupby(cameras, lambda run: run.camera):
+        runs = list(group)
+        found += [
+            _moved(run, cameras[before], cameras[run]) for before, run in itertools.pairwise(runs)
+        ]
+        found += [finding for run in runs for finding in _frozen(run, views.get(run))]
+        found += _late([cameras[run] for run in runs if run in views])
+    return [*found, *_misnamed(list(cameras.values()))]
 
 
-def _moved(sighting: Sighting, before: Camera, after: Camera) -> VideoFinding:
-    placement, name = sighting.placement, after.name
-    assert placement.moved_px is not None
-    numbers, size_px = (
-        [before.episodes[-1], after.episodes[0]],
-        placement.moved_px * placement.shots[0].scale,
-    )
-    when = f"between episodes {numbers[0]} and {numbers[1]}"
-    if placement.swapped_with:
+def _finding(
+    kind: str, camera: str, episodes: list[int], message: str, size: float | None = None
+) -> VideoFinding:
+    return VideoFinding(kind=kind, camera=camera, episodes=episodes, message=message, size=size)
+
+
+def _moved(run: Placement, before: Camera, after: Camera) -> VideoFinding:
+    name, numbers = run.camera, [before.episodes[-1], after.episodes[0]]
+    if run.swapped_with:
         message = (
-            f"{name} shows what {placement.swapped_with} showed, from episode {numbers[1]} on: the"
+            f"{name} shows what {run.swapped_with} showed, from episode {numbers[1]} on: the"
             " cameras were swapped, as when USB devices are numbered anew. Rename the streams in"
             " those episodes before training."
         )
-        return VideoFinding(kind="swapped", camera=name, episodes=numbers, message=message)
-    if placement.crept:
-        message = f"{name} crept over {spell_episodes(before.episodes)}: its picture shifted {size_px:.1f} px."
-    elif math.isinf(size_px):
+        return _finding("swapped", name, numbers, message)
+    size_px = (run.moved_px or 0.0) * run.shots[0].scale
+    when = f"between episodes {numbers[0]} and {numbers[1]}"
+    what = f"crept over {spell_episodes(before.episodes)}" if run.crept else f"was bumped {when}"
+    message = f"{name} {what}: its picture shifted {size_px:.1f} px."
+    if math.isinf(size_px):
         message = f"{name} was moved far, or its scene changed, {when}."
-    else:
-        message = f"{name} was bumped {when}: its picture shifted {size_px:.1f} px."
     if before.determined and after.determined:
         message = f"{message} {camera_move(before, after).message}".strip()
-    kind, size = "crept" if placement.crept else "bumped", None if math.isinf(size_px) else size_px
-    return VideoFinding(kind=kind, camera=name, episodes=numbers, message=message, size=size)
+    kind = "crept" if run.crept else "bumped"
+    return _finding(kind, name, numbers, message, None if math.isinf(size_px) else size_px)
 
 
-def _frozen(sighting: Sighting, camera: Camera) -> Iterator[VideoFinding]:
+def _frozen(run: Placement, view: View | None) -> Iterator[VideoFinding]:
     """A still picture is a freeze only while the camera should see the arm move."""
-    view, told = sighting.view if camera.determined else None, set()
-    for clip, number in zip(sighting.clips, sighting.numbers, strict=True) if view else ():
-        assert view
-        for from_s, to_s in _still_stretches(view, clip):
-            told.add(number)
-            message = f"{camera.name} froze in episode {number}, from {from_s:.1f} to {to_s:.1f} s, while the arm moved."
-            yield VideoFinding(
-                kind="frozen",
-                camera=camera.name,
-                episodes=[number],
-                message=message,
-                size=to_s - from_s,
-            )
-    shots = [
-        shot for shot in sighting.placement.shots if len(shot.stuck) and shot.number not in told
-    ]
-    if numbers := [
-        shot.number for shot in shots if view is None or _shows_motion(view, shot.stuck)
-    ]:
-        hedge = "" if view else ", or else it does not see the arm"
-        message = f"{camera.name} froze in {spell_episodes(numbers)}: its picture stays the same while the arm moves{hedge}."
-        yield VideoFinding(kind="frozen", camera=camera.name, episodes=numbers, message=message)
+    name, told = run.camera, set()
+    if view:
+        for clip in view.reel.clips:
+            for from_s, to_s in _still_stretches(view, clip):
+                told.add(clip.number)
+                when = f"in episode {clip.number}, from {from_s:.1f} to {to_s:.1f} s"
+                message = f"{name} froze {when}, while the arm moved."
+                yield _finding("frozen", name, [clip.number], message, to_s - from_s)
+    shots = [shot for shot in run.shots if len(shot.stuck) and shot.number not in told]
+    if numbers := [shot.number for shot in shots if not view or _shows_motion(view, shot.stuck)]:
+        message = (
+            f"{name} froze in {spell_episodes(numbers)}{'' if view else ', or does not see the arm'}:"
+            " its picture stays the same while the arm moves."
+        )
+        yield _finding("frozen", name, numbers, message)
 
 
 def _still_stretches(view: View, clip: Watched) -> Iterator[tuple[float, float]]:
@@ -151,8 +140,9 @@ def _late(cameras: Sequence[Camera]) -> Iterator[VideoFinding]:
         late_s = float(np.median([camera.late_s or 0 for camera in late]))
         numbers = [number for camera in late for number in camera.episodes]
         message = (
-            f"{late[0].name} runs {1000 * abs(late_s):.0f} ms {'behind' if late_s > 0 else 'ahead of'}"
-            f" the joints in {spell_episodes(numbers)}. A policy needs the same delay when it runs."
+            f"{late[0].name} runs {1000 * abs(late_s):.0f} ms"
+            f" {'behind' if late_s > 0 else 'ahead of'} the joints in {spell_episodes(numbers)}."
+            " A policy needs the same delay when it runs."
         )
         yield VideoFinding(
             kind="late", camera=late[0].name, episodes=numbers, message=message, size=late_s
@@ -172,7 +162,7 @@ def _misnamed(cameras: Sequence[Camera]) -> Iterator[VideoFinding]:
         camera for camera, as_mounted in named if not as_mounted and camera.parent != WORLD_NAME
     ]
     for still, riding in zip(fixed, mounted, strict=False):
-        message = f"{still.name} stands still, and {riding.name} rides on the arm: their names seem swapped."
+        message = f"{still.name} is fixed and {riding.name} is on the arm: they seem swapped."
         yield VideoFinding(
             kind="swapped", camera=still.name, episodes=still.episodes, message=message
         )

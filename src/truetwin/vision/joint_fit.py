@@ -18,7 +18,7 @@ _ZERO_SD_RAD = np.radians(5.0)  # of a joint that was calibrated by hand
 _ZERO_SD_M = 0.005
 _FIXED_ZERO = 0.4  # of the prior's width. A zero that is known better than this is determined.
 _FACTORY_KG = 8.0  # An arm with more moving mass has encoders that its maker calibrated.
-_FACTORY_SD_RAD = np.radians(0.2)
+_FACTORY_SD_RAD = np.radians(0.5)
 _FACTORY_FAULT_RAD = np.radians(1.5)  # Flex, and errors of the model, can pass for a smaller zero.
 _SIGNIFICANT = 3.0  # standard deviations
 _SENSOR_SHAPES = (16 / 9, 4 / 3)  # Frames are often one of these, resized to another shape.
@@ -46,7 +46,7 @@ def zero_prior_sd(robot: Robot) -> Floats:
 
 def fit_together(sightings: Sequence[Sighting], lens_of: Sequence[int], shell: Shell) -> JointFit:
     """Fit views whose zeros, and lenses where they share one, are already equal."""
-    views = [sighting.view for sighting in sightings if sighting.view]
+    views = [sighting.view for sighting in sightings]
     robot = views[0].reel.skeleton.robot
     joints, prior_sd = np.arange(len(robot.joint_names)), zero_prior_sd(robot)
     bundle = Bundle(views, [], lens_of, prior_sd)
@@ -88,9 +88,8 @@ def _on_tracks(bundle: Bundle, sightings: Sequence[Sighting], iterations: int) -
     """Give each track its link anew, leave out those that no link explains, and fit the rest."""
     evidence = []
     for view, sighting in zip(bundle.views, sightings, strict=True):
-        assert sighting.tracks
         points, error_px = Points.explained(view, sighting.tracks)
-        evidence.append([points[points.inliers(error_px)]])
+        evidence.append([points[points.inliers(error_px)].freed()])
     return replace(bundle, evidence=evidence).adjusted(iterations)
 
 

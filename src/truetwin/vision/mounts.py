@@ -1,4 +1,4 @@
-"""Find where a camera on the arm was knocked. It has no still background, so its tracks must tell."""
+"""Find when a camera on the arm was knocked. With no still background, its tracks must tell."""
 
 import itertools
 import math
@@ -24,8 +24,7 @@ _FEWEST_TRACKS = 50
 def split_at_knocks(sighting: Sighting) -> list[Placement]:
     """Return the runs of a mounted camera: just its placement, if it was never knocked."""
     placement, view = sighting.placement, sighting.view
-    assert view
-    measured = zip(sighting.numbers, (_aim(view, clip) for clip in sighting.clips), strict=True)
+    measured = ((clip.number, _aim(view, clip)) for clip in view.reel.clips)
     aims = [(placement.numbers.index(number), *aim) for number, aim in measured if aim]
     runs = [placement]
     for (low, before, before_sd), (high, after, after_sd) in itertools.pairwise(aims):

@@ -25,19 +25,18 @@ class CameraMove:
 
 
 def camera_move(before: Camera, after: Camera) -> CameraMove:
-    """Compare two determined poses. Directions are those of someone who stands behind the camera."""
-    assert before.relative_sd and after.relative_sd and after.position_m and before.position_m
+    """Compare two determined poses. Directions are as seen from behind the camera."""
     if before.parent != after.parent:
         message = (
             f"It was {_carrier(before)}, and is now {_carrier(after)}. The cameras may be swapped."
         )
         return CameraMove(after.name, 0.0, 0.0, message)
-    shift_sd, turn_sd = np.hypot(before.relative_sd, after.relative_sd)
+    shift_sd, turn_sd = np.linalg.norm(np.array([before.relative_sd, after.relative_sd]), axis=0)
     axes = after.rotation.as_matrix()
     if after.parent == WORLD_NAME and abs(axes[2, 0]) < 0.5:  # Upright, so up is the room's.
         right = axes[:, 0] * [1, 1, 0] / np.linalg.norm(axes[:2, 0])
         axes = np.column_stack([right, [0, 0, 1], np.cross(right, [0, 0, 1])])
-    back_m = np.subtract(before.position_m, after.position_m) @ axes
+    back_m = (np.array(before.position_m) - np.array(after.position_m)) @ axes
     back_rad = (after.rotation.inv() * before.rotation).as_rotvec()
     shift_m, turn_rad = float(np.linalg.norm(back_m)), float(np.linalg.norm(back_rad))
     shift_m *= shift_m > max(_SURE * shift_sd, _LEAST_SHIFT_M)
@@ -74,11 +73,9 @@ def camera_move(before: Camera, after: Camera) -> CameraMove:
 
 
 def _zoom(before: Camera, after: Camera) -> list[str]:
-    widths, variance = [], 0.0
-    for camera in (before, after):
-        assert camera.size_px and camera.focal_px and camera.focal_sd_px is not None
-        widths.append(camera.size_px[0] / camera.focal_px[0])
-        variance += (camera.focal_sd_px / camera.focal_px[0]) ** 2
+    focal_px = np.array([before.focal_px, after.focal_px])[:, 0]
+    widths = np.array([before.size_px, after.size_px])[:, 0] / focal_px
+    variance = ((np.array([before.focal_sd_px, after.focal_sd_px]) / focal_px) ** 2).sum()
     if abs(math.log(widths[1] / widths[0])) < max(_LEAST_ZOOM, _SURE * math.sqrt(variance)):
         return []
     old, new = (math.degrees(2 * math.atan(width / 2)) for width in widths)

@@ -1,6 +1,6 @@
 """Frames with the model's edges over them, before and after its zeros are found."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import cv2
@@ -31,9 +31,7 @@ class Overlay:
     after: bytes
 
 
-def overlays(
-    fit: JointFit, shell: Shell, cameras: Mapping[int, Camera], numbers: Sequence[Sequence[int]]
-) -> list[Overlay]:
+def overlays(fit: JointFit, shell: Shell, cameras: Mapping[int, Camera]) -> list[Overlay]:
     """Draw some views, by their index. A held-out clip is drawn as fitted without it."""
     drawn = []
     for k, camera in cameras.items():
@@ -49,7 +47,7 @@ def overlays(
                 _drawn(before or after, shell if before else None, clip, frame, _BEFORE_RGB),
                 _drawn(after, shell, clip, frame, _AFTER_RGB),
             )
-            drawn.append(Overlay(camera, numbers[k][clip], frame, *pair))
+            drawn.append(Overlay(camera, after.reel.clips[clip].number, frame, *pair))
     return drawn
 
 

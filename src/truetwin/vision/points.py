@@ -16,6 +16,7 @@ _TAIL = 2.0  # of Student's t, in squared noises: a track with that error has ha
 _WORTH = 4.0  # independent readings in a track, whose errors drift together
 _OUTLIER = 4.0  # times the noise
 _SLIP = 0.2  # of a track's travel. With more error than that, the link does not explain it.
+_FREED = 20.0
 _STRETCH_S = 2.0  # Tracks that begin within this share their errors.
 _ROOM = 3.0  # reaches, within which the things that a mounted camera sees mostly lie
 
@@ -27,6 +28,7 @@ class Points:
     tracks: Tracks
     link: Ints
     noise_px: float
+    freedom: float = 1.0  # widens the prior on where a point lies
 
     @classmethod
     def explained(cls, view: View, tracks: Tracks) -> tuple["Points", Floats]:
@@ -44,6 +46,10 @@ class Points:
         return np.asarray(
             error_px < np.minimum(_OUTLIER * self.noise_px, _SLIP * self.tracks.travel_px)
         )
+
+    def freed(self) -> "Points":
+        """Let go of the links. Corners crowd on one side of a link, so that many would turn it."""
+        return replace(self, freedom=_FREED)
 
     def __getitem__(self, kept: Bools) -> "Points":
         return replace(self, tracks=self.tracks[kept], link=self.link[kept])
@@ -123,7 +129,7 @@ class Points:
             precision = np.broadcast_to(
                 np.eye(3) / (_ROOM * skeleton.reach_m) ** 2, precision.shape
             )
-        return centre_m, precision * self.noise_px**2 * SAMPLES / _WORTH
+        return centre_m, precision * self.noise_px**2 * SAMPLES / _WORTH / self.freedom**2
 
 
 def candidate_links(view: View) -> Ints:

@@ -18,9 +18,11 @@ from truetwin.vision.clips import Watched, watch
 
 _BUMP_PX = 1.1  # Noise and changes of light shift a backdrop by up to half of this.
 _CREEP_PX = 2.5  # since the run began, by steps that were each no bump
-# Of the picture, the share that changes. Between these, an arm may be filling a fixed camera's view.
+_JUMP_PX = 15.0
+# Shares of the picture that change. Between these, the arm may be filling a fixed camera's view.
 _CLEARLY_FIXED = 0.4
-_CLEARLY_MOUNTED = 0.85
+_LIKELY_MOUNTED = 0.65
+_RECENT = 20  # episodes by which a camera's kind is judged
 _LEAST_MOTION = 0.15  # radians, between two frames, for the picture to be expected to change
 
 
@@ -49,14 +51,14 @@ class Placement:
 
     @property
     def numbers(self) -> list[int]:
-        """Its episodes' numbers."""
+        """Each shot's episode."""
         return [shot.number for shot in self.shots]
 
     @property
     def changed_share(self) -> float:
-        """The usual share of the picture that changes while the arm moves."""
-        shares = [shot.changed_share for shot in self.shots if not math.isnan(shot.changed_share)]
-        return float(np.median(shares)) if shares else 0.0
+        """The usual share of the picture that changes while the arm moves, if it does."""
+        shares = [shot.changed_share for shot in self.shots[-_RECENT:] if shot.changed_share >= 0]
+        return float(np.median(shares)) if shares else math.nan
 
 
 @dataclass(eq=False)
@@ -70,21 +72,23 @@ class _Memory:
     def step_px(self, shot: Shot, backdrop: Pixels) -> float:
         """Return how far the view has moved. That of a camera on the arm is judged later."""
         was, now = self.placement.changed_share, shot.changed_share
-        if (
-            min(was, now) < _CLEARLY_FIXED
-            and max(was, now) > _CLEARLY_MOUNTED
-            and not len(shot.stuck)
-        ):
-            if not math.isnan(now) and any(s.changed_share > 0 for s in self.placement.shots):
-                return math.inf
-        if is_mounted(was) and self.last.shape == backdrop.shape:
+        if is_mounted(was):
+            return math.inf if now < _CLEARLY_FIXED or self.last.shape != backdrop.shape else 0.0
+        if math.isnan(was) and is_mounted(now):
             return 0.0
         return shift_px(self.last, backdrop)
+
+    def crept_px(self, backdrop: Pixels) -> float | None:
+        """Return the shift since the run began, if it has grown large."""
+        if len(self.placement.shots) < 2 or is_mounted(self.placement.changed_share):
+            return None
+        whole_px = shift_px(self.first, backdrop)
+        return whole_px if _CREEP_PX < whole_px < math.inf else None
 
 
 def is_mounted(changed_share: float) -> bool:
     """Guess whether a camera rides on the arm."""
-    return changed_share > (_CLEARLY_FIXED + _CLEARLY_MOUNTED) / 2
+    return changed_share > _LIKELY_MOUNTED
 
 
 def placements(
@@ -99,22 +103,23 @@ def placements(
         number, seen = place if episode.number is None else episode.number, {}
         for footage in episode.footage:
             try:
-                glance = watch(episode, footage, np.empty(0, int))
+                glance = watch(episode, number, footage, np.empty(0, int))
             except VideoError as error:
                 unreadable.setdefault(footage.camera, {})[number] = str(error)
             else:
-                seen[footage.camera] = _shot(glance, footage, number), glance.backdrop()
+                seen[footage.camera] = _shot(glance, footage), glance.backdrop()
         steps = {name: memories[name].step_px(*seen[name]) for name in seen if name in memories}
-        swaps = _swaps(memories, seen, [name for name, step in steps.items() if math.isinf(step)])
+        swaps = _swaps(memories, seen, steps)
         devices = {name: memory.placement.device for name, memory in memories.items()}
         for name, (shot, backdrop) in seen.items():
-            step, memory, crept = steps.get(name), memories.get(name), False
-            if memory and 0 < steps[name] <= _BUMP_PX and len(memory.placement.shots) > 1:
-                if crept := _CREEP_PX < (whole := shift_px(memory.first, backdrop)) < math.inf:
-                    step = whole
-            if memory is None or (step or 0) > _BUMP_PX:
-                device = devices.get(swaps.get(name, name), name)
-                found.append(Placement(name, [], step, crept, swaps.get(name), device))
+            memory, is_bumped = memories.get(name), steps.get(name, 0) > _BUMP_PX
+            crept_px = memory.crept_px(backdrop) if memory and not is_bumped else None
+            if memory is None or is_bumped or crept_px:
+                moved_px, device = (
+                    crept_px or steps.get(name),
+                    devices.get(swaps.get(name, name), name),
+                )
+                found.append(Placement(name, [], moved_px, bool(crept_px), swaps.get(name), device))
                 memories[name] = memory = _Memory(found[-1], backdrop, backdrop)
             memory.placement.shots.append(shot)
             memory.last = backdrop
@@ -122,27 +127,24 @@ def placements(
 
 
 def _swaps(
-    memories: Mapping[str, _Memory], seen: Mapping[str, tuple[Shot, Pixels]], changed: Sequence[str]
+    memories: Mapping[str, _Memory],
+    seen: Mapping[str, tuple[Shot, Pixels]],
+    steps: Mapping[str, float],
 ) -> dict[str, str]:
-    """Of the cameras that see another scene, find those that see what another one saw."""
+    """Of the cameras whose view jumped, find those that now see what another one saw."""
 
     def takes_over(name: str, other: str) -> bool:
-        shot, backdrop = seen[name]
+        (shot, backdrop), last = seen[name], memories[other].last
         if is_mounted(memories[other].placement.changed_share):
             return is_mounted(shot.changed_share)
-        resized = cv2.resize(
-            backdrop, memories[other].last.shape[::-1], interpolation=cv2.INTER_AREA
-        )
-        return not is_mounted(shot.changed_share) and math.isfinite(
-            shift_px(memories[other].last, resized)
-        )
+        resized = cv2.resize(backdrop, last.shape[::-1], interpolation=cv2.INTER_AREA)
+        return shift_px(last, resized) < min(steps[name], steps[other]) / 2
 
-    return {
-        name: other for name, other in itertools.permutations(changed, 2) if takes_over(name, other)
-    }
+    pairs = itertools.permutations([name for name in steps if steps[name] > _JUMP_PX], 2)
+    return {name: other for name, other in pairs if takes_over(name, other)}
 
 
-def _shot(glance: Watched, footage: Footage, number: int) -> Shot:
+def _shot(glance: Watched, footage: Footage) -> Shot:
     frames = list(glance.stills)
     position = glance.motion_at(glance.time_s[frames])[0]
     moved = np.abs(np.diff(position, axis=0)).max(axis=1, initial=0) > _LEAST_MOTION
@@ -151,7 +153,7 @@ def _shot(glance: Watched, footage: Footage, number: int) -> Shot:
     return Shot(
         glance.episode,
         footage,
-        number,
+        glance.number,
         glance.size[0] / glance.shape[1],
         share,
         position[np.union1d(stuck, stuck + 1)],

@@ -31,20 +31,15 @@ _ROLLS_RAD = (np.pi, np.pi / 2, -np.pi / 2)  # of a camera hung upside down, or 
 
 @dataclass(frozen=True, eq=False)
 class Sighting:
-    """A placement's tracks, and the best view of them, if there were enough to look for one."""
+    """A placement's tracks, and the best view of them."""
 
     placement: Placement
-    clips: Sequence[Watched]
-    numbers: Sequence[int]  # of the clips' episodes
-    tracks: Tracks | None = None
-    view: View | None = None
-    skipped: bool = False  # for want of time
+    tracks: Tracks
+    view: View
 
     @cached_property
     def explained(self) -> float:
         """The share of the tracks that move as the arm does."""
-        if self.view is None or self.tracks is None:
-            return 0.0
         tracks = self.tracks.thinned(_JUDGED_TRACKS)
         return float(
             np.mean(Points.explained(self.view, tracks)[1] < _EXPLAINED * tracks.travel_px)
@@ -54,32 +49,33 @@ class Sighting:
     def is_real(self) -> bool:
         """Whether the view explains so much that it is no chance fit."""
         share = self.explained
-        return share >= _LEAST_EXPLAINED and share * len(self.tracks or ()) >= _FEWEST_TRACKS
+        return share >= _LEAST_EXPLAINED and share * len(self.tracks) >= _FEWEST_TRACKS
+
+    @property
+    def device(self) -> tuple[str, tuple[int, int]]:
+        """What is the same for all placements of one physical camera in one mode."""
+        return self.placement.device, self.view.reel.shape
 
     def misfit(self) -> float:
         """Return a figure by which two views of these tracks compare."""
-        assert self.view and self.tracks
         return misfit(self.view, self.tracks.thinned(_JUDGED_TRACKS))
 
 
-def tracked(
-    placement: Placement, budget_s: float, unreadable: dict[int, str]
-) -> tuple[list[Watched], list[int]]:
+def tracked(placement: Placement, budget_s: float, unreadable: dict[int, str]) -> list[Watched]:
     """Track some of a placement's episodes, spread over it. Add those that fail to `unreadable`."""
     shots = [shot for shot in placement.shots if not len(shot.stuck)] or placement.shots
     shots = [shot for shot in shots if shot.changed_share > 0] or shots
     usual_s = min(float(np.median([shot.episode.duration_s for shot in shots])), _SHORTEST_CLIP_S)
     count = int(np.clip(round(budget_s / max(usual_s, 1.0)), 1, min(_MOST_CLIPS, len(shots))))
-    clips, numbers = [], []
+    clips = []
     for k in np.linspace(0, len(shots) - 1, count).round().astype(int):
         try:
             clips.append(
                 track(shots[k], np.clip(budget_s / count, _SHORTEST_CLIP_S, _LONGEST_CLIP_S))
             )
-            numbers.append(shots[k].number)
         except VideoError as error:
             unreadable[shots[k].number] = str(error)
-    return clips, numbers
+    return clips
 
 
 def track(shot: Shot, longest_s: float = _SHORTEST_CLIP_S) -> Watched:
@@ -88,38 +84,31 @@ def track(shot: Shot, longest_s: float = _SHORTEST_CLIP_S) -> Watched:
     steps = np.nan_to_num(np.abs(np.diff(episode.position, axis=0))).sum(axis=1)
     travelled = np.append(0, np.cumsum(steps))
     within = np.interp(time_s + longest_s, episode.time_s, travelled)
-    start_s = time_s[np.argmax(within - np.interp(time_s, episode.time_s, travelled))]
+    start_s = time_s[np.nanargmax(within - np.interp(time_s, episode.time_s, travelled))]
     frames: Ints = np.flatnonzero((time_s >= start_s) & (time_s <= start_s + longest_s))
-    return watch(episode, shot.footage, frames)
+    return watch(episode, shot.number, shot.footage, frames)
 
 
 def sight(
-    skeleton: Skeleton,
-    placement: Placement,
-    clips: Sequence[Watched],
-    numbers: Sequence[int],
-    zero_sd: Floats,
-) -> Sighting:
-    """Look for the camera in the likeliest ways first, until one is real."""
-    best = Sighting(placement, clips, numbers)
+    skeleton: Skeleton, placement: Placement, clips: Sequence[Watched], zero_sd: Floats
+) -> Sighting | None:
+    """Look for the camera in the likeliest ways first, until one is real. It needs some tracks."""
     if sum(len(clip.tracks) for clip in clips) < _FEWEST_TRACKS:
-        return best
-    reel = Reel(skeleton, clips)
+        return None
+    reel, tried = Reel(skeleton, clips), []
     tracks = tracks_of(reel).thinned(_MOST_TRACKS)
     for parents, late_s, roll_rad in _ways(reel):
         view = polished(search(reel, tracks, late_s, parents, roll_rad), tracks, zero_sd)
-        found = _on_the_right_link(Sighting(placement, clips, numbers, tracks, view), zero_sd)
-        if found.is_real:
-            return found
-        best = found if best.view is None or found.explained > best.explained else best
-    return best
+        tried.append(_on_the_right_link(Sighting(placement, tracks, view), zero_sd))
+        if tried[-1].is_real:
+            break
+    return max(tried, key=lambda sighting: sighting.explained)
 
 
 def resight(
     sighting: Sighting, lens: Floats, neighbours: Sequence[View], zeros: Floats
 ) -> Sighting:
     """Fit a placement again, with a lens and zeros that are known from others."""
-    assert sighting.view and sighting.tracks
     reel, tracks, late_s = sighting.view.reel, sighting.tracks, neighbours[0].late_s
     guesses = [
         replace(view, reel=reel, lens=lens, zeros=zeros) for view in (sighting.view, *neighbours)
@@ -128,7 +117,6 @@ def resight(
     if not (found := replace(sighting, view=view)).is_real:
         searched = search(reel, tracks, late_s, [neighbours[0].parent], known=(lens, zeros))
         found = min(found, replace(sighting, view=searched), key=Sighting.misfit)
-    assert found.view
     return replace(found, view=refined(found.view, tracks.thinned(_JUDGED_TRACKS), [PLACE], 1))
 
 
@@ -163,7 +151,6 @@ def _ways(reel: Reel) -> Iterator[tuple[Sequence[int], float, float]]:
 def _on_the_right_link(sighting: Sighting, zero_sd: Floats) -> Sighting:
     """A camera on the forearm passes for one on the hand while the wrist hardly turns."""
     view, tracks = sighting.view, sighting.tracks
-    assert view and tracks
     if view.parent == WORLD or (before := view.reel.skeleton.before(view.parent)) == WORLD:
         return sighting
     frame = int(np.median(tracks.frame))

@@ -1,4 +1,4 @@
-"""An arm as rigid links: where each is at given joint positions, and roughly what space it fills."""
+"""An arm as rigid links: where each is at given joint positions, and roughly what it fills."""
 
 from dataclasses import dataclass
 

@@ -76,7 +76,7 @@ def verify(
     except OSError as error:
         raise DatasetError(f"Cannot read {error.filename or folder}: {error.strerror}.") from error
     note = "Only the format was checked: it has no digests or journal of truetwin's."
-    problems, notes = tuple(found.problems), (note, *found.notes)
+    problems, notes = tuple(found.problems), (note,)
     return VerifyResult(folder, found.version, found.episodes, None, True, problems, notes)
 
 
@@ -84,7 +84,7 @@ def _verify_recorded(folder: Path, index: Path | None) -> VerifyResult:
     if index:
         check_index_path(index, folder)
     found = audit(folder)
-    notes = list(found.format.notes)
+    notes = []
     if index and (found.problems or not found.finished):
         notes.append("No index was written.")
         index = None

@@ -1,8 +1,10 @@
 """DROID episodes: the recorder's `trajectory.h5`, and the JSON that Ctrl-World derives from it."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ from truetwin.core.arrays import Bools, Floats
 from truetwin.core.text import decode
 from truetwin.errors import LogError, first_line
 from truetwin.logs.columns import listed
+from truetwin.logs.footage import DatasetFiles, Footage
+from truetwin.logs.formats.decoding import read_video
 from truetwin.logs.formats.format import LogFormat, LogPath, head_of
 from truetwin.logs.formats.options import ReadOptions
 from truetwin.logs.raw import Finding, RawLog
@@ -35,6 +39,8 @@ _MAX_JSON_BYTES = 128 * storage.MIB
 _JSON_STATE = "observation.state.joint_position"
 _JSON_ACTION = "action.joint_position"
 _ARM = tuple(f"joint{k}" for k in range(1, 8))
+_CAMERAS = "exterior_1", "exterior_2", "wrist"  # in the order of an episode's videos
+_ROWS_A_FRAME = 3  # Ctrl-World kept every third frame, whatever rate its files state.
 
 
 def _recognises(found: LogPath) -> bool:
@@ -80,7 +86,27 @@ def _read_json(path: Path, options: ReadOptions) -> RawLog:
     state, action, *gripper = (_numbers(path, key, content.get(key)) for key in wanted)
     time_s = np.arange(len(state)) / (options.rate_hz or NOMINAL_RATE_HZ)
     # With no clock to say when in its period each command went out, the fitted delay absorbs it.
-    return _log(path, path.stem, time_s, time_s, (state, action, *gripper), "DROID JSON")
+    log = _log(path, path.stem, time_s, time_s, (state, action, *gripper), "DROID JSON")
+    filmed = replace(log.episodes[0], footage=_footage(path, content.get("videos")))
+    return replace(log, episodes={0: filmed})
+
+
+def _footage(path: Path, listed_videos: object) -> tuple[Footage, ...]:
+    """Find the videos of SPLIT/N.json: those in videos/SPLIT/N, or else those that it lists."""
+    split = Path(os.path.normpath(path.absolute())).parent
+    # Ctrl-World itself keeps the splits one folder further down.
+    root = split.parent.parent if split.parent.name == "annotation" else split.parent
+    folder = f"videos/{split.name}/{path.stem}"
+    names: list[object] = []
+    if (root / folder).is_dir():
+        names = [f"{folder}/{k}.mp4" for k in range(len(_CAMERAS))]
+    elif isinstance(listed_videos, list):
+        names = [own.get("video_path") if isinstance(own, dict) else None for own in listed_videos]
+    return tuple(
+        Footage(camera, partial(read_video, DatasetFiles(root), name, None), _ROWS_A_FRAME)
+        for camera, name in zip(_CAMERAS, names, strict=False)
+        if isinstance(name, str)
+    )
 
 
 def _read_trajectory(path: Path, options: ReadOptions) -> RawLog:

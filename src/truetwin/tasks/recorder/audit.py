@@ -3,9 +3,8 @@
 Each stage trusts what the stages before it checked, so a damaged file is blamed and no other.
 """
 
-import importlib.util
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import groupby, islice
 from pathlib import Path
 
@@ -125,8 +124,6 @@ def _episodes(
         return
     with examining(folder, INFO):
         schema = Schema.of_dataset(folder, "")
-    if importlib.util.find_spec("av") is None:  # The check of the format has said so.
-        schema = replace(schema, cameras={})
     events = {}
     for bundle in sorted(manifest.bundles):
         with examining(folder, f"{ATTACHMENTS}/{bundle}/prototype.json") as file:

@@ -16,7 +16,6 @@ from truetwin.core import storage
 from truetwin.core.storage import disk
 from truetwin.errors import DatasetError, TruetwinError
 from truetwin.logs.formats.lerobot.schema import Schema, SchemaError
-from truetwin.logs.formats.lerobot.video import require_av
 from truetwin.tasks.recorder import opening
 from truetwin.tasks.recorder.attempt import Attempt
 from truetwin.tasks.recorder.contents import add_episodes
@@ -67,8 +66,6 @@ class Recorder:
         a dataset of ours that cannot be resumed, unless one of its files is among the `inputs`.
         """
         folder = Path(folder)
-        if schema.cameras:
-            require_av()
         with ExitStack() as stack:
             with disk.writing_to(folder, _CARRY_ON):
                 stack.enter_context(opening.locked(folder))

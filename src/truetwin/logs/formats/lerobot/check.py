@@ -1,6 +1,5 @@
 """Check that a LeRobot dataset's files agree with each other, one file at a time."""
 
-import importlib.util
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -11,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from truetwin.core import storage
-from truetwin.core.extras import how_to_install
 from truetwin.errors import DatasetError
 from truetwin.logs.formats.lerobot.arrow_columns import MAX_VALUES, as_matrix, read_columns
 from truetwin.logs.formats.lerobot.layout import (
@@ -45,7 +43,6 @@ class FormatCheck:
     version: str | None = None
     episodes: int = 0
     problems: list[DatasetProblem] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
 
 
 def check_format(folder: Path) -> FormatCheck:
@@ -65,9 +62,6 @@ def check_format(folder: Path) -> FormatCheck:
         result.problems.append(error.problem)
         return result
     result.episodes = len(episodes)
-    has_av = importlib.util.find_spec("av") is not None
-    if not has_av and episodes and info.cameras:
-        result.notes.append(f"The videos were not opened. {how_to_install('video')}")
 
     def check(name: str, test: Callable[..., object], *arguments: object) -> None:
         try:
@@ -85,7 +79,7 @@ def check_format(folder: Path) -> FormatCheck:
         if camera is None:
             check(name, _check_data, info, held, tasks)
         else:
-            check(name, _check_clips, info, camera, held, has_av)
+            check(name, _check_clips, info, camera, held)
     for name in tables_under(folder, "data"):
         if (name, None) not in in_file:
             check(name, _refuse_unlisted)
@@ -202,11 +196,8 @@ def _refuse_rows(wrong: Any, cause: str) -> None:
         raise ValueError(f"in row {wrong.argmax()}, {cause}")
 
 
-def _check_clips(
-    info: Info, camera: str, episodes: Sequence[EpisodeRow], has_av: bool, file: Path
-) -> None:
-    if has_av:
-        _check_video(info, camera, episodes, file)
+def _check_clips(info: Info, camera: str, episodes: Sequence[EpisodeRow], file: Path) -> None:
+    _check_video(info, camera, episodes, file)
     # LeRobot finds a row's image from the clip's start, so the rows say where a clip ends.
     starts = [(info.video_span(episode, camera).start_s, episode) for episode in episodes]
     starts.sort(key=lambda pair: pair[0])

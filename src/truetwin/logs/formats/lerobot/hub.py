@@ -5,14 +5,16 @@ import glob
 import posixpath
 import re
 import sys
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from truetwin.core import storage
 from truetwin.core.extras import needing
-from truetwin.errors import LogError, first_line
+from truetwin.errors import LogError, VideoError, first_line
+from truetwin.logs.footage import DatasetFiles, cause_of
 from truetwin.logs.formats.lerobot.layout import INFO, VERSIONS
 from truetwin.logs.formats.lerobot.reader import is_dataset, read_lerobot
 from truetwin.logs.formats.options import ReadOptions
@@ -21,7 +23,7 @@ from truetwin.logs.raw import Finding, RawLog
 MAX_BYTES = 20 * 1024 * storage.MIB
 """Of Parquet files. Only a dataset that keeps its camera frames inside them comes near."""
 
-_WANTED = [INFO, "data/*.parquet"]  # Here * also matches across folders.
+_WANTED = (INFO, "data/*.parquet")  # Here * also matches across folders.
 # LeRobot loads the tag of its format's version, and main only if there is no such tag.
 _REVISIONS = (*reversed(VERSIONS), "main")
 # A pathlib.Path leaves only one of the two slashes.
@@ -41,6 +43,51 @@ class _Place(NamedTuple):
     subfolder: str  # empty for the top of the repository
 
 
+@dataclass(frozen=True)
+class _HubFiles(DatasetFiles):
+    """A dataset's folder in the Hub's cache, which gains each file when it is first needed."""
+
+    address: str
+    place: _Place  # at the commit that the tables came from, though its branch may move on
+
+    def shown(self, name: str) -> str:
+        return posixpath.join(self.address, name)
+
+    def tables(self, part: str) -> list[str]:
+        try:
+            with self._downloading(part):
+                _snapshot(self.place, cached=False, wanted=[f"{part}/*.parquet"])
+        except VideoError:
+            if not super().tables(part):
+                raise
+        return super().tables(part)
+
+    def fetch(self, name: str) -> None:
+        from huggingface_hub import hf_hub_download
+
+        repo, commit, subfolder = self.place
+        with self._downloading(name):
+            path = posixpath.join(subfolder, name)
+            hf_hub_download(repo, path, repo_type="dataset", revision=commit)
+
+    @contextlib.contextmanager
+    def _downloading(self, name: str) -> Iterator[None]:
+        from huggingface_hub.errors import LocalEntryNotFoundError, RemoteEntryNotFoundError
+
+        shown = self.shown(name)
+        try:
+            yield
+        except RemoteEntryNotFoundError as error:
+            raise VideoError(f"{shown} is missing.") from error
+        except Exception as error:
+            cause = cause_of(error)
+            if _refusal(self.address, error):
+                cause = "the Hub refuses access; log in with `hf auth login` or set HF_TOKEN"
+            elif isinstance(error, LocalEntryNotFoundError):
+                cause = "it is not in the cache, and the Hub cannot be reached"
+            raise VideoError(f"Cannot fetch {shown}: {cause}.") from error
+
+
 def is_address(location: str) -> bool:
     """Tell whether a location is meant for the Hub, even if it is malformed."""
     return bool(_SCHEME.match(location) or _WEB_PAGE.match(location))
@@ -48,7 +95,9 @@ def is_address(location: str) -> bool:
 
 def read_hub(address: str, options: ReadOptions) -> RawLog:
     """Fetch a dataset's description and tables into the Hub's cache, and read them."""
-    folder, findings = fetch(address)
+    folder, place, findings = fetch(address)
+    commit = folder.parts[-1 - len(Path(place.subfolder).parts)]  # The cache names it so.
+    files = _HubFiles(folder.absolute(), address.rstrip("/"), place._replace(revision=commit))
 
     def addressed(text: str) -> str:
         return text.replace(str(folder), address.rstrip("/"))
@@ -57,7 +106,7 @@ def read_hub(address: str, options: ReadOptions) -> RawLog:
         return replace(finding, message=addressed(finding.message))
 
     try:
-        log = read_lerobot(folder, options)
+        log = read_lerobot(folder, options, files)
     except LogError as error:
         raise LogError(addressed(str(error))) from error
     return replace(
@@ -68,7 +117,7 @@ def read_hub(address: str, options: ReadOptions) -> RawLog:
     )
 
 
-def fetch(address: str) -> tuple[Path, list[Finding]]:
+def fetch(address: str) -> tuple[Path, _Place, list[Finding]]:
     """Return the folder in the Hub's cache that has the dataset's description and tables."""
     places = _places(address)
     with needing("hub", f"Reading {address}", LogError):
@@ -76,7 +125,8 @@ def fetch(address: str) -> tuple[Path, list[Finding]]:
 
     # The client's HTTP library, and so the base of its errors, differs between its versions.
     try:
-        return _snapshot(_first_on_hub(address, places), cached=False), []
+        place = _first_on_hub(address, places)
+        return _snapshot(place, cached=False), place, []
     except LogError:
         raise
     except Exception as error:
@@ -90,7 +140,7 @@ def fetch(address: str) -> tuple[Path, list[Finding]]:
                     f"The Hub cannot be reached, so {address} is read from the cache and may be"
                     " old."
                 )
-                return folder, [Finding("cached_copy", message)]
+                return folder, place, [Finding("cached_copy", message)]
     raise LogError(
         f"Cannot fetch {address}, and there is no whole copy in the cache: {cause}. Check the"
         " network and HF_HUB_OFFLINE, or pass a folder that holds the dataset."
@@ -157,7 +207,7 @@ def _check_listing(address: str, place: _Place) -> None:
         )
 
 
-def _snapshot(place: _Place, cached: bool) -> Path:
+def _snapshot(place: _Place, cached: bool, wanted: Sequence[str] = _WANTED) -> Path:
     from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import tqdm
 
@@ -172,7 +222,7 @@ def _snapshot(place: _Place, cached: bool) -> Path:
         place.repo,
         repo_type="dataset",
         revision=place.revision,
-        allow_patterns=[posixpath.join(glob.escape(place.subfolder), name) for name in _WANTED],
+        allow_patterns=[posixpath.join(glob.escape(place.subfolder), name) for name in wanted],
         local_files_only=cached,
         tqdm_class=Bar,
     )

@@ -26,7 +26,7 @@ from truetwin.logs.formats.lerobot.layout import (
 from truetwin.logs.raw import MAX_EPISODES
 
 _MAX_LINES_BYTES = 256 * storage.MIB  # over 2 kB for each of the most episodes
-_MAX_ROW_VALUES = 100 * MAX_EPISODES  # An episode has about 8 columns, and 4 more a camera.
+MAX_ROW_VALUES = 100 * MAX_EPISODES  # An episode has about 8 columns, and 4 more a camera.
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def count_tasks(folder: Path, info: Info) -> int:
         if info.is_v2:
             numbers = sorted(row["task_index"] for row in _lines(file))
         else:
-            table = read_columns(file, lambda _: ["task_index"], _MAX_ROW_VALUES)
+            table = read_columns(file, lambda _: ["task_index"], MAX_ROW_VALUES)
             numbers = table["task_index"].to_pylist()
             index = (pq.read_schema(file).pandas_metadata or {}).get("index_columns")
             if not index or not isinstance(index[0], str):
@@ -105,7 +105,7 @@ def _v2_rows(file: Path) -> Iterator[EpisodeRow]:
 
 def _v3_rows(file: Path, cameras: list[str]) -> Iterator[EpisodeRow]:
     try:
-        table = read_columns(file, EpisodeRow.needed, _MAX_ROW_VALUES)
+        table = read_columns(file, EpisodeRow.needed, MAX_ROW_VALUES)
     except LogError:
         raise ValueError(f"it lists over {MAX_EPISODES:,} episodes") from None
     for batch in table.to_batches(1000):

@@ -13,6 +13,7 @@ import pyarrow as pa
 from truetwin.core.arrays import Floats, Ints
 from truetwin.errors import LogError, first_line
 from truetwin.logs.columns import listed
+from truetwin.logs.footage import DatasetFiles
 from truetwin.logs.formats.format import LogFormat, LogPath
 from truetwin.logs.formats.lerobot import arrow_columns, meta
 from truetwin.logs.formats.lerobot.arrow_columns import (
@@ -21,6 +22,7 @@ from truetwin.logs.formats.lerobot.arrow_columns import (
     is_arrow,
     read_columns,
 )
+from truetwin.logs.formats.lerobot.cameras import Cameras, EpisodeFootage
 from truetwin.logs.formats.lerobot.layout import INFO, Info
 from truetwin.logs.formats.lerobot.schema import ACTION, STATE
 from truetwin.logs.formats.options import ReadOptions
@@ -32,6 +34,7 @@ _NO_KEY = ""  # in place of the commands' column, where there is none to read
 
 @dataclass(frozen=True)
 class _Rows:
+    file: Path
     episode: Ints
     time_s: Floats
     state: Floats
@@ -53,8 +56,11 @@ def _recognises(found: LogPath) -> bool:
     return is_arrow(found.head) or found.path.suffix in (".parquet", ".arrow")
 
 
-def read_lerobot(path: Path, options: ReadOptions) -> RawLog:
-    """Read states and actions only; images are never decoded. The data is trusted over `meta/`."""
+def read_lerobot(path: Path, options: ReadOptions, source: DatasetFiles | None = None) -> RawLog:
+    """Read states and actions, and open no footage. The data is trusted over `meta/`.
+
+    `source` is where footage comes from, if not just from the dataset's folder.
+    """
     root = path if path.is_dir() else _dataset_around(path)
     info, findings = meta.read_meta(root) if root else (Info(), [])
     files = sorted(path.glob("data/**/[!.]*.parquet")) if path.is_dir() else [path]
@@ -67,7 +73,8 @@ def read_lerobot(path: Path, options: ReadOptions) -> RawLog:
     is_drawn = bool(options.path_of) and keys[1] in info.features and keys[0] not in info.features
     keys = (keys[1], _NO_KEY) if is_drawn else keys
     parts, unreadable = _read_files(files, keys, options.rate_hz, info.fps)
-    episodes = _episodes(path, parts)
+    cameras = Cameras(source or DatasetFiles((root or path).absolute()), info)
+    episodes = _episodes(path, parts, cameras or None)
     missing = meta.missing_episodes(info, episodes) if path.is_dir() else []
     lost, losses = _losses(unreadable, missing, episodes)
     findings += losses
@@ -127,7 +134,8 @@ def _read_files(
         number = _episode_named(file)
         try:
             table = _read_table(file, keys, rate_hz, fps, budget)
-            parts[file] = _rows(table, keys, position if number is None else number, rate_hz or fps)
+            number = position if number is None else number
+            parts[file] = _rows(file, table, keys, number, rate_hz or fps)
             budget -= table.num_rows * (sum(parts[file].widths) + 2)
         except UnreadableFileError as error:
             unreadable[file] = error
@@ -168,7 +176,9 @@ def _read_table(
     return table
 
 
-def _rows(table: pa.Table, keys: tuple[str, str], number: int, rate_hz: float | None) -> _Rows:
+def _rows(
+    file: Path, table: pa.Table, keys: tuple[str, str], number: int, rate_hz: float | None
+) -> _Rows:
     """Take a table apart. Without a column of episodes, it is the one with this `number`."""
     present, count = table.column_names, table.num_rows
 
@@ -190,25 +200,36 @@ def _rows(table: pa.Table, keys: tuple[str, str], number: int, rate_hz: float | 
     if not state.shape[1]:
         raise ValueError(f"{keys[0]} is empty in every row.")
     action = as_matrix(table[keys[1]]) if keys[1] in present else np.empty((count, 0))
-    return _Rows(episode, time_s, state, action)
+    return _Rows(file, episode, time_s, state, action)
 
 
-def _episodes(path: Path, parts: Sequence[_Rows]) -> dict[int, Episode]:
+def _episodes(path: Path, parts: Sequence[_Rows], cameras: Cameras | None) -> dict[int, Episode]:
     stretches: dict[int, list[tuple[Floats, Floats, Floats]]] = {}
+    files: dict[int, tuple[Path, ...]] = {}
     for part in map(_grouped, parts):
+        file = (part.file.absolute(),)
         starts = np.flatnonzero(part.episode[1:] != part.episode[:-1]) + 1
         if len(stretches) + len(starts) >= MAX_EPISODES:
             raise LogError(f"{path} has over {MAX_EPISODES:,} episodes. Pass some of its files.")
-        for a, b in itertools.pairwise([0, *starts.tolist(), len(part.episode)]):
+        edges = [0, *starts.tolist(), len(part.episode)]
+        for number, (a, b) in zip(
+            part.episode[edges[:-1]].tolist(), itertools.pairwise(edges), strict=True
+        ):
             stretch = part.time_s[a:b], part.state[a:b], part.action[a:b]
-            stretches.setdefault(int(part.episode[a]), []).append(stretch)
+            stretches.setdefault(number, []).append(stretch)
+            files[number] = files.get(number, ()) + file
 
     episodes = {}
     for number in sorted(stretches):
         pieces = stretches[number]
         joined = pieces[0] if len(pieces) == 1 else map(np.concatenate, zip(*pieces, strict=True))
         time_s, state, action = joined
-        episodes[number] = Episode(str(number), time_s, state, time_s, action)
+        footage = (
+            () if cameras is None else EpisodeFootage(cameras, number, len(time_s), files[number])
+        )
+        episodes[number] = Episode(
+            str(number), time_s, state, time_s, action, None, None, footage, number
+        )
     return episodes
 
 
@@ -216,7 +237,9 @@ def _grouped(part: _Rows) -> _Rows:
     if (part.episode[1:] >= part.episode[:-1]).all():
         return part
     order = np.argsort(part.episode, kind="stable")
-    return _Rows(part.episode[order], part.time_s[order], part.state[order], part.action[order])
+    return _Rows(
+        part.file, part.episode[order], part.time_s[order], part.state[order], part.action[order]
+    )
 
 
 def _losses(

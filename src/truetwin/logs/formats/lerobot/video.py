@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from truetwin.core.extras import needing
 from truetwin.errors import DatasetError, first_line
 from truetwin.logs.formats.lerobot.schema import CameraFeature
 from truetwin.logs.formats.lerobot.stats import Statistics, image_statistics
@@ -58,16 +57,10 @@ class VideoStream:
     fps: float
 
 
-def require_av() -> Any:
-    """Import PyAV, or say how to install it."""
-    with needing("video", "Video", DatasetError):
-        import av
-    return av
-
-
 def encode_video(images: Iterable[NDArray[np.uint8]], camera: CameraFeature, fps: int) -> Video:
     """Encode RGB images of (height, width, 3) as they come. The same images give the same bytes."""
-    av = require_av()
+    import av
+
     encoder, options = _ENCODERS[camera.codec]
     if encoder not in av.codecs_available:
         raise DatasetError(f"This build of av has no {encoder}. Install the one from PyPI.")
@@ -75,7 +68,7 @@ def encode_video(images: Iterable[NDArray[np.uint8]], camera: CameraFeature, fps
     stride = max(1, max(camera.height, camera.width) // _SAMPLED_PIXELS)
     histogram, frames, buffer = np.zeros((3, 256), np.int64), 0, io.BytesIO()
     with av.open(buffer, "w", format="mp4", options=_MP4) as container:
-        stream = container.add_stream(encoder, fps, options=options | _EVERY_ENCODER)
+        stream: Any = container.add_stream(encoder, fps, options=options | _EVERY_ENCODER)
         coder = stream.codec_context
         coder.height, coder.width = camera.height, camera.width
         coder.pix_fmt = camera.pixel_format
@@ -117,7 +110,8 @@ def join_videos(parts: Iterable[Path | bytes], fps: int, path: Path) -> None:
 
     The result is the same however the parts were joined before.
     """
-    av = require_av()
+    import av
+
     options = _MP4 | {"movflags": "faststart"}
     with av.open(os.fspath(path.absolute()), "w", format="mp4", options=options) as container:
         joined, frame, tick = None, 0, Fraction(1, fps)
@@ -160,7 +154,8 @@ def _packets(stream: Any) -> Iterator[Any]:
 
 @contextmanager
 def _opened(source: Path | bytes) -> Iterator[Any]:
-    av = require_av()
+    import av
+
     name = source if isinstance(source, Path) else "The video"
     # The format is fixed, so that a file cannot pass itself off as a playlist of others.
     file = os.fspath(source.absolute()) if isinstance(source, Path) else io.BytesIO(source)
