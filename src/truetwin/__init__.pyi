@@ -1,5 +1,6 @@
 # The public names. Each is loaded on first use, so the command starts without MuJoCo and Numba.
 from .commands.annotate.function import annotate as annotate
+from .commands.cameras.function import cameras as cameras
 from .commands.compare.function import compare as compare
 from .commands.compensate.function import compensate as compensate
 from .commands.demo.function import demo as demo

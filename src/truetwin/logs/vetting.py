@@ -14,6 +14,14 @@ from truetwin.logs.tracking import Tracking, assess
 from truetwin.logs.units.kinds import UNKNOWN
 from truetwin.robots.zeros import recounted
 
+# These kinds of finding rule out a fit, but neither a replay nor a search for cameras.
+ONLY_FOR_A_FIT = {
+    "no_commands",
+    "no_motion",
+    "not_following",
+    "commands_copy_state",
+    "joint_still",
+}
 _ANOTHER_MODEL = "Recalibrate the arm, or pass --robot with a model that counts as these logs do."
 ANOTHER_TWIN = "Fit a twin to these logs."
 

@@ -8,6 +8,7 @@ from truetwin.core.storage import FileFormat, Record
 from truetwin.errors import TwinError
 from truetwin.twin.scores import HeldOutScores, Stretch
 from truetwin.twin.sightings import MOST_POSES
+from truetwin.vision.camera import Rig
 
 _FileName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
 
@@ -89,6 +90,7 @@ class TwinManifest(Record):
     notes: list[str]
     belief_sha256: str | None
     values_sha256: str | None = None  # of `mechanisms`, to notice an edit
+    rig: Rig | None = None
 
 
 class StoredPrior(Record):

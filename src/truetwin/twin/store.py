@@ -36,6 +36,7 @@ from truetwin.twin.schema import (
 )
 from truetwin.twin.twin import Twin
 from truetwin.twin.uncertainty import Interval, Uncertainty
+from truetwin.vision.camera import body_names
 
 logger = logging.getLogger(__name__)
 
@@ -81,8 +82,10 @@ def write_twin(twin: Twin, folder: Path) -> None:
         notes=list(twin.notes),
         belief_sha256=storage.digest(belief) if belief else None,
         values_sha256=_digest_of_values(twin),
+        rig=twin.rig,
     )
-    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    text = manifest.model_dump_json(indent=2, exclude=None if twin.rig else {"rig"})
+    (folder / MANIFEST).write_text(text + "\n", encoding="utf-8")
 
 
 def as_twin(twin: Twin | str | os.PathLike[str], mechanisms: MechanismFiles) -> Twin:
@@ -137,6 +140,9 @@ def _build(manifest: TwinManifest, folder: Path, known: Mapping[str, AnyMechanis
         raise TwinError("its validation is of other joints than the robot's.")
     if any(stretch.joint not in robot.joint_names for stretch in manifest.unexplained):
         raise TwinError("an unexplained stretch names a joint that the robot lacks.")
+    for camera in manifest.rig.cameras if manifest.rig else ():
+        if camera.parent not in (None, *body_names(robot.model)):
+            raise TwinError(f"the camera {camera.name!r} is on a body that the robot lacks.")
     return Twin(
         robot,
         _effects(manifest.mechanisms, robot, known),
@@ -149,6 +155,7 @@ def _build(manifest: TwinManifest, folder: Path, known: Mapping[str, AnyMechanis
         _envelope(manifest.envelope, len(robot.joint_names)) if manifest.envelope else None,
         _read_belief(folder / BELIEF, manifest.belief_sha256, len(robot.joint_names)),
         tuple(manifest.unexplained),
+        manifest.rig,
     )
 
 

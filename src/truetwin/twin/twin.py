@@ -28,6 +28,7 @@ from truetwin.twin.engines.timeline import STEP_S, Timeline
 from truetwin.twin.envelope import Envelope
 from truetwin.twin.scores import HeldOutScores, Stretch
 from truetwin.twin.uncertainty import Interval, Uncertainty
+from truetwin.vision.camera import Camera, Rig
 
 Engine = Literal["kernel", "mujoco"]
 
@@ -50,6 +51,7 @@ class Twin:
     envelope: Envelope | None = field(default=None, repr=False)
     uncertainty: Uncertainty | None = field(default=None, repr=False)
     unexplained: tuple[Stretch, ...] = field(default=(), repr=False)
+    rig: Rig | None = field(default=None, repr=False)  # what the logs' video showed
 
     @property
     def joint_names(self) -> tuple[str, ...]:
@@ -65,6 +67,11 @@ class Twin:
     def zeros(self) -> Floats:
         """Each link's position in the model when its encoder reads zero."""
         return np.array([drive_of(self.effects, n, self.step_s).zero for n in self.joint_names])
+
+    @property
+    def cameras(self) -> dict[str, Camera]:
+        """The cameras that the logs' video determined, each where it last stood."""
+        return self.rig.latest() if self.rig else {}
 
     @cached_property
     def geometry(self) -> Robot:

@@ -10,17 +10,9 @@ from truetwin.logs.raw import Finding
 from truetwin.logs.reading import Logs, warn_or_refuse
 from truetwin.logs.recording import Episode, Recording
 from truetwin.logs.tracking import Tracking
-from truetwin.logs.vetting import ANOTHER_TWIN, vet
+from truetwin.logs.vetting import ANOTHER_TWIN, ONLY_FOR_A_FIT, vet
 from truetwin.twin.twin import Twin
 
-# A twin's commands may come with any states, or none. These kinds only rule out a fit.
-_ONLY_FOR_A_FIT = {
-    "no_commands",
-    "no_motion",
-    "not_following",
-    "commands_copy_state",
-    "joint_still",
-}
 _COMPARED_FRAMES = 3000
 _ANOTHER_ARM = 3.0  # times the error of taking the command itself for the prediction
 _LEAST_ERROR = 0.005  # of a joint's travel
@@ -35,7 +27,7 @@ def vet_for(twin: Twin, logs: Logs) -> list[Bools]:
     vetted = vet(logs, may_recount=False)
     # An episode without readings still has its commands, and a stop is no news to a twin.
     new = [f for f in vetted.logs.findings if f not in logs.findings and not f.skips_episode]
-    new = [f for f in new if f.kind not in (*_ONLY_FOR_A_FIT, "joint_stop")]
+    new = [f for f in new if f.kind not in (*ONLY_FOR_A_FIT, "joint_stop")]
     if vetted.audit is not None:
         new = [*_another_arm(twin, vetted.measured, vetted.tracking), *new]
     warn_or_refuse([*logs.findings, *new])

@@ -13,6 +13,10 @@ from truetwin.vision.skeleton import WORLD
 
 _LOOSE_RAD = np.radians(1.0)  # A zero that tracks leave less sure than this is scanned.
 _SCAN_RAD = np.radians(np.arange(-15, 15.1, 0.5))
+_PEAK_RAD = np.radians(5)  # Beyond this from the scan's best, a good score is a rival.
+_DISTINCT = 1.2  # times the rival's score
+_FEWEST_EDGES = 10
+_NUDGE_RAD = 1e-4
 _STRIDE_RAD = np.radians(3)  # of a move to the scan's best, which is a line only over so much
 _LEVER_PX = 5.0  # a radian. Edges that a zero moves by less say nothing of it.
 _APPROACH_PX = (6.0, 4.0, 2.5)  # how far off an edge is looked for, round by round
@@ -33,14 +37,29 @@ def aligned(bundle: Bundle, shell: Shell, clips: Sequence[Sequence[int]]) -> Bun
     profiles = look(bundle)
     moving = [seen.points.link != WORLD for seen in profiles]
     near = _fitted(bundle.holding(loose), profiles, moving, _APPROACH_PX)
-    for joint in loose:
-        near = _scanned(near, bundle, look(near), int(joint))
+    unclear = []
+    for joint in loose.tolist():
+        scanned = _scanned(near, bundle, look(near), joint)
+        near, unclear = (scanned, unclear) if scanned else (near, [*unclear, joint])
+    near = replace(near, held=bundle.held)
+
+    def telling(profiles: Sequence[Profiles]) -> list[Bools]:
+        """Leave out the edges that would pull an unclear zero into some chance match."""
+        masks = [np.ones(len(seen.sd_px), bool) for seen in profiles]
+        for joint in unclear:
+            for mask, lever_px in zip(
+                masks, _levers_px(near, bundle, profiles, joint), strict=True
+            ):
+                mask &= np.abs(lever_px) < _LEVER_PX / 5
+        return masks
+
     profiles = look(near)
-    every = [np.ones(len(seen.sd_px), bool) for seen in profiles]
-    near = _fitted(replace(near, held=bundle.held), profiles, every, _FINISH_PX[:2])
+    near = _fitted(near, profiles, telling(profiles), _FINISH_PX[:2])
     profiles = look(near)
-    trusted = [seen.trusted(view) for seen, view in zip(profiles, near.views, strict=True)]
-    return _fitted(near, profiles, trusted, _FINISH_PX[1:])
+    parts = zip(profiles, near.views, telling(profiles), strict=True)
+    return _fitted(
+        near, profiles, [seen.trusted(view) & kept for seen, view, kept in parts], _FINISH_PX[1:]
+    )
 
 
 def _fitted(
@@ -56,24 +75,40 @@ def _fitted(
     return bundle
 
 
-def _scanned(bundle: Bundle, of_tracks: Bundle, profiles: Sequence[Profiles], joint: int) -> Bundle:
-    """Move a zero to where most edges are found, with all that must follow to keep the tracks."""
-
-    def direction(bundle: Bundle) -> Floats:
-        covariance = replace(of_tracks, views=bundle.views).covariance()
-        return np.asarray(covariance[joint] / covariance[joint, joint])
-
-    along, score = direction(bundle), np.zeros(len(_SCAN_RAD))
-    for k, (view, seen) in enumerate(zip(bundle.views, profiles, strict=True)):
-        nudge = 1e-4
-        lever_px = seen.offsets_px(view.moved(nudge * along[bundle.places(k)])) / nudge
-        moved = seen[np.abs(lever_px) > _LEVER_PX]
-        lever_px = lever_px[np.abs(lever_px) > _LEVER_PX]
-        score += [moved.hits(lever_px * angle).sum() for angle in _SCAN_RAD]
-    if __import__("os").environ.get("DBG"):
-        print("scan", joint, score[::2].round(0).astype(int))
-    best = _SCAN_RAD[np.argmax(score - 1e-6 * np.abs(_SCAN_RAD))]
+def _scanned(
+    bundle: Bundle, of_tracks: Bundle, profiles: Sequence[Profiles], joint: int
+) -> Bundle | None:
+    """Move a zero to where most edges are found, unless another place is about as good."""
+    score = np.zeros(len(_SCAN_RAD))
+    for seen, lever_px in zip(
+        profiles, _levers_px(bundle, of_tracks, profiles, joint), strict=True
+    ):
+        moves = np.abs(lever_px) > _LEVER_PX
+        moved = seen[moves]
+        score += [moved.hits(lever_px[moves] * angle).sum() for angle in _SCAN_RAD]
+    best = _SCAN_RAD[np.argmax(score)]
+    rival = score[np.abs(_SCAN_RAD - best) > _PEAK_RAD].max()
+    if score.max() <= _DISTINCT * rival + _FEWEST_EDGES or abs(best) == _SCAN_RAD[-1]:
+        return None
     strides = int(np.ceil(abs(best) / _STRIDE_RAD))
     for _ in range(strides):
-        bundle = bundle.moved(direction(bundle) * best / strides)
+        bundle = bundle.moved(_direction(bundle, of_tracks, joint) * best / strides)
     return bundle
+
+
+def _direction(bundle: Bundle, of_tracks: Bundle, joint: int) -> Floats:
+    """Return a unit change of a zero, with all that must follow it for the tracks to still fit."""
+    covariance = replace(of_tracks, views=bundle.views).covariance()
+    return np.asarray(covariance[joint] / covariance[joint, joint])
+
+
+def _levers_px(
+    bundle: Bundle, of_tracks: Bundle, profiles: Sequence[Profiles], joint: int
+) -> list[Floats]:
+    """Return how far that change moves each edge."""
+    nudged = bundle.moved(_NUDGE_RAD * _direction(bundle, of_tracks, joint))
+    views = zip(bundle.views, nudged.views, profiles, strict=True)
+    return [
+        (seen.offsets_px(after) - seen.offsets_px(before)) / _NUDGE_RAD
+        for before, after, seen in views
+    ]

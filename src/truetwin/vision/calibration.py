@@ -7,16 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from truetwin.core.arrays import Floats
 from truetwin.core.progress import Progress, portion, silent
 from truetwin.logs.recording import Episode
 from truetwin.robots.robot import Robot
-from truetwin.vision.camera import WORLD_NAME, Camera, JointZero, Rig
+from truetwin.vision.camera import Camera, JointZero, Rig, body_names
 from truetwin.vision.edges import Shell
 from truetwin.vision.findings import findings
 from truetwin.vision.joint_fit import JointFit, fit_together, zero_prior_sd
 from truetwin.vision.overlay import Overlay, overlays
 from truetwin.vision.runs import Placement, placements
-from truetwin.vision.skeleton import WORLD, Skeleton
+from truetwin.vision.skeleton import Skeleton
 from truetwin.vision.survey import MOST_PLACEMENTS, is_fitted, sharing_lenses, sight_all
 from truetwin.vision.view import FOCAL, SHIFT, TURN, View
 
@@ -39,6 +40,7 @@ class RigFit:
 
     rig: Rig
     overlays: Sequence[Overlay]
+    was_filmed: bool  # false if not one episode's video could be read
 
 
 def find_rig(robot: Robot, episodes: Sequence[Episode], progress: Progress = silent) -> RigFit:
@@ -54,7 +56,7 @@ def find_rig(robot: Robot, episodes: Sequence[Episode], progress: Progress = sil
         )
         for run, sighting in tried.items()
     }
-    zeros = [JointZero(value=0.0, sd=sd, determined=False) for sd in zero_prior_sd(robot)]
+    fit, shown = None, {}
     views: dict[Placement, View] = {}
     pictures: list[Overlay] = []
     if sightings:
@@ -68,8 +70,6 @@ def find_rig(robot: Robot, episodes: Sequence[Episode], progress: Progress = sil
         views = {sightings[k].placement: fit.bundle.views[k] for k in shown}
         progress("Drawing the arm over the frames", 0.95)
         pictures = overlays(fit, shell, shown)
-        if shown:
-            zeros = _zeros(robot, fit)
 
     unseen = [
         Camera(name=name, episodes=list(causes), determined=False, reason=_UNREADABLE)
@@ -77,19 +77,27 @@ def find_rig(robot: Robot, episodes: Sequence[Episode], progress: Progress = sil
         if all(run.camera != name for run in runs)
     ]
     rig = Rig(
-        zeros=dict(zip(robot.joint_names, zeros, strict=True)),
+        zeros=_zeros(robot, fit if shown else None),
         cameras=[*cameras.values(), *unseen],
         findings=findings(cameras, views, unreadable),
     )
-    return RigFit(rig, pictures)
+    return RigFit(rig, pictures, bool(runs))
 
 
-def _zeros(robot: Robot, fit: JointFit) -> list[JointZero]:
-    """A gripper's zero is fitted only so that it bends nothing else: its logs give no true angle."""
-    known = fit.zero_determined & robot.arm_joints
-    sds = np.where(robot.arm_joints, fit.zero_sd, zero_prior_sd(robot))
-    parts = zip(np.where(known, fit.bundle.views[0].zeros, 0.0), sds, known.tolist(), strict=True)
-    return [JointZero(value=value, sd=sd, determined=sure) for value, sd, sure in parts]
+def _zeros(robot: Robot, fit: JointFit | None) -> dict[str, JointZero]:
+    """A gripper's zero is fitted only so that it bends nothing else. Logs give no true angle."""
+    zeros = {}
+    for k, (joint, prior_sd) in enumerate(
+        zip(robot.joint_names, zero_prior_sd(robot), strict=True)
+    ):
+        value, sd, known = 0.0, prior_sd, False
+        if fit and robot.arm_joints[k]:
+            known, sd = bool(fit.zero_determined[k]), fit.zero_sd[k]
+            value = fit.bundle.views[0].zeros[k] if known else 0.0
+        zeros[joint] = JointZero(
+            value=value, sd=sd, determined=known, unit="m" if robot.slides[k] else "rad"
+        )
+    return zeros
 
 
 def _without_pose(placement: Placement, reason: str) -> Camera:
@@ -101,7 +109,7 @@ def _camera(placement: Placement, fit: JointFit, index: int) -> Camera:
     view, places = fit.bundle.views[index], fit.bundle.places(index)
     skeleton, size = view.reel.skeleton, view.reel.clips[0].size
     whole, relative = (matrix[np.ix_(places, places)] for matrix in (fit.covariance, fit.relative))
-    shift_sd, turn_sd = (math.sqrt(relative[part, part].trace()) for part in (SHIFT, TURN))
+    shift_sd, turn_sd = _pose_sd(relative)
     focal_sd = math.sqrt(whole[FOCAL, FOCAL])
     if (
         shift_sd > _POSITION_SD * skeleton.reach_m
@@ -110,14 +118,13 @@ def _camera(placement: Placement, fit: JointFit, index: int) -> Camera:
     ):
         return _without_pose(placement, _UNSURE)
     scale = np.divide(size, view.reel.shape[::-1])  # from the shrunk frames to the stored ones
-    body = skeleton.robot.model.body(int(skeleton.bodies[view.parent]))
     turn = Rotation.from_matrix(view.rotation @ _TO_MUJOCO)
     clip = fit.held_out[index]
     return Camera(
         name=placement.camera,
         episodes=list(dict.fromkeys(placement.numbers)),
         determined=True,
-        parent=WORLD_NAME if view.parent == WORLD else body.name,
+        parent=body_names(skeleton.robot.model)[skeleton.bodies[view.parent]],
         position_m=tuple(view.position_m),
         quaternion_wxyz=tuple(turn.as_quat(canonical=True, scalar_first=True)),
         focal_px=tuple(view.focal_px * scale),
@@ -131,5 +138,9 @@ def _camera(placement: Placement, fit: JointFit, index: int) -> Camera:
         ),
         rotation_sd_rad=math.sqrt(whole[TURN, TURN].trace()),
         focal_sd_px=focal_sd * view.focal_px[0] * scale[0],
-        relative_sd=(shift_sd, turn_sd),
+        relative_sd=_pose_sd(fit.given_priors[np.ix_(places, places)]),
     )
+
+
+def _pose_sd(covariance: Floats) -> tuple[float, float]:
+    return math.sqrt(covariance[SHIFT, SHIFT].trace()), math.sqrt(covariance[TURN, TURN].trace())

@@ -1,7 +1,9 @@
 """What video says of a set-up: its cameras, the joints' zeros, and what went wrong in filming."""
 
 import math
+from typing import Any, Literal
 
+import mujoco
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from scipy.spatial.transform import Rotation
@@ -13,6 +15,11 @@ WORLD_NAME = "world"
 
 _Vector = tuple[float, float, float]
 _Quaternion = tuple[float, float, float, float]
+
+
+def body_names(model: mujoco.MjModel) -> list[str]:
+    """Return what a camera calls each body, by id, as its parent."""
+    return [WORLD_NAME, *(model.body(k).name or f"body{k}" for k in range(1, model.nbody))]
 
 
 class Camera(Record):
@@ -44,7 +51,7 @@ class Camera(Record):
     rotation_sd_rad: float | None = None
     focal_sd_px: float | None = None
     relative_sd: tuple[float, float] | None = None
-    """Metres and radians: how sure the pose is if the zeros are taken as they are."""
+    """Metres and radians: how sure the pose is if undetermined zeros are taken to be right."""
 
     @model_validator(mode="after")
     def _is_whole(self) -> "Camera":
@@ -77,6 +84,11 @@ class JointZero(Record):
     value: float
     sd: float = Field(ge=0)
     determined: bool
+    unit: Literal["rad", "m"]
+
+    def spell(self, size: float) -> str:
+        """Write a size in degrees, or for a slide in millimetres."""
+        return f"{1000 * size:.1f} mm" if self.unit == "m" else f"{math.degrees(size):.2f}°"
 
 
 class VideoFinding(Record):
@@ -100,6 +112,10 @@ class Rig(Record):
     def zeros_rad(self) -> dict[str, float]:
         """Each joint's zero."""
         return {joint: zero.value for joint, zero in self.zeros.items()}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `--json` prints of it."""
+        return {"zeros_rad": self.zeros_rad} | self.model_dump(mode="json")
 
     def latest(self) -> dict[str, Camera]:
         """Return each camera where it last stood, of the places that are determined."""

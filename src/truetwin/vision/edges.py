@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import mujoco
 import numpy as np
+from scipy.spatial import ConvexHull
 
 from truetwin.core.arrays import Bools, Floats, Ints
 from truetwin.robots.surfaces import surfaces
@@ -70,6 +71,17 @@ class Shell:
         bent = bend < _FLAT
         self._ends, self._sides = ends[order[shared]][bent], sides[bent]
         self._is_crease = bend[bent] < _CREASE
+
+    def simplified(self, most_faces: int) -> tuple[Floats, Ints, Ints]:
+        """Return vertices, faces and each vertex's link, to draw. Too many become convex hulls."""
+        faces = self._faces
+        if len(faces) > most_faces:
+            links = [np.flatnonzero(self._link == link) for link in np.unique(self._link)]
+            faces = np.vstack(
+                [at[ConvexHull(self._vertices_m[at], qhull_options="QJ").simplices] for at in links]
+            )
+        used, faces = np.unique(faces, return_inverse=True)
+        return self._vertices_m[used], faces.reshape(-1, 3), self._link[used]
 
     def edge_points(self, view: View, frame: int, spacing_px: float) -> EdgePoints:
         """Return points along the edges that show in a frame."""

@@ -92,8 +92,8 @@ def _frozen(run: Placement, view: View | None) -> Iterator[VideoFinding]:
     shots = [shot for shot in run.shots if len(shot.stuck) and shot.number not in told]
     if numbers := [shot.number for shot in shots if not view or _shows_motion(view, shot.stuck)]:
         message = (
-            f"{name} froze in {spell_episodes(numbers)}{'' if view else ', or does not see the arm'}:"
-            " its picture stays the same while the arm moves."
+            f"{name} froze in {spell_episodes(numbers)}: its picture stays the same while the arm"
+            f" moves.{'' if view else ' Or else it does not see the arm.'}"
         )
         yield _finding("frozen", name, numbers, message)
 

@@ -31,7 +31,8 @@ class JointFit:
 
     bundle: Bundle
     covariance: Floats  # with the undetermined zeros as unsure as they are
-    relative: Floats  # likewise, with all zeros taken as they are
+    given_priors: Floats  # likewise, with those zeros taken to be right
+    relative: Floats  # likewise, with all zeros taken to be right
     zero_sd: Floats
     zero_determined: Bools
     held_out: Sequence[int | None]  # each view's clip
@@ -42,6 +43,12 @@ class JointFit:
 def zero_prior_sd(robot: Robot) -> Floats:
     """Return how far each joint's zero may be off, if it is off at all."""
     return np.where(robot.slides, _ZERO_SD_M, _ZERO_SD_RAD)
+
+
+def usual_zero_sd(robot: Robot) -> Floats:
+    """Return how far each zero is off in most such arms."""
+    is_factory_made = robot.moving_mass_kg > _FACTORY_KG
+    return np.where(is_factory_made & ~robot.slides, _FACTORY_SD_RAD, zero_prior_sd(robot))
 
 
 def fit_together(sightings: Sequence[Sighting], lens_of: Sequence[int], shell: Shell) -> JointFit:
@@ -81,7 +88,8 @@ def fit_together(sightings: Sequence[Sighting], lens_of: Sequence[int], shell: S
     trial = _without(bundle, normals, held_out)
     errors_px = [_error_px(*parts) for parts in zip(trial, bundle.evidence, held_out, strict=True)]
     relative = bundle.holding(joints).covariance(normals)
-    return JointFit(bundle, covariance, relative, sd, determined, held_out, trial, errors_px)
+    covariances = covariance, bundle.covariance(normals), relative
+    return JointFit(bundle, *covariances, sd, determined, held_out, trial, errors_px)
 
 
 def _on_tracks(bundle: Bundle, sightings: Sequence[Sighting], iterations: int) -> Bundle:

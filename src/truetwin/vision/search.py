@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -12,7 +13,7 @@ from truetwin.vision.bundle import Bundle
 from truetwin.vision.points import Points, candidate_links
 from truetwin.vision.skeleton import WORLD
 from truetwin.vision.tracks import Tracks
-from truetwin.vision.view import FOCAL, PLACE, POSE, Reel, View
+from truetwin.vision.view import FOCAL, PLACE, POSE, ZEROS, Reel, View
 
 _SCORED_TRACKS = 40
 _REFINED_TRACKS = 150
@@ -21,40 +22,43 @@ _MOUNTED_POSES = 300
 _REFINED = 4  # of the best poses
 _DISTANCES = (0.5, 3.0)  # of a fixed camera from the tool, in reaches
 _ELEVATIONS_DEG = (-10, 89)
-_FOCALS = (0.4, 1.3)  # in widths of the frame: 103 to 42 degrees across
+_FOCALS = (0.35, 1.3)  # in widths of the frame: 110 to 42 degrees across
 _LEVEL = Rotation.from_matrix([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])  # upright, and looking along +x
 _LOOSE = 0.015  # of the frame's width: the error at which a guess no longer explains a track
 _SNUG = 0.002  # likewise for a refined view
 
 
-def search(
-    reel: Reel,
-    tracks: Tracks,
-    late_s: float,
-    parents: Sequence[int],
-    roll_rad: float = 0.0,
-    known: tuple[Floats, Floats] | None = None,
-) -> View:
-    """Return the view, on one of these links, that explains the most tracks.
+class Way(NamedTuple):
+    """How to look for a camera."""
 
-    A fixed camera is tried at about this roll. The lens and the zeros may be `known`.
-    """
+    parents: Sequence[int]  # the links that may carry it
+    late_s: float
+    roll_rad: float = 0.0  # about which a fixed one is tried
+    effort: int = 1
+
+
+def search(
+    reel: Reel, tracks: Tracks, way: Way, known: tuple[Floats, Floats] | None = None
+) -> View:
+    """Return the view that explains the most tracks. The lens and the zeros may be `known`."""
     lens, zeros = known or (None, np.zeros(len(reel.skeleton.robot.joint_names)))
     start = View(
         reel,
         WORLD,
         np.eye(3),
         np.zeros(3),
-        late_s,
+        way.late_s,
         _lens(reel, 0.5) if lens is None else lens,
         zeros,
     )
-    if WORLD in parents:
-        guesses = _fixed(start, tracks, roll_rad, zooms=not known)
+    if WORLD in way.parents:
+        guesses = _fixed(start, tracks, way, zooms=not known)
     else:
-        guesses = _mounted(start, parents)
+        guesses = _mounted(start, way)
     few = _longest(tracks, _SCORED_TRACKS)
-    best = sorted(guesses, key=lambda view: misfit(view, few, _LOOSE, steps=0))[:_REFINED]
+    best = sorted(guesses, key=lambda view: misfit(view, few, _LOOSE, steps=0))[
+        : _REFINED * way.effort
+    ]
     return best_refined(best, tracks, [PLACE] if known else [PLACE, FOCAL])
 
 
@@ -74,7 +78,9 @@ def refined(
 ) -> View:
     """Take turns at giving each track its link, and at fitting the view."""
     for _ in range(rounds):
-        points, _ = Points.explained(view, tracks)
+        points, error_px = Points.explained(view, tracks)
+        if ZEROS in free:
+            points = points[error_px <= np.median(error_px)].freed()
         (view,) = Bundle.of_one(view, points, free, zero_sd).adjusted(4).views
     return view
 
@@ -94,14 +100,14 @@ def _longest(tracks: Tracks, most: int) -> Tracks:
     return tracks.thinned(most)
 
 
-def _fixed(start: View, tracks: Tracks, roll_rad: float, zooms: bool) -> Iterator[View]:
+def _fixed(start: View, tracks: Tracks, way: Way, zooms: bool) -> Iterator[View]:
     """Yield cameras around the workspace, each turned so that a tool falls on the tracks."""
     skeleton = start.reel.skeleton
     tools_m = skeleton.tools_in_world(start.poses)[tracks.frame.ravel()]
     target_m = np.median(tools_m, axis=0).mean(axis=0)
     middle_px = np.median(tracks.pixel.reshape(-1, 2), axis=0)
-    rolled = _LEVEL * Rotation.from_rotvec([0, 0, roll_rad])
-    for around, up, far, zoom in qmc.Halton(4, rng=0).random(_FIXED_POSES):
+    rolled = _LEVEL * Rotation.from_rotvec([0, 0, way.roll_rad])
+    for around, up, far, zoom in qmc.Halton(4, rng=0).random(_FIXED_POSES * way.effort):
         elevation = np.radians(np.interp(up, (0, 1), _ELEVATIONS_DEG))
         aim = Rotation.from_euler("ZY", [2 * np.pi * around, elevation]) * rolled
         position_m = target_m - skeleton.reach_m * _between(_DISTANCES, far) * aim.apply([0, 0, 1])
@@ -112,10 +118,10 @@ def _fixed(start: View, tracks: Tracks, roll_rad: float, zooms: bool) -> Iterato
         yield replace(view, rotation=(aim * turn).as_matrix())
 
 
-def _mounted(start: View, parents: Sequence[int]) -> Iterator[View]:
+def _mounted(start: View, way: Way) -> Iterator[View]:
     """Yield cameras in the middle of each link, turned every way."""
-    for link in parents:
-        for turn in Rotation.random(_MOUNTED_POSES, rng=0).as_matrix():
+    for link in way.parents:
+        for turn in Rotation.random(_MOUNTED_POSES * way.effort, rng=0).as_matrix():
             yield replace(
                 start, parent=link, rotation=turn, position_m=start.reel.skeleton.centre_m[link]
             )

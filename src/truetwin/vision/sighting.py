@@ -11,7 +11,7 @@ from truetwin.errors import VideoError
 from truetwin.vision.clips import Watched, frame_times, watch
 from truetwin.vision.points import Points, tracks_of
 from truetwin.vision.runs import Placement, Shot, is_mounted
-from truetwin.vision.search import best_refined, misfit, refined, search
+from truetwin.vision.search import Way, best_refined, misfit, refined, search
 from truetwin.vision.skeleton import WORLD, Skeleton
 from truetwin.vision.tracks import Tracks
 from truetwin.vision.view import ASPECT, FOCAL, PLACE, ZEROS, Reel, View
@@ -23,8 +23,9 @@ _MOST_TRACKS = 1200
 _JUDGED_TRACKS = 400
 _FEWEST_TRACKS = 25  # that the arm's motion must explain
 _LEAST_EXPLAINED = 0.2  # of all tracks. Shadows, people and held objects make the rest.
-_EXPLAINED = 0.12  # of a track's travel: the most error with which it counts as explained
+_EXPLAINED = 0.2  # of a track's travel: the most error with which it counts as explained
 _CLEARLY_BETTER = 0.04  # in `misfit`
+_THOROUGH = 3  # times the usual effort of a search
 _LATEST_S = 1.5  # the longest delay that is looked for, either way
 _ROLLS_RAD = (np.pi, np.pi / 2, -np.pi / 2)  # of a camera hung upside down, or on its side
 
@@ -97,8 +98,8 @@ def sight(
         return None
     reel, tried = Reel(skeleton, clips), []
     tracks = tracks_of(reel).thinned(_MOST_TRACKS)
-    for parents, late_s, roll_rad in _ways(reel):
-        view = polished(search(reel, tracks, late_s, parents, roll_rad), tracks, zero_sd)
+    for way in _ways(reel):
+        view = polished(search(reel, tracks, way), tracks, zero_sd)
         tried.append(_on_the_right_link(Sighting(placement, tracks, view), zero_sd))
         if tried[-1].is_real:
             break
@@ -115,7 +116,9 @@ def resight(
     ]
     view = best_refined(guesses, tracks, [PLACE])
     if not (found := replace(sighting, view=view)).is_real:
-        searched = search(reel, tracks, late_s, [neighbours[0].parent], known=(lens, zeros))
+        searched = search(
+            reel, tracks, Way([neighbours[0].parent], late_s, effort=_THOROUGH), (lens, zeros)
+        )
         found = min(found, replace(sighting, view=searched), key=Sighting.misfit)
     return replace(found, view=refined(found.view, tracks.thinned(_JUDGED_TRACKS), [PLACE], 1))
 
@@ -130,22 +133,23 @@ def polished(view: View, tracks: Tracks, zero_sd: Floats) -> View:
     return refined(view, tracks.thinned(_JUDGED_TRACKS), [PLACE, FOCAL, ASPECT, ZEROS], 2, zero_sd)
 
 
-def _ways(reel: Reel) -> Iterator[tuple[Sequence[int], float, float]]:
-    """Yield the links that may carry the camera, its delay, and its roll."""
+def _ways(reel: Reel) -> Iterator[Way]:
+    """Yield the ways to look for a camera, the likeliest first."""
     skeleton, late_s = reel.skeleton, _rough_delay_s(reel)
     share = float(np.median([clip.changed_share for clip in reel.clips]))
     likely, other = (skeleton.hands, [WORLD]) if is_mounted(share) else ([WORLD], skeleton.hands)
-    yield likely, late_s, 0.0
+    yield Way(likely, late_s)
     if late_s:
-        yield likely, 0.0, 0.0
+        yield Way(likely, 0.0)
     if share > 0.4:
-        yield other, late_s, 0.0
+        yield Way(other, late_s)
+    yield Way(likely, late_s, effort=_THOROUGH)
     if not is_mounted(share):
-        yield from (([WORLD], late_s, roll_rad) for roll_rad in _ROLLS_RAD)
+        yield from (Way([WORLD], late_s, roll_rad) for roll_rad in _ROLLS_RAD)
         return
     for _ in range(3):
         if likely := [before for link in likely if (before := skeleton.before(link)) != WORLD]:
-            yield likely, late_s, 0.0
+            yield Way(likely, late_s)
 
 
 def _on_the_right_link(sighting: Sighting, zero_sd: Floats) -> Sighting:
@@ -162,7 +166,7 @@ def _on_the_right_link(sighting: Sighting, zero_sd: Floats) -> Sighting:
 
 
 def _rough_delay_s(reel: Reel) -> float:
-    """Return the delay at which the picture changes most as the arm moves, if it is clearly not 0."""
+    """Return the delay at which the picture best changes with the arm's speed, if clearly not 0."""
     delays_s, fits = np.arange(-_LATEST_S, _LATEST_S + 0.01, 0.05), []
     arm = reel.skeleton.robot.arm_joints
     for late_s in delays_s:

@@ -10,7 +10,7 @@ from truetwin.robots.grippers.digits import shape_points
 from truetwin.robots.kinematics import full_qpos
 from truetwin.robots.reach import reach_m
 from truetwin.robots.robot import Robot
-from truetwin.robots.welding import ancestry
+from truetwin.robots.topology import ancestry
 
 WORLD = 0
 """The link of all that stands still, the arm's base included."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.core.progress import Progress
-from truetwin.vision.joint_fit import zero_prior_sd
+from truetwin.vision.joint_fit import usual_zero_sd
 from truetwin.vision.mounts import split_at_knocks
 from truetwin.vision.runs import Placement
 from truetwin.vision.sighting import Sighting, is_as_good, resight, sight, tracked
@@ -41,7 +41,7 @@ def sight_all(
         clips = tracked(run, _TRACKED_S / min(count, MOST_PLACEMENTS), lost)
         if lost:
             unreadable.setdefault(run.camera, {}).update(lost)
-        return sight(skeleton, run, clips, zero_prior_sd(skeleton.robot))
+        return sight(skeleton, run, clips, usual_zero_sd(skeleton.robot))
 
     def is_riding(sighting: Sighting | None) -> bool:
         return sighting is not None and sighting.view.parent != WORLD and sighting.is_real

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from truetwin.commands.cameras.cli import print_rig
 from truetwin.commands.terminal import flags
 from truetwin.commands.terminal.calling import Call, calls
 from truetwin.commands.terminal.help import Heading
@@ -27,6 +28,9 @@ def fit(
     robot: flags.Robot = None,
     search: Annotated[
         bool, typer.Option(help="Search for mechanisms (the default), or fit a fixed set, faster.")
+    ] = True,
+    video: Annotated[
+        bool, typer.Option(help="Find the cameras and the true zeros in any video (the default).")
     ] = True,
     mechanisms: flags.Mechanisms = None,
     seed: flags.Seed = 0,
@@ -101,6 +105,9 @@ def print_fit(result: "FitResult") -> None:
     say(f"Read {size} ({logs.format}).")
     for note in result.twin.notes:
         say(note, bullet="  - ")
+    if result.twin.rig:
+        say()
+        print_rig(result.twin.rig)
     _print_findings(result)
     _print_uncertainty(result.twin)
     say()

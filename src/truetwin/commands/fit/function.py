@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from truetwin.commands.cameras.report import video_section
 from truetwin.commands.fit.diagnosis import Diagnosis, diagnose
 from truetwin.commands.fit.report import render_fit
 from truetwin.commands.inspect.function import Inspection, examine
 from truetwin.commands.reports.errors import verdict
 from truetwin.commands.reports.findings import findings
 from truetwin.core import storage
-from truetwin.core.progress import Progress, silent
+from truetwin.core.progress import Progress, portion, silent
 from truetwin.logs.raw import Finding
-from truetwin.logs.reading import LogOptions, Paths, open_logs, warn_or_refuse
+from truetwin.logs.reading import LogOptions, Logs, Paths, open_logs, warn_or_refuse
 from truetwin.logs.recording import Recording
 from truetwin.twin.custom import MechanismFiles, load_mechanisms
 from truetwin.twin.fitting.fit import Calibration, calibrate
@@ -25,6 +26,7 @@ from truetwin.twin.fitting.stalls import stalls
 from truetwin.twin.scores import HeldOutScores
 from truetwin.twin.store import REPORT, write_twin
 from truetwin.twin.twin import Twin
+from truetwin.vision.calibration import RigFit, find_rig
 
 TWIN = "twin"  # the kind of output that `fit` and `demo` share
 DEMO_LOGS = "logs"  # within the demo's folder, where fitting again must leave them
@@ -85,6 +87,7 @@ class FitResult:
                 for key, unit in effect.units(self.twin.robot).items()
                 if not effect.assumed
             ],
+            "video": self.twin.rig and self.twin.rig.to_dict(),
             "notes": list(self.twin.notes),
             "logs": self.logs.to_dict(),
         }
@@ -97,13 +100,17 @@ def fit(
     robot: str | os.PathLike[str] | None = None,
     options: LogOptions | None = None,
     search: bool = True,
+    video: bool = True,
     mechanisms: MechanismFiles = (),
     seed: int = 0,
     workers: int | None = None,
     force: bool = False,
     progress: Progress = silent,
 ) -> FitResult:
-    """Fit a twin to logs. With `out`, save it and its report in that folder."""
+    """Fit a twin to logs. With `out`, save it and its report in that folder.
+
+    With `video`, any that the logs have gives the twin its cameras and its true zeros.
+    """
     folder = None if out is None else Path(out)
     output = folder and storage.Output(folder, TWIN, force, folder=True, leaves=DEMO_LOGS)
     extra = load_mechanisms(mechanisms)
@@ -121,9 +128,16 @@ def fit(
         else MODEL_FREE,
         *inspection.unit_notes,
     ]
+    filmed = None
+    if video and any(len(episode.footage) for episode in opened.recording.episodes):
+        filmed, progress = (
+            _filmed(opened, notes, portion(progress, 0.0, 0.3)),
+            portion(progress, 0.3, 1.0),
+        )
     calibration = calibrate(
         opened.robot,
         opened.recording,
+        rig=filmed.rig if filmed else None,
         search=search,
         extra=extra,
         seed=seed,
@@ -135,8 +149,24 @@ def fit(
     result = FitResult(replace(calibration, twin=twin), inspection, folder)
     if output:
         with output.publish() as draft:
-            write_fit(result.calibration, draft)
+            write_fit(
+                result.calibration,
+                draft,
+                filmed and video_section(filmed, opened.robot, opened.recording),
+            )
     return result
+
+
+def _filmed(logs: Logs, notes: list[str], progress: Progress) -> RigFit | None:
+    """Find the cameras, or else add a note that says why there are none."""
+    if not logs.robot.has_geometry:
+        notes.append("The twin has no cameras, since finding them needs a model of the robot.")
+        return None
+    filmed = find_rig(logs.robot, logs.recording.episodes, progress)
+    if not filmed.was_filmed:
+        notes.append(f"The twin has no cameras. {filmed.rig.findings[0].message}")
+        return None
+    return filmed
 
 
 def _unexplained(
@@ -151,7 +181,7 @@ def _unexplained(
     return [stop for stop in stops if stop.joint not in names]
 
 
-def write_fit(calibration: Calibration, folder: Path) -> None:
+def write_fit(calibration: Calibration, folder: Path, video: dict[str, Any] | None = None) -> None:
     """Write a twin and its report into a draft folder."""
     write_twin(calibration.twin, folder)
-    (folder / REPORT).write_text(render_fit(calibration), encoding="utf-8")
+    (folder / REPORT).write_text(render_fit(calibration, video), encoding="utf-8")

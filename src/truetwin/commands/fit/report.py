@@ -29,8 +29,8 @@ class _Stretch:
     error: float  # RMS, in degrees or mm
 
 
-def render_fit(calibration: Calibration) -> str:
-    """Return the page."""
+def render_fit(calibration: Calibration, video: dict[str, Any] | None = None) -> str:
+    """Return the page, with the cameras' section if there is `video`."""
     twin, validation = calibration.twin, calibration.validation
     units = ["mm" if slides else "°" for slides in twin.robot.slides]
     worst = _worst_stretches(calibration)
@@ -40,6 +40,7 @@ def render_fit(calibration: Calibration) -> str:
     return render(
         "fit/report.html",
         twin=twin,
+        video=video,
         validation=validation,
         verdict=verdict(validation),
         tool_caveat=TOOL_CAVEAT,

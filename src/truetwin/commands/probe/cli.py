@@ -9,7 +9,7 @@ from truetwin.commands.terminal.calling import Call, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import say
 
-LISTED = (Heading.MAKE_A_TWIN, 4)
+LISTED = (Heading.MAKE_A_TWIN, 5)
 
 
 @calls("probe")

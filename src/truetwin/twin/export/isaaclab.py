@@ -1,6 +1,7 @@
 """A twin's servos as an Isaac Lab actuator configuration."""
 
 import math
+import pprint
 import textwrap
 from importlib import resources
 from string import Template
@@ -9,6 +10,7 @@ import mujoco
 import numpy as np
 import scipy.linalg
 
+from truetwin.twin.export.cameras import camera_values
 from truetwin.twin.export.native import (
     MARK,
     NO_SPEED_LIMIT,
@@ -33,6 +35,7 @@ _NEEDS = (
     " 3.0's OVPhysX backend documents `dynamic_friction` as a coefficient too."
 )
 _ASSET = "The file has only the actuators. For the links and joint limits, export the URDF too."
+_CAMERAS = '# For CameraCfg.OffsetCfg, with convention="opengl". Poses are in the parent\'s frame.'
 _DISABLE_GRAVITY = (
     "Isaac Lab's actuators do not. Add that share of the holding torque as an effort target, or,"
     " for a share near 100%, set disable_gravity=True in the arm's rigid-body properties."
@@ -70,6 +73,8 @@ def to_isaaclab(twin: Twin, asset_folder: str) -> Exported:
         longest_step=f"{longest_step_s:.3g}",
         no_speed_limit=repr(NO_SPEED_LIMIT),
     )
+    if cameras := camera_values(twin):
+        text += f"\n\n{_CAMERAS}\nCAMERAS = {pprint.pformat(cameras, sort_dicts=False)}\n"
     return Exported(text, notes=tuple(notes), also_left_out=tuple(lost))
 
 

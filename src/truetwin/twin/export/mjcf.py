@@ -10,6 +10,7 @@ from truetwin.robots.collision.parts import Parts
 from truetwin.robots.links import link_of_bodies
 from truetwin.robots.robot import compile_spec, spec_to_xml
 from truetwin.twin.engines.runner import RIGID_SOLIMP
+from truetwin.twin.export.cameras import add_cameras, camera_notes
 from truetwin.twin.export.markup import comment
 from truetwin.twin.export.native import (
     MARK,
@@ -56,9 +57,10 @@ def native_spec(twin: Twin) -> mujoco.MjSpec:
 def to_mjcf(twin: Twin, asset_folder: str) -> Exported:
     """Return the model. It looks for the robot's assets in a folder beside it."""
     spec = native_spec(twin)
+    add_cameras(spec, twin)
     if twin.robot.assets:
         spec.meshdir = spec.texturedir = asset_folder
-    notes = (_FILL_BUFFERS,) if twin.robot.has_geometry else (_FILL_BUFFERS, NO_MODEL)
+    notes = (_FILL_BUFFERS, *(camera_notes(twin) if twin.robot.has_geometry else [NO_MODEL]))
     header = comment([MARK, f"Left out: {', '.join(left_out(twin)) or 'nothing'}.", *notes])
     return Exported(header + spec_to_xml(spec), twin.robot.assets, notes)
 

@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from truetwin.robots.mimics import Mimic, mimics_of
+from truetwin.twin.export.cameras import camera_notes
 from truetwin.twin.export.markup import comment
 from truetwin.twin.export.native import (
     MARK,
@@ -48,6 +49,8 @@ def to_urdf(twin: Twin, asset_folder: str) -> Exported:
         _set_dynamics(tree.joints[joint], native.damping, native.friction)
     for joint in mimics.keys() & tree.joints.keys():
         _set_mimic(tree, model, joint, mimics[joint])
+    for camera in twin.cameras.values():
+        tree.add_camera(camera)
     # MuJoCo's defaults for URDF would drop the colours, the fixed links and the meshes' folder.
     settings = dict.fromkeys(("discardvisual", "fusestatic", "strippath"), "false")
     SubElement(SubElement(tree.root, "mujoco"), "compiler", settings)
@@ -55,7 +58,7 @@ def to_urdf(twin: Twin, asset_folder: str) -> Exported:
 
     notes = [_SERVOS, *map(_servo_line, natives), *_limit_notes(natives, set(speeds))]
     notes += gravity_notes(twin, "Add that share of the holding torque in your controller.")
-    notes += _model_notes(model, driven, mimics)
+    notes += _model_notes(model, driven, mimics) + camera_notes(twin)
     names = [e.name for e in twin.native_effects or twin.effects if e.mechanism.native]
     lost = tuple(name for name in dict.fromkeys(names) if name not in _HELD)
     header = comment([MARK, f"Left out: {', '.join([*lost, *left_out(twin)])}.", *notes])

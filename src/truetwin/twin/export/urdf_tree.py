@@ -11,6 +11,7 @@ from truetwin.core.arrays import Floats
 from truetwin.robots.robot import Robot
 from truetwin.twin.export.markup import visible
 from truetwin.twin.export.urdf_shapes import Shapes, add_inertial, add_origin, numbers, rotation_of
+from truetwin.vision.camera import Camera, body_names
 
 # Simulators refuse a massless link between two joints.
 _SPACER_KG, _SPACER_INERTIA = 1e-6, 1e-10 * np.eye(3)
@@ -43,6 +44,12 @@ class UrdfTree:
         for site in map(model.site, robot.tool_sites):
             parent, origin_m = self._links[int(site.bodyid[0])]
             self._fix(parent, self._link(site.name), site.pos - origin_m, rotation_of(site.quat))
+
+    def add_camera(self, camera: Camera) -> None:
+        """Add its optical frame as ROS has them: x to the right, y down, and z ahead."""
+        parent, origin_m = self._links[body_names(self._model).index(str(camera.parent))]
+        link, rotation = self._link(f"{camera.name}_optical_frame"), camera.rotation.as_matrix()
+        self._fix(parent, link, np.array(camera.position_m) - origin_m, rotation * [1, -1, -1])
 
     def _add_body(self, body: int, joints: list[int]) -> None:
         model = self._model

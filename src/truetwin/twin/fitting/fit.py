@@ -11,11 +11,13 @@ from truetwin.core.workers.threads import Threads
 from truetwin.errors import LogError
 from truetwin.logs.recording import Episode, Recording
 from truetwin.robots.robot import Robot, compile_spec
+from truetwin.robots.zeros import with_zeros
 from truetwin.twin.engines.plain import position_actuators, replay_plain
 from truetwin.twin.envelope import Envelope
 from truetwin.twin.export.mjcf import native_spec
 from truetwin.twin.fitting.costs import Cost, costs
 from truetwin.twin.fitting.estimate import Estimate, first_estimate, improve
+from truetwin.twin.fitting.filmed import with_rig
 from truetwin.twin.fitting.limits import widen_limits
 from truetwin.twin.fitting.prepared import MOST_MOTION_S, PreparedEpisodes
 from truetwin.twin.fitting.split import hold_out
@@ -25,6 +27,7 @@ from truetwin.twin.fitting.uncertainty import parameter_spread, with_bands
 from truetwin.twin.mechanism import AnyMechanism
 from truetwin.twin.scores import HeldOutScores, score
 from truetwin.twin.twin import Twin
+from truetwin.vision.camera import Rig
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +46,19 @@ def calibrate(
     robot: Robot,
     recording: Recording,
     *,
+    rig: Rig | None = None,
     search: bool = True,
     extra: Sequence[AnyMechanism] = (),
     seed: int = 0,
     workers: int | None = None,
     progress: Progress = silent,
 ) -> Calibration:
-    """Fit on most episodes and test on the others; then refine on all of them."""
+    """Fit on most episodes and test on the others; then refine on all of them.
+
+    Zeros that the `rig` has from video are taken as they are, and none is looked for in the sag.
+    """
+    stock, zeros = robot, np.array(list(rig.zeros_rad.values()) if rig else [0.0])
+    robot, settled = with_zeros(stock, zeros), ["zero_angle"] * bool(zeros.any())
     fitted, held_out = hold_out(recording.episodes, seed)
     if not held_out:
         raise LogError(f"The episodes of {recording.source} are too short to hold any motion out.")
@@ -62,14 +71,14 @@ def calibrate(
 
     with Threads(workers) as threads:
         limits, _ = widen_limits(robot, fitted)
-        bench = PreparedEpisodes(robot, limits, fitted, threads, extra)
+        bench = PreparedEpisodes(robot, limits, fitted, threads, extra, settled)
         fit = first_estimate(bench, seed, search, portion(progress, 0.0, 0.15))
         fit = improve(bench, fit, search, portion(progress, 0.15, 0.6))
         progress("Testing on held-out motion", 0.6)
         trial = _validate(as_twin(fit, limits), held_out, workers)
 
         limits, notes = widen_limits(robot, recording.episodes, recording.channels)
-        bench = PreparedEpisodes(robot, limits, recording.episodes, threads, extra)
+        bench = PreparedEpisodes(robot, limits, recording.episodes, threads, extra, settled)
         fit = improve(bench, fit, search, portion(progress, 0.65, 0.93))
         progress("Measuring the uncertainty", 0.93)
         twin = as_twin(fit, limits)
@@ -85,7 +94,7 @@ def calibrate(
     notes += notes_on_strength(robot, twin.effects)
     notes += _left_out(twin, recording.episodes, extra)
     twin = replace(twin, validation=trial.validation, notes=tuple(notes))
-    return replace(trial, twin=twin, costs=ranked)
+    return replace(trial, twin=with_rig(twin, stock, rig) if rig else twin, costs=ranked)
 
 
 def _left_out(twin: Twin, episodes: Sequence[Episode], extra: Sequence[AnyMechanism]) -> list[str]:

@@ -1,7 +1,7 @@
 """The fitting problems that one recording poses: one for each joint, and one for the whole arm."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -43,11 +43,12 @@ class PreparedEpisodes:
         episodes: Sequence[Episode],
         threads: Threads,
         extra: Sequence[AnyMechanism] = (),
+        settled: Collection[str] = (),  # mechanisms that are not to be searched for
     ) -> None:
         self.robot, self._limits, self._threads = robot, limits, threads
         self.joints = range(len(robot.joint_names))
         known = [*library_for(robot), *extra]
-        self.mechanisms = [mechanism for mechanism in known if mechanism.searched]
+        self.mechanisms = [m for m in known if m.searched and m.name not in settled]
         pieces = spread(cut(episodes, robot, STEP_S), MOST_MOTION_S / STEP_S)
         self._nominal = surroundings(robot, pieces, {})
         sizes = joint_sizes(robot, pieces, self._nominal)
