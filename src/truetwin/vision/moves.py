@@ -36,7 +36,7 @@ def rig_changes(before: Rig, after: Rig) -> tuple[tuple[CameraMove, ...], tuple[
         )
     pairs = [(joint, zero, after.zeros[joint]) for joint, zero in before.zeros.items()]
     zeros = tuple(
-        f"{joint}: its zero went from {old.spell(old.value)} to {new.spell(new.value)}, as after a new calibration"
+        f"{joint}: its zero went from {old.spell(old.value)} to {new.spell(new.value)}"
         for joint, old, new in pairs
         if old.determined and new.determined
         if abs(new.value - old.value)

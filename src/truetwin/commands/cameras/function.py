@@ -70,9 +70,7 @@ def cameras(
             f"{source} has no video. It needs a LeRobot dataset or DROID episodes with cameras."
         )
     if not opened.robot.has_geometry:
-        raise LogError(
-            f"Finding cameras needs a model of the robot in {source}. Pass its MJCF or URDF as --robot."
-        )
+        raise LogError(f"{source} is of an unknown robot. Pass its MJCF or URDF file as --robot.")
     if output:
         output.check()
     fitted = find_rig(opened.robot, episodes, progress)

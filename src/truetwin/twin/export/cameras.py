@@ -55,6 +55,6 @@ def camera_notes(twin: Twin) -> list[str]:
     return [
         f"Camera {name}: {values['size_px'][0]} x {values['size_px'][1]} pixels, focal lengths"
         f" {values['focal_px'][0]:.1f} and {values['focal_px'][1]:.1f}. Apply its distortion"
-        f" (k1 {values['distortion']:.3f}) and its delay ({1000 * values['late_s']:.0f} ms) yourself."
+        f" (k1 {values['distortion']:.3f}) and delay ({1000 * values['late_s']:.0f} ms) yourself."
         for name, values in camera_values(twin).items()
     ]
