@@ -59,6 +59,7 @@ class Studio:
     seed: int
     model: str | None = None
     size: tuple[int, int] = (640, 480)
+    pace: float = 1.0
     cameras: dict = field(init=False)
 
     def __post_init__(self):
@@ -85,7 +86,9 @@ class Studio:
         hz, phase = self.rng.uniform(0.08, 0.3, (2, 6)), self.rng.uniform(0, 7, (2, 6))
         return lambda time_s: (
             MIDDLE
-            + SWING * np.sin(2 * np.pi * hz * time_s[:, None, None] + phase).sum(axis=1) / 1.5
+            + SWING
+            * np.sin(2 * np.pi * self.pace * hz * time_s[:, None, None] + phase).sum(axis=1)
+            / 1.5
         )
 
     def film(self, camera, motion, time_s):

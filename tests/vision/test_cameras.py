@@ -16,11 +16,12 @@ from truetwin.robots.builtin import builtin
 from truetwin.robots.zeros import with_zeros
 
 SMALL = (320, 240)
+BRISK = 1.7  # so that a few seconds hold enough motion
 
 
 @pytest.fixture(scope="module")
 def studio():
-    return Studio(5, size=SMALL)
+    return Studio(5, size=SMALL, pace=BRISK)
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +118,7 @@ def test_video_of_another_motion_gives_no_pose(episode, tmp_path):
 
 @pytest.mark.slow
 def test_bumps_freezes_and_damage_are_each_told(tmp_path):
-    studio = Studio(6, size=SMALL)
+    studio = Studio(6, size=SMALL, pace=BRISK)
     front, wrist = (
         studio.cameras["front"].turned([0, 1.5, 0]),
         studio.cameras["wrist"].turned([4, 0, 0]),
@@ -148,7 +149,7 @@ def test_bumps_freezes_and_damage_are_each_told(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("other", ["wrist", "side"])
 def test_swapped_cameras_are_told(other, tmp_path):
-    studio = Studio(7, size=SMALL)
+    studio = Studio(7, size=SMALL, pace=BRISK)
     side_m = np.array([0.3, 0.5, 0.4])
     side = replace(studio.cameras["front"], position_m=side_m, turn=looking(side_m, [0.15, 0, 0.1]))
     first, second = studio.cameras["front"], side if other == "side" else studio.cameras["wrist"]
@@ -164,7 +165,7 @@ def test_swapped_cameras_are_told(other, tmp_path):
 
 @pytest.mark.slow
 def test_a_late_distorted_camera_that_hangs_upside_down(tmp_path):
-    studio = Studio(8)
+    studio = Studio(8, pace=BRISK)
     front = replace(studio.cameras["front"].turned([0, 0, 180]), late_s=0.4, distortion=-0.25)
     episodes = [studio.episode(front=front, wrist=None) for _ in range(2)]
     result = truetwin.cameras(write_films(tmp_path / "logs", episodes))
@@ -175,7 +176,7 @@ def test_a_late_distorted_camera_that_hangs_upside_down(tmp_path):
 
 @pytest.mark.slow
 def test_a_camera_on_the_forearm_alone_fixes_no_first_zero(tmp_path):
-    studio, place_m = Studio(9, size=SMALL), np.array([0.06, -0.04, 0.02])
+    studio, place_m = Studio(9, size=SMALL, pace=BRISK), np.array([0.06, -0.04, 0.02])
     turn = looking(place_m, [0.03, -0.2, 0.02], up=(1, 0, 0))
     camera = replace(studio.cameras["wrist"], parent="wrist", position_m=place_m, turn=turn)
     episodes = [studio.episode(front=None, wrist=camera) for _ in range(2)]

@@ -13,7 +13,7 @@ from truetwin.vision.skeleton import WORLD
 
 _LOOSE_RAD = np.radians(1.0)  # A zero that tracks leave less sure than this is scanned.
 _SCAN_RAD = np.radians(np.arange(-15, 15.1, 0.5))
-_PEAK_RAD = np.radians(5)  # Beyond this from the scan's best, a good score is a rival.
+_PEAK_RAD = np.radians(8)  # Beyond this from the scan's best, a good score is a rival.
 _DISTINCT = 1.2  # times the rival's score
 _FEWEST_EDGES = 10
 _NUDGE_RAD = 1e-4

@@ -16,6 +16,7 @@ _CREASE = np.cos(np.radians(35))  # Faces that meet at less than this are shaded
 _FLAT = np.cos(np.radians(0.5))
 _ASIDE_PX = 1.3  # where the picture is probed on each side of an edge
 _ON_PX = 1.0  # A point this near a face's plane lies on it.
+_CURVE = 0.006  # of the reach: how far an edge may lie behind such a face
 _NEAR_M = 0.01
 _COLOUR_STEP = 0.2
 
@@ -130,8 +131,11 @@ class Shell:
         normal = np.einsum("spij,spj->spi", rotation[link], self._normal[face])
         height_m = (normal * (ahead_m - origin_m[link])).sum(axis=2) - self._offset_m[face]
         height_px = np.where(face < 0, np.inf, height_m * view.focal_px[0] / ahead_m[:, 2])
-        on = np.abs(height_px) <= _ON_PX
+        # Near a silhouette, the face beside an edge may be the next one round the curve.
+        covered = (height_px < -_ON_PX).all(axis=0)
+        covered |= ((face >= 0) & (height_m < -_CURVE * view.reel.skeleton.reach_m)).any(axis=0)
+        on = height_px <= _ON_PX
         creased = (normal[0] * normal[1]).sum(axis=1) < _CREASE
         painted = np.abs(self._colour[face[0]] - self._colour[face[1]]).max(axis=1) > _COLOUR_STEP
         differs = ~on.all(axis=0) | creased | painted
-        return np.asarray(inside & on.any(axis=0) & (height_px >= -_ON_PX).all(axis=0) & differs)
+        return np.asarray(inside & on.any(axis=0) & ~covered & differs)

@@ -24,6 +24,7 @@ _JUDGED_TRACKS = 400
 _FEWEST_TRACKS = 25  # that the arm's motion must explain
 _LEAST_EXPLAINED = 0.2  # of all tracks. Shadows, people and held objects make the rest.
 _EXPLAINED = 0.2  # of a track's travel: the most error with which it counts as explained
+_WORST = 0.006  # likewise, of the frame's width
 _CLEARLY_BETTER = 0.04  # in `misfit`
 _THOROUGH = 3  # times the usual effort of a search
 _LATEST_S = 1.5  # the longest delay that is looked for, either way
@@ -42,9 +43,8 @@ class Sighting:
     def explained(self) -> float:
         """The share of the tracks that move as the arm does."""
         tracks = self.tracks.thinned(_JUDGED_TRACKS)
-        return float(
-            np.mean(Points.explained(self.view, tracks)[1] < _EXPLAINED * tracks.travel_px)
-        )
+        most_px = np.minimum(_EXPLAINED * tracks.travel_px, _WORST * self.view.reel.shape[1])
+        return float(np.mean(Points.explained(self.view, tracks)[1] < most_px))
 
     @property
     def is_real(self) -> bool:
