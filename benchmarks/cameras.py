@@ -16,10 +16,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from scipy.spatial.transform import Rotation
-from support.films import Planted, Studio, write_films
 
 import truetwin
 from benchmarks.common import SHARED, in_parallel, row, run_command
+from tests.support.films import Planted, Studio, write_films
 from truetwin.robots.builtin import builtin
 from truetwin.robots.rigid_body import tool_positions
 

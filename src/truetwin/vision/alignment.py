@@ -6,12 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from truetwin.core.arrays import Bools, Floats
-from truetwin.vision.bundle import Bundle
+from truetwin.vision.bundle import Bundle, Evidence
 from truetwin.vision.edges import Shell
 from truetwin.vision.outline import Profiles
-from truetwin.vision.skeleton import WORLD
 
-_LOOSE_RAD = np.radians(1.0)  # A zero that tracks leave less sure than this is scanned.
+_LOOSE_RAD = np.radians(1.75)  # A zero that tracks leave less sure than this is scanned.
 _SCAN_RAD = np.radians(np.arange(-15, 15.1, 0.5))
 _PEAK_RAD = np.radians(8)  # Beyond this from the scan's best, a good score is a rival.
 _DISTINCT = 1.2  # times the rival's score
@@ -19,47 +18,53 @@ _FEWEST_EDGES = 10
 _NUDGE_RAD = 1e-4
 _STRIDE_RAD = np.radians(3)  # of a move to the scan's best, which is a line only over so much
 _LEVER_PX = 5.0  # a radian. Edges that a zero moves by less say nothing of it.
+_PASSES = 2  # A zero may become clear once the others are.
 _APPROACH_PX = (6.0, 4.0, 2.5)  # how far off an edge is looked for, round by round
-_FINISH_PX = (2.5, 1.5, 1.5)
+_FINISH_PX = (2.5, 2.0, 1.5)
 
 
-def aligned(bundle: Bundle, shell: Shell, clips: Sequence[Sequence[int]]) -> Bundle:
-    """Add the outline, in these clips of each view, wherever the frames bear the model's out."""
+def aligned(
+    bundle: Bundle,
+    lighter: Sequence[Sequence[Evidence]],
+    shell: Shell,
+    clips: Sequence[Sequence[int]],
+) -> tuple[Bundle, list[int]]:
+    """Add the outline, in these clips of each view, wherever the frames bear the model's out.
+
+    The tracks then count as `lighter`. Also return the joints whose zeros stay unclear.
+    """
     joints = len(bundle.zero_sd)
-    loose = np.flatnonzero(np.diag(bundle.covariance())[:joints] > _LOOSE_RAD**2)
+    unclear = np.flatnonzero(np.diag(bundle.covariance())[:joints] > _LOOSE_RAD**2).tolist()
 
-    def look(bundle: Bundle) -> list[Profiles]:
+    def look(near: Bundle) -> list[Profiles]:
         return [
-            Profiles.of(view, shell, among) for view, among in zip(bundle.views, clips, strict=True)
+            Profiles.of(view, shell, among) for view, among in zip(near.views, clips, strict=True)
         ]
 
-    # The base may be far from its place until the first joint's zero is known.
-    profiles = look(bundle)
-    moving = [seen.points.link != WORLD for seen in profiles]
-    near = _fitted(bundle.holding(loose), profiles, moving, _APPROACH_PX)
-    unclear = []
-    for joint in loose.tolist():
-        scanned = _scanned(near, bundle, look(near), joint)
-        near, unclear = (scanned, unclear) if scanned else (near, [*unclear, joint])
-    near = replace(near, held=bundle.held)
-
-    def telling(profiles: Sequence[Profiles]) -> list[Bools]:
-        """Leave out the edges that would pull an unclear zero into some chance match."""
+    def telling(near: Bundle, profiles: Sequence[Profiles]) -> list[Bools]:
+        """Leave out the links that would pull an unclear zero into some chance match."""
         masks = [np.ones(len(seen.sd_px), bool) for seen in profiles]
         for joint in unclear:
-            for mask, lever_px in zip(
-                masks, _levers_px(near, bundle, profiles, joint), strict=True
-            ):
-                mask &= np.abs(lever_px) < _LEVER_PX / 5
+            levers = _levers_px(near, bundle, profiles, joint)
+            for mask, seen, lever_px in zip(masks, profiles, levers, strict=True):
+                link = seen.points.link
+                mask &= (np.bincount(link, np.abs(lever_px)) < _LEVER_PX * np.bincount(link))[link]
         return masks
 
+    near = replace(bundle, evidence=lighter)
+    for _ in range(_PASSES):
+        profiles = look(near)
+        near = _fitted(near, profiles, telling(near, profiles), _APPROACH_PX)
+        for joint in list(unclear):
+            if scanned := _scanned(near, bundle, look(near), joint):
+                near = scanned
+                unclear.remove(joint)
+                profiles = look(near)
+                near = _fitted(near, profiles, telling(near, profiles), _FINISH_PX[:1])
     profiles = look(near)
-    near = _fitted(near, profiles, telling(profiles), _FINISH_PX[:2])
-    profiles = look(near)
-    parts = zip(profiles, near.views, telling(profiles), strict=True)
-    return _fitted(
-        near, profiles, [seen.trusted(view) & kept for seen, view, kept in parts], _FINISH_PX[1:]
-    )
+    parts = zip(profiles, near.views, telling(near, profiles), strict=True)
+    trusted = [seen.trusted(view) & kept for seen, view, kept in parts]
+    return _fitted(near, profiles, trusted, _FINISH_PX), unclear
 
 
 def _fitted(

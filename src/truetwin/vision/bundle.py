@@ -163,10 +163,13 @@ class Bundle:
                 break
         return bundle
 
-    def covariance(self, normals: Sequence[Sequence[Normal]] | None = None) -> Floats:
+    def covariance(
+        self, normals: Sequence[Sequence[Normal]] | None = None, widening: float = 1.0
+    ) -> Floats:
         """Return the free unknowns' covariance, from how far the blocks of evidence disagree.
 
         The curvature alone is added to that sandwich, for errors that all blocks share.
+        `widening` multiplies the standard deviations, as far as the evidence sets them.
         """
         normals = self.normals() if normals is None else normals
         free, scatter = np.ix_(self.free, self.free), np.zeros((self.size, self.size))
@@ -175,5 +178,6 @@ class Bundle:
             for normal in parts:
                 scatter[places] += normal.gradient.T @ normal.gradient
         inverse = np.zeros_like(scatter)
-        inverse[free] = np.linalg.inv(self.system(normals)[1][free])
-        return np.asarray(inverse + inverse @ scatter @ inverse)
+        curvature, prior = self.system(normals)[1], np.diag(self.prior()[1])
+        inverse[free] = np.linalg.inv(curvature[free])
+        return np.asarray(inverse @ (widening**2 * (scatter + curvature - prior) + prior) @ inverse)

@@ -20,6 +20,9 @@ _FIXED_ZERO = 0.4  # of the prior's width. A zero that is known better than this
 _FACTORY_KG = 8.0  # An arm with more moving mass has encoders that its maker calibrated.
 _FACTORY_SD_RAD = np.radians(0.5)
 _FACTORY_FAULT_RAD = np.radians(1.5)  # Flex, and errors of the model, can pass for a smaller zero.
+# Drifting tracks and blurred edges bias all the evidence alike, which no scatter shows. On rendered
+# set-ups, errors were this many times the standard deviations without it.
+_BIAS = 1.7
 _SIGNIFICANT = 3.0  # standard deviations
 _SENSOR_SHAPES = (16 / 9, 4 / 3)  # Frames are often one of these, resized to another shape.
 _ASPECT_SLACK = 0.01
@@ -74,11 +77,12 @@ def fit_together(sightings: Sequence[Sighting], lens_of: Sequence[int], shell: S
     fitted = [
         range(len(view.reel.clips))[:clip] for view, clip in zip(views, held_out, strict=True)
     ]
-    bundle = aligned(bundle, shell, fitted)
+    lighter = [[_points(parts).beside_edges()] for parts in bundle.evidence]
+    bundle, unclear = aligned(bundle, lighter, shell, fitted)
 
-    covariance = bundle.covariance()
+    covariance = bundle.covariance(widening=_BIAS)
     sd = np.sqrt(np.diag(covariance))[joints]
-    determined = (sd < _FIXED_ZERO * prior_sd) & ~sound
+    determined = (sd < _FIXED_ZERO * prior_sd) & ~sound & ~np.isin(joints, unclear)
     if (loose := joints[~determined & ~sound]).size:
         # All else follows each such zero back to its prior.
         back = np.linalg.solve(covariance[np.ix_(loose, loose)], -bundle.views[0].zeros[loose])
@@ -87,8 +91,8 @@ def fit_together(sightings: Sequence[Sighting], lens_of: Sequence[int], shell: S
     sd = np.where(sound, _FACTORY_SD_RAD, np.where(determined, sd, prior_sd))
     trial = _without(bundle, normals, held_out)
     errors_px = [_error_px(*parts) for parts in zip(trial, bundle.evidence, held_out, strict=True)]
-    relative = bundle.holding(joints).covariance(normals)
-    covariances = covariance, bundle.covariance(normals), relative
+    relative = bundle.holding(joints).covariance(normals, _BIAS)
+    covariances = covariance, bundle.covariance(normals, _BIAS), relative
     return JointFit(bundle, *covariances, sd, determined, held_out, trial, errors_px)
 
 
@@ -128,9 +132,13 @@ def _without(
     return bundle.moved(bundle.newton_step(*bundle.system(rest))).views
 
 
+def _points(evidence: Sequence[object]) -> Points:
+    assert isinstance(evidence[0], Points)
+    return evidence[0]
+
+
 def _error_px(view: View, evidence: Sequence[object], clip: int | None) -> float:
-    points = evidence[0]
-    assert isinstance(points, Points)
+    points = _points(evidence)
     if (among := view.reel.clip[points.tracks.frame[:, 0]] == clip).any():
         points = points[among]
     return float(np.median(points.errors_px(view)))

@@ -16,7 +16,7 @@ _TAIL = 2.0  # of Student's t, in squared noises: a track with that error has ha
 _WORTH = 4.0  # independent readings in a track, whose errors drift together
 _OUTLIER = 4.0  # times the noise
 _SLIP = 0.2  # of a track's travel. With more error than that, the link does not explain it.
-_FREED = 20.0
+_FREED = 20.0  # times the link's size: only enough of a hold to keep a point's depth finite
 _STRETCH_S = 2.0  # Tracks that begin within this share their errors.
 _ROOM = 3.0  # reaches, within which the things that a mounted camera sees mostly lie
 
@@ -28,6 +28,7 @@ class Points:
     tracks: Tracks
     link: Ints
     noise_px: float
+    worth: float = _WORTH
     freedom: float = 1.0  # widens the prior on where a point lies
 
     @classmethod
@@ -51,6 +52,10 @@ class Points:
         """Let go of the links. Corners crowd on one side of a link, so that many would turn it."""
         return replace(self, freedom=_FREED)
 
+    def beside_edges(self) -> "Points":
+        """Count for less. Trackers all drift alike, so that more tracks do not average it out."""
+        return replace(self, worth=1.0)
+
     def __getitem__(self, kept: Bools) -> "Points":
         return replace(self, tracks=self.tracks[kept], link=self.link[kept])
 
@@ -66,7 +71,7 @@ class Points:
     def cost(self, view: View) -> float:
         """Return the negative log likelihood."""
         ratio = self.misfit(view, 2) / (_TAIL * self.noise_px**2)
-        return float(_WORTH * _TAIL / 2 * np.log1p(ratio).sum())
+        return float(self.worth * _TAIL / 2 * np.log1p(ratio).sum())
 
     def normal(self, view: View) -> Normal:
         """Return the cost's slope and curvature, by stretch of time."""
@@ -81,7 +86,7 @@ class Points:
         pull = by_point.swapaxes(1, 2) @ residual + prior @ (point_m - centre_m)[..., None]
         gradient = (by_view.swapaxes(1, 2) @ residual - through @ pull)[..., 0]
         curvature = by_view.swapaxes(1, 2) @ by_view - through @ mixed.swapaxes(1, 2)
-        weight = _WORTH / SAMPLES / (self.noise_px**2 + misfit / _TAIL)
+        weight = self.worth / SAMPLES / (self.noise_px**2 + misfit / _TAIL)
         clip, stretch = view.reel.clip[frame[:, 0]], view.reel.time_s[frame[:, 0]] // _STRETCH_S
         return Normal.summed(weight, gradient, curvature, np.column_stack([clip, stretch]))
 
