@@ -19,7 +19,9 @@ _LEAST_RADIUS = 0.2  # of a corner's own, where an inset would leave it none
 
 def circle(radius: float, centre: Sequence[float] = (0, 0)) -> Floats:
     """Return a circle's outline: a square that is rounded all the way."""
-    return radius * np.array([[-1.0, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1]]) + [*centre, 0]
+    return np.asarray(
+        radius * np.array([[-1.0, -1, 1], [1, -1, 1], [1, 1, 1], [-1, 1, 1]]) + [*centre, 0]
+    )
 
 
 def loft(sections: Sequence[Section], axis: int, tolerance: float) -> Mesh:
@@ -85,7 +87,7 @@ def _turns(outline: Floats) -> Floats:
 def _facets(radii: Floats, turns: Floats, tolerance: float) -> Ints:
     """Return how many vertices each arc needs."""
     widest = np.minimum(2 * np.arccos(radii / (radii + tolerance)), _SHARPEST_FACETS)
-    return np.maximum(np.ceil(np.abs(turns) / widest) * (radii > 0), 1).astype(np.int64)
+    return np.asarray(np.maximum(np.ceil(np.abs(turns) / widest) * (radii > 0), 1).astype(np.int64))
 
 
 def _arc(turn: float, count: int) -> Floats:

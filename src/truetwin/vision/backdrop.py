@@ -1,4 +1,4 @@
-"""How far a fixed camera's background has shifted between two episodes."""
+"""How far what stands still in a camera's picture has shifted between two episodes."""
 
 import math
 
@@ -13,6 +13,8 @@ _FEWEST_CORNERS = 12  # With fewer, a picture is too blank to judge.
 _AGREEING = 0.3  # the share of the corners that must move as one, for flow to be believed
 _FEWEST_MATCHES = 20  # of features, for two pictures to be of one scene
 _WINDOW_PX = 15
+_ALIKE = 0.17  # the correlation of two pictures of one gripper
+_CLEARLY = 3.0  # times their correlation without a shift
 
 
 def shift_px(before: Pixels, after: Pixels) -> float:
@@ -32,6 +34,18 @@ def shift_px(before: Pixels, after: Pixels) -> float:
         if agree.sum() < _FEWEST_MATCHES:
             return math.inf
     return float(np.median(np.linalg.norm(ends - starts, axis=1)[agree]))
+
+
+def fixture_shift_px(before: Floats, after: Floats) -> float:
+    """Return how far the gripper has shifted before a camera on the arm; 0 unless that is clear."""
+    before, after = (edges - cv2.GaussianBlur(edges, (0, 0), 4) for edges in (before, after))
+    reach = before.shape[1] // 8
+    padded = cv2.copyMakeBorder(after, reach, reach, reach, reach, cv2.BORDER_CONSTANT)
+    likeness = cv2.matchTemplate(padded, before, cv2.TM_CCORR_NORMED)
+    best = np.unravel_index(likeness.argmax(), likeness.shape)
+    # Fingers that are open in one episode and shut in the other also match a little aside.
+    is_clear = likeness[best] > max(_ALIKE, _CLEARLY * likeness[reach, reach])
+    return math.dist(best, (reach, reach)) if is_clear else 0.0
 
 
 def _as_one(starts: Floats, ends: Floats, within_px: float) -> Bools:

@@ -84,7 +84,9 @@ class Bundle:
         """Return where each change of a view lies among the unknowns."""
         joints = len(self.zero_sd)
         place = self.size - 7 * (len(self.views) - view) + np.arange(7)
-        return np.r_[place, joints + 3 * self.lens_of[view] + np.arange(3), np.arange(joints)]
+        return np.asarray(
+            np.r_[place, joints + 3 * self.lens_of[view] + np.arange(3), np.arange(joints)]
+        )
 
     def moved(self, step: Floats) -> "Bundle":
         """Return the bundle after a change of the unknowns."""

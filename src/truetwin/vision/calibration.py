@@ -22,9 +22,9 @@ from truetwin.vision.survey import MOST_PLACEMENTS, is_fitted, sharing_lenses, s
 from truetwin.vision.view import FOCAL, SHIFT, TURN, View
 
 # A pose that is less sure than this, relative to the arm, is not given.
-_POSITION_SD = 0.05  # of the reach
-_ROTATION_SD_RAD = math.radians(3.0)
-_FOCAL_SD = 0.04  # of the focal length
+_POSITION_SD = 0.08  # of the reach
+_ROTATION_SD_RAD = math.radians(5.0)
+_FOCAL_SD = 0.05  # of the focal length
 _TO_MUJOCO = np.diag([1.0, -1.0, -1.0])
 
 _NO_MOTION = "too little moves in its picture: it may not see the arm, or the arm hardly moves"

@@ -52,6 +52,13 @@ class Watched:
         greys = np.sort([_grey(still) for still in self.stills.values()], axis=0)
         return np.asarray(greys[len(greys) // 2])
 
+    def fixtures(self) -> Floats:
+        """Return the edges that stay put in a moving camera's picture, such as a finger's."""
+        greys = [_grey(still).astype(np.float32) for still in self.stills.values()]
+        slopes = np.array([np.gradient(cv2.GaussianBlur(grey, (0, 0), 1.0)) for grey in greys])
+        edges = np.sort(np.sqrt(np.hypot(slopes[:, 0], slopes[:, 1])), axis=0)
+        return np.asarray(edges[len(edges) // 4])
+
     def motion_at(self, time_s: Floats) -> tuple[Floats, Floats]:
         """Return the joints' readings and velocities."""
         within = np.clip(time_s, *self._curve.x[[0, -1]])
@@ -129,12 +136,12 @@ def _shrunk(image: Pixels) -> Pixels:
     if scale >= 1:
         return image
     size = max(1, round(scale * image.shape[1])), max(1, round(scale * image.shape[0]))
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.resize(image, size, interpolation=cv2.INTER_AREA))
 
 
 def _grey(image: Pixels) -> Pixels:
-    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+    return np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
 
 
 def _thumbnail(grey: Pixels) -> Pixels:
-    return cv2.resize(grey, _THUMBNAIL, interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.resize(grey, _THUMBNAIL, interpolation=cv2.INTER_AREA))

@@ -1,4 +1,4 @@
-"""Find when a camera on the arm was knocked. With no still background, its tracks must tell."""
+"""Find when a camera on the arm was knocked, by its tracks, for one that sees no gripper."""
 
 import itertools
 import math

@@ -76,7 +76,7 @@ class Profiles:
     def hits(self, offset_px: Floats) -> Floats:
         """Return how well each profile has an edge at an offset, from 0 to 1."""
         miss_px = np.abs(self.peak_px - offset_px[:, None]).min(axis=1)
-        return np.exp(-0.5 * (miss_px / np.maximum(self.sd_px, _HIT_PX)) ** 2)
+        return np.asarray(np.exp(-0.5 * (miss_px / np.maximum(self.sd_px, _HIT_PX)) ** 2))
 
     def trusted(self, view: View) -> Bools:
         """Tell which points are on links that look in the frames as they do in the model."""

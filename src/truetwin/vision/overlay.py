@@ -67,4 +67,4 @@ def _drawn(
         cv2.IMWRITE_JPEG_SAMPLING_FACTOR,
         cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444,
     )
-    return cv2.imencode(".jpg", image[..., ::-1], quality)[1].tobytes()
+    return bytes(cv2.imencode(".jpg", image[..., ::-1], quality)[1])

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -13,14 +14,14 @@ from truetwin.core.progress import Progress
 from truetwin.errors import VideoError
 from truetwin.logs.footage import Footage
 from truetwin.logs.recording import Episode
-from truetwin.vision.backdrop import shift_px
+from truetwin.vision.backdrop import fixture_shift_px, shift_px
 from truetwin.vision.clips import Watched, watch
 
 _BUMP_PX = 1.1  # Noise and changes of light shift a backdrop by up to half of this.
 _CREEP_PX = 2.5  # since the run began, by steps that were each no bump
 _JUMP_PX = 15.0
 # Shares of the picture that change. Between these, the arm may be filling a fixed camera's view.
-_CLEARLY_FIXED = 0.4
+CLEARLY_FIXED = 0.4
 _LIKELY_MOUNTED = 0.65
 _RECENT = 20  # episodes by which a camera's kind is judged
 _LEAST_MOTION = 0.15  # radians, between two frames, for the picture to be expected to change
@@ -61,6 +62,12 @@ class Placement:
         return float(np.median(shares)) if shares else math.nan
 
 
+class _Glance(NamedTuple):
+    shot: Shot
+    backdrop: Pixels
+    fixtures: Floats | None  # if its whole picture moves
+
+
 @dataclass(eq=False)
 class _Memory:
     """What a camera saw last, and as its present run began."""
@@ -68,12 +75,17 @@ class _Memory:
     placement: Placement
     first: Pixels
     last: Pixels
+    fixtures: Floats | None = None
 
-    def step_px(self, shot: Shot, backdrop: Pixels) -> float:
-        """Return how far the view has moved. That of a camera on the arm is judged later."""
+    def step_px(self, shot: Shot, backdrop: Pixels, fixtures: Floats | None) -> float:
+        """Return how far the view has moved."""
         was, now = self.placement.changed_share, shot.changed_share
         if is_mounted(was):
-            return math.inf if now < _CLEARLY_FIXED or self.last.shape != backdrop.shape else 0.0
+            if now < CLEARLY_FIXED or self.last.shape != backdrop.shape:
+                return math.inf
+            if self.fixtures is None or fixtures is None:
+                return 0.0
+            return fixture_shift_px(self.fixtures, fixtures)
         if math.isnan(was) and is_mounted(now):
             return 0.0
         return shift_px(self.last, backdrop)
@@ -107,11 +119,12 @@ def placements(
             except VideoError as error:
                 unreadable.setdefault(footage.camera, {})[number] = str(error)
             else:
-                seen[footage.camera] = _shot(glance, footage), glance.backdrop()
+                fixtures = glance.fixtures() if is_mounted(glance.changed_share) else None
+                seen[footage.camera] = _Glance(_shot(glance, footage), glance.backdrop(), fixtures)
         steps = {name: memories[name].step_px(*seen[name]) for name in seen if name in memories}
         swaps = _swaps(memories, seen, steps)
         devices = {name: memory.placement.device for name, memory in memories.items()}
-        for name, (shot, backdrop) in seen.items():
+        for name, (shot, backdrop, fixtures) in seen.items():
             memory, is_bumped = memories.get(name), steps.get(name, 0) > _BUMP_PX
             crept_px = memory.crept_px(backdrop) if memory and not is_bumped else None
             if memory is None or is_bumped or crept_px:
@@ -122,21 +135,24 @@ def placements(
                 found.append(Placement(name, [], moved_px, bool(crept_px), swaps.get(name), device))
                 memories[name] = memory = _Memory(found[-1], backdrop, backdrop)
             memory.placement.shots.append(shot)
-            memory.last = backdrop
+            memory.last, memory.fixtures = (
+                backdrop,
+                memory.fixtures if fixtures is None else fixtures,
+            )
     return sorted(found, key=lambda placement: list(memories).index(placement.camera)), unreadable
 
 
 def _swaps(
     memories: Mapping[str, _Memory],
-    seen: Mapping[str, tuple[Shot, Pixels]],
+    seen: Mapping[str, _Glance],
     steps: Mapping[str, float],
 ) -> dict[str, str]:
     """Of the cameras whose view jumped, find those that now see what another one saw."""
 
     def takes_over(name: str, other: str) -> bool:
-        (shot, backdrop), last = seen[name], memories[other].last
+        (shot, backdrop, _), last = seen[name], memories[other].last
         if is_mounted(memories[other].placement.changed_share):
-            return is_mounted(shot.changed_share)
+            return math.isinf(steps[other]) and is_mounted(shot.changed_share)
         resized = cv2.resize(backdrop, last.shape[::-1], interpolation=cv2.INTER_AREA)
         return shift_px(last, resized) < min(steps[name], steps[other]) / 2
 

@@ -9,8 +9,9 @@ import numpy as np
 from truetwin.core.arrays import Floats, Ints
 from truetwin.errors import VideoError
 from truetwin.vision.clips import Watched, frame_times, watch
+from truetwin.vision.delay import rough_delay_s
 from truetwin.vision.points import Points, tracks_of
-from truetwin.vision.runs import Placement, Shot, is_mounted
+from truetwin.vision.runs import CLEARLY_FIXED, Placement, Shot, is_mounted
 from truetwin.vision.search import Way, best_refined, misfit, refined, search
 from truetwin.vision.skeleton import WORLD, Skeleton
 from truetwin.vision.tracks import Tracks
@@ -27,7 +28,8 @@ _EXPLAINED = 0.2  # of a track's travel: the most error with which it counts as 
 _WORST = 0.006  # likewise, of the frame's width
 _CLEARLY_BETTER = 0.04  # in `misfit`
 _THOROUGH = 3  # times the usual effort of a search
-_LATEST_S = 1.5  # the longest delay that is looked for, either way
+_PROMPT_S = 0.1  # A shorter delay is found from a start of 0.
+_LINKS_BEFORE_THE_HAND = 3  # that may carry a camera
 _ROLLS_RAD = (np.pi, np.pi / 2, -np.pi / 2)  # of a camera hung upside down, or on its side
 
 
@@ -135,21 +137,21 @@ def polished(view: View, tracks: Tracks, zero_sd: Floats) -> View:
 
 def _ways(reel: Reel) -> Iterator[Way]:
     """Yield the ways to look for a camera, the likeliest first."""
-    skeleton, late_s = reel.skeleton, _rough_delay_s(reel)
+    skeleton = reel.skeleton
     share = float(np.median([clip.changed_share for clip in reel.clips]))
     likely, other = (skeleton.hands, [WORLD]) if is_mounted(share) else ([WORLD], skeleton.hands)
-    yield Way(likely, late_s)
-    if late_s:
-        yield Way(likely, 0.0)
-    if share > 0.4:
-        yield Way(other, late_s)
-    yield Way(likely, late_s, effort=_THOROUGH)
-    if not is_mounted(share):
-        yield from (Way([WORLD], late_s, roll_rad) for roll_rad in _ROLLS_RAD)
-        return
-    for _ in range(3):
-        if likely := [before for link in likely if (before := skeleton.before(link)) != WORLD]:
-            yield Way(likely, late_s)
+    late_s = rough_delay_s(reel.clips)
+    delays_s = (0.0, late_s) if abs(late_s) > _PROMPT_S else (0.0,)
+    yield from (Way(likely, late_s) for late_s in delays_s)
+    yield from (Way(likely, late_s, effort=_THOROUGH) for late_s in delays_s)
+    if is_mounted(share):
+        for _ in range(_LINKS_BEFORE_THE_HAND):
+            likely = [before for link in likely if (before := skeleton.before(link)) != WORLD]
+            yield from (Way(likely, late_s) for late_s in delays_s if likely)
+    else:
+        yield from (Way([WORLD], late_s, roll) for roll in _ROLLS_RAD for late_s in delays_s)
+    if share > CLEARLY_FIXED:
+        yield Way(other, 0.0)
 
 
 def _on_the_right_link(sighting: Sighting, zero_sd: Floats) -> Sighting:
@@ -163,22 +165,3 @@ def _on_the_right_link(sighting: Sighting, zero_sd: Floats) -> Sighting:
     rival = replace(sighting, view=polished(moved, tracks, zero_sd))
     is_better = rival.misfit() < sighting.misfit() - _CLEARLY_BETTER
     return _on_the_right_link(rival, zero_sd) if is_better else sighting
-
-
-def _rough_delay_s(reel: Reel) -> float:
-    """Return the delay at which the picture best changes with the arm's speed, if clearly not 0."""
-    delays_s, fits = np.arange(-_LATEST_S, _LATEST_S + 0.01, 0.05), []
-    arm = reel.skeleton.robot.arm_joints
-    for late_s in delays_s:
-        speeds, changes = [], []
-        for clip in reel.clips:
-            frames = np.flatnonzero(np.isfinite(clip.change))
-            now, before = (
-                clip.motion_at(clip.time_s[frames - back] - late_s)[0] for back in (0, 1)
-            )
-            speeds.append(np.linalg.norm((now - before)[:, arm], axis=1))
-            changes.append(clip.change[frames])
-        speed, change = (np.sqrt(np.concatenate(parts)) for parts in (speeds, changes))
-        fits.append(np.corrcoef(speed, change)[0, 1] if min(speed.std(), change.std()) > 0 else 0.0)
-    is_clear = max(fits) > fits[len(fits) // 2] + 0.05
-    return float(delays_s[np.argmax(fits)]) if is_clear else 0.0

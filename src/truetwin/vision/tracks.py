@@ -10,7 +10,7 @@ from truetwin.core.arrays import Bools, Floats, Ints, Pixels
 SAMPLES = 8
 """The sightings that are kept of each track, evenly spread over it."""
 
-_FEWEST_STEPS = 5
+_FEWEST_STEPS = 4
 _MOST_STEPS = 24  # A tracker slides off its corner as the view of it changes.
 _MOST_CORNERS = 300  # followed at once
 _LEAST_TRAVEL = 0.02  # of the image's width
@@ -36,7 +36,7 @@ class Tracks:
     @property
     def travel_px(self) -> Floats:
         """The RMS distance of each track from its own middle."""
-        return np.sqrt(self.pixel.var(axis=1).sum(axis=1))
+        return np.asarray(np.sqrt(self.pixel.var(axis=1).sum(axis=1)))
 
     def thinned(self, most: int) -> "Tracks":
         """Return at most so many, evenly spread over time."""
@@ -85,7 +85,9 @@ class Tracker:
         wanted = _MOST_CORNERS - len(self._paths)
         corners = cv2.goodFeaturesToTrack(grey[box], wanted, 0.005, spacing, mask=mask[box])
         if corners is not None:
-            self._paths += [[corner] for corner in corners[:, 0] + np.float32([left, top])]
+            self._paths += [
+                [corner] for corner in corners[:, 0] + np.array([left, top], np.float32)
+            ]
 
     def _follow(self, before: Pixels, after: Pixels) -> None:
         if not self._paths:

@@ -76,12 +76,12 @@ class View:
     @property
     def focal_px(self) -> Floats:
         """Across and down."""
-        return np.exp(self.lens[0] + np.array([0.0, self.lens[1]]))
+        return np.asarray(np.exp(self.lens[0] + np.array([0.0, self.lens[1]])))
 
     @property
     def centre_px(self) -> Floats:
         """Where the optical axis falls. The first pixel's middle is (0, 0)."""
-        return (np.array(self.reel.shape[::-1]) - 1) / 2
+        return np.asarray((np.array(self.reel.shape[::-1]) - 1) / 2)
 
     @property
     def poses(self) -> Poses:

@@ -108,9 +108,9 @@ def video_section(fitted: RigFit, robot: Robot, recording: Recording) -> dict[st
         apex, top = [0, 0, 0], [0, 1.4 * half[1], -1]
         size_m = _FRUSTUM * skeleton.reach_m * (1 if link == WORLD else 0.4)
         path_m = size_m * np.array([apex, a, b, c, d, a, top, b, apex, c, apex, d])
-        path_m = (camera.rotation.apply(path_m) + camera.position_m) @ rotation[link].T + origin_m[
+        path_m = (camera.rotation.apply(path_m) + np.array(camera.position_m)) @ rotation[
             link
-        ]
+        ].T + origin_m[link]
         return {
             "name": camera.name,
             "episodes": spell_episodes(camera.episodes),

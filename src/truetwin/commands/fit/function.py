@@ -149,11 +149,8 @@ def fit(
     result = FitResult(replace(calibration, twin=twin), inspection, folder)
     if output:
         with output.publish() as draft:
-            write_fit(
-                result.calibration,
-                draft,
-                filmed and video_section(filmed, opened.robot, opened.recording),
-            )
+            section = video_section(filmed, opened.robot, opened.recording) if filmed else None
+            write_fit(result.calibration, draft, section)
     return result
 
 
