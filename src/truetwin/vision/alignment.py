@@ -9,6 +9,7 @@ from truetwin.core.arrays import Bools, Floats
 from truetwin.vision.bundle import Bundle, Evidence
 from truetwin.vision.edges import Shell
 from truetwin.vision.outline import Profiles
+from truetwin.vision.view import LENS
 
 _LOOSE_RAD = np.radians(1.75)  # A zero that tracks leave less sure than this is scanned.
 _SCAN_RAD = np.radians(np.arange(-15, 15.1, 0.5))
@@ -18,6 +19,11 @@ _FEWEST_EDGES = 10
 _NUDGE_RAD = 1e-4
 _STRIDE_RAD = np.radians(3)  # of a move to the scan's best, which is a line only over so much
 _LEVER_PX = 5.0  # a radian. Edges that a zero moves by less say nothing of it.
+_DRAWS = 400
+_DRAWN_SD = 4.0  # times the tracks' standard deviations, which leave out their bias
+_SCORED_EDGES = 400
+_ROUGH_PX = 1.5
+_BETTER = 1.1  # times the edges that are found without a move
 _PASSES = 2  # A zero may become clear once the others are.
 _APPROACH_PX = (6.0, 4.0, 2.5)  # how far off an edge is looked for, round by round
 _FINISH_PX = (2.5, 2.0, 1.5)
@@ -54,6 +60,8 @@ def aligned(
     near = replace(bundle, evidence=lighter)
     for _ in range(_PASSES):
         profiles = look(near)
+        near = _best_drawn(near, bundle, profiles, telling(near, profiles))
+        profiles = look(near)
         near = _fitted(near, profiles, telling(near, profiles), _APPROACH_PX)
         for joint in list(unclear):
             if scanned := _scanned(near, bundle, look(near), joint):
@@ -78,6 +86,39 @@ def _fitted(
         ]
         bundle = replace(bundle, evidence=evidence).adjusted(2)
     return bundle
+
+
+def _best_drawn(
+    bundle: Bundle, of_tracks: Bundle, profiles: Sequence[Profiles], among: Sequence[Bools]
+) -> Bundle:
+    """Of many places that the tracks allow each view, take the one in which most edges are found.
+
+    Matching alone would settle on the nearest edges, which after little motion are the wrong ones.
+    """
+    shared = [
+        bundle.places(k)[LENS]
+        for k, lens in enumerate(bundle.lens_of)
+        if bundle.lens_of.count(lens) > 1
+    ]
+    held = np.concatenate([np.arange(len(bundle.zero_sd)), *shared])
+    covariance = replace(of_tracks, views=bundle.views).holding(held).covariance(widening=_DRAWN_SD)
+    rng, step = np.random.default_rng(0), np.zeros(bundle.size)
+    for k, (view, every, kept) in enumerate(zip(bundle.views, profiles, among, strict=True)):
+        places, seen = (
+            bundle.places(k),
+            every[np.flatnonzero(kept)[:: kept.sum() // _SCORED_EDGES + 1]],
+        )
+        frame, link = seen.points.frame, seen.points.link
+        slopes = view.slopes(frame, link, view.ahead(frame, link, seen.points.point_m))
+        draws = rng.multivariate_normal(
+            0.0 * places, covariance[np.ix_(places, places)], _DRAWS, method="eigh"
+        )
+        draws *= np.linspace(0, 1, _DRAWS)[:, None]  # The first is the view as it is.
+        offsets_px = np.einsum("pi,pij,dj->dp", seen.points.normal, slopes, draws, optimize=True)
+        scores = np.array([seen.hits(offset_px, _ROUGH_PX).sum() for offset_px in offsets_px])
+        if scores.max() > _BETTER * scores[0]:
+            step[places] += draws[scores.argmax()]
+    return bundle.moved(step)
 
 
 def _scanned(

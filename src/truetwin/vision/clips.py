@@ -15,7 +15,7 @@ from truetwin.vision.tracks import Tracker, Tracks
 
 _WIDEST_PX = 640  # Larger frames are shrunk: a model is no truer than a pixel of this.
 _TRACKING_HZ = 15.0
-_STILLS = 7  # frames kept of a clip that is tracked, for its backdrop and the arm's outline
+_STILLS = 12  # frames kept of a clip that is tracked, for its backdrop and the arm's outline
 _GLANCES = 5  # frames read of a clip that is not
 _THUMBNAIL = (80, 60)
 _GRID = (6, 8)  # cells, each of which either changes between two stills or does not

@@ -30,7 +30,7 @@ class EdgePoints:
     point_m: Floats  # (points, 3) in the link
     normal: Floats  # (points, 2) across the edge in the picture
 
-    def __getitem__(self, kept: Bools) -> "EdgePoints":
+    def __getitem__(self, kept: Bools | Ints) -> "EdgePoints":
         return EdgePoints(*(part[kept] for part in vars(self).values()))
 
     @classmethod

@@ -64,7 +64,7 @@ class Profiles:
         shape_px = _SHAPE_SD * view.reel.skeleton.reach_m * view.focal_px[0] / depth_m
         return cls(points, _pixels(view, points), peak_px, slope, np.hypot(_IMAGE_SD_PX, shape_px))
 
-    def __getitem__(self, kept: Bools) -> "Profiles":
+    def __getitem__(self, kept: Bools | Ints) -> "Profiles":
         return Profiles(*(part[kept] for part in vars(self).values()))
 
     def offsets_px(self, view: View) -> Floats:
@@ -73,10 +73,10 @@ class Profiles:
             ((_pixels(view, self.points) - self.anchor_px) * self.points.normal).sum(axis=1)
         )
 
-    def hits(self, offset_px: Floats) -> Floats:
+    def hits(self, offset_px: Floats, within_px: float = _HIT_PX) -> Floats:
         """Return how well each profile has an edge at an offset, from 0 to 1."""
         miss_px = np.abs(self.peak_px - offset_px[:, None]).min(axis=1)
-        return np.asarray(np.exp(-0.5 * (miss_px / np.maximum(self.sd_px, _HIT_PX)) ** 2))
+        return np.asarray(np.exp(-0.5 * (miss_px / np.maximum(self.sd_px, within_px)) ** 2))
 
     def trusted(self, view: View) -> Bools:
         """Tell which points are on links that look in the frames as they do in the model."""

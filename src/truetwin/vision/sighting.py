@@ -24,6 +24,7 @@ _MOST_TRACKS = 1200
 _JUDGED_TRACKS = 400
 _FEWEST_TRACKS = 25  # that the arm's motion must explain
 _LEAST_EXPLAINED = 0.2  # of all tracks. Shadows, people and held objects make the rest.
+_CONVINCING = 0.45  # likewise
 _EXPLAINED = 0.2  # of a track's travel: the most error with which it counts as explained
 _WORST = 0.006  # likewise, of the frame's width
 _CLEARLY_BETTER = 0.04  # in `misfit`
@@ -95,7 +96,7 @@ def track(shot: Shot, longest_s: float = _SHORTEST_CLIP_S) -> Watched:
 def sight(
     skeleton: Skeleton, placement: Placement, clips: Sequence[Watched], zero_sd: Floats
 ) -> Sighting | None:
-    """Look for the camera in the likeliest ways first, until one is real. It needs some tracks."""
+    """Look for the camera in the likeliest ways first, until one is good. It needs some tracks."""
     if sum(len(clip.tracks) for clip in clips) < _FEWEST_TRACKS:
         return None
     reel, tried = Reel(skeleton, clips), []
@@ -103,7 +104,8 @@ def sight(
     for way in _ways(reel):
         view = polished(search(reel, tracks, way), tracks, zero_sd)
         tried.append(_on_the_right_link(Sighting(placement, tracks, view), zero_sd))
-        if tried[-1].is_real:
+        # A view that explains few tracks may be a chance one, so look thoroughly once.
+        if tried[-1].explained >= _CONVINCING or (way.effort > 1 and any(s.is_real for s in tried)):
             break
     return max(tried, key=lambda sighting: sighting.explained)
 
@@ -117,7 +119,7 @@ def resight(
         replace(view, reel=reel, lens=lens, zeros=zeros) for view in (sighting.view, *neighbours)
     ]
     view = best_refined(guesses, tracks, [PLACE])
-    if not (found := replace(sighting, view=view)).is_real:
+    if (found := replace(sighting, view=view)).explained < _CONVINCING:
         searched = search(
             reel, tracks, Way([neighbours[0].parent], late_s, effort=_THOROUGH), (lens, zeros)
         )
