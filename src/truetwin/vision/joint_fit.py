@@ -63,7 +63,6 @@ def fit_together(sightings: Sequence[Sighting], lens_of: Sequence[int], shell: S
     distortions = np.unique([bundle.places(k)[DISTORTION] for k in range(len(views))])
     bundle = _on_tracks(bundle.holding(distortions), sightings, 4)
     bundle = _on_tracks(replace(bundle, held=None), sightings, 4)
-    bundle = _simplest_lenses(bundle)
 
     sound = np.zeros(len(joints), bool)
     if robot.moving_mass_kg > _FACTORY_KG:
@@ -73,12 +72,14 @@ def fit_together(sightings: Sequence[Sighting], lens_of: Sequence[int], shell: S
         sound &= sound.all() & ~robot.slides
         bundle = _on_tracks(bundle.holding(joints[sound], -zeros[sound]), sightings, 4)
 
+    bundle = _simplest_lenses(bundle)
     held_out = [len(view.reel.clips) - 1 if len(view.reel.clips) > 1 else None for view in views]
     fitted = [
         range(len(view.reel.clips))[:clip] for view, clip in zip(views, held_out, strict=True)
     ]
     lighter = [[_points(parts).beside_edges()] for parts in bundle.evidence]
     bundle, unclear = aligned(bundle, lighter, shell, fitted)
+    bundle = _simplest_lenses(bundle)
 
     covariance = bundle.covariance(widening=_BIAS)
     sd = np.sqrt(np.diag(covariance))[joints]
@@ -106,17 +107,18 @@ def _on_tracks(bundle: Bundle, sightings: Sequence[Sighting], iterations: int) -
 
 
 def _simplest_lenses(bundle: Bundle) -> Bundle:
-    """Take out distortion that does not show, and give pixels a usual shape where one fits."""
+    """Take out distortion that does not show, and give pixels a usual shape if just one fits."""
     firsts = np.unique(bundle.lens_of, return_index=True)[1]
     for part in (DISTORTION, ASPECT):
-        sd = np.sqrt(np.diag(bundle.covariance()))
+        sd = np.sqrt(np.diag(bundle.covariance(widening=_BIAS)))
         for k in firsts:
             place, view = bundle.places(k)[part], bundle.views[k]
             width, height = view.reel.clips[0].size
             usual = [1.0, *(shape * height / width for shape in _SENSOR_SHAPES if part == ASPECT)]
-            gap = min(np.log(usual) - view.lens[part - LENS.start], key=abs)
-            if abs(gap) < _SIGNIFICANT * sd[place] + (part == ASPECT) * _ASPECT_SLACK:
-                bundle = bundle.holding(np.array([place]), gap)
+            gaps = np.unique(np.log(usual).round(9)) - view.lens[part - LENS.start]
+            fits = np.abs(gaps) < _SIGNIFICANT * sd[place] + (part == ASPECT) * _ASPECT_SLACK
+            if fits.sum() == 1:
+                bundle = bundle.holding(np.array([place]), gaps[fits])
         bundle = bundle.adjusted(3)
     return bundle
 

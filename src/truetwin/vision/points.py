@@ -1,5 +1,6 @@
 """Tracks as evidence. Each is a point on some link, which is solved for and then eliminated."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +17,7 @@ _TAIL = 2.0  # of Student's t, in squared noises: a track with that error has ha
 _WORTH = 4.0  # independent readings in a track, whose errors drift together
 _OUTLIER = 4.0  # times the noise
 _SLIP = 0.2  # of a track's travel. With more error than that, the link does not explain it.
-_FREED = 20.0  # times the link's size: only enough of a hold to keep a point's depth finite
+_ANCHORS = 25.0  # points' worth of a hold on their links, which places a hand that never turns
 _STRETCH_S = 2.0  # Tracks that begin within this share their errors.
 _ROOM = 3.0  # reaches, within which the things that a mounted camera sees mostly lie
 
@@ -49,8 +50,8 @@ class Points:
         )
 
     def freed(self) -> "Points":
-        """Let go of the links. Corners crowd on one side of a link, so that many would turn it."""
-        return replace(self, freedom=_FREED)
+        """Loosen the hold on the links. Corners crowd on one side of a link, and would turn it."""
+        return replace(self, freedom=math.sqrt(max(1.0, len(self.link) / _ANCHORS)))
 
     def beside_edges(self) -> "Points":
         """Count for less. Trackers all drift alike, so that more tracks do not average it out."""

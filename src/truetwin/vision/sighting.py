@@ -20,11 +20,12 @@ from truetwin.vision.view import ASPECT, FOCAL, PLACE, ZEROS, Reel, View
 _MOST_CLIPS = 5  # that are tracked of one placement
 _LONGEST_CLIP_S = 30.0
 _SHORTEST_CLIP_S = 10.0
+_FEWEST_FRAMES = 150  # of a clip, since slow video is cheap to track and gives few tracks
 _MOST_TRACKS = 1200
 _JUDGED_TRACKS = 400
 _FEWEST_TRACKS = 25  # that the arm's motion must explain
 _LEAST_EXPLAINED = 0.2  # of all tracks. Shadows, people and held objects make the rest.
-_CONVINCING = 0.45  # likewise
+CONVINCING = 0.45  # likewise
 _EXPLAINED = 0.2  # of a track's travel: the most error with which it counts as explained
 _WORST = 0.006  # likewise, of the frame's width
 _CLEARLY_BETTER = 0.04  # in `misfit`
@@ -85,6 +86,7 @@ def tracked(placement: Placement, budget_s: float, unreadable: dict[int, str]) -
 def track(shot: Shot, longest_s: float = _SHORTEST_CLIP_S) -> Watched:
     """Track the stretch of an episode in which the arm moves most."""
     episode, time_s = shot.episode, frame_times(shot.episode, shot.footage)
+    longest_s = max(longest_s, _FEWEST_FRAMES * float(np.nanmedian(np.diff(time_s))))
     steps = np.nan_to_num(np.abs(np.diff(episode.position, axis=0))).sum(axis=1)
     travelled = np.append(0, np.cumsum(steps))
     within = np.interp(time_s + longest_s, episode.time_s, travelled)
@@ -105,7 +107,7 @@ def sight(
         view = polished(search(reel, tracks, way), tracks, zero_sd)
         tried.append(_on_the_right_link(Sighting(placement, tracks, view), zero_sd))
         # A view that explains few tracks may be a chance one, so look thoroughly once.
-        if tried[-1].explained >= _CONVINCING or (way.effort > 1 and any(s.is_real for s in tried)):
+        if tried[-1].explained >= CONVINCING or (way.effort > 1 and any(s.is_real for s in tried)):
             break
     return max(tried, key=lambda sighting: sighting.explained)
 
@@ -119,7 +121,7 @@ def resight(
         replace(view, reel=reel, lens=lens, zeros=zeros) for view in (sighting.view, *neighbours)
     ]
     view = best_refined(guesses, tracks, [PLACE])
-    if (found := replace(sighting, view=view)).explained < _CONVINCING:
+    if (found := replace(sighting, view=view)).explained < CONVINCING:
         searched = search(
             reel, tracks, Way([neighbours[0].parent], late_s, effort=_THOROUGH), (lens, zeros)
         )
@@ -129,7 +131,7 @@ def resight(
 
 def is_as_good(sighting: Sighting, rival: Sighting) -> bool:
     """Tell whether a view with less freedom explains the tracks about as well."""
-    return not rival.is_real or sighting.misfit() < rival.misfit() + 2 * _CLEARLY_BETTER
+    return rival.explained < CONVINCING or sighting.misfit() < rival.misfit() + 2 * _CLEARLY_BETTER
 
 
 def polished(view: View, tracks: Tracks, zero_sd: Floats) -> View:

@@ -11,7 +11,7 @@ from truetwin.core.progress import Progress
 from truetwin.vision.joint_fit import usual_zero_sd
 from truetwin.vision.mounts import split_at_knocks
 from truetwin.vision.runs import Placement
-from truetwin.vision.sighting import Sighting, is_as_good, resight, sight, tracked
+from truetwin.vision.sighting import CONVINCING, Sighting, is_as_good, resight, sight, tracked
 from truetwin.vision.skeleton import WORLD, Skeleton
 
 MOST_PLACEMENTS = 24
@@ -84,7 +84,7 @@ def sharing_lenses(sightings: Sequence[Sighting]) -> tuple[list[Sighting], list[
                 shared.append(again)
                 lenses.append(device)
                 continue
-        if sighting.is_real:
+        if sighting.is_real and (not others or sighting.explained >= CONVINCING):
             shared.append(resight(sighting, sighting.view.lens, [sighting.view], zeros))
             lenses.append(sighting)
     return shared, [list(dict.fromkeys(lenses)).index(lens) for lens in lenses]
