@@ -103,7 +103,7 @@ def test_logs_without_usable_video_or_a_model_are_refused(episode, tmp_path):
     with pytest.raises(LogError, match="--robot"):
         truetwin.cameras(logs, robot="none", options=truetwin.LogOptions(units="deg"))
     next(logs.rglob("*.mp4")).write_bytes(b"not a video")
-    with pytest.raises(VideoError, match=r"front has no usable video in episode 0: .*\.mp4"):
+    with pytest.raises(VideoError, match=r"can be read.*000000\.mp4 is damaged"):
         truetwin.cameras(logs, tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
@@ -120,7 +120,7 @@ def test_video_of_another_motion_gives_no_pose(episode, tmp_path):
 def test_bumps_freezes_and_damage_are_each_told(tmp_path):
     studio = Studio(6, size=SMALL, pace=BRISK)
     front, wrist = (
-        studio.cameras["front"].turned([0, 1.5, 0]),
+        studio.cameras["front"].turned([0, 4, 0]),
         studio.cameras["wrist"].turned([4, 0, 0]),
     )
     episodes = [studio.episode(), studio.episode(front=front)]
@@ -136,8 +136,9 @@ def test_bumps_freezes_and_damage_are_each_told(tmp_path):
         ("frozen", "front", [1]),
         ("bumped", "wrist", [1, 2]),
     ]
+    assert str(tmp_path) not in result.rig.model_dump_json()
     _, bump, freeze, knock = result.rig.findings
-    assert bump.size == pytest.approx(front.focal_px * np.radians(1.5), rel=0.2)
+    assert bump.size == pytest.approx(front.focal_px * np.radians(4), rel=0.2)
     assert "to the right" in bump.message
     assert freeze.size == pytest.approx(24 / FPS, abs=0.2)
     assert "° down" in knock.message
@@ -254,8 +255,8 @@ def test_absent_or_unwanted_video_costs_only_the_cameras(filmed, twin_folder, tm
     unwanted = truetwin.fit(filmed[0], search=False, video=False).twin
     assert absent.parameters == unwanted.parameters
     assert absent.cameras == unwanted.cameras == {}
-    assert [note[:24] for note in absent.notes if note not in unwanted.notes] == [
-        "The twin has no cameras."
+    assert [note[:23] for note in absent.notes if note not in unwanted.notes] == [
+        "The twin has no cameras"
     ]
 
 

@@ -41,6 +41,7 @@ class RigFit:
     rig: Rig
     overlays: Sequence[Overlay]
     was_filmed: bool  # false if not one episode's video could be read
+    read_errors: Sequence[str]  # each camera's first. They name paths, which a rig must not hold.
 
 
 def find_rig(robot: Robot, episodes: Sequence[Episode], progress: Progress = silent) -> RigFit:
@@ -81,7 +82,9 @@ def find_rig(robot: Robot, episodes: Sequence[Episode], progress: Progress = sil
         cameras=[*cameras.values(), *unseen],
         findings=findings(cameras, views, unreadable),
     )
-    return RigFit(rig, pictures, bool(runs))
+    return RigFit(
+        rig, pictures, bool(runs), [causes[min(causes)] for causes in unreadable.values()]
+    )
 
 
 def _zeros(robot: Robot, fit: JointFit | None) -> dict[str, JointZero]:

@@ -40,8 +40,8 @@ def findings(
     """Return the findings. `views` has those of the cameras that are determined."""
     found = []
     for name, causes in unreadable.items():
-        message = f"{name} has no usable video in {spell_episodes(sorted(causes))}: "
-        found.append(_finding("unreadable", name, sorted(causes), message + causes[min(causes)]))
+        message = f"{name} has no usable video in {spell_episodes(sorted(causes))}."
+        found.append(_finding("unreadable", name, sorted(causes), message))
     for _, group in itertools.groupby(cameras, lambda run: run.camera):
         runs = list(group)
         found += [

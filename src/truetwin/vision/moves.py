@@ -8,7 +8,8 @@ import numpy as np
 from truetwin.errors import VideoError
 from truetwin.vision.camera import WORLD_NAME, Camera, Rig
 
-_SURE = 3.0  # standard deviations
+_SURE = 2.0  # times the root of the summed variances, which for three axes is about 3.5 sd of each
+_SURE_ALONE = 3.0  # standard deviations
 _LEAST_SHIFT_M = 0.002
 _LEAST_TURN_RAD = math.radians(0.3)
 _WORTH_SAYING = 0.25  # of the largest part of a shift or a turn
@@ -40,7 +41,7 @@ def rig_changes(before: Rig, after: Rig) -> tuple[tuple[CameraMove, ...], tuple[
         for joint, old, new in pairs
         if old.determined and new.determined
         if abs(new.value - old.value)
-        > max(_SURE * math.hypot(old.sd, new.sd), _LEAST_ZERO[old.unit])
+        > max(_SURE_ALONE * math.hypot(old.sd, new.sd), _LEAST_ZERO[old.unit])
     )
     # A zero that only one of them has found turns all its cameras against the other's.
     alike = all(old.determined == new.determined for _, old, new in pairs)
@@ -119,7 +120,7 @@ def _zoom(before: Camera, after: Camera) -> list[str]:
     focal_px = np.array([before.focal_px, after.focal_px])[:, 0]
     widths = np.array([before.size_px, after.size_px])[:, 0] / focal_px
     variance = ((np.array([before.focal_sd_px, after.focal_sd_px]) / focal_px) ** 2).sum()
-    if abs(math.log(widths[1] / widths[0])) < max(_LEAST_ZOOM, _SURE * math.sqrt(variance)):
+    if abs(math.log(widths[1] / widths[0])) < max(_LEAST_ZOOM, _SURE_ALONE * math.sqrt(variance)):
         return []
     old, new = (math.degrees(2 * math.atan(width / 2)) for width in widths)
     return [f"Its view is {new:.0f}° wide, and was {old:.0f}°: check its zoom and its resolution."]

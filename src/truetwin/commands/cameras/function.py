@@ -1,5 +1,6 @@
 """`cameras`: from a dataset's video to its cameras and the arm's true zeros."""
 
+import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,8 @@ from truetwin.logs.vetting import ONLY_FOR_A_FIT, vet
 from truetwin.vision.calibration import find_rig
 from truetwin.vision.camera import Camera, Rig
 from truetwin.vision.store import write_rig
+
+logger = logging.getLogger(__name__)
 
 _REPORT = "report.html"
 
@@ -75,7 +78,9 @@ def cameras(
         output.check()
     fitted = find_rig(opened.robot, episodes, progress)
     if not fitted.was_filmed:
-        raise VideoError(fitted.rig.findings[0].message)
+        raise VideoError(f"No video of {source} can be read. {fitted.read_errors[0]}")
+    for cause in fitted.read_errors:
+        logger.warning("%s", cause)
     if output:
         with output.publish() as draft:
             write_rig(fitted.rig, opened.robot.name, draft)

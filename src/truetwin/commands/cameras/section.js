@@ -15,6 +15,6 @@
       hovertext: label(`${camera.name}, ${camera.episodes}`), hoverinfo: "text",
       line: { width: 3, color: colours[names.indexOf(camera.name) % colours.length] },
     })),
-  ], { margin: { l: 0, r: 0, t: 0, b: 0 }, scene: { aspectmode: "data", camera: { eye: { x: 1.9, y: 1.1, z: 0.9 } } } }, plotConfig);
+  ], { legend: { x: 0 }, margin: { l: 0, r: 0, t: 0, b: 0 }, scene: { aspectmode: "data", camera: { eye: { x: 1.9, y: 1.1, z: 0.9 } } } }, plotConfig);
 }
 {% endif %}

@@ -1,6 +1,7 @@
 """`fit`: from logs to a twin's folder."""
 
 import itertools
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -27,6 +28,8 @@ from truetwin.twin.scores import HeldOutScores
 from truetwin.twin.store import REPORT, write_twin
 from truetwin.twin.twin import Twin
 from truetwin.vision.calibration import RigFit, find_rig
+
+logger = logging.getLogger(__name__)
 
 TWIN = "twin"  # the kind of output that `fit` and `demo` share
 DEMO_LOGS = "logs"  # within the demo's folder, where fitting again must leave them
@@ -160,8 +163,10 @@ def _filmed(logs: Logs, notes: list[str], progress: Progress) -> RigFit | None:
         notes.append("The twin has no cameras, since finding them needs a model of the robot.")
         return None
     filmed = find_rig(logs.robot, logs.recording.episodes, progress)
+    for cause in filmed.read_errors:
+        logger.warning("%s", cause)
     if not filmed.was_filmed:
-        notes.append(f"The twin has no cameras. {filmed.rig.findings[0].message}")
+        notes.append("The twin has no cameras, since the logs' video is absent or damaged.")
         return None
     return filmed
 
