@@ -18,6 +18,7 @@ from truetwin.vision.view import View
 _LATE_S = 0.1  # USB cameras are up to about this late; beyond it a policy acts on the past.
 _SHORTEST_FREEZE_S = 0.5
 _STUCK = 0.15  # of the picture's usual change while the arm moves
+_REPEATED = 0.3  # grey levels. A frame that is only encoded again changes by less.
 _VISIBLE_MOTION = 0.05  # reaches that the tool must travel in view, for a still picture to be wrong
 _NAMED_AS_MOUNTED = re.compile("wrist|gripper|hand", re.IGNORECASE)
 _MOST_SPANS = 6
@@ -104,7 +105,7 @@ def _still_stretches(view: View, clip: Watched) -> Iterator[tuple[float, float]]
     if not read.any():
         return
     usual = np.quantile(clip.change[read & (speed >= np.median(speed[read]))], 0.75)
-    stuck: Bools = clip.change <= _STUCK * usual
+    stuck: Bools = clip.change <= min(_STUCK * usual, _REPEATED)
     for first, stop in np.flatnonzero(np.diff(stuck, prepend=False, append=False)).reshape(-1, 2):
         from_s, to_s = clip.time_s[[first - 1, stop - 1]] - clip.time_s[0]
         # A slow arm changes the picture as little, so its speed must be a usual one.
