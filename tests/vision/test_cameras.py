@@ -14,6 +14,7 @@ import truetwin
 from truetwin.errors import LogError, TwinError, VideoError
 from truetwin.robots.builtin import builtin
 from truetwin.robots.zeros import with_zeros
+from truetwin.vision.calibration import find_rig
 
 SMALL = (320, 240)
 BRISK = 1.7  # so that a few seconds hold enough motion
@@ -266,6 +267,15 @@ def test_a_twin_whose_camera_is_on_no_body_is_refused(twin_folder, tmp_path):
     file.write_text(file.read_text().replace('"parent": "gripper"', '"parent": "hand"'))
     with pytest.raises(TwinError, match="'wrist' is on a body that the robot lacks"):
         truetwin.load_twin(file)
+
+
+@pytest.mark.slow
+def test_zeros_planted_in_a_real_frankas_readings_are_found(shared):
+    planted = np.radians([0, 4, -3, 4, -4, 0, 0, 0])
+    episodes = truetwin.read_logs(shared / "data/droid_lab").episodes[:2]
+    shifted = [replace(episode, position=episode.position - planted) for episode in episodes]
+    zeros = list(find_rig(builtin("panda"), shifted).rig.zeros_rad.values())
+    assert zeros[1:5] == pytest.approx(planted[1:5], abs=np.radians(1))
 
 
 @pytest.mark.slow

@@ -64,22 +64,24 @@ def fit_together(sightings: Sequence[Sighting], lens_of: Sequence[int], shell: S
     bundle = _on_tracks(bundle.holding(distortions), sightings, 4)
     bundle = _on_tracks(replace(bundle, held=None), sightings, 4)
 
-    sound = np.zeros(len(joints), bool)
-    if robot.moving_mass_kg > _FACTORY_KG:
-        zeros, sd = bundle.views[0].zeros, np.sqrt(np.diag(bundle.covariance()))[joints]
-        sound = np.abs(zeros) < _FACTORY_FAULT_RAD + _SIGNIFICANT * sd
-        # One wrong zero shows that the maker's calibration is gone, for the others too.
-        sound &= sound.all() & ~robot.slides
-        bundle = _on_tracks(bundle.holding(joints[sound], -zeros[sound]), sightings, 4)
-
-    bundle = _simplest_lenses(bundle)
     held_out = [len(view.reel.clips) - 1 if len(view.reel.clips) > 1 else None for view in views]
     fitted = [
         range(len(view.reel.clips))[:clip] for view, clip in zip(views, held_out, strict=True)
     ]
-    lighter = [[_points(parts).beside_edges()] for parts in bundle.evidence]
-    bundle, unclear = aligned(bundle, lighter, shell, fitted)
-    bundle = _simplest_lenses(bundle)
+
+    # A maker's calibration stands unless the tracks, and then the outline too, show a wrong zero.
+    # One wrong zero shows that it is gone for the others as well.
+    is_factory_made, of_tracks = robot.moving_mass_kg > _FACTORY_KG, bundle
+    unclear: list[int] = []
+    is_sound = is_factory_made and not _has_wrong_zero(bundle, unclear)
+    if not is_sound:
+        bundle, unclear = _on_outline(bundle, shell, fitted)
+        is_sound = is_factory_made and not _has_wrong_zero(bundle, unclear, _BIAS)
+    sound = np.zeros(len(joints), bool)
+    if is_sound:
+        sound = robot.arm_joints & ~robot.slides
+        bundle = of_tracks.holding(joints[sound], -of_tracks.views[0].zeros[sound])
+        bundle, unclear = _on_outline(_on_tracks(bundle, sightings, 4), shell, fitted)
 
     covariance = bundle.covariance(widening=_BIAS)
     sd = np.sqrt(np.diag(covariance))[joints]
@@ -104,6 +106,23 @@ def _on_tracks(bundle: Bundle, sightings: Sequence[Sighting], iterations: int) -
         points, error_px = Points.explained(view, sighting.tracks)
         evidence.append([points[points.inliers(error_px)].freed()])
     return replace(bundle, evidence=evidence).adjusted(iterations)
+
+
+def _on_outline(
+    bundle: Bundle, shell: Shell, clips: Sequence[Sequence[int]]
+) -> tuple[Bundle, list[int]]:
+    bundle = _simplest_lenses(bundle)
+    lighter = [[_points(parts).beside_edges()] for parts in bundle.evidence]
+    bundle, unclear = aligned(bundle, lighter, shell, clips)
+    return _simplest_lenses(bundle), unclear
+
+
+def _has_wrong_zero(bundle: Bundle, unclear: list[int], widening: float = 1.0) -> bool:
+    view = bundle.views[0]
+    sd = np.sqrt(np.diag(bundle.covariance(widening=widening)))[: len(view.zeros)]
+    known = view.reel.skeleton.robot.arm_joints & (sd < _FIXED_ZERO * bundle.zero_sd)
+    known[unclear] = False
+    return bool((np.abs(view.zeros) > _FACTORY_FAULT_RAD + _SIGNIFICANT * sd)[known].any())
 
 
 def _simplest_lenses(bundle: Bundle) -> Bundle:
