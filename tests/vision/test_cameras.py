@@ -45,6 +45,17 @@ def assert_is(camera, planted, within_m=0.012):
     assert camera.late_s == pytest.approx(planted.late_s, abs=0.25 / FPS)
 
 
+def as_seen(planted, result, studio):
+    """Without the first zero, a fixed camera is right only relative to the moving arm."""
+    if planted.parent != "world" or result.rig.zeros["shoulder_pan"].determined:
+        return planted
+    data = mujoco.MjData(builtin("so101").model)
+    mujoco.mj_kinematics(builtin("so101").model, data)
+    anchor_m, back = data.xanchor[0], Rotation.from_rotvec(-studio.zeros[0] * data.xaxis[0])
+    position_m = anchor_m + back.apply(planted.position_m - anchor_m)
+    return replace(planted, position_m=position_m, turn=back * planted.turn)
+
+
 def told(result):
     return [(finding.kind, finding.camera, finding.episodes) for finding in result.rig.findings]
 
@@ -145,7 +156,7 @@ def test_bumps_freezes_and_damage_are_each_told(tmp_path):
     assert "° down" in knock.message
     planted = [studio.cameras["front"], front, studio.cameras["wrist"], wrist]
     for camera, truth in zip(result.cameras, planted, strict=True):
-        assert_is(camera, truth)
+        assert_is(camera, as_seen(truth, result, studio))
 
 
 @pytest.mark.slow
@@ -162,7 +173,7 @@ def test_swapped_cameras_are_told(other, tmp_path):
     result = truetwin.cameras(write_films(tmp_path / "logs", episodes))
     assert told(result) == [("swapped", "front", [0, 1]), ("swapped", other, [0, 1])]
     for camera, truth in zip(result.cameras, (first, second, second, first), strict=True):
-        assert_is(camera, truth)
+        assert_is(camera, as_seen(truth, result, studio))
 
 
 @pytest.mark.slow
@@ -171,7 +182,7 @@ def test_a_late_distorted_camera_that_hangs_upside_down(tmp_path):
     front = replace(studio.cameras["front"].turned([0, 0, 180]), late_s=0.4, distortion=-0.25)
     episodes = [studio.episode(front=front, wrist=None) for _ in range(2)]
     result = truetwin.cameras(write_films(tmp_path / "logs", episodes))
-    assert_is(result.cameras[0], front)
+    assert_is(result.cameras[0], as_seen(front, result, studio))
     assert result.cameras[0].distortion == pytest.approx(-0.25, abs=0.07)
     assert told(result) == [("late", "front", [0, 1])]
 
@@ -186,7 +197,9 @@ def test_a_camera_on_the_forearm_alone_fixes_no_first_zero(tmp_path):
     assert result.cameras[0].parent == "wrist"
     pan, lift, elbow = (result.rig.zeros[joint] for joint in builtin("so101").joint_names[:3])
     assert (pan.determined, pan.value) == (False, 0)
-    assert [lift.value, elbow.value] == pytest.approx(studio.zeros[1:3], abs=np.radians(1))
+    assert elbow.determined
+    for zero, planted in zip((lift, elbow), studio.zeros[1:3], strict=True):
+        assert zero.value == pytest.approx(planted, abs=3 * zero.sd)
 
 
 @pytest.fixture(scope="module")
