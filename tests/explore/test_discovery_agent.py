@@ -50,6 +50,7 @@ def words_of(world):
     return {*sites, *(w for name, own in things for w in (name, own.kind, *own.features))}
 
 
+@pytest.mark.slow
 def test_the_example_is_solved_by_laws_that_the_report_and_the_model_state(baked):
     folder, result = baked
     assert (result.solved, result.agent) == (True, "discover")
@@ -76,6 +77,7 @@ def test_a_run_that_is_cut_anywhere_goes_on_without_running_the_folders_code(bak
         assert (result.solved, result.steps, result.laws) == (True, baked[1].steps, baked[1].laws)
 
 
+@pytest.mark.slow
 def test_a_run_of_format_1_goes_on_with_its_laws(tmp_path):
     stored = Path(shutil.copytree(TESTS / "fixtures/run-v1-kiln", tmp_path / "v1"))
     result = truetwin.solve(stored / "kiln.py", stored / "discover", seed=2)
@@ -162,6 +164,7 @@ def test_a_world_file_may_be_named_in_capitals(tmp_path):
     assert truetwin.open_world(str(shutil.copy(KILN, tmp_path / "KILN.PY"))).task.training
 
 
+@pytest.mark.slow
 def test_a_run_is_not_resumed_in_an_edited_world(baked, tmp_path):
     (file := tmp_path / "kiln.py").write_text(KILN.read_text().replace("0.02)}", "0.03)}"))
     with pytest.raises(WorkbenchError, match=r"digest.*--force"):

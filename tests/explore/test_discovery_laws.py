@@ -66,7 +66,12 @@ def explained(physics, *pulses):
             marks=pytest.mark.slow,
         ),
         (planted.Leak, "charge falls to a limit", {"charge_fall_per_step": 0.015}),
-        (planted.Sieve, "The puck's charge falls", {"charge_rise_per_step": 0.025}),
+        pytest.param(
+            planted.Sieve,
+            "The puck's charge falls",
+            {"charge_rise_per_step": 0.025},
+            marks=pytest.mark.slow,
+        ),
         pytest.param(
             planted.Doormat,
             "the mat",

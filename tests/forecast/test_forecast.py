@@ -88,6 +88,7 @@ def test_the_prefix_recovers_each_trajectorys_offset_and_drift():
     assert (left < 0.25 * true).all()
 
 
+@pytest.mark.slow
 def test_a_simulation_that_lags_the_real_arm_in_other_units_and_signs():
     def converted(seed, count):
         return [

@@ -84,6 +84,7 @@ def assert_same_arm(robot, other, joints, tolerances):
             np.testing.assert_allclose(found, wanted, rtol=0, atol=tolerance)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["so101_new_calib.xml", "scene.xml", "so101_new_calib.urdf"])
 def test_the_builtin_so101_is_the_makers(shared, file):
     makers = opened(shared / "models/so101" / file)

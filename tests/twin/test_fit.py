@@ -55,6 +55,7 @@ def planted():
     return faults, fitted(SO101, episodes).twin
 
 
+@pytest.mark.slow
 def test_the_search_finds_the_planted_mechanisms_and_no_others(planted):
     faults, twin = planted
     assert found_in(twin) == {
@@ -68,6 +69,7 @@ def test_the_search_finds_the_planted_mechanisms_and_no_others(planted):
     assert "wrist_roll stops at -40°, though commanded to -63°" in [f.words for f in findings(twin)]
 
 
+@pytest.mark.slow
 def test_a_knock_is_listed_and_bends_nothing(planted):
     faults, twin = planted
     knock = twin.unexplained[0]
@@ -78,6 +80,7 @@ def test_a_knock_is_listed_and_bends_nothing(planted):
     assert lag_s == pytest.approx(faults.back_emf[3] / faults.gain[3], rel=0.05)
 
 
+@pytest.mark.slow
 def test_only_gravity_determines_a_gain(planted):
     faults, twin = planted
     lift, roll = (

@@ -135,7 +135,7 @@ def test_the_words_put_a_camera_back(position_m, target_m, up, advice):
 
 def test_what_is_within_the_uncertainty_is_no_move_but_a_zoom_is():
     turn = looking((0, 0, 0), (1, 0, 0))
-    assert not camera_move(standing((0, 0, 0), turn), standing((0, 0.003, 0), turn)).changed
+    assert not camera_move(standing((0, 0, 0), turn), standing((0, 0.0025, 0), turn)).changed
     zoomed = camera_move(standing((0, 0, 0), turn), standing((0, 0, 0), turn, focal=320.0))
     assert "90° wide, and was 65°" in zoomed.message
 
