@@ -15,7 +15,7 @@ _LFS_MARK = b"version https://git-lfs"  # how a pointer to a file that was not p
 
 
 @dataclass(frozen=True, eq=False)
-class Footage:
+class CameraFootage:
     """Nothing is opened until frames are asked for."""
 
     camera: str  # as the user knows it: "front" for LeRobot's observation.images.front

@@ -7,7 +7,7 @@ import numpy as np
 
 from truetwin.core.arrays import Bools, Floats, Ints
 from truetwin.errors import LogError
-from truetwin.logs.footage import Footage
+from truetwin.logs.footage import CameraFootage
 
 SHARE_UNITS = {"fraction": 1.0, "percent": 100.0, "closed-fraction": 1.0}  # and each one's full
 
@@ -23,7 +23,7 @@ class Episode:
     command: Floats  # (commands, joints)
     rows: Ints | None = None  # (frames,) each frame's number in the log, if any were dropped
     lines: Ints | None = None  # (frames,) each one's line in its table, for a motion drawn up
-    footage: Sequence[Footage] = ()  # one a camera; `frame_numbers` places its frames
+    footage: Sequence[CameraFootage] = ()  # one a camera; `frame_numbers` places its frames
     number: int | None = None  # by which `--episodes` selects it
 
     @property

@@ -23,7 +23,7 @@ _SAME_AS_BUILTIN = ("body_pos", "geom_type", "geom_size", "geom_pos", "geom_quat
 
 
 @dataclass(frozen=True, eq=False)
-class Surface:
+class VisibleSurface:
     """One part of a robot. Parts may overlap, and their arrays may be shared and read-only."""
 
     body: int  # MuJoCo's id in `robot.model`
@@ -32,7 +32,7 @@ class Surface:
     rgb: tuple[float, float, float]
 
 
-def surfaces(robot: Robot) -> list[Surface]:
+def surfaces(robot: Robot) -> list[VisibleSurface]:
     """Return a model's visible geoms, or else its collision geoms, without planes and terrain.
 
     A built-in robot's geoms are only rough, so the drawing of its real parts replaces them.
@@ -40,7 +40,7 @@ def surfaces(robot: Robot) -> list[Surface]:
     model = robot.model
     if prefixes := _builtin_prefixes(robot):
         return [
-            Surface(model.body(prefix + body).id, *mesh, rgb)
+            VisibleSurface(model.body(prefix + body).id, *mesh, rgb)
             for prefix in prefixes
             for body, parts in drawing(robot.name).items()
             for mesh, rgb in parts
@@ -102,12 +102,12 @@ def _rgba(model: mujoco.MjModel, geom: int) -> Floats:
     return np.asarray(np.clip(model.mat_rgba[material] if inherits else rgba, 0, 1), dtype=float)
 
 
-def _surface(model: mujoco.MjModel, geom: int) -> Surface:
+def _surface(model: mujoco.MjModel, geom: int) -> VisibleSurface:
     vertices_m, faces = _geom_mesh(model, geom)
     turn = Rotation.from_quat(model.geom_quat[geom], scalar_first=True)
     vertices_m = turn.apply(vertices_m) + model.geom_pos[geom]
     red, green, blue, _ = _rgba(model, geom).tolist()
-    return Surface(int(model.geom_bodyid[geom]), vertices_m, faces, (red, green, blue))
+    return VisibleSurface(int(model.geom_bodyid[geom]), vertices_m, faces, (red, green, blue))
 
 
 def _geom_mesh(model: mujoco.MjModel, geom: int) -> Mesh:

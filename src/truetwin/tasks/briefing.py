@@ -24,7 +24,7 @@ from truetwin.tasks.generation.features import own_features, source_schema
 from truetwin.tasks.generation.generator import Brief
 from truetwin.tasks.generation.studio import camera_pose
 from truetwin.tasks.scene.scenery import read_sceneries
-from truetwin.tasks.task import Camera, TaskSpec
+from truetwin.tasks.task import TaskCamera, TaskSpec
 from truetwin.tasks.task_file import load_task
 from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.store import as_twin
@@ -183,7 +183,7 @@ def _schema_of(source: Path, task: TaskSpec, cameras: Sequence[str]) -> Schema:
     return schema
 
 
-def _view_for(key: str, task: TaskSpec) -> Camera:
+def _view_for(key: str, task: TaskSpec) -> TaskCamera:
     name = key.removeprefix(_IMAGES)
     if name in task.cameras:
         return task.cameras[name]

@@ -205,7 +205,7 @@ class Contact(Section):
     depth_m: Annotated[float, Field(gt=0, le=0.1)] = 0.002
 
 
-class Camera(Section):
+class TaskCamera(Section):
     """A pinhole camera. Its points are in the frame of its mount."""
 
     mount: Literal["world", "gripper"] = "world"
@@ -241,7 +241,7 @@ class TaskSpec(Section):
     planning: Planning
     acceptance: Acceptance = Acceptance()
     allowed_contacts: tuple[Contact, ...] = ()
-    cameras: dict[Name, Camera] = {}
+    cameras: dict[Name, TaskCamera] = {}
     demonstrations: tuple[Demonstration, ...]
 
     @property

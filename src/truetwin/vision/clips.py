@@ -9,7 +9,7 @@ from scipy.interpolate import PchipInterpolator
 
 from truetwin.core.arrays import Bools, Floats, Ints, Pixels
 from truetwin.errors import VideoError
-from truetwin.logs.footage import Footage
+from truetwin.logs.footage import CameraFootage
 from truetwin.logs.recording import Episode
 from truetwin.vision.tracks import Tracker, Tracks
 
@@ -70,7 +70,7 @@ class Watched:
         return PchipInterpolator(self.episode.time_s[known], self.episode.position[known])
 
 
-def frame_times(episode: Episode, footage: Footage) -> Floats:
+def frame_times(episode: Episode, footage: CameraFootage) -> Floats:
     """Return the time of each frame, up to the episode's last row; NaN before its first."""
     rows = episode.frame_numbers
     order = np.argsort(rows)
@@ -78,7 +78,7 @@ def frame_times(episode: Episode, footage: Footage) -> Floats:
     return np.interp(stored, rows[order], episode.time_s[order], left=np.nan)
 
 
-def watch(episode: Episode, number: int, footage: Footage, tracked: Ints) -> Watched:
+def watch(episode: Episode, number: int, footage: CameraFootage, tracked: Ints) -> Watched:
     """Read a clip. Corners are followed through the frames in `tracked`, which may be none."""
     time_s = frame_times(episode, footage)
     if np.isfinite(time_s).sum() < 2 or episode.has_reading.sum() < 2:

@@ -145,9 +145,7 @@ def _late(cameras: Sequence[Camera]) -> Iterator[VideoFinding]:
             f" {'behind' if late_s > 0 else 'ahead of'} the joints in {spell_episodes(numbers)}."
             " A policy needs the same delay when it runs."
         )
-        yield VideoFinding(
-            kind="late", camera=late[0].name, episodes=numbers, message=message, size=late_s
-        )
+        yield _finding("late", late[0].name, numbers, message, late_s)
 
 
 def _misnamed(cameras: Sequence[Camera]) -> Iterator[VideoFinding]:
@@ -164,6 +162,4 @@ def _misnamed(cameras: Sequence[Camera]) -> Iterator[VideoFinding]:
     ]
     for still, riding in zip(fixed, mounted, strict=False):
         message = f"{still.name} is fixed and {riding.name} is on the arm: they seem swapped."
-        yield VideoFinding(
-            kind="swapped", camera=still.name, episodes=still.episodes, message=message
-        )
+        yield _finding("swapped", still.name, still.episodes, message)

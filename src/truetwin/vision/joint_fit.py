@@ -61,8 +61,8 @@ def fit_together(sightings: Sequence[Sighting], lens_of: Sequence[int], shell: S
     joints, prior_sd = np.arange(len(robot.joint_names)), zero_prior_sd(robot)
     bundle = Bundle(views, [], lens_of, prior_sd)
     distortions = np.unique([bundle.places(k)[DISTORTION] for k in range(len(views))])
-    bundle = _on_tracks(bundle.holding(distortions), sightings, 4)
-    bundle = _on_tracks(replace(bundle, held=None), sightings, 4)
+    bundle = _on_tracks(bundle.holding(distortions), sightings)
+    bundle = _on_tracks(replace(bundle, held=None), sightings)
 
     held_out = [len(view.reel.clips) - 1 if len(view.reel.clips) > 1 else None for view in views]
     fitted = [
@@ -81,7 +81,7 @@ def fit_together(sightings: Sequence[Sighting], lens_of: Sequence[int], shell: S
     if is_sound:
         sound = robot.arm_joints & ~robot.slides
         bundle = of_tracks.holding(joints[sound], -of_tracks.views[0].zeros[sound])
-        bundle, unclear = _on_outline(_on_tracks(bundle, sightings, 4), shell, fitted)
+        bundle, unclear = _on_outline(_on_tracks(bundle, sightings), shell, fitted)
 
     covariance = bundle.covariance(widening=_BIAS)
     sd = np.sqrt(np.diag(covariance))[joints]
@@ -99,13 +99,13 @@ def fit_together(sightings: Sequence[Sighting], lens_of: Sequence[int], shell: S
     return JointFit(bundle, *covariances, sd, determined, held_out, trial, errors_px)
 
 
-def _on_tracks(bundle: Bundle, sightings: Sequence[Sighting], iterations: int) -> Bundle:
+def _on_tracks(bundle: Bundle, sightings: Sequence[Sighting]) -> Bundle:
     """Give each track its link anew, leave out those that no link explains, and fit the rest."""
     evidence = []
     for view, sighting in zip(bundle.views, sightings, strict=True):
         points, error_px = Points.explained(view, sighting.tracks)
         evidence.append([points[points.inliers(error_px)].freed()])
-    return replace(bundle, evidence=evidence).adjusted(iterations)
+    return replace(bundle, evidence=evidence).adjusted(4)
 
 
 def _on_outline(

@@ -61,7 +61,7 @@ def _aim(sighting: Sighting, clip: Watched) -> tuple[Rotation, float] | None:
         if not Sighting(placement, tracks, alone).is_real:
             return None
     points, error_px = Points.explained(alone, tracks)
-    if points.inliers(error_px).sum() < _FEWEST_TRACKS:
+    if (inliers := points.inliers(error_px)).sum() < _FEWEST_TRACKS:
         return None
-    covariance = Bundle.of_one(alone, points[points.inliers(error_px)], [TURN]).covariance()
+    covariance = Bundle.of_one(alone, points[inliers], [TURN]).covariance()
     return Rotation.from_matrix(alone.rotation), math.sqrt(covariance.trace())

@@ -12,7 +12,7 @@ import numpy as np
 from truetwin.core.arrays import Floats, Pixels
 from truetwin.core.progress import Progress
 from truetwin.errors import VideoError
-from truetwin.logs.footage import Footage
+from truetwin.logs.footage import CameraFootage
 from truetwin.logs.recording import Episode
 from truetwin.vision.backdrop import fixture_shift_px, shift_px
 from truetwin.vision.clips import Watched, watch
@@ -32,7 +32,7 @@ class Shot:
     """One camera's footage of one episode, and what a glance at it showed."""
 
     episode: Episode
-    footage: Footage
+    footage: CameraFootage
     number: int  # of the episode in its dataset
     scale: float  # pixels of the stored frames, for each one of the shrunk frames
     changed_share: float  # NaN if the arm hardly moved
@@ -160,7 +160,7 @@ def _swaps(
     return {name: other for name, other in pairs if takes_over(name, other)}
 
 
-def _shot(glance: Watched, footage: Footage) -> Shot:
+def _shot(glance: Watched, footage: CameraFootage) -> Shot:
     frames = list(glance.stills)
     position = glance.motion_at(glance.time_s[frames])[0]
     moved = np.abs(np.diff(position, axis=0)).max(axis=1, initial=0) > _LEAST_MOTION

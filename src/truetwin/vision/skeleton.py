@@ -39,7 +39,6 @@ class Skeleton:
         lines = [ancestry(model, int(body)) for body in self.bodies]
         jointed = model.jnt_bodyid[robot.joint_ids]
         self.moved_by = np.array([np.isin(jointed, line) for line in lines])  # (links, joints)
-        self.is_finger = self.moved_by[:, ~robot.arm_joints].any(axis=1)
         self.is_driven = np.isin(self.bodies, [0, *jointed])  # Others follow in some linkage.
         self.hands = [
             int(self.link_of_body[model.site(name).bodyid[0]]) for name in robot.tool_sites

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from truetwin.commands.terminal import flags
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import counted, say
 
@@ -16,7 +16,7 @@ _MOST_LINES = 10
 
 @calls("annotate", verdict="sound", reads_logs=True)
 def annotate(
-    call: Call,
+    call: FunctionCall,
     logs: flags.Logs,
     twin: Annotated[
         str, typer.Option(metavar="FOLDER", help="The twin of the arm in the logs.")

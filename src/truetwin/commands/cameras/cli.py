@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from truetwin.commands.terminal import flags
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import counted, print_table, say
 
@@ -19,7 +19,7 @@ _MOST_FINDINGS = 12
 
 @calls("cameras", verdict="determined", reads_logs=True)
 def cameras(
-    call: Call,
+    call: FunctionCall,
     logs: flags.Logs,
     out: Annotated[
         str, typer.Option(metavar="FOLDER", help="Where they and the report go.")

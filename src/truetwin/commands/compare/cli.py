@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from truetwin.commands.terminal import flags
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import print_table, say
 
@@ -14,7 +14,7 @@ LISTED = (Heading.MAKE_A_TWIN, 6)
 
 @calls("compare")
 def compare(
-    call: Call,
+    call: FunctionCall,
     first: Annotated[str, typer.Argument(metavar="A", help="The earlier twin, or cameras.")],
     second: Annotated[str, typer.Argument(metavar="B", help="The later one.")],
     mechanisms: flags.Mechanisms = None,

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from truetwin.commands.terminal import flags
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import (
     counted,
@@ -18,7 +18,7 @@ LISTED = (Heading.CONTROL, 1)
 
 @calls("compensate", reads_logs=True)
 def compensate(
-    call: Call,
+    call: FunctionCall,
     twin: flags.TwinPath,
     path: Annotated[
         str, typer.Argument(metavar="PATH", help="A table of times and joints, or any log.")

@@ -6,7 +6,7 @@ import typer
 
 from truetwin.commands.fit.cli import print_fit
 from truetwin.commands.terminal import flags
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import say
 
@@ -15,7 +15,7 @@ LISTED = (Heading.MAKE_A_TWIN, 1)
 
 @calls("demo")
 def demo(
-    call: Call,
+    call: FunctionCall,
     out: Annotated[
         str, typer.Option(metavar="FOLDER", help="Where the twin and the logs go.")
     ] = "truetwin-demo",

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from truetwin.commands.terminal import flags
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Command, CommandGroup, Heading
 from truetwin.commands.terminal.printing import counted, say
 
@@ -19,7 +19,7 @@ demonstrate = typer.Typer(
 @demonstrate.command("courier", cls=Command)
 @calls("demonstrate_courier")
 def courier(
-    call: Call,
+    call: FunctionCall,
     out: Annotated[str, typer.Option(metavar="FOLDER", help="Where the demonstrations go.")],
     normal: Annotated[int, typer.Option(metavar="N", help="Episodes from a nominal start.")] = 400,
     recovery: Annotated[int, typer.Option(metavar="N", help="Episodes that follow a push.")] = 40,
@@ -37,7 +37,7 @@ def courier(
 @demonstrate.command("pick-place", cls=Command)
 @calls("demonstrate_pick_place")
 def pick_place(
-    call: Call,
+    call: FunctionCall,
     out: Annotated[str, typer.Option(metavar="FOLDER", help="Where the LeRobot dataset goes.")],
     count: Annotated[int, typer.Option(metavar="N", help="How many episodes.")] = 5,
     arm: Annotated[

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from truetwin.commands.terminal import flags
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import print_table, say
 
@@ -14,7 +14,7 @@ LISTED = (Heading.PREDICT, 2)
 
 @calls("export")
 def export(
-    call: Call,
+    call: FunctionCall,
     twin: flags.TwinPath,
     out: Annotated[str, typer.Option(metavar="FILE", help="Where the export goes.")],
     to: Annotated[

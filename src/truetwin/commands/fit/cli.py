@@ -6,7 +6,7 @@ import typer
 
 from truetwin.commands.cameras.cli import print_rig
 from truetwin.commands.terminal import flags
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import counted, print_table, say
 
@@ -22,7 +22,7 @@ _MOST_STRETCHES = 3
 
 @calls("fit", reads_logs=True)
 def fit(
-    call: Call,
+    call: FunctionCall,
     logs: flags.Logs,
     out: Annotated[str, typer.Option(metavar="FOLDER", help="Where the twin goes.")] = "twin",
     robot: flags.Robot = None,

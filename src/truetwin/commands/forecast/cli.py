@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from truetwin.commands.terminal import flags
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import counted, print_table, say
 
@@ -14,7 +14,7 @@ LISTED = (Heading.PREDICT, 3)
 
 @calls("forecast_tables")
 def forecast(
-    call: Call,
+    call: FunctionCall,
     train: Annotated[
         str, typer.Argument(metavar="TRAIN", help="A training table, or a saved forecaster.")
     ],

@@ -6,7 +6,7 @@ import typer
 
 from truetwin.commands.grade.registry import SUITES
 from truetwin.commands.terminal import flags
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import print_table, say
 
@@ -15,7 +15,7 @@ LISTED = (Heading.CONTROL, 3)
 
 @calls("grade", verdict="passed")
 def grade(
-    call: Call,
+    call: FunctionCall,
     world: Annotated[str, typer.Argument(metavar="WORLD", help=f"One of {', '.join(SUITES)}.")],
     controller: Annotated[
         str | None,

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from truetwin.commands.terminal import flags
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Command, CommandGroup, Heading
 from truetwin.commands.terminal.printing import counted, say
 
@@ -19,7 +19,7 @@ imitate = typer.Typer(
 @imitate.command("courier", cls=Command)
 @calls("imitate_courier")
 def courier(
-    call: Call,
+    call: FunctionCall,
     demos: Annotated[str, typer.Argument(metavar="DEMOS", help="Holds the train_*.npy files.")],
     out: Annotated[str, typer.Option(metavar="FILE", help="Where the submission goes, as a .zip.")],
     own_maps: Annotated[
@@ -46,7 +46,7 @@ def courier(
 @imitate.command("arm", cls=Command)
 @calls("imitate_arm")
 def arm(
-    call: Call,
+    call: FunctionCall,
     dataset: Annotated[
         str, typer.Argument(metavar="DATASET", help="A LeRobot dataset with object poses.")
     ],

@@ -1,7 +1,7 @@
 """`truetwin inspect`."""
 
 from truetwin.commands.terminal import flags
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import print_table, say
 
@@ -10,7 +10,7 @@ LISTED = (Heading.MAKE_A_TWIN, 2)
 
 @calls("inspect", reads_logs=True)
 def inspect(
-    call: Call,
+    call: FunctionCall,
     logs: flags.Logs,
     robot: flags.Robot = None,
 ) -> None:

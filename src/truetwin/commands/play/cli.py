@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from truetwin.commands.terminal import flags
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import counted, say
 
@@ -14,7 +14,7 @@ LISTED = (Heading.CONTROL, 2)
 
 @calls("play", verdict="completed", reads_logs=True)
 def play(
-    call: Call,
+    call: FunctionCall,
     twin: Annotated[
         str,
         typer.Argument(metavar="TWIN", help="A twin's folder; or so101, for an arm without one."),

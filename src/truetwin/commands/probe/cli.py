@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from truetwin.commands.terminal import flags
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import say
 
@@ -14,7 +14,7 @@ LISTED = (Heading.MAKE_A_TWIN, 5)
 
 @calls("probe")
 def probe(
-    call: Call,
+    call: FunctionCall,
     out: Annotated[
         str, typer.Option(metavar="PATH", help="A .csv file, or a folder for a LeRobot dataset.")
     ],

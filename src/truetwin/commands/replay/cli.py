@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from truetwin.commands.terminal import flags
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import counted, print_table, say
 
@@ -14,7 +14,7 @@ LISTED = (Heading.PREDICT, 1)
 
 @calls("replay", reads_logs=True)
 def replay(
-    call: Call,
+    call: FunctionCall,
     twin: flags.TwinPath,
     logs: flags.Logs,
     out: Annotated[

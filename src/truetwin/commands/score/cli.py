@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import counted, say
 
@@ -13,7 +13,7 @@ LISTED = (Heading.PREDICT, 4)
 
 @calls("score")
 def score(
-    call: Call,
+    call: FunctionCall,
     submission: Annotated[str, typer.Argument(metavar="SUBMISSION", help="A forecast's CSV.")],
     truth: Annotated[str, typer.Argument(metavar="TRUTH", help="The same rows' real states.")],
 ) -> None:

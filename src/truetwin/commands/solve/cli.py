@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from truetwin.commands.terminal import flags
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import print_table, say
 from truetwin.errors import AssistantError
@@ -17,7 +17,7 @@ LISTED = (Heading.DISCOVER, 1)
 
 @calls("solve", verdict="solved")
 def solve(
-    call: Call,
+    call: FunctionCall,
     world: Annotated[
         str,
         typer.Argument(

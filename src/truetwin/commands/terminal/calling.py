@@ -14,7 +14,7 @@ from truetwin.commands.terminal.printing import print_json, printable, progress_
 from truetwin.errors import UnsafeMotionError
 
 
-class Call:
+class FunctionCall:
     """Calls a public function with the flags that are named like its parameters."""
 
     def __init__(self, function: str, verdict: str | None, given: dict[str, Any]) -> None:
@@ -54,7 +54,7 @@ class Call:
 def calls(
     function: str, verdict: str | None = None, reads_logs: bool = False
 ) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Make a command of a function that takes a `Call` and its flags, and prints the result.
+    """Make a command of a function that takes a `FunctionCall` and flags, and prints the result.
 
     `function` is a name in `truetwin`, and `verdict` the attribute of its result that decides the
     exit code. The command gains `--json` and, if it `reads_logs`, the flags of `LogOptions`.
@@ -65,7 +65,7 @@ def calls(
 
         @functools.wraps(printer)
         def command(**given: Any) -> None:
-            call = Call(function, verdict, given)
+            call = FunctionCall(function, verdict, given)
             printer(call, **{flag.name: given[flag.name] for flag in declared})
             call.exit()
 

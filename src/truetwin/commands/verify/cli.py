@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from truetwin.commands.terminal.calling import Call, calls
+from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import counted, say
 
@@ -15,7 +15,7 @@ _PROBLEMS_SHOWN = 20
 
 @calls("verify", verdict="passed")
 def verify(
-    call: Call,
+    call: FunctionCall,
     dataset: Annotated[str, typer.Argument(metavar="DATASET", help="A LeRobot dataset's folder.")],
     index: Annotated[
         str | None,

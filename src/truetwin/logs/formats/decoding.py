@@ -28,7 +28,7 @@ _JPEG_MARK = b"\xff\xd8\xff"  # and every JPEG file
 _JPEG_SIZE_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}  # each "start of frame"
 
 
-class Stretch(NamedTuple):
+class RowStretch(NamedTuple):
     """An episode's part of a video. Frame k is shown `start_s` + k / `fps` after the first."""
 
     start_s: float
@@ -47,7 +47,7 @@ class _Index:
     is_to_end: bool = True  # no frame follows those listed
 
 
-def read_video(files: DatasetFiles, name: str, stretch: Stretch | None, numbers: Ints) -> Frames:
+def read_video(files: DatasetFiles, name: str, stretch: RowStretch | None, numbers: Ints) -> Frames:
     """Yield frames of a stretch. Without one, frame k is the file's k-th, whatever its rate."""
     wanted = sorted({int(number) for number in numbers if number >= 0})
     wanted = [number for number in wanted if stretch is None or number < stretch.frames]
@@ -133,7 +133,7 @@ def _video_stream(container: Any, shown: str) -> Any:
 
 
 def _locate(
-    stream: Any, stretch: Stretch | None, wanted: list[int], shown: str
+    stream: Any, stretch: RowStretch | None, wanted: list[int], shown: str
 ) -> tuple[_Index, dict[int, int]]:
     """List the frames around those wanted, and return their times by their numbers."""
     if stretch is None:

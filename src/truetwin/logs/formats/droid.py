@@ -15,7 +15,7 @@ from truetwin.core.arrays import Bools, Floats
 from truetwin.core.text import decode
 from truetwin.errors import LogError, first_line
 from truetwin.logs.columns import listed
-from truetwin.logs.footage import DatasetFiles, Footage
+from truetwin.logs.footage import CameraFootage, DatasetFiles
 from truetwin.logs.formats.decoding import read_video
 from truetwin.logs.formats.format import LogFormat, LogPath, head_of
 from truetwin.logs.formats.options import ReadOptions
@@ -91,7 +91,7 @@ def _read_json(path: Path, options: ReadOptions) -> RawLog:
     return replace(log, episodes={0: filmed})
 
 
-def _footage(path: Path, listed_videos: object) -> tuple[Footage, ...]:
+def _footage(path: Path, listed_videos: object) -> tuple[CameraFootage, ...]:
     """Find the videos of SPLIT/N.json: those in videos/SPLIT/N, or else those that it lists."""
     split = Path(os.path.normpath(path.absolute())).parent
     # Ctrl-World itself keeps the splits one folder further down.
@@ -103,7 +103,7 @@ def _footage(path: Path, listed_videos: object) -> tuple[Footage, ...]:
     elif isinstance(listed_videos, list):
         names = [own.get("video_path") if isinstance(own, dict) else None for own in listed_videos]
     return tuple(
-        Footage(camera, partial(read_video, DatasetFiles(root), name, None), _ROWS_A_FRAME)
+        CameraFootage(camera, partial(read_video, DatasetFiles(root), name, None), _ROWS_A_FRAME)
         for camera, name in zip(_CAMERAS, names, strict=False)
         if isinstance(name, str)
     )

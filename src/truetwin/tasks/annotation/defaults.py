@@ -7,7 +7,7 @@ import numpy as np
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.retiming import MotionLimits
 from truetwin.tasks.annotation.holds import Seen, smoothed
-from truetwin.tasks.task import Camera, Demonstration, Planning
+from truetwin.tasks.task import Demonstration, Planning, TaskCamera
 from truetwin.twin.twin import Twin
 
 _HEADROOM = 1.25  # times the fastest that the arm was seen to move
@@ -48,7 +48,7 @@ def proposed_planning(twin: Twin, everything: Sequence[Seen]) -> Planning:
 
 def proposed_cameras(
     gripper: Gripper, demonstrations: Sequence[Demonstration]
-) -> dict[str, Camera]:
+) -> dict[str, TaskCamera]:
     """Return one camera that faces the arm across the table, and one beside the fingers."""
     spots = [spot for shown in demonstrations for m in shown.moves for spot in (m.pick, m.place)]
     middle = np.mean([(*s.xy_m, s.support_height_m) for s in spots] or [(0.3, 0, 0)], axis=0)
@@ -63,11 +63,11 @@ def proposed_cameras(
         return x, y, z
 
     return {
-        "front": Camera(
+        "front": TaskCamera(
             position_m=point(front),
             look_at_m=point(middle + reach_m * ([0, 0, 0.25] - 0.2 * ahead)),
         ),
-        "wrist": Camera(
+        "wrist": TaskCamera(
             mount="gripper",
             position_m=point([0.01, 2.4 * side_m, min(back_m, 0.1)]),
             look_at_m=point([0.01, 0, 0]),

@@ -32,7 +32,7 @@ from truetwin.tasks.scene.acceptance import Violation, judge_move
 from truetwin.tasks.scene.collisions import CollisionChecker
 from truetwin.tasks.scene.execution import Rollout, TwinBench, execute
 from truetwin.tasks.scene.scenery import build_scene
-from truetwin.tasks.task import Camera, Recipe, TaskSpec
+from truetwin.tasks.task import Recipe, TaskCamera, TaskSpec
 from truetwin.twin.sightings import sightings
 from truetwin.twin.twin import Twin
 
@@ -51,7 +51,7 @@ class Brief:
     recording: Recording  # the demonstrations that are used, in the task's order
     sceneries: Mapping[str, Robot]  # by the file's name in the task
     schema: Schema
-    cameras: Mapping[str, Camera]  # by feature
+    cameras: Mapping[str, TaskCamera]  # by feature
     vary_looks: bool
     seed: int
     recovery: float = 0.0  # the share of attempts that are disturbed

@@ -14,7 +14,7 @@ from truetwin.logs.formats.lerobot.video import Video, encode_video
 from truetwin.robots.poses import pose_of, to_vectors
 from truetwin.robots.robot import compile_spec
 from truetwin.tasks.scene.tabletop import PREFIX, Arrangement, Tabletop
-from truetwin.tasks.task import Camera
+from truetwin.tasks.task import TaskCamera
 
 _TABLE = (0.72, 0.66, 0.56)  # light wood
 _STAND = (0.6, 0.55, 0.47)  # darker, to stand out from the table
@@ -24,7 +24,7 @@ _TINT = 0.08  # how far looks vary in hue: so little that each thing keeps its c
 _SHADE = (0.6, 1.25)  # how far they vary in brightness
 
 
-def camera_pose(name: str, camera: Camera) -> Floats:
+def camera_pose(name: str, camera: TaskCamera) -> Floats:
     """Return a camera in its mount's frame. It looks along its -z, with y up."""
     back = np.subtract(camera.position_m, camera.look_at_m)
     right = np.cross(camera.up, back)
@@ -40,7 +40,7 @@ def camera_pose(name: str, camera: Camera) -> Floats:
 class Studio:
     """The scene with cameras, a light, and a flat mark on each target. Cameras go by feature."""
 
-    def __init__(self, scene: Tabletop, cameras: Mapping[str, Camera], schema: Schema) -> None:
+    def __init__(self, scene: Tabletop, cameras: Mapping[str, TaskCamera], schema: Schema) -> None:
         self._scene, self._schema, spec = scene, schema, scene.spec()
         _furnish(spec, scene)
         hand = scene.gripper.robot.model.body(scene.gripper.fingers.hand).name

@@ -16,8 +16,8 @@ from pydantic import ValidationError
 from truetwin.core import storage
 from truetwin.core.arrays import Ints, Pixels
 from truetwin.errors import LogError, VideoError
-from truetwin.logs.footage import DatasetFiles, Footage, Frames, cause_of
-from truetwin.logs.formats.decoding import Stretch, decode_image, read_video
+from truetwin.logs.footage import CameraFootage, DatasetFiles, Frames, cause_of
+from truetwin.logs.formats.decoding import RowStretch, decode_image, read_video
 from truetwin.logs.formats.lerobot.arrow_columns import (
     MAX_VALUES,
     UnreadableFileError,
@@ -55,12 +55,12 @@ class Cameras:
         """Keep an episode small on its way to a worker."""
         return vars(self) | {"_lists": {}}
 
-    def footage(self, episode: int, rows: int, data: Sequence[Path]) -> tuple[Footage, ...]:
+    def footage(self, episode: int, rows: int, data: Sequence[Path]) -> tuple[CameraFootage, ...]:
         """Return the footage of an episode whose `rows` are in the files `data`."""
         return tuple(
-            Footage(name, partial(self._video, key, episode, rows))
+            CameraFootage(name, partial(self._video, key, episode, rows))
             if is_video
-            else Footage(name, partial(self._images, key, episode, data))
+            else CameraFootage(name, partial(self._images, key, episode, data))
             for name, key, is_video in self._cameras
         )
 
@@ -76,7 +76,7 @@ class Cameras:
                 raise ValueError("fps is not a positive number")
             span = info.video_span(row, key)
         frames = round((span.stop_s - span.start_s) * info.fps)
-        stretch = Stretch(span.start_s, frames, info.fps, is_whole_file=not row.videos)
+        stretch = RowStretch(span.start_s, frames, info.fps, is_whole_file=not row.videos)
         yield from read_video(self._files, span.file, stretch, numbers)
 
     def _listed(self, key: str, episode: int) -> VideoIndex:
@@ -146,23 +146,23 @@ class Cameras:
             raise VideoError(f"{shown} is damaged: {cause_of(error)}.") from error
 
 
-class EpisodeFootage(Sequence[Footage]):
+class EpisodeFootage(Sequence[CameraFootage]):
     """One episode's footage, made when first used. For all at once, it would slow reading."""
 
     __slots__ = ("_cameras", "_data", "_episode", "_made", "_rows")
 
     def __init__(self, cameras: Cameras, episode: int, rows: int, data: Sequence[Path]) -> None:
         self._cameras, self._episode, self._rows, self._data = cameras, episode, rows, data
-        self._made: tuple[Footage, ...] = ()
+        self._made: tuple[CameraFootage, ...] = ()
 
     def __len__(self) -> int:
         return len(self._cameras)
 
     @overload
-    def __getitem__(self, index: int) -> Footage: ...
+    def __getitem__(self, index: int) -> CameraFootage: ...
     @overload
-    def __getitem__(self, index: slice) -> Sequence[Footage]: ...
-    def __getitem__(self, index: int | slice) -> Footage | Sequence[Footage]:
+    def __getitem__(self, index: slice) -> Sequence[CameraFootage]: ...
+    def __getitem__(self, index: int | slice) -> CameraFootage | Sequence[CameraFootage]:
         self._made = self._made or self._cameras.footage(self._episode, self._rows, self._data)
         return self._made[index]
 
