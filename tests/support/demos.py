@@ -14,7 +14,8 @@ from truetwin.robots.builtin import builtin
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.poses import upright
 from truetwin.tasks.scene.execution import Rollout
-from truetwin.tasks.scene.tabletop import Arrangement, Item, Shape, Tabletop
+from truetwin.tasks.scene.shapes import Shape
+from truetwin.tasks.scene.tabletop import Arrangement, Item, Tabletop
 from truetwin.twin.store import write_twin
 from truetwin.worlds.pickplace.bench import StandInBench
 from truetwin.worlds.pickplace.operator import REST, Carry, demonstrate

@@ -20,7 +20,8 @@ from truetwin.robots.selection import driving
 from truetwin.tasks.scene.acceptance import Acceptance, Events, judge_move
 from truetwin.tasks.scene.collisions import FINGERS, Allowed, CollisionChecker, CollisionPhase
 from truetwin.tasks.scene.projection import Projector
-from truetwin.tasks.scene.tabletop import SUPPORT, Arrangement, Item, Obstacle, Shape, Tabletop
+from truetwin.tasks.scene.shapes import Shape
+from truetwin.tasks.scene.tabletop import SUPPORT, Arrangement, Item, Obstacle, Tabletop
 from truetwin.twin.engines.compiled_runner import CompiledTwin
 
 # A gantry whose two fingers have a motor each, and count their travel in opposite senses.

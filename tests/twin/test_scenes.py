@@ -27,7 +27,8 @@ from truetwin.robots.poses import upright
 from truetwin.robots.rigid_body import tool_positions
 from truetwin.robots.selection import driving
 from truetwin.tasks.scene.execution import TwinBench
-from truetwin.tasks.scene.tabletop import Arrangement, Item, Shape, Tabletop
+from truetwin.tasks.scene.shapes import Shape
+from truetwin.tasks.scene.tabletop import Arrangement, Item, Tabletop
 from truetwin.twin.engines.plain import replay_plain
 from truetwin.twin.engines.timeline import Timeline
 from truetwin.twin.safety.check import SafetyCheck

@@ -37,6 +37,11 @@ def numbered(logs: Sequence[RawLog]) -> list[RawLog]:
 def selection(text: str | None, logs: Sequence[RawLog]) -> set[int]:
     """Return the numbers that "A:B", "A:", ":B" or "A" selects, damaged episodes included."""
     numbers = {number for log in logs for number in (*log.episodes, *log.skipped)}
+    return selected(text, numbers)
+
+
+def selected(text: str | None, numbers: set[int]) -> set[int]:
+    """Return the same among some numbers."""
     if text is None or not numbers:
         return numbers
     match = re.fullmatch(r"(\d{0,9}):(\d{0,9})|(\d{1,9})", text.replace(" ", ""))

@@ -1,5 +1,6 @@
 """What a camera would see of a robot: coloured triangle meshes, each fixed to a body."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import mujoco
@@ -19,6 +20,7 @@ _GEOM = mujoco.mjtGeom
 _UNSET_RGBA = (0.5, 0.5, 0.5, 1.0)  # Any other colour of a geom overrides its material's.
 _ROUNDNESS = 0.005  # how far facets stand off a round primitive, in radii: 32 make a circle
 _CAP_RINGS = 8  # from a capsule's side to its pole, so that these facets are as fine
+_ONLY_ROUGHLY = ("left_finger", "right_finger")  # A Robotiq's swing, and the built-in's slide.
 _SAME_AS_BUILTIN = ("body_pos", "geom_type", "geom_size", "geom_pos", "geom_quat", "geom_rgba")
 
 
@@ -32,10 +34,11 @@ class VisibleSurface:
     rgb: tuple[float, float, float]
 
 
-def surfaces(robot: Robot) -> list[VisibleSurface]:
+def surfaces(robot: Robot, whole: bool = False) -> list[VisibleSurface]:
     """Return a model's visible geoms, or else its collision geoms, without planes and terrain.
 
-    A built-in robot's geoms are only rough, so the drawing of its real parts replaces them.
+    A built-in robot's geoms are only rough, so the drawing of its real parts replaces them. What
+    is too unlike the real part to be matched with frames is drawn only for the `whole` robot.
     """
     model = robot.model
     if prefixes := _builtin_prefixes(robot):
@@ -43,10 +46,17 @@ def surfaces(robot: Robot) -> list[VisibleSurface]:
             VisibleSurface(model.body(prefix + body).id, *mesh, rgb)
             for prefix in prefixes
             for body, parts in drawing(robot.name).items()
+            if whole or body not in _ONLY_ROUGHLY
             for mesh, rgb in parts
         ]
+    return geom_surfaces(model, range(model.nbody))
+
+
+def geom_surfaces(model: mujoco.MjModel, bodies: Collection[int]) -> list[VisibleSurface]:
+    """Return the same of some bodies of any model."""
     unbounded = int(_GEOM.mjGEOM_PLANE), int(_GEOM.mjGEOM_HFIELD)
-    solids = [geom for geom in range(model.ngeom) if model.geom_type[geom] not in unbounded]
+    own = np.flatnonzero(np.isin(model.geom_bodyid, list(bodies))).tolist()
+    solids = [geom for geom in own if model.geom_type[geom] not in unbounded]
     visible = [g for g in solids if model.geom_group[g] < FIRST_HIDDEN_GROUP and _rgba(model, g)[3]]
     return [_surface(model, geom) for geom in visible or [g for g in solids if collides(model, g)]]
 
@@ -99,7 +109,15 @@ def _builtin_prefixes(robot: Robot) -> tuple[str, ...]:
 def _rgba(model: mujoco.MjModel, geom: int) -> Floats:
     material, rgba = model.geom_matid[geom], model.geom_rgba[geom]
     inherits = material >= 0 and np.array_equal(rgba, _UNSET_RGBA)
-    return np.asarray(np.clip(model.mat_rgba[material] if inherits else rgba, 0, 1), dtype=float)
+    rgba = np.clip(model.mat_rgba[material] if inherits else rgba, 0, 1).astype(float)
+    texture = (
+        model.mat_texid[material, mujoco.mjtTextureRole.mjTEXROLE_RGB] if material >= 0 else -1
+    )
+    if texture >= 0 and (channels := model.tex_nchannel[texture]) >= 3:  # Its mean stands for it.
+        count = model.tex_width[texture] * model.tex_height[texture] * channels
+        texels = model.tex_data[model.tex_adr[texture] :][:count].reshape(-1, channels)
+        rgba[:3] *= texels[:: len(texels) // 4096 + 1, :3].mean(axis=0) / 255
+    return np.asarray(rgba)
 
 
 def _surface(model: mujoco.MjModel, geom: int) -> VisibleSurface:

@@ -16,13 +16,14 @@ from truetwin.logs.columns import listed
 from truetwin.logs.formats.lerobot import hub
 from truetwin.logs.formats.lerobot.layout import INFO
 from truetwin.logs.formats.lerobot.meta import read_meta
-from truetwin.logs.formats.lerobot.schema import CameraFeature, Schema
+from truetwin.logs.formats.lerobot.schema import IMAGES, CameraFeature, Schema
 from truetwin.logs.reading import LogOptions, Paths, open_logs
 from truetwin.logs.recording import Recording
+from truetwin.robots.grippers.gripper import Gripper
 from truetwin.tasks.annotation.holds import motion_digest
+from truetwin.tasks.filming.cameras import pinhole_of
 from truetwin.tasks.generation.features import own_features, source_schema
 from truetwin.tasks.generation.generator import Brief
-from truetwin.tasks.generation.studio import camera_pose
 from truetwin.tasks.scene.scenery import read_sceneries
 from truetwin.tasks.task import TaskCamera, TaskSpec
 from truetwin.tasks.task_file import load_task
@@ -30,17 +31,20 @@ from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
 from truetwin.twin.vetting import vet_for
+from truetwin.vision.pictures.looks import Looks, looks_bytes, read_looks
 
 logger = logging.getLogger(__name__)
 
-_IMAGES = "observation.images."
 _ON_THE_GRIPPER = ("wrist", "hand", "gripper", "eye")
 
 
 def open_task(
     file: Path, twin: Twin | str | os.PathLike[str] | None, mechanisms: MechanismFiles
 ) -> tuple[TaskSpec, dict[str, str], Twin]:
-    """Return a task, the origins of its values, and the given twin or else the task's own."""
+    """Return a task, the origins of its values, and its twin with the task's zeros.
+
+    A twin that is given replaces the task's own.
+    """
     task, origins = load_task(file)
     if twin is None:
         if task.twin is None:
@@ -50,7 +54,38 @@ def open_task(
                 f"{file} names the twin {task.twin}, which is not found from the task's folder. If"
                 " either has moved, correct the line `twin:`."
             )
-    return task, origins, as_twin(twin, mechanisms)
+    opened = as_twin(twin, mechanisms)
+    if strange := [joint for joint in task.zeros_rad if joint not in opened.joint_names]:
+        raise TaskError(
+            f"{file}: zeros_rad names {strange[0]}, and the twin is of another arm,"
+            f" {opened.robot.name}, with {listed(list(opened.joint_names))}."
+        )
+    return task, origins, opened.rezeroed(task.zeros_rad)
+
+
+def gripper_of(task: TaskSpec, twin: Twin) -> Gripper:
+    """Return the twin's gripper, if the task was made for this model."""
+    gripper = Gripper(twin.robot)
+    if task.robot_geometry_sha256 not in (None, gripper.digest):
+        raise TaskError(
+            "It was annotated with another model of the robot than this twin has. Annotate"
+            " again with this twin, or delete robot_geometry_sha256."
+        )
+    return gripper
+
+
+def demonstrations_of(task: TaskSpec, folder: Path, twin: Twin) -> Recording:
+    """Read the episode of each demonstration that is used."""
+    if not task.used:
+        raise TaskError("No demonstration has use: true. Each one's flags say why.")
+    _check_planning(task, twin)
+    recording = read_demonstrations(_paths(task, folder), twin, _options(task, folder))
+    return _demonstrated(task, recording)
+
+
+def looks_of(task: TaskSpec, folder: Path) -> Looks | None:
+    """Read what the logs' video showed, if the task has that."""
+    return read_looks(folder / task.looks) if task.looks else None
 
 
 def brief_of(
@@ -64,11 +99,7 @@ def brief_of(
     recovery: float = 0.0,
 ) -> Brief:
     """Read the logs and models of a task. Its paths start at `folder`."""
-    if not task.used:
-        raise TaskError("No demonstration has use: true. Each one's flags say why.")
-    _check_planning(task, twin)
-    paths = [path if hub.is_address(path) else str(folder / path) for path in task.logs.paths]
-    recording = _demonstrated(task, read_demonstrations(paths, twin, _options(task, folder)))
+    recording, paths = demonstrations_of(task, folder, twin), _paths(task, folder)
     vectors = own_features(recording, list(task.objects_in_use), recovery > 0)
     source = hub.fetch(paths[0])[0] if hub.is_address(paths[0]) else Path(paths[0])
     if source_features:
@@ -78,26 +109,28 @@ def brief_of(
         if unknown := [name for name in cameras if name not in task.cameras]:
             known = listed(list(task.cameras)) or "none"
             raise TaskError(f"The task has no camera {unknown[0]!r}; it has {known}. Add it there.")
-        views = {_IMAGES + name: task.cameras[name] for name in cameras}
+        views = {IMAGES + name: task.cameras[name] for name in cameras}
         filmed = {key: CameraFeature(view.height, view.width) for key, view in views.items()}
         kind = read_meta(source)[0].robot_type if (source / INFO).is_file() else None
         kind = kind if isinstance(kind, str) else twin.robot.name
         schema = Schema(task.fps, kind, task.instruction, vectors, filmed)
+    gripper = gripper_of(task, twin)
     for key, view in views.items():
-        camera_pose(key.removeprefix(_IMAGES), view)
+        pinhole_of(key.removeprefix(IMAGES), view, gripper)
     if vary_looks and not views:
         raise TaskError("--vary-looks changes the videos, and there are none. Add --cameras.")
-    sceneries = read_sceneries(task, folder)
+    sceneries, looks = read_sceneries(task, folder), looks_of(task, folder) if views else None
     # The copy of the twin has no compiled kernel, so it can be sent to workers.
     return Brief(
-        task, replace(twin), recording, sceneries, schema, views, vary_looks, seed, recovery
+        task, replace(twin), recording, sceneries, schema, views, vary_looks, seed, recovery, looks
     )
 
 
 def identity_of(brief: Brief) -> dict[str, str]:
     """Name what shapes the episodes. Where the files lie, comments and the count do not."""
     task, twin = brief.task, brief.twin
-    content = task.model_dump(mode="json", exclude={"twin", "logs", "cameras"})
+    content = task.model_dump(mode="json", exclude={"twin", "logs", "cameras", "looks"})
+    content["version"] = 1  # Opening a task in a later format changes no episode.
     models = [
         (robot.xml, sorted(robot.assets)) for robot in (twin.robot, *brief.sceneries.values())
     ]
@@ -109,6 +142,7 @@ def identity_of(brief: Brief) -> dict[str, str]:
         "cameras": [
             {key: camera.model_dump() for key, camera in brief.cameras.items()},
             brief.vary_looks,
+            *([storage.digest(looks_bytes(brief.looks))] if brief.looks else []),
         ],
     }
     digests = {key: storage.digest(json.dumps(part).encode()) for key, part in parts.items()}
@@ -135,6 +169,10 @@ def _check_planning(task: TaskSpec, twin: Twin) -> None:
             "The authority qpos replays the demonstrated joints, so nothing may move. Pass"
             " --xy-range 0 --yaw-range 0 and keep repeat at 1, or choose hybrid or eef_pose."
         )
+
+
+def _paths(task: TaskSpec, folder: Path) -> list[str]:
+    return [path if hub.is_address(path) else str(folder / path) for path in task.logs.paths]
 
 
 def _options(task: TaskSpec, folder: Path) -> LogOptions:
@@ -174,7 +212,7 @@ def _schema_of(source: Path, task: TaskSpec, cameras: Sequence[str]) -> Schema:
     schema = Schema.of_dataset(source, task.instruction)
     if schema.fps != task.fps:
         raise TaskError(f"The source dataset has {schema.fps} fps. Set the task's fps to that.")
-    names = [key.removeprefix(_IMAGES) for key in schema.cameras]
+    names = [key.removeprefix(IMAGES) for key in schema.cameras]
     if cameras and set(cameras) != set(names):
         raise TaskError(
             f"With --source-features the cameras are the source's ({listed(names) or 'none'})."
@@ -184,7 +222,7 @@ def _schema_of(source: Path, task: TaskSpec, cameras: Sequence[str]) -> Schema:
 
 
 def _view_for(key: str, task: TaskSpec) -> TaskCamera:
-    name = key.removeprefix(_IMAGES)
+    name = key.removeprefix(IMAGES)
     if name in task.cameras:
         return task.cameras[name]
     stand_in = "wrist" if any(word in name.lower() for word in _ON_THE_GRIPPER) else "front"

@@ -3,21 +3,47 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveFloat, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PositiveFloat,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from truetwin.core.storage import FileFormat
 from truetwin.errors import TaskError
 from truetwin.tasks.scene.acceptance import PHASES, Acceptance
+from truetwin.tasks.scene.shapes import CONTAINERS, HOLLOW, ShapeKind
 
-FORMAT = FileFormat("truetwin.task", 1, TaskError, advice="`annotate` makes one.")
+FORMAT = FileFormat(  # Version 2 only added keys, each with a default.
+    "truetwin.task", 2, TaskError, {1: dict}, advice="`annotate` makes one."
+)
+NAME_PATTERN = r"\w[\w.-]{0,59}"
+LINK = "link/"  # before the name of a body that carries a camera
 MOST_BELOW_TABLE_M = 0.1  # that an arm's wrong zeros can put an object
+
+# A dataset is resumed only if its task's digest is the same, so unused keys must not change it.
+_WRITTEN_IF_USED = (
+    *("wall_m", "receptacle", "receptacles", "zeros_rad", "looks"),
+    *("pixel_aspect", "distortion", "late_s"),
+)
 
 
 def _checked_name(text: str) -> str:
-    if not re.fullmatch(r"\w[\w.-]{0,59}", text):
+    if not re.fullmatch(NAME_PATTERN, text):
         raise ValueError(
             f"a name is up to 60 letters, digits, dots, dashes and underscores, not {text[:40]}"
         )
+    return text
+
+
+def _checked_mount(text: str) -> str:
+    if text not in ("world", "gripper") and not text.startswith(LINK):
+        raise ValueError(f"it should be world, gripper, or {LINK} and the name of a link")
     return text
 
 
@@ -39,14 +65,24 @@ class Section(BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
     )
 
+    @model_serializer(mode="wrap")
+    def _without_unused(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        fields = type(self).model_fields
+        return {
+            key: value
+            for key, value in dump(self).items()
+            if key not in _WRITTEN_IF_USED or value != fields[key].default
+        }
+
 
 class Solid(Section):
     """The shape of an object or an obstacle."""
 
-    shape: Literal["box", "cylinder", "mjcf"] = "box"
-    width_m: Size | None = None  # along x, which the fingers close on; a cylinder's diameter
+    shape: ShapeKind = "box"
+    width_m: Size | None = None  # along x, which the fingers close on; or the diameter
     length_m: Size | None = None
     height_m: Size | None = None
+    wall_m: Size | None = None  # of a ring, a bin or a bowl, and of the floor
     file: str | None = None
     body: str | None = None
     color: Annotated[Color, Field(min_length=3, max_length=3)] = (0.5, 0.5, 0.55)
@@ -56,13 +92,33 @@ class Solid(Section):
         needed = {
             "box": ("width_m", "length_m", "height_m"),
             "cylinder": ("width_m", "height_m"),
+            "ring": ("width_m", "height_m", "wall_m"),
+            "bin": ("width_m", "length_m", "height_m", "wall_m"),
+            "bowl": ("width_m", "height_m", "wall_m"),
             "mjcf": ("file",),
         }[self.shape]
         if missing := [key for key in needed if getattr(self, key) is None]:
             raise ValueError(f"the shape {self.shape} needs {' and '.join(missing)}")
         if self.file and self.shape != "mjcf":
             raise ValueError("a file is used only with shape: mjcf")
+        if self.wall_m and self.shape in HOLLOW:
+            if 2 * self.wall_m >= min(self.size_m[:-1]):
+                raise ValueError("wall_m must be less than half of the width and the length")
+            if self.shape in CONTAINERS and self.wall_m >= self.size_m[-1]:
+                raise ValueError("wall_m is also the floor's thickness, and must be below height_m")
         return self
+
+    @property
+    def size_m(self) -> tuple[float, ...]:
+        """Along x, y and z, or the diameter and the height."""
+        length_m = self.length_m if self.shape in ("box", "bin") else None
+        return tuple(filter(None, (self.width_m, length_m, self.height_m)))
+
+
+class Receptacle(Solid):
+    """Something that objects stand on or in. Each episode says where it is."""
+
+    shape: Literal["box", "cylinder", "bin", "bowl"] = "box"
 
 
 class Object(Solid):
@@ -83,12 +139,21 @@ class Fixture(Solid):
     supports: bool = False
 
 
+class ReceptacleSpot(Section):
+    """Where a receptacle stands."""
+
+    name: Name
+    xy_m: tuple[Metres, Metres]
+    yaw_deg: Degrees = 0.0
+
+
 class Spot(Section):
     """Where an object stands upright."""
 
     xy_m: tuple[Metres, Metres]
     yaw_deg: Degrees
     support_height_m: Metres
+    receptacle: ReceptacleSpot | None = None
 
 
 class PhaseFrames(Section):
@@ -126,6 +191,17 @@ class Demonstration(Section):
     sha256: str | None = None
     table_height_m: Metres | None = None
     moves: Annotated[tuple[Move, ...], Field(max_length=20)] = ()
+
+    @property
+    def spots(self) -> list[Spot]:
+        """Each move's pick and place, in turn."""
+        return [spot for move in self.moves for spot in (move.pick, move.place)]
+
+    @property
+    def table_m(self) -> float:
+        """The table's height, lowered to any support that the user has put beneath it."""
+        assert self.table_height_m is not None
+        return min(self.table_height_m, *(spot.support_height_m for spot in self.spots))
 
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
@@ -208,13 +284,16 @@ class Contact(Section):
 class TaskCamera(Section):
     """A pinhole camera. Its points are in the frame of its mount."""
 
-    mount: Literal["world", "gripper"] = "world"
+    mount: Annotated[str, AfterValidator(_checked_mount)] = "world"
     position_m: Point
     look_at_m: Point
     up: tuple[float, float, float] = (0.0, 0.0, 1.0)
     fov_deg: Annotated[float, Field(ge=1, le=170)] = 45.0  # from top to bottom
     width: int = 320
     height: int = 240
+    pixel_aspect: Annotated[float, Field(ge=0.25, le=4)] = 1.0  # focal length across, over down
+    distortion: Annotated[float, Field(ge=-1, le=1)] = 0.0  # OpenCV's k1
+    late_s: Annotated[float, Field(ge=-2, le=2)] = 0.0
 
 
 class SourceLogs(Section):
@@ -234,7 +313,9 @@ class TaskSpec(Section):
     twin: str | None = None
     logs: SourceLogs
     robot_geometry_sha256: str | None = None
+    zeros_rad: dict[str, Annotated[float, Field(ge=-0.6, le=0.6)]] = {}  # added to the twin's
     objects: Annotated[dict[Name, Object], Field(min_length=1, max_length=20)]
+    receptacles: Annotated[dict[Name, Receptacle], Field(max_length=40)] = {}
     obstacles: Annotated[dict[Name, Fixture], Field(max_length=100)] = {}
     layouts: Layouts = Layouts()
     recipes: Annotated[tuple[Recipe, ...], Field(min_length=1)] = RECIPES
@@ -242,6 +323,7 @@ class TaskSpec(Section):
     acceptance: Acceptance = Acceptance()
     allowed_contacts: tuple[Contact, ...] = ()
     cameras: dict[Name, TaskCamera] = {}
+    looks: str | None = None  # the file of what the logs' video showed
     demonstrations: tuple[Demonstration, ...]
 
     @property
@@ -264,6 +346,12 @@ class TaskSpec(Section):
                 if move.onto and move.onto not in moved - {move.object}:
                     raise ValueError(f"{where}, `onto` must be another object, moved earlier")
                 moved.add(move.object)
+                for under in (move.pick.receptacle, move.place.receptacle):
+                    if under and under.name not in self.receptacles:
+                        known = ", ".join(self.receptacles) or "there are none"
+                        raise ValueError(
+                            f"{where}, {under.name} is not one of the receptacles ({known})"
+                        )
         return self
 
     @property

@@ -13,6 +13,7 @@ from truetwin.core import storage
 from truetwin.core.text import decode
 from truetwin.errors import TaskError
 from truetwin.tasks import task as schema
+from truetwin.tasks.scene.scenery import shape_of
 from truetwin.tasks.task import FORMAT, MOST_BELOW_TABLE_M, TaskSpec
 
 ORIGINS = ("inferred", "assumed", "measured")
@@ -24,8 +25,10 @@ Edit what you know better: `expand` takes every value as it stands here. {inferr
 the logs, and {assumed: ...} is a guess that they say nothing about. Write your own values bare, or
 as {measured: ...}. Positions are in the model's frame."""
 _COMMENTS = {
-    "objects": "The logs show only an object's width. The shape may be box, cylinder, or mjcf with"
-    " a file and a body. mass_kg replaces the density and the least mass.",
+    "zeros_rad": "Added to the twin's zeros. Without video, they only make the table flat.",
+    "objects": "The shape may be box, cylinder, ring, bin, bowl, or mjcf with a file and a body."
+    " The hollow ones need wall_m. mass_kg replaces the density and the least mass.",
+    "receptacles": "What objects stand on or in: a box, cylinder, bin or bowl.",
     "obstacles": "By name, each with a shape, position_m and yaw_deg.",
     "layouts": "How far objects and targets move, either way. Or list layouts, such as"
     " {id: left, object_xyyaw: [0, 0.02, 0.1]}, in metres and radians; each runs with each recipe.",
@@ -35,22 +38,28 @@ _COMMENTS = {
     "acceptance": "An episode must meet all of these in simulation.",
     "allowed_contacts": "Such as {between: [fingers, support], phases: [close], depth_m: 0.001}.",
     "cameras": "Rendered only if --cameras names them. The mount is world or gripper.",
+    "looks": "The backgrounds, colours and light of the logs' video.",
     "demonstrations": "Each of the frames is where that phase begins in the log.",
 }
 
 
 def dump_task(task: TaskSpec, origins: Mapping[str, str]) -> str:
-    """Return the file's text. `origins` marks every value that has one of its keys."""
+    """Return the file's text. `origins` marks values by their place, or else by their key."""
     sections = ["# Written by truetwin annotate.\n", _comment(_HEAD)]
     for key, value in task.model_dump(mode="json").items():
         plain = _without_defaults(value) if key in ("recipes", "demonstrations") else value
         # The regions are choices, though their keys are those of inferred positions.
-        marked = _marked({key: _without_blanks(plain)}, {} if key == "layouts" else origins)
+        marked = _marked({key: _without_blanks(plain)}, {} if key == "layouts" else origins, "")
         text = yaml.dump(marked, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
         if key == "instruction":  # In quotes, an edit may hold a # or a colon.
             text = f"{key}: " + yaml.safe_dump(value, default_style='"', allow_unicode=True)
         sections.append(f"\n{_comment(_COMMENTS[key])}{text}" if key in _COMMENTS else text)
     return "".join(sections)
+
+
+def is_task(path: Path) -> bool:
+    """Tell a task's file from a twin, where a command takes either."""
+    return path.suffix.lower() in (".yaml", ".yml") and not path.is_dir()
 
 
 def load_task(file: Path) -> tuple[TaskSpec, dict[str, str]]:
@@ -71,7 +80,19 @@ def load_task(file: Path) -> tuple[TaskSpec, dict[str, str]]:
         task = TaskSpec.model_validate(FORMAT.upgraded(content, file))
     except ValidationError as error:
         raise TaskError(f"{file}: {storage.explain(error, TaskSpec)}") from error
-    return _raised_to_table(task, origins, file), origins
+    return _raised_to_table(_seated(task, origins), origins, file), origins
+
+
+def _seated(task: TaskSpec, origins: Mapping[str, str]) -> TaskSpec:
+    """Let an inferred support follow its receptacle, whose shape the user may have changed."""
+    content = task.model_dump()
+    for k, shown in enumerate(content["demonstrations"]):
+        for (m, move), key in itertools.product(enumerate(shown["moves"]), ("pick", "place")):
+            origin = origins.get(f"demonstrations.{k}.moves.{m}.{key}.support_height_m")
+            if shown["use"] and origin == "inferred" and (under := move[key].get("receptacle")):
+                seat_m = shape_of(task.receptacles[under["name"]], {}).seat_m
+                move[key]["support_height_m"] = round(shown["table_height_m"] + seat_m, 6)
+    return TaskSpec.model_validate(content)
 
 
 def _raised_to_table(task: TaskSpec, origins: Mapping[str, str], file: Path) -> TaskSpec:
@@ -154,17 +175,23 @@ class _Dumper(yaml.SafeDumper):
         return super().represent_data(data)
 
 
-def _marked(value: Any, origins: Mapping[str, str]) -> Any:
+def _marked(value: Any, origins: Mapping[str, str], place: str) -> Any:
     if isinstance(value, list):
-        return [_marked(item, origins) for item in value]
+        return [_marked(item, origins, f"{place}{k}.") for k, item in enumerate(value)]
     if not isinstance(value, dict):
         return value
-    marked = {
-        key: _Inline({origins[key]: item})
-        if key in origins and item is not None
-        else _marked(item, origins)
-        for key, item in value.items()
-    }
+    marked = {}
+    for key, item in value.items():
+        # Within these, a key is a name that the user chose.
+        by_key = (
+            None
+            if place in ("objects.", "receptacles.", "obstacles.", "cameras.")
+            else origins.get(key)
+        )
+        origin = origins.get(place + key, by_key) if item is not None else None
+        marked[key] = (
+            _Inline({origin: item}) if origin else _marked(item, origins, f"{place}{key}.")
+        )
     return _Inline(marked) if "id" in marked else marked
 
 
@@ -180,7 +207,9 @@ def _without_defaults(value: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def _without_blanks(value: Any) -> Any:
     if isinstance(value, dict):
         kept = {
-            k: v for k, v in value.items() if v is not None or k not in ("file", "body", "onto")
+            k: v
+            for k, v in value.items()
+            if v is not None or k not in ("file", "body", "onto", "length_m")
         }
         return {k: _without_blanks(v) for k, v in kept.items()}
     return [_without_blanks(item) for item in value] if isinstance(value, list) else value

@@ -26,6 +26,7 @@ from truetwin.twin.engines.scene_arm import SceneArm
 from truetwin.twin.engines.simulator import KernelSimulator
 from truetwin.twin.engines.timeline import STEP_S, Timeline
 from truetwin.twin.envelope import Envelope
+from truetwin.twin.mechanisms import library
 from truetwin.twin.scores import HeldOutScores, Stretch
 from truetwin.twin.uncertainty import Interval, Uncertainty
 from truetwin.vision.camera import Camera, Rig
@@ -132,6 +133,26 @@ class Twin:
             for e in self.effects
         )
         return replace(self, effects=effects, native_effects=(), validation=None)
+
+    def rezeroed(self, shifts: Mapping[str, float]) -> "Twin":
+        """Return the twin with these angles added to its joints' zeros."""
+        mechanism, left = library()["zero_angle"], {j: by for j, by in shifts.items() if by}
+        if not left:
+            return self
+
+        def shifted(effects: tuple[Effect, ...]) -> tuple[Effect, ...]:
+            own = {e.joint: e for e in effects if e.mechanism is mechanism}
+            kept = [
+                replace(e, values={"angle": e.values["angle"] + left.get(e.joint or "", 0.0)})
+                if e.mechanism is mechanism
+                else e
+                for e in effects
+            ]
+            new = [Effect(mechanism, j, {"angle": by}) for j, by in left.items() if j not in own]
+            return (*kept, *new)
+
+        native = self.native_effects and shifted(self.native_effects)
+        return replace(self, effects=shifted(self.effects), native_effects=native)
 
     def predict(
         self,

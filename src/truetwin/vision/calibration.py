@@ -11,7 +11,7 @@ from truetwin.core.arrays import Floats
 from truetwin.core.progress import Progress, portion, silent
 from truetwin.logs.recording import Episode
 from truetwin.robots.robot import Robot
-from truetwin.vision.camera import Camera, JointZero, Rig, body_names
+from truetwin.vision.camera import Camera, JointZero, Rig, body_names, readings_digest
 from truetwin.vision.edges import Shell
 from truetwin.vision.findings import findings
 from truetwin.vision.joint_fit import JointFit, fit_together, zero_prior_sd
@@ -81,6 +81,7 @@ def find_rig(robot: Robot, episodes: Sequence[Episode], progress: Progress = sil
         zeros=_zeros(robot, fit if shown else None),
         cameras=[*cameras.values(), *unseen],
         findings=findings(cameras, views, unreadable),
+        numbers={readings_digest(shot.episode): shot.number for run in runs for shot in run.shots},
     )
     return RigFit(
         rig, pictures, bool(runs), [causes[min(causes)] for causes in unreadable.values()]

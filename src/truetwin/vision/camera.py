@@ -9,7 +9,8 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from scipy.spatial.transform import Rotation
 
 from truetwin.core.arrays import Floats
-from truetwin.core.storage import Record
+from truetwin.core.storage import Record, digest
+from truetwin.logs.recording import Episode
 
 WORLD_NAME = "world"
 
@@ -19,7 +20,13 @@ _Quaternion = tuple[float, float, float, float]
 
 def body_names(model: mujoco.MjModel) -> list[str]:
     """Return what a camera calls each body, by id, as its parent."""
-    return [WORLD_NAME, *(model.body(k).name or f"body{k}" for k in range(1, model.nbody))]
+    return [WORLD_NAME, *(model.body(k).name or f"body_{k}" for k in range(1, model.nbody))]
+
+
+def readings_digest(episode: Episode) -> str:
+    """Identify an episode by its motion."""
+    readings = np.rint(episode.position[episode.has_reading] * 1e5).astype("<i8")
+    return digest(readings.tobytes())[:16]
 
 
 class Camera(Record):
@@ -107,6 +114,8 @@ class Rig(Record):
     zeros: dict[str, JointZero]
     cameras: list[Camera]
     findings: list[VideoFinding]
+    numbers: dict[str, int] = {}
+    """Each episode's number, by its `readings_digest`, so that other logs are not taken for it."""
 
     @property
     def zeros_rad(self) -> dict[str, float]:
@@ -115,7 +124,12 @@ class Rig(Record):
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints of it."""
-        return {"zeros_rad": self.zeros_rad} | self.model_dump(mode="json")
+        return {"zeros_rad": self.zeros_rad} | self.model_dump(mode="json", exclude={"numbers"})
+
+    def cameras_in(self, episode: Episode) -> dict[str, Camera]:
+        """Return the determined cameras that filmed an episode, if it is one of this rig's."""
+        number = self.numbers.get(readings_digest(episode))
+        return {c.name: c for c in self.cameras if c.determined and number in c.episodes}
 
     def latest(self) -> dict[str, Camera]:
         """Return each camera where it last stood, of the places that are determined."""

@@ -94,7 +94,7 @@ def watch(episode: Episode, number: int, footage: CameraFootage, tracked: Ints) 
         if size not in ((0, 0), image.shape[1::-1]):
             raise VideoError(f"The frames of episode {episode.name} differ in size.")
         size = image.shape[1], image.shape[0]
-        image = _shrunk(image)
+        image = shrunk(image)
         grey = _grey(image)
         previous, thumbnail = thumbnail, _thumbnail(grey)
         if frame == last + 1:
@@ -131,7 +131,8 @@ def _changed_share(greys: list[Pixels]) -> float:
     return float(np.quantile(shares, 0.75))
 
 
-def _shrunk(image: Pixels) -> Pixels:
+def shrunk(image: Pixels) -> Pixels:
+    """Return a frame at the size at which it is studied."""
     scale = _WIDEST_PX / max(image.shape[:2])
     if scale >= 1:
         return image

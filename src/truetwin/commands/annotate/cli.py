@@ -31,10 +31,17 @@ def annotate(
     instruction: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The task in words, for the dataset.")
     ] = None,
+    scene: Annotated[
+        str | None,
+        typer.Option(metavar="TASK", help="Keep this task's scene, and find only the poses in it."),
+    ] = None,
+    video: Annotated[
+        bool, typer.Option(help="Take the scene and its looks from any video (the default).")
+    ] = True,
     mechanisms: flags.Mechanisms = None,
     force: flags.Force = False,
 ) -> None:
-    """Find the picks and places in demonstrations, for `expand`. Exit 1 if none is sound."""
+    """Find the picks and places in demonstrations, and their scene. Exit 1 if none is sound."""
     result = call()
     summary = result.to_dict()
     total = counted(summary["episodes"], "episode")
@@ -49,11 +56,7 @@ def annotate(
         say(remark, bullet="  - ")
     if remarks[_MOST_LINES:]:
         say(f"The task has {counted(len(remarks) - _MOST_LINES, 'more remark')}.")
-    for name, box in summary["objects"].items() if result.sound else ():
-        width, length, height = (1000 * box[f"{key}_m"] for key in ("width", "length", "height"))
-        say(
-            f"The {name} is {width:.1f} mm wide. The rest is assumed: a box {length:.0f} mm"
-            f" long and {height:.0f} mm high. Edit the task if you know better."
-        )
+    for sentence in result.description:
+        say(sentence)
     say(f"Task: {result.out}")
     say(f"Plot: {result.plot}")

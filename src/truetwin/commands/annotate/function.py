@@ -2,38 +2,51 @@
 
 import math
 import os
+from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from truetwin.commands.annotate.report import render_annotation
+from truetwin.commands.annotate.report import describe_scene, render_annotation
 from truetwin.core import storage
+from truetwin.core.progress import Progress, silent
 from truetwin.errors import OutputError, TaskError
 from truetwin.logs.formats.lerobot import hub
 from truetwin.logs.reading import LogOptions, Paths
-from truetwin.robots.grippers.gripper import Gripper
-from truetwin.tasks.annotation.defaults import proposed_cameras, proposed_planning
-from truetwin.tasks.annotation.holds import Seen
-from truetwin.tasks.annotation.proposal import annotate_all
-from truetwin.tasks.briefing import read_demonstrations
+from truetwin.tasks.annotation.scene import Annotation, Annotator, GivenScene
+from truetwin.tasks.briefing import gripper_of, open_task, read_demonstrations
+from truetwin.tasks.scene.scenery import read_sceneries
 from truetwin.tasks.task import SourceLogs, TaskSpec
 from truetwin.tasks.task_file import dump_task
 from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
+from truetwin.vision.pictures.looks import looks_bytes
 
 INSTRUCTION = "Pick up the object and place it on the target."
 
 _INFERRED = (
-    *("fps", "width_m", "frames", "held_width_m", "xy_m", "yaw_deg", "onto"),
+    *(
+        "fps",
+        "zeros_rad",
+        "width_m",
+        "wall_m",
+        "frames",
+        "held_width_m",
+        "xy_m",
+        "yaw_deg",
+        "onto",
+        "fingertip_height_m",
+    ),
     *("support_height_m", "table_height_m", "speed_limits", "acceleration_limits"),
 )
 _ASSUMED = (
     *("shape", "length_m", "height_m", "color", "friction", "density_kg_m3", "least_mass_kg"),
-    *("fingertip_height_m", "position_m", "look_at_m", "fov_deg"),
+    *("position_m", "look_at_m", "fov_deg"),
 )
+_SIZES = ("shape", "width_m", "length_m", "height_m")
+_LENS = ("position_m", "look_at_m", "up", "fov_deg", "pixel_aspect", "distortion", "late_s")
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +56,9 @@ class AnnotateResult:
     _task: TaskSpec = field(repr=False)
     out: Path
     plot: Path
+    succeeded: list[str]  # the sound episodes whose recorded commands succeed in the scene
+    from_video: list[str]  # "table", and the things whose shape and size the frames gave
+    description: list[str] = field(repr=False)  # of the scene, in sentences
 
     @property
     def sound(self) -> list[str]:
@@ -63,7 +79,11 @@ class AnnotateResult:
             "episodes": len(self._task.demonstrations),
             "sound": len(self.sound),
             "flagged": {name: list(flags) for name, flags in self.flagged.items()},
+            "succeeded": len(self.succeeded),
+            "from_video": self.from_video,
+            "zeros_rad": self._task.zeros_rad,
             "objects": content["objects"],
+            "receptacles": content.get("receptacles", {}),
             "demonstrations": content["demonstrations"],
         }
 
@@ -75,14 +95,20 @@ def annotate(
     *,
     table_height: float | None = None,
     instruction: str = INSTRUCTION,
+    scene: str | os.PathLike[str] | None = None,
+    video: bool = True,
     options: LogOptions | None = None,
     mechanisms: MechanismFiles = (),
     force: bool = False,
+    progress: Progress = silent,
 ) -> AnnotateResult:
-    """Find the picks and places in demonstrations, and write them as a task for `expand`.
+    """Find the picks and places in demonstrations and the scene around them, and write a task.
 
-    `table_height` is a measured height of the table in the model's frame, in metres.
+    `table_height` is a measured height of the table in the model's frame, in metres. `scene` is
+    another task, whose table, things and zeros are kept, so that only the poses are found.
     """
+    if scene is not None and table_height is not None:
+        raise TaskError("--scene gives the table, so leave out --table-height.")
     if table_height is not None and not abs(table_height) <= 2:
         raise TaskError(f"--table-height is in metres, within ±2, not {table_height}.")
     if not 0 < len(instruction.strip()) <= 2000:
@@ -93,35 +119,84 @@ def annotate(
     plot = file.with_suffix(".html")
     task_output = storage.Output(file, "task", force)
     plot_output = storage.Output(plot, "task plot", force)
+    looks_file = file.with_suffix(".looks.zip")
+    looks_output = storage.Output(looks_file, "looks", force)
 
     opened, options = as_twin(twin, mechanisms), options or LogOptions()
-    gripper = Gripper(opened.robot)
+    given, origins = (None, {}) if scene is None else _given(Path(scene), opened, file)
     recording = read_demonstrations(logs, opened, options)
-    everything = [Seen(episode, gripper, opened.zeros) for episode in recording.episodes]
-    objects, demonstrations = annotate_all(everything, table_height)
-    sound = [seen for seen, shown in zip(everything, demonstrations, strict=True) if shown.use]
-    given = {key: value for key, value in asdict(options).items() if value not in (None, (), [])}
+    flags = {key: value for key, value in asdict(options).items() if value not in (None, (), [])}
     if options.calibration:
-        given["calibration"] = [_from(file, path) for path in options.calibration]
+        flags["calibration"] = [_from(file, path) for path in options.calibration]
     paths = [logs] if isinstance(logs, str | os.PathLike) else logs
-    task = TaskSpec(
-        instruction=instruction,
-        fps=int(np.clip(round(1 / np.median([seen.period_s for seen in everything])), 5, 1000)),
-        twin=None if isinstance(twin, Twin) else _from(file, twin),
-        logs=SourceLogs(paths=tuple(_from(file, path) for path in paths), options=given),
-        robot_geometry_sha256=gripper.digest,
-        objects=objects,
-        planning=proposed_planning(opened, sound or everything),
-        cameras=proposed_cameras(gripper, demonstrations),
-        demonstrations=tuple(demonstrations),
-    )
+    source = SourceLogs(paths=tuple(_from(file, path) for path in paths), options=flags)
+    annotator = Annotator(opened, recording.episodes, table_height, given)
+    found = annotator.annotate(instruction, source, video, progress)
+    files = {
+        "twin": None if isinstance(twin, Twin) else _from(file, twin),
+        "looks": found.looks and looks_file.name,
+    }
+    task = found.task.model_copy(update=files)
+    origins = _origins(found, table_height is not None) | origins
+    description = describe_scene(found, origins)
+    with ExitStack() as drafts:  # The task comes last, once all that it names is there.
+        drafts.enter_context(task_output.publish()).write_bytes(dump_task(task, origins).encode())
+        page = render_annotation(found, description)
+        drafts.enter_context(plot_output.publish()).write_text(page, encoding="utf-8")
+        if found.looks:
+            drafts.enter_context(looks_output.publish()).write_bytes(looks_bytes(found.looks))
+    succeeded = [replay.episode for replay in found.replays if not replay.fault]
+    return AnnotateResult(task, file, plot, succeeded, sorted(found.filmed), description)
+
+
+def _given(scene: Path, twin: Twin, out: Path) -> tuple[GivenScene, Mapping[str, str]]:
+    """Return another task's scene with its paths from `out`, and the origins of its things."""
+    task, origins, _ = open_task(scene, twin, ())
+    try:
+        gripper_of(task, twin)
+        if not task.used:
+            raise TaskError("No demonstration has use: true, so it has no scene.")
+        models = read_sceneries(task, scene.parent)
+    except TaskError as error:
+        raise TaskError(f"{scene}: {error}") from error
+    moved, content = {name: _from(out, scene.parent / name) for name in models}, task.model_dump()
+    kept = {}
+    for key in ("objects", "receptacles", "obstacles"):
+        for name, thing in content.get(key, {}).items():
+            thing["file"] = moved.get(thing["file"])
+            # What the user wrote there is bare, and stays so.
+            kept |= {(place := f"{key}.{name}.{own}"): origins.get(place, "") for own in thing}
+    sceneries = {moved[name]: model for name, model in models.items()}
+    return GivenScene(TaskSpec.model_validate(content), sceneries), kept
+
+
+def _origins(found: Annotation, is_measured: bool) -> dict[str, str]:
     origins = dict.fromkeys(_INFERRED, "inferred") | dict.fromkeys(_ASSUMED, "assumed")
-    if table_height is not None:
-        origins |= dict.fromkeys(("support_height_m", "table_height_m"), "measured")
-    with plot_output.publish() as page, task_output.publish() as draft:
-        draft.write_bytes(dump_task(task, origins).encode())
-        page.write_text(render_annotation(task, everything, table_height is None), encoding="utf-8")
-    return AnnotateResult(task, file, plot)
+    task, inferred = found.task, []
+    for key, things in (("objects", task.objects), ("receptacles", task.receptacles)):
+        for name, thing in things.items():
+            own = ["color"] * (name in found.coloured)
+            if name in found.filmed or thing.shape == "ring":
+                own += _SIZES
+            elif key == "receptacles":
+                own.append("height_m")
+                origins[f"{key}.{name}.width_m"] = "assumed"
+            elif found.is_taller(name):
+                own.append("height_m")
+            inferred += [f"{key}.{name}.{value}" for value in own]
+    for name in found.looks.cameras if found.looks else ():
+        inferred += [f"cameras.{name}.{value}" for value in _LENS]
+    origins |= dict.fromkeys(inferred, "inferred")
+    if is_measured:
+        origins["table_height_m"] = "measured"
+        for k, shown in enumerate(task.demonstrations):
+            for s, spot in enumerate(shown.spots):
+                if spot.support_height_m == shown.table_height_m:
+                    end = ("pick", "place")[s % 2]
+                    origins[f"demonstrations.{k}.moves.{s // 2}.{end}.support_height_m"] = (
+                        "measured"
+                    )
+    return origins
 
 
 def _from(task: Path, path: str | os.PathLike[str]) -> str:

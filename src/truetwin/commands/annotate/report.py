@@ -1,34 +1,79 @@
 """The page that shows what `annotate` proposes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from truetwin.commands.reports.page import packed, render
+from truetwin.commands.reports.page import jpeg, packed, render
 from truetwin.tasks.annotation.holds import Seen
-from truetwin.tasks.task import Demonstration, TaskSpec
+from truetwin.tasks.annotation.scene import Annotation
+from truetwin.tasks.task import Demonstration
+from truetwin.vision.pictures.looks import ATLAS_PX
 
 _MOST_FRAMES, _MOST_EPISODES = 2000, 500
 
 
-def render_annotation(task: TaskSpec, everything: Sequence[Seen], heights_inferred: bool) -> str:
+def describe_scene(found: Annotation, origins: Mapping[str, str]) -> list[str]:
+    """Say what the scene is, and what it rests on."""
+    task = found.task
+    if not task.used:
+        return []
+    source = "by the gripper's heights" if "table" not in found.filmed else "as the video shows"
+    source = "as measured" if origins["table_height_m"] == "measured" else source
+    lines = [f"The table is at {1000 * task.used[0].table_m:.1f} mm, {source}."]
+    if zeros := [
+        f"{j} {math.degrees(by):+.1f}°" for j, by in task.zeros_rad.items() if abs(by) > 1e-3
+    ]:
+        why = "The video gives" if found.looks else "To agree with one flat table, the task has"
+        lines.append(f"{why} other zeros than the twin: {', '.join(zeros)}.")
+    things = [("objects", task.objects_in_use), ("receptacles", task.receptacles)]
+    for key, name, thing in ((key, *pair) for key, own in things for pair in own.items()):
+        size = " by ".join(f"{1000 * side_m:.1f}" for side_m in thing.size_m)
+        wall = f", with a wall of {1000 * thing.wall_m:.1f} mm" if thing.wall_m else ""
+        assumed = [
+            own.removesuffix("_m")
+            for own in ("shape", "width_m", "length_m", "height_m", "color")
+            if getattr(thing, own) and origins.get(f"{key}.{name}.{own}", origins[own]) == "assumed"
+        ]
+        basis = "as the video shows" if name in found.filmed else "which suits the recorded motion"
+        lines.append(
+            f"The {name} is a {thing.shape} of {size} mm{wall}, {basis}."
+            + (f" Assumed: its {', '.join(assumed)}." if assumed else "")
+        )
+    if found.looks:
+        lines.append(
+            f"The cameras and their backgrounds are the video's: {', '.join(found.looks.cameras)}."
+        )
+    succeeded = sum(not replay.fault for replay in found.replays)
+    return [
+        *lines,
+        "Mass and friction are assumed. Edit the task if you know better.",
+        f"In this scene, the recorded commands succeed in {succeeded} of {len(found.replays)}.",
+    ]
+
+
+def render_annotation(found: Annotation, description: Sequence[str]) -> str:
     """Return the page."""
-    pairs = list(zip(task.demonstrations, everything, strict=True))
+    task = found.task
+    pairs = list(zip(task.demonstrations, found.everything, strict=True))
+    faults = {replay.episode: replay.fault.detail for replay in found.replays if replay.fault}
+    take = found.looks.takes[-1] if found.looks else None
+    pictures = {**take.backdrops, "the table, from above": take.atlas[:, :ATLAS_PX]} if take else {}
     return render(
         "annotate/report.html",
         sound=len(task.used),
         total=len(pairs),
-        objects=task.objects,
-        heights="inferred" if heights_inferred else "measured",
+        description=description,
+        pictures={name: jpeg(image) for name, image in pictures.items()},
         rows=[["episode", "held, mm", "pick support, mm", "place support, mm", "remarks"]]
-        + [_row(shown) for shown in task.demonstrations],
+        + [_row(shown, faults.get(shown.episode)) for shown in task.demonstrations],
         episodes=[_episode(*pair) for pair in pairs[:_MOST_EPISODES]],
     )
 
 
-def _row(shown: Demonstration) -> list[str]:
+def _row(shown: Demonstration, fault: str | None) -> list[str]:
     columns = [
         (move.held_width_m, move.pick.support_height_m, move.place.support_height_m)
         for move in shown.moves
@@ -37,7 +82,14 @@ def _row(shown: Demonstration) -> list[str]:
     return [
         shown.episode,
         *cells,
-        " ".join([*["Left out."] * (not shown.use), *shown.flags, *shown.notes]),
+        " ".join(
+            [
+                *["Left out."] * (not shown.use),
+                *shown.flags,
+                *shown.notes,
+                *[f"In the twin, {fault}."] * bool(fault),
+            ]
+        ),
     ]
 
 

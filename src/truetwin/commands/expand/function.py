@@ -15,7 +15,6 @@ from pydantic import ValidationError
 
 from truetwin.commands.expand.report import cautions, render_expansion
 from truetwin.core import storage
-from truetwin.core.headless import back_end
 from truetwin.core.progress import Progress, silent
 from truetwin.core.storage import explain
 from truetwin.core.workers.pool import Pool
@@ -29,6 +28,7 @@ from truetwin.tasks.task_file import dump_task
 from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.store import write_twin
 from truetwin.twin.twin import Twin
+from truetwin.vision.pictures.looks import looks_bytes
 
 logger = logging.getLogger(__name__)
 
@@ -128,8 +128,6 @@ def expand(
         generator = Generator(brief)
     except TaskError as error:
         raise TaskError(f"{file}: {error}") from error
-    if brief.cameras and cluster is None:
-        back_end()  # Without one, fail before a dataset is begun.
 
     listed = len(content.layouts.listed) * len(content.recipes) * len(content.used)
     wanted = count or (None if listed else USUAL_COUNT)
@@ -206,7 +204,11 @@ def _with_ranges(task: TaskSpec, xy_m: float | None, yaw_deg: float | None) -> T
 def _attach(file: Path, brief: Brief, generator: Generator, folder: Path) -> None:
     """Keep what the episodes were made from: the task as written and as used, and its sources."""
     shutil.copyfile(file, folder / "task.yaml")
-    used = brief.task.model_copy(update={"twin": "twin"})
+    # The twin that is kept has the task's zeros in it.
+    looks = brief.looks and "looks.zip"
+    used = brief.task.model_copy(update={"twin": "twin", "zeros_rad": {}, "looks": looks})
+    if brief.looks:
+        (folder / "looks.zip").write_bytes(looks_bytes(brief.looks))
     (folder / "task-as-used.yaml").write_bytes(dump_task(used, {}).encode())
     (folder / "twin").mkdir()
     write_twin(brief.twin, folder / "twin")

@@ -1,6 +1,6 @@
 """`truetwin replay`."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -9,16 +9,27 @@ from truetwin.commands.terminal.calling import FunctionCall, calls
 from truetwin.commands.terminal.help import Heading
 from truetwin.commands.terminal.printing import counted, print_table, say
 
+if TYPE_CHECKING:
+    from truetwin.commands.replay.task import TaskReplayResult
+
 LISTED = (Heading.PREDICT, 1)
 
+_MOST_LINES = 10
 
-@calls("replay", reads_logs=True)
+
+@calls("replay", verdict="passed", reads_logs=True)
 def replay(
     call: FunctionCall,
-    twin: flags.TwinPath,
-    logs: flags.Logs,
+    twin: Annotated[
+        str, typer.Argument(metavar="TWIN|TASK", help="A twin's folder, or a task's file.")
+    ],
+    logs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[LOGS...]", help="For a twin: files, folders or hf:// datasets."),
+    ] = None,
     out: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Where the predictions go, as CSV.")
+        str | None,
+        typer.Option(metavar="FILE", help="Where the predictions go, as CSV; or a task's report."),
     ] = None,
     bands: Annotated[
         bool, typer.Option("--bands", help="Add 90% bands, and warn of motion unlike the fit's.")
@@ -37,11 +48,17 @@ def replay(
     workers: flags.Workers = None,
     force: flags.Force = False,
 ) -> None:
-    """Predict episodes from their commands and first state, and print the errors."""
+    """Predict episodes from their commands and first state, and print the errors.
+
+    For a task, tell which recorded episodes succeed in its scene. Exit 1 if under 80% do.
+    """
     from truetwin.commands.reports.errors import TOOL_CAVEAT, error_rows
     from truetwin.commands.reports.findings import describe_adaptation
 
     result = call()
+    if not logs:
+        _print_task(result)
+        return
     recording = result.recording
     if result.score and result.command_score:
         frames = recording.frames - sum(own.frames for own in result.adaptations)
@@ -62,3 +79,24 @@ def replay(
         say("No prefix shows a clear offset or payload, so only the state was updated.")
     if result.file:
         say(f"Predictions, in the log's own units: {result.file}")
+
+
+def _print_task(result: "TaskReplayResult") -> None:
+    from truetwin.commands.replay.report import stall_sentence
+
+    episodes = result.episodes
+    say(
+        f"The recorded commands succeed in {result.succeeded} of {counted(len(episodes), 'episode')}."
+    )
+    failed = [own for own in episodes if not own["success"]]
+    for own in failed[:_MOST_LINES]:
+        say(f"Episode {own['episode']}, {own['reason']}: {own['detail']}.", bullet="  - ")
+    if failed[_MOST_LINES:]:
+        say(f"The report has {counted(len(failed) - _MOST_LINES, 'more failure')}.")
+    if held := [move for own in episodes if own["success"] for move in own["moves"]]:
+        say(stall_sentence(held))
+    if result.left_out:
+        say(
+            f"The task leaves out {counted(len(result.left_out), 'other episode')}; its flags say why."
+        )
+    say(f"Report: {result.report}")

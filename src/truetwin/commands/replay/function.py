@@ -1,22 +1,25 @@
-"""`replay`: predict logged episodes with a twin, and score the predictions."""
+"""`replay`: predict logged episodes with a twin, and score the predictions; or replay a task."""
 
 import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
+from truetwin.commands.replay.task import TaskReplayResult, replay_task
 from truetwin.commands.reports.findings import describe_excursions
 from truetwin.core import storage
 from truetwin.core.arrays import Bools, Floats
+from truetwin.core.progress import Progress, silent
 from truetwin.core.workers.threads import Threads
-from truetwin.errors import LogError, TwinError
+from truetwin.errors import LogError, TaskError, TwinError
 from truetwin.logs.formats.predictions import write_predictions
 from truetwin.logs.reading import LogOptions, Paths, open_logs
 from truetwin.logs.recording import Episode, Recording
+from truetwin.tasks.task_file import is_task
 from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.fitting.adapt import Adaptation, adapt
 from truetwin.twin.scores import Error, Score, score
@@ -40,6 +43,11 @@ class ReplayResult:
     warnings: tuple[str, ...] = ()
     coverage: dict[str, float] | None = None  # the share of each joint's frames inside its band
     adaptations: tuple[Adaptation, ...] = ()  # with a prefix, one an episode
+
+    @property
+    def passed(self) -> bool:
+        """A prediction has no verdict."""
+        return True
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -73,9 +81,18 @@ class ReplayResult:
         }
 
 
+@overload
 def replay(
     twin: Twin | str | os.PathLike[str],
     logs: Paths,
+    out: str | os.PathLike[str] | None = None,
+    **flags: Any,
+) -> ReplayResult: ...
+@overload
+def replay(twin: str | os.PathLike[str], **flags: Any) -> TaskReplayResult: ...
+def replay(  # type: ignore[misc]
+    twin: Twin | str | os.PathLike[str],
+    logs: Paths | None = None,
     out: str | os.PathLike[str] | None = None,
     *,
     options: LogOptions | None = None,
@@ -85,12 +102,27 @@ def replay(
     engine: Engine = "kernel",
     workers: int | None = None,
     force: bool = False,
-) -> ReplayResult:
+    progress: Progress = silent,
+) -> ReplayResult | TaskReplayResult:
     """Predict each episode from its commands and its first state. With `out`, write a CSV.
 
     A file of commands alone starts at its first. With `prefix`, that share of each episode is
     not scored, but updates offsets, payload and state.
+
+    Given a task's file in place of a twin, and no logs, send its demonstrations' commands to the
+    twin in its scene, and tell which succeed. `out` is then the report.
     """
+    if not isinstance(twin, Twin) and is_task(Path(twin)):
+        options = options or LogOptions()
+        own_flags = replace(options, episodes=None) != LogOptions()
+        if logs or own_flags or bands or prefix is not None or engine != "kernel":
+            raise TaskError(
+                f"{twin} is a task, which names its own logs and runs in its scene. Leave out the"
+                " logs, --bands, --prefix, --engine, and all flags that read logs but --episodes."
+            )
+        return replay_task(Path(twin), out, options.episodes, mechanisms, force, progress)
+    if not logs:
+        raise LogError("Name the logs to replay after the twin, or give a task's file alone.")
     if prefix is not None and not (0 < prefix < 1 and engine == "kernel"):
         raise TwinError("--prefix is a share between 0 and 1, and works with the kernel only.")
     file = None if out is None else Path(out)

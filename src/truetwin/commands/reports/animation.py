@@ -13,7 +13,8 @@ from truetwin.explore.lab.arm import PREFIX as ARM_PREFIX
 from truetwin.explore.lab.scene import Scene
 from truetwin.robots.collision.shapes import outline, solid_geoms
 from truetwin.robots.poses import apply, inverse, pose_of
-from truetwin.tasks.scene.tabletop import PREFIX, Tabletop
+from truetwin.tasks.scene.shapes import PREFIX
+from truetwin.tasks.scene.tabletop import Tabletop
 
 _MOST_CORNERS = 40  # of one shape
 _FLOOR_M = 0.025  # A fixed shape that is flatter is drawn first.

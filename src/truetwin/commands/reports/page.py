@@ -4,10 +4,11 @@ import base64
 from functools import cache
 from typing import Any
 
+import cv2
 import jinja2
 import numpy as np
 
-from truetwin.core.arrays import Floats
+from truetwin.core.arrays import Floats, Pixels
 
 
 def render(template: str, **content: Any) -> str:
@@ -20,6 +21,11 @@ def render(template: str, **content: Any) -> str:
 def packed(values: Floats) -> str:
     """Encode numbers compactly; the pages' `unpack` reverses it."""
     return base64.b64encode(np.ascontiguousarray(values, "<f4").tobytes()).decode()
+
+
+def jpeg(image: Pixels) -> str:
+    """Encode an RGB picture for an `img`."""
+    return base64.b64encode(cv2.imencode(".jpg", image[..., ::-1])[1].tobytes()).decode()
 
 
 @cache

@@ -1,6 +1,6 @@
 # The Panda and the body of a Robotiq 2F-85 as a camera sees them, drawn to the makers' dimensions.
 # Millimetres, in the body frames of panda.xml; drawings.py gives the notation.
-# The fingers are left out: the real ones swing on linkages, and those of panda.xml only slide.
+# The fingers are rough: the real ones swing on linkages, and those of panda.xml only slide.
 tolerance: 0.8
 colours:
   white: [1.0, 1.0, 1.0]
@@ -116,3 +116,11 @@ bodies:
       symmetric: {y: 0}
       outline: [[37, 30], [37.5, 46], [44, 60, 10], [18, 93.5, 8]]
       colour: black
+  left_finger:
+    - &finger
+      prism: x
+      span: [-11, 11]
+      outline: [[-4, 30], [3, 30, 2], [6, -6, 4], [19, -30, 6], [13, -62, 5], [3, -62, 4], [6, -32], [-4, -9]]
+      colour: black
+  right_finger:
+    - {<<: *finger, quat: [0, 0, 0, 1]}

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d, minimum_filter1d
 
 from truetwin.core import storage
-from truetwin.core.arrays import Bools, Floats
+from truetwin.core.arrays import Bools, Floats, Ints
 from truetwin.logs.recording import Episode
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.tasks.scene.acceptance import Events
@@ -62,6 +62,17 @@ class Seen:
     def tool(self) -> Floats:
         """The tool frame by forward kinematics, (frames, 4, 4)."""
         return self.gripper.poses(self.path)
+
+    @cached_property
+    def lowest_m(self) -> Floats:
+        """The height of the gripper's lowest point, (frames,)."""
+        samples = zip(self.tool, self.opening, strict=True)
+        return np.array([self.gripper.lowest_m(*sample) for sample in samples])
+
+    def rows_of(self, frames: Sequence[int]) -> Ints:
+        """Return where frames of the log are, or else the next that have a reading."""
+        numbers = self.episode.frame_numbers
+        return np.asarray(np.minimum(np.searchsorted(numbers, frames), len(numbers) - 1))
 
     def frames_in(self, seconds: float) -> int:
         """Return a time in frames, but no fewer than a phase must have."""

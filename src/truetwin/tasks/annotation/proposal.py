@@ -1,17 +1,13 @@
-"""Propose a task from demonstrations: the objects, and where each was picked and placed."""
+"""Read each demonstration alone: what it held, and where its fingertips picked and placed it."""
 
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
-import mujoco
 import numpy as np
 
 from truetwin.core.arrays import Floats
-from truetwin.errors import TaskError
-from truetwin.robots.collision.shapes import outline, solid_geoms
-from truetwin.robots.kinematics import full_qpos
 from truetwin.robots.poses import inverse, tilt_of, upright, wrapped, yaw_of
 from truetwin.tasks.annotation.holds import (
     SHORTEST_PHASE,
@@ -22,7 +18,7 @@ from truetwin.tasks.annotation.holds import (
     propose_events,
 )
 from truetwin.tasks.scene.acceptance import Events
-from truetwin.tasks.task import MOST_BELOW_TABLE_M, Demonstration, Move, Object, PhaseFrames, Spot
+from truetwin.tasks.task import Demonstration, Move, Object, PhaseFrames, Spot
 
 _LENGTH_M = 0.03  # of the assumed box, unless it is wider
 _ASPECT = 1.25  # its height, in widths
@@ -32,8 +28,6 @@ _SAME_PLACE_M = 0.03  # A grasp this near an earlier release takes the same obje
 _LEAST_CARRY_M = 0.015  # A hold that moves less carries nothing.
 _STEEPEST_DEG = 60.0  # of a grasp from the vertical, since plans come from above
 _MOST_TURNED_OVER_DEG = 35.0  # during a carry, since plans set an object upright
-_ABOVE_TABLE_M = 0.0015  # the least gap between the arm and an inferred table
-_FAR_FROM_TABLE_M = 0.03  # A spot this far from a measured table gets a note.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,9 +40,7 @@ class _Transport:
     width_m: float
 
 
-def annotate_all(
-    everything: Sequence[Seen], table_height_m: float | None
-) -> tuple[dict[str, Object], list[Demonstration]]:
+def annotate_all(everything: Sequence[Seen]) -> tuple[dict[str, Object], list[Demonstration]]:
     """Return the objects, and each episode's moves. A doubtful episode is flagged, not used."""
     empty_m = empty_gap_m(everything)
     found = [_carries(seen, empty_m) for seen in everything]
@@ -63,7 +55,7 @@ def annotate_all(
     objects = {}
     for item, name in enumerate(names):
         widths_m = [c.width_m for carries, _, _ in found for c in carries if c.item == item]
-        objects[name] = _assumed_box(np.quantile(widths_m or [_LENGTH_M], 0.5, method="lower"))
+        objects[name] = assumed_box(np.quantile(widths_m or [_LENGTH_M], 0.5, method="lower"))
 
     demonstrations = []
     for seen, pattern, (carries, flags, notes) in zip(everything, patterns, found, strict=True):
@@ -71,13 +63,6 @@ def annotate_all(
         if pattern and pattern != usual[0][0]:
             flags.append(f"Its {len(pattern)} holds differ from the {len(usual[0][0])} of most.")
         flags += [flag for move in moves for flag in _odd_width(move, objects[move.object])]
-        if table_height_m is not None:
-            _check_table(moves if not flags else [], table_height_m)
-            notes += [note for move in moves for note in _far_from(move, table_height_m)]
-            moves = [_on_table(move, table_height_m) for move in moves]
-        table_m = table_height_m
-        if table_m is None and moves:
-            table_m = _table_m(seen, moves, slice(carries[0].events.approach, None))
         demonstrations.append(
             Demonstration(
                 episode=seen.episode.name,
@@ -85,7 +70,7 @@ def annotate_all(
                 flags=tuple(dict.fromkeys(flags)),
                 notes=tuple(notes),
                 sha256=seen.digest,
-                table_height_m=table_m,
+                table_height_m=min((move.pick.support_height_m for move in moves), default=None),
                 moves=tuple(moves),
             )
         )
@@ -104,7 +89,7 @@ def _carries(seen: Seen, empty_m: float) -> tuple[list[_Transport], list[str], l
             notes += [f"The gripper stalls at {at}, but carries nothing anywhere."] * whole
         elif whole:
             holds.append(hold)
-        elif hold.closed_on_it:
+        elif hold.closed_on_it and not (holds and _stays_shut(seen, hold)):
             flags.append(f"What is grasped at {at} is never released.")
         elif hold.released and hold.first == 0 and not _stays_shut(seen, hold):
             flags.append("It begins with something in the gripper.")
@@ -139,7 +124,7 @@ def _stays_shut(seen: Seen, hold: Hold) -> bool:
     return bool(np.median(seen.opening[held] - seen.sent_opening[held]) < 0.02)
 
 
-def _assumed_box(width_m: float) -> Object:
+def assumed_box(width_m: float) -> Object:
     """Only the width is seen. Low is safe: the box does not topple, and the palm clears it."""
     width_m = max(float(width_m), 0.002)
     return Object(
@@ -197,43 +182,3 @@ def _odd_width(move: Move, item: Object) -> list[str]:
     if abs(seen_mm - usual_mm) <= 3 + 0.25 * usual_mm:
         return []
     return [f"What it holds is {seen_mm:.0f} mm wide, and {move.object} is {usual_mm:.0f} mm."]
-
-
-def _check_table(moves: Sequence[Move], table_m: float) -> None:
-    highest_m = max((move.pick.support_height_m for move in moves), default=table_m)
-    if table_m - highest_m > MOST_BELOW_TABLE_M:
-        raise TaskError(
-            f"--table-height {table_m:g} lies {table_m - highest_m:.2f} m above where the object"
-            " was picked. It is in metres from the arm's base, not from the floor."
-        )
-
-
-def _far_from(move: Move, table_m: float) -> list[str]:
-    return [
-        f"The {name} seems to be {1000 * (spot.support_height_m - table_m):+.0f} mm from the"
-        " table. Check the arm's zeros, or set its support_height_m if it stood on something."
-        for name, spot in (("pick", move.pick), ("place", move.place))
-        if abs(spot.support_height_m - table_m) > _FAR_FROM_TABLE_M and not move.onto
-    ]
-
-
-def _on_table(move: Move, table_m: float) -> Move:
-    level = {"support_height_m": table_m}
-    spots = {
-        "pick": move.pick.model_copy(update=level),
-        "place": move.place.model_copy(update=level),
-    }
-    return move.model_copy(update=spots)
-
-
-def _table_m(seen: Seen, moves: Sequence[Move], frames: slice) -> float:
-    """Return the highest table that is under both supports, and under all of the arm throughout."""
-    robot = seen.gripper.robot
-    model, data = robot.model, mujoco.MjData(robot.model)
-    solid = solid_geoms(model, range(1, model.nbody))
-    heights_m = seen.tool[frames, 2, 3]
-    lowest_m = [spot.support_height_m for move in moves for spot in (move.pick, move.place)]
-    for data.qpos[:] in full_qpos(robot, seen.path[frames][[0, int(heights_m.argmin()), -1]]):
-        mujoco.mj_kinematics(model, data)
-        lowest_m.append(outline(model, data, solid)[:, 2].min() - _ABOVE_TABLE_M)
-    return round(float(min(lowest_m)), 4)

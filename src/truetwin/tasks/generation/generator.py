@@ -11,17 +11,18 @@ from typing import Any
 import numpy as np
 
 from truetwin.core.arrays import Floats, Ints
-from truetwin.errors import TaskError
-from truetwin.logs.formats.lerobot.schema import Schema
+from truetwin.logs.formats.lerobot.schema import IMAGES, Schema
+from truetwin.logs.formats.lerobot.video import Video, encode_video
 from truetwin.logs.recording import Recording
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.poses import to_vectors
 from truetwin.robots.robot import Robot
 from truetwin.tasks.annotation.holds import Seen
+from truetwin.tasks.filming.cameras import pinhole_of
+from truetwin.tasks.filming.studio import Studio
 from truetwin.tasks.generation.arms import Arms
 from truetwin.tasks.generation.features import Features, targets_of
 from truetwin.tasks.generation.recovery import Recovery
-from truetwin.tasks.generation.studio import Studio
 from truetwin.tasks.generation.tracing import trace_of
 from truetwin.tasks.planning.contacts import ContactRules, check_contacts
 from truetwin.tasks.planning.layouts import PlacedLayout, draw_offsets, lay_out, listed_offsets
@@ -35,6 +36,7 @@ from truetwin.tasks.scene.scenery import build_scene
 from truetwin.tasks.task import Recipe, TaskCamera, TaskSpec
 from truetwin.twin.sightings import sightings
 from truetwin.twin.twin import Twin
+from truetwin.vision.pictures.looks import Looks
 
 _ALWAYS_SHOWN = 6  # The first attempts keep their motion for the report, as failed ones do.
 _SHOWN_EVERY_S = 0.1  # Enough for an animation, and keeps the journal small.
@@ -55,6 +57,7 @@ class Brief:
     vary_looks: bool
     seed: int
     recovery: float = 0.0  # the share of attempts that are disturbed
+    looks: Looks | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +77,6 @@ class Generator:
     def __init__(self, brief: Brief) -> None:
         self._brief, self._task, twin = brief, brief.task, brief.twin
         gripper, planning = Gripper(twin.robot), brief.task.planning
-        if brief.task.robot_geometry_sha256 not in (None, gripper.digest):
-            raise TaskError(
-                "It was annotated with another model of the robot than this twin has. Annotate"
-                " again with this twin, or delete robot_geometry_sha256."
-            )
         shown = sightings(twin.geometry, brief.recording.episodes, twin.travel)
         seen = np.vstack([twin.seen, shown]) + twin.zeros
         self.scene = build_scene(brief.task, gripper, brief.sceneries, 1 / brief.task.fps, seen)
@@ -140,19 +138,10 @@ class Generator:
         frames, terminal = self.features.of(
             run.rollout, run.actions, targets, bool(run.disturbance)
         )
-        facts["beyond_fit"], videos = self.arms.beyond_fit(run.actions), {}
-        if self._brief.cameras:
-            looks = self._rng(number, _LOOKS) if self._brief.vary_looks else None
-            videos = self._studio.film(
-                run.rollout.qpos[:-1], setting.arrangement, targets[:-1], looks
-            )
+        facts["beyond_fit"] = self.arms.beyond_fit(run.actions)
+        videos = self._film(run.rollout, setting, number) if self._brief.cameras else {}
         trace = trace_of(script, plan.clock, run.samples)
         return Attempt(number, "accepted", None, checks, facts, frames, terminal, trace, videos)
-
-    def close(self) -> None:
-        """Free the renderers."""
-        if "_studio" in vars(self):
-            self._studio.close()
 
     def _choose(self, number: int) -> tuple[int, Floats, Recipe, str | None]:
         """Return an attempt's demonstration, its offsets, its recipe, and its listed layout."""
@@ -208,9 +197,33 @@ class Generator:
         bounds = np.column_stack(self.arms.bounds) + self._brief.twin.zeros[:, None]
         return PathPlanner(script, self.scene, rules, self._task.planning, bounds)
 
+    def _film(self, rollout: Rollout, setting: PlacedLayout, number: int) -> dict[str, Video]:
+        schema, rng, samples = (
+            self._brief.schema,
+            self._rng(number, _LOOKS),
+            np.arange(len(rollout.qpos) - 1.0),
+        )
+        setups = self._studio.setups(rng, self._brief.vary_looks).values()
+        return {
+            key: encode_video(
+                self._studio.film(setup, rollout.qpos, setting.arrangement, samples, rng),
+                schema.cameras[key],
+                schema.fps,
+            )
+            for key, setup in zip(self._brief.cameras, setups, strict=True)
+        }
+
     @cached_property
     def _studio(self) -> Studio:
-        return Studio(self.scene, self._brief.cameras, self._brief.schema)
+        cameras = {}
+        for key, camera in self._brief.cameras.items():
+            name, video = key.removeprefix(IMAGES), self._brief.schema.cameras[key]
+            size_px = video.width, video.height
+            if not self._brief.looks or name not in self._brief.looks.cameras:
+                # A real camera's frames are stretched to another size. Any other sees more or less.
+                camera = camera.model_copy(update={"width": video.width, "height": video.height})
+            cameras[name] = pinhole_of(name, camera, self.scene.gripper).resized(size_px)
+        return Studio(self.scene, cameras, self._brief.looks)
 
     def _rng(self, number: int, *purpose: int) -> np.random.Generator:
         return np.random.default_rng([self._brief.seed, number, *purpose])
@@ -218,6 +231,10 @@ class Generator:
 
 def _described(offsets: Floats, setting: PlacedLayout) -> dict[str, Any]:
     stands = np.reshape(setting.arrangement.stands, (-1, 4, 4))
+    receptacles = {
+        name: to_vectors(pose[None])[0].round(6)
+        for name, pose in setting.arrangement.receptacles.items()
+    }
     return {
         "offsets": offsets.round(5),
         "picks": to_vectors(np.array(setting.picks)).round(6),
@@ -225,4 +242,4 @@ def _described(offsets: Floats, setting: PlacedLayout) -> dict[str, Any]:
         "table_m": setting.arrangement.table_m,
         "stands": to_vectors(stands).round(6),
         "levelled": setting.levelled,
-    }
+    } | ({"receptacles": receptacles} if receptacles else {})

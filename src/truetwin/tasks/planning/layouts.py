@@ -10,14 +10,13 @@ import numpy as np
 from truetwin.core.arrays import Floats
 from truetwin.robots.poses import apply, inverse, upright
 from truetwin.tasks.planning.script import Script, Step
-from truetwin.tasks.planning.sources import spot_pose
-from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
+from truetwin.tasks.scene.scenery import receptacle_pose, spot_pose
+from truetwin.tasks.scene.shapes import CONTAINERS
+from truetwin.tasks.scene.tabletop import LEVEL_M, PARKED_M, Arrangement, Tabletop
 from truetwin.tasks.task import Layouts, ListedLayout, Spot
 
-_LEVEL_M = 2e-4  # A support this near the table is the table.
 _NOTABLE_M = 0.003  # Supports that differ by less were the same one, seen twice.
 _ROOM_M = 0.008  # between the open gripper and a higher stand
-_PARKED_M = 5.0  # An object that a demonstration does not use is put far away.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,20 +54,38 @@ class _Site:
 
     top: Floats  # the pose of the support's surface
     step: Step
+    receptacle: str | None
 
 
 def lay_out(script: Script, offsets: Floats, scene: Tabletop) -> PlacedLayout:
-    """Move each spot by its offset. A spot above the table takes its stand along."""
+    """Move each spot by its offset. It takes its receptacle along, or else a stand, if raised."""
     sites: dict[tuple[int, int], _Site] = {}
+    receptacles: dict[str, Floats] = {}
+
+    def site_of(spot: Spot, offset: Floats, step: Step) -> _Site:
+        if spot.receptacle is None:
+            return _Site(_moved(spot, offset), step, None)
+        name, shown = spot.receptacle.name, spot_pose(spot, spot.support_height_m)
+        T_spot_receptacle = inverse(shown) @ receptacle_pose(spot, scene)
+        receptacles.setdefault(name, _moved(spot, offset) @ T_spot_receptacle)
+        return _Site(receptacles[name] @ inverse(T_spot_receptacle), step, name)
+
     for k, step in enumerate(script.steps):
         if all(earlier.item != step.item for earlier in script.steps[:k]):
-            sites[k, 0] = _Site(_moved(step.pick, offsets[k, 0]), step)
+            sites[k, 0] = site_of(step.pick, offsets[k, 0], step)
         if step.onto is None:
-            sites[k, 1] = _Site(_moved(step.place, offsets[k, 1]), step)
+            sites[k, 1] = site_of(step.place, offsets[k, 1], step)
     levelled = False
     for _ in sites:
         for high, low in itertools.permutations(sites.values(), 2):
-            if high.top[2, 3] > low.top[2, 3] and _crowds(high, low, scene):
+            if low.receptacle or high.top[2, 3] <= low.top[2, 3]:
+                continue
+            top, half_m = high.top, scene.stand_half_m
+            if high.receptacle:
+                if (shape := scene.receptacles[high.receptacle]).kind in CONTAINERS:
+                    continue
+                top, half_m = receptacles[high.receptacle], shape.half_m[:2]
+            if _crowds(top, half_m, high.top[2, 3], low, scene):
                 levelled |= bool(high.top[2, 3] - low.top[2, 3] > _NOTABLE_M)
                 low.top[2, 3] = high.top[2, 3]
 
@@ -77,7 +94,7 @@ def lay_out(script: Script, offsets: Floats, scene: Tabletop) -> PlacedLayout:
 
     first = np.array(
         [
-            upright([_PARKED_M + k, 0, script.table_m + scene.rest_height_m(k)], 0)
+            upright([PARKED_M + k, 0, script.table_m + scene.rest_height_m(k)], 0)
             for k in range(len(scene.items))
         ]
     )
@@ -94,8 +111,10 @@ def lay_out(script: Script, offsets: Floats, scene: Tabletop) -> PlacedLayout:
             rise_m = scene.outlines_m[step.onto][:, 2].max() + scene.rest_height_m(step.item)
             places.append(now[step.onto] @ inverse(below) @ spot_pose(step.place, rise_m))
         now[step.item], shown[step.item] = places[-1], step.place
-    stands = [site.top for site in sites.values() if site.top[2, 3] > script.table_m + _LEVEL_M]
-    return PlacedLayout(Arrangement(script.table_m, stands, first), picks, places, levelled)
+    bare = [site.top for site in sites.values() if not site.receptacle]
+    stands = [top for top in bare if top[2, 3] > script.table_m + LEVEL_M]
+    arrangement = Arrangement(script.table_m, stands, first, receptacles)
+    return PlacedLayout(arrangement, picks, places, levelled)
 
 
 def _moved(spot: Spot, offset: Floats) -> Floats:
@@ -104,15 +123,15 @@ def _moved(spot: Spot, offset: Floats) -> Floats:
     return np.asarray(top)
 
 
-def _crowds(high: _Site, low: _Site, scene: Tabletop) -> bool:
+def _crowds(stand: Floats, half_m: Floats, top_m: float, low: _Site, scene: Tabletop) -> bool:
     """Tell whether a stand is where the object or the open gripper would be at a lower spot."""
     item, grasp = low.step.item, low.step.grasp
     hand_m = apply(grasp.T_object_tool, scene.gripper.corners_m(grasp.clear))
     points_m = np.vstack([scene.outlines_m[item], hand_m])
-    rise_m = high.top[2, 3] - low.top[2, 3] - scene.rest_height_m(item)
+    rise_m = top_m - low.top[2, 3] - scene.rest_height_m(item)
     points_m = points_m[points_m[:, 2] < rise_m + _ROOM_M, :2]
     needed = points_m.min(axis=0) - _ROOM_M, points_m.max(axis=0) + _ROOM_M
-    boxes = (low.top, needed), (high.top, (-scene.stand_half_m, scene.stand_half_m))
+    boxes = (low.top, needed), (stand, (-half_m, half_m))
     # Two rectangles overlap unless a side of one has all of the other beyond it.
     for (pose, (least, most)), (other, ends) in itertools.permutations(boxes):
         corners = np.array([(x[0], y[1], 0) for x, y in itertools.product(ends, ends)])

@@ -78,12 +78,8 @@ def write_script(
         place = move.pick if planning.repeat > 1 and k % 2 else move.place
         item, onto = names.index(move.object), names.index(move.onto) if move.onto else None
         steps.append(Step(item, Events(*marks), units, starts, grasp, move.pick, place, onto))
-    assert demonstration.table_height_m is not None
-    supports_m = [spot.support_height_m for move in moves for spot in (move.pick, move.place)]
-    table_m = min(demonstration.table_height_m, *supports_m)
-    return Script(
-        seen.episode.name, smoothed(rows[:, :-1], scene.period_s), rows[:, -1], steps, table_m
-    )
+    path = smoothed(rows[:, :-1], scene.period_s)
+    return Script(seen.episode.name, path, rows[:, -1], steps, demonstration.table_m)
 
 
 def _prepare(

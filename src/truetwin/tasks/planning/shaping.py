@@ -260,6 +260,8 @@ class Shaper:
         top_m = np.array([[*-scene.stand_half_m, 0], [*scene.stand_half_m, 0]])
         for stand in self._setting.arrangement.stands:
             terrain.add(stand, top_m, reach_m)
+        for name, pose in self._setting.arrangement.receptacles.items():
+            terrain.add(pose, np.outer([-1, 1], scene.receptacles[name].half_m), reach_m)
         for item, pose in enumerate(self._setting.resting(self._script.steps, number + stage // 2)):
             if stage != 1 or item != step.item:
                 terrain.add(pose, scene.outlines_m[item], reach_m)

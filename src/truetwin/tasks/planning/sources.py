@@ -1,7 +1,6 @@
 """From an annotated demonstration to the motion prototypes of its skills."""
 
 import itertools
-import math
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from truetwin.core import storage
 from truetwin.core.arrays import Floats
 from truetwin.errors import TaskError
 from truetwin.robots.mimics import mimics_of
-from truetwin.robots.poses import inverse, to_vectors, upright
+from truetwin.robots.poses import inverse, to_vectors
 from truetwin.robots.robot import Robot
 from truetwin.robots.topology import is_slide
 from truetwin.tasks.annotation.holds import SHORTEST_PHASE, Seen
@@ -27,6 +26,7 @@ from truetwin.tasks.prototypes.trajectory import (
     Skill,
 )
 from truetwin.tasks.scene.acceptance import Events
+from truetwin.tasks.scene.scenery import spot_pose
 from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.tasks.task import Move, Planning, Spot
 
@@ -65,11 +65,6 @@ class Unit:
             directory=folder / self.name,
             event_tolerance_s=self.period_s / 2,
         )
-
-
-def spot_pose(spot: Spot, height_m: float) -> Floats:
-    """Return the pose of an object whose origin is at this height."""
-    return upright([*spot.xy_m, height_m], math.radians(spot.yaw_deg))
 
 
 def units_of(

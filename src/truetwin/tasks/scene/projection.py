@@ -69,6 +69,12 @@ class Projector:
         touching = max(near_m, far_m) < 10 * _TOUCHING_M
         return (opening, float(pose[0, 3] - T_tool_object[0, 3])) if touching else None
 
+    def gap_m(self, qpos: Floats) -> float:
+        """Return how far the further finger is from the object, in a state of the scene."""
+        self._data.qpos[:] = qpos
+        mujoco.mj_kinematics(self._model, self._data)
+        return max(self._distance_m(side, _FAR_M) for side in self._sides)
+
     def _place(self, T_tool_object: Floats) -> None:
         self._data.qpos[self._object_qpos] = to_vectors(self._T_world_tool @ T_tool_object[None])[0]
 

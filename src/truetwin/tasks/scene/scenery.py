@@ -11,8 +11,9 @@ from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.poses import upright
 from truetwin.robots.robot import Robot
 from truetwin.tasks.scene.collisions import FINGERS
-from truetwin.tasks.scene.tabletop import SUPPORT, Item, Obstacle, Shape, Tabletop
-from truetwin.tasks.task import Solid, TaskSpec
+from truetwin.tasks.scene.shapes import Shape
+from truetwin.tasks.scene.tabletop import SUPPORT, Item, Obstacle, Tabletop
+from truetwin.tasks.task import Solid, Spot, TaskSpec
 
 
 def read_sceneries(task: TaskSpec, folder: Path) -> dict[str, Robot]:
@@ -29,28 +30,40 @@ def read_sceneries(task: TaskSpec, folder: Path) -> dict[str, Robot]:
         raise TaskError(f"A model of the task cannot be used: {error}") from error
 
 
+def shape_of(solid: Solid, sceneries: Mapping[str, Robot]) -> Shape:
+    """Return the shape that a task describes."""
+    scenery = sceneries[solid.file] if solid.file else None
+    return Shape(solid.shape, solid.size_m, scenery, solid.body, solid.color, solid.wall_m or 0.0)
+
+
+def spot_pose(spot: Spot, height_m: float) -> Floats:
+    """Return the pose of an object whose origin is at this height."""
+    return upright([*spot.xy_m, height_m], math.radians(spot.yaw_deg))
+
+
+def receptacle_pose(spot: Spot, scene: Tabletop) -> Floats:
+    """Return the pose of a spot's receptacle, such that it bears the object at the spot."""
+    assert spot.receptacle
+    shape = scene.receptacles[spot.receptacle.name]
+    middle_m = spot.support_height_m - shape.seat_m + shape.size_m[-1] / 2
+    return upright([*spot.receptacle.xy_m, middle_m], math.radians(spot.receptacle.yaw_deg))
+
+
 def build_scene(
     task: TaskSpec, gripper: Gripper, sceneries: Mapping[str, Robot], period_s: float, seen: Floats
 ) -> Tabletop:
     """Return the scene, with enough stands for any of the demonstrations; see `Tabletop`."""
     model = gripper.robot.model
     taken = {SUPPORT, FINGERS, "table", *(model.body(body).name for body in range(model.nbody))}
-    for name in (*task.objects, *task.obstacles):
+    for name in (*task.objects, *task.receptacles, *task.obstacles):
         if name in taken:
-            raise TaskError(
-                f"The name {name} is taken in the scene. Rename that object or obstacle."
-            )
+            raise TaskError(f"The name {name} is taken in the scene. Give that thing another.")
         taken.add(name)
-
-    def shape(solid: Solid) -> Shape:
-        sizes = solid.width_m, solid.length_m if solid.shape == "box" else None, solid.height_m
-        scenery = sceneries[solid.file] if solid.file else None
-        return Shape(solid.shape, tuple(filter(None, sizes)), scenery, solid.body, solid.color)
 
     items = [
         Item(
             name,
-            shape(thing),
+            shape_of(thing, sceneries),
             thing.friction,
             thing.density_kg_m3,
             thing.least_mass_kg,
@@ -61,11 +74,12 @@ def build_scene(
     obstacles = [
         Obstacle(
             name,
-            shape(fixed),
+            shape_of(fixed, sceneries),
             upright(fixed.position_m, math.radians(fixed.yaw_deg)),
             fixed.supports,
         )
         for name, fixed in task.obstacles.items()
     ]
     moves = max(len(shown.moves) for shown in task.used) * task.planning.repeat
-    return Tabletop(gripper, items, obstacles, moves + len(items), period_s, seen)
+    receptacles = {name: shape_of(solid, sceneries) for name, solid in task.receptacles.items()}
+    return Tabletop(gripper, items, obstacles, moves + len(items), period_s, seen, receptacles)

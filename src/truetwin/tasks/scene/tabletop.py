@@ -1,10 +1,9 @@
-"""An arm at a table, with loose objects, stands under them, and fixed obstacles."""
+"""An arm at a table, with loose objects, what they stand on or in, and fixed obstacles."""
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import mujoco
 import numpy as np
@@ -17,34 +16,26 @@ from truetwin.robots.collision.shapes import geometry_digest, outline, solid_geo
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.kinematics import full_qpos
 from truetwin.robots.poses import to_vectors
-from truetwin.robots.robot import Robot, compile_spec, complaint
+from truetwin.robots.robot import compile_spec
 from truetwin.robots.topology import subtree
+from truetwin.tasks.scene.shapes import PREFIX, Shape, add_shape
 from truetwin.twin.engines.timeline import STEP_S
 
 SUPPORT = "support"
-"""The table, the stands, and obstacles that objects may rest on."""
+"""The table, the stands, the receptacles, and obstacles that objects may rest on."""
 
 STAND_MARGIN_M = 0.02  # around an object
+LEVEL_M = 2e-4  # A support this near the table is the table.
+PARKED_M = 5.0  # An object that a demonstration does not use is put this far away.
 FOLDED_SLACK_M = 0.005  # beyond the overlap in which the real arm came to rest on itself
 
 _GEOM = mujoco.mjtGeom
-PREFIX = "scene:"  # keeps the scene's names apart from the robot's
 _STAND_DEPTH_M = 1.0
+_SUNK_M = 3.0  # deeper than half of any shape
 _TWIST_M = 0.002  # the radius of a contact's patch, for friction against turning
 # At MuJoCo's default softness, a gripper sinks millimetres into a light object.
 # But a contact that is hard from its first touch bounces, so it hardens with depth.
 _FIRM_SOLIMP = (0.85, 0.998, 0.0007, 0.5, 2.0)
-
-
-@dataclass(frozen=True, eq=False)
-class Shape:
-    """A box of x, y and z; a cylinder of diameter and height; or part of the user's model."""
-
-    kind: Literal["box", "cylinder", "mjcf"]
-    size_m: Sequence[float] = ()
-    scenery: Robot | None = None
-    body: str | None = None  # within the scenery; by default, all of it
-    color: Sequence[float] = (0.5, 0.5, 0.55)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +67,7 @@ class Arrangement:
     table_m: float
     stands: Sequence[Floats]  # the pose of each one's top
     objects: Floats  # (objects, 4, 4)
+    receptacles: Mapping[str, Floats] = field(default_factory=dict)  # those that are there
 
 
 def pose_names(objects: Sequence[str]) -> tuple[str, ...]:
@@ -100,7 +92,9 @@ class Tabletop:
         stands: int,
         period_s: float,
         seen: Iterable[Floats] = (),
+        receptacles: Mapping[str, Shape] | None = None,
     ) -> None:
+        self.receptacles = receptacles or {}
         self.gripper, self.items, self.obstacles = gripper, items, obstacles
         self.period_s, self.steps_a_command = period_s, math.ceil(period_s / STEP_S - 1e-9)
         self._stands = stands
@@ -145,8 +139,10 @@ class Tabletop:
             stand = spec.worldbody.add_body(name=f"{PREFIX}stand {k}", mocap=True)
             half_m = [*self.stand_half_m, _STAND_DEPTH_M / 2]
             stand.add_geom(name=stand.name, type=_GEOM.mjGEOM_BOX, size=half_m).pos[2] = -half_m[2]
+        for name, shape in self.receptacles.items():
+            add_shape(spec, name, shape).mocap = True
         for obstacle in self.obstacles:
-            body = _add(spec, obstacle.name, obstacle.shape)
+            body = add_shape(spec, obstacle.name, obstacle.shape)
             body.pos, body.quat = np.split(to_vectors(obstacle.pose[None])[0], [3])
         for item, mass_kg in zip(self.items, self.masses_kg, strict=True):
             _add_loose(spec, item, mass_kg)
@@ -158,13 +154,17 @@ class Tabletop:
         return spec
 
     def arrange(self, data: mujoco.MjData, arrangement: Arrangement) -> None:
-        """Set the table and the stands. The objects' poses are part of `qpos`."""
+        """Set the table and what stands on it. The objects' poses are part of `qpos`."""
         first = self.model.body(f"{PREFIX}table").mocapid[0]
         data.mocap_pos[first] = 0, 0, arrangement.table_m
-        # Unused stands sink from sight.
-        data.mocap_pos[first + 1 :][: self._stands] = 0, 0, arrangement.table_m - 1
-        for k, pose in enumerate(arrangement.stands, first + 1):
-            data.mocap_pos[k], data.mocap_quat[k] = np.split(to_vectors(pose[None])[0], [3])
+        # What is not used sinks from sight.
+        sunk = self._stands + len(self.receptacles)
+        data.mocap_pos[first + 1 :][:sunk] = 0, 0, arrangement.table_m - _SUNK_M
+        names = list(self.receptacles)
+        placed = [(self._stands + names.index(n), at) for n, at in arrangement.receptacles.items()]
+        for k, pose in [*enumerate(arrangement.stands), *placed]:
+            vector = to_vectors(pose[None])[0]
+            data.mocap_pos[first + 1 + k], data.mocap_quat[first + 1 + k] = vector[:3], vector[3:]
 
     def qpos(self, path: Floats, objects: Floats) -> Floats:
         """Join (samples, joints) and (samples, objects, 4, 4) into the scene's `qpos`."""
@@ -187,41 +187,9 @@ class Tabletop:
         return subtree(self.solid_model, self.solid_model.body(PREFIX + name).id)
 
 
-def _add(spec: mujoco.MjSpec, name: str, shape: Shape) -> Any:
-    """Add a rigid body of this shape, and return it."""
-    body = spec.worldbody.add_body(name=PREFIX + name)
-    if shape.scenery is None:
-        half_m = np.pad(np.divide(shape.size_m, 2), (0, 3 - len(shape.size_m)))
-        kind = _GEOM.mjGEOM_BOX if shape.kind == "box" else _GEOM.mjGEOM_CYLINDER
-        body.add_geom(name=body.name, type=kind, size=half_m, rgba=[*shape.color, 1])
-        return body
-
-    theirs = shape.scenery.spec()
-    spec.assets = {**spec.assets, **shape.scenery.assets}  # Their names are digests, so none clash.
-    moving = [*theirs.keys, *theirs.sensors, *theirs.actuators, *theirs.equalities, *theirs.tendons]
-    floors = [geom for geom in theirs.geoms if geom.type == _GEOM.mjGEOM_PLANE]
-    for element in [*moving, *theirs.joints, *floors, *theirs.lights, *theirs.cameras]:
-        theirs.delete(element)
-    for k, part in enumerate(theirs.bodies):
-        part.name, part.mocap = part.name or f"body_{k}", False
-    chosen = theirs.body(shape.body) if shape.body else None
-    if shape.body and chosen is None:
-        known = ", ".join(part.name for part in theirs.bodies[1:]) or "none"
-        raise TaskError(f"The model of {name} has no body {shape.body!r}. It has: {known}.")
-    try:
-        if chosen is None:
-            spec.attach(theirs, prefix=f"{body.name}/", frame=body.add_frame())
-        else:
-            chosen.pos = 0, 0, 0
-            body.add_frame().attach_body(chosen, f"{body.name}/", "")
-    except ValueError as error:
-        raise TaskError(f"The model of {name} cannot be used: {complaint(error)}") from error
-    return body
-
-
 def _add_loose(spec: mujoco.MjSpec, item: Item, mass_kg: float | None) -> None:
     """Add an object. A mass is spread evenly through its shapes."""
-    body = _add(spec, item.name, item.shape)
+    body = add_shape(spec, item.name, item.shape)
     body.add_freejoint()
     geoms = body.find_all("geom")
     for part in body.find_all("body"):

@@ -12,7 +12,8 @@ from truetwin.logs.formats.lerobot.schema import ACTION, ENVIRONMENT, STATE, Fea
 from truetwin.robots.builtin import SO101_JOINTS, builtin
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.poses import to_vectors, upright
-from truetwin.tasks.scene.tabletop import Arrangement, Item, Shape, Tabletop, pose_names
+from truetwin.tasks.scene.shapes import Shape
+from truetwin.tasks.scene.tabletop import Arrangement, Item, Tabletop, pose_names
 from truetwin.worlds.grading.agent import Agent
 from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
 from truetwin.worlds.pickplace.bench import StandInBench

@@ -16,6 +16,7 @@ from truetwin.logs.formats.lerobot.layout import (
 from truetwin.logs.formats.lerobot.meta import column_names
 
 ACTION = "action"
+IMAGES = "observation.images."  # before a camera's name
 STATE = "observation.state"
 ENVIRONMENT = "observation.environment_state"
 

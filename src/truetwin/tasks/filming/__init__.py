@@ -1,0 +1,1 @@
+"""Film a task's scene as the user's cameras would."""

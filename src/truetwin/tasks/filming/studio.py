@@ -1,0 +1,71 @@
+"""Film an episode from its states."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import mujoco
+import numpy as np
+
+from truetwin.core.arrays import Floats, Pixels
+from truetwin.robots.reach import reach_m
+from truetwin.robots.surfaces import geom_surfaces, surfaces
+from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
+from truetwin.vision.pictures.figure import Figure
+from truetwin.vision.pictures.looks import Looks
+from truetwin.vision.pictures.painter import Painter
+from truetwin.vision.pictures.stage import TableDisc
+from truetwin.vision.pictures.variety import Setup, as_found, varied
+from truetwin.vision.pinhole import Pinhole
+
+_PLAIN_REACHES = 3.0  # the radius of a table of which nothing is known
+
+
+def figure_of(scene: Tabletop) -> Figure:
+    """Return all that is drawn of a scene. The table is part of the background."""
+    robot, model = scene.gripper.robot, scene.solid_model
+    things = [geom_surfaces(model, [body]) for body in range(robot.model.nbody, model.nbody)]
+    shown = [*surfaces(robot, whole=True), *(surface for own in things for surface in own)]
+    return Figure(model, shown, robot.model.nbody)
+
+
+class Studio:
+    """A scene with its cameras, by name. Without `looks`, the table and the room are plain."""
+
+    def __init__(
+        self, scene: Tabletop, cameras: Mapping[str, Pinhole], looks: Looks | None
+    ) -> None:
+        self._scene, self.cameras, self.figure = scene, cameras, figure_of(scene)
+        plain = TableDisc((0.0, 0.0, 0.0), _PLAIN_REACHES * reach_m(scene.gripper.robot))
+        self.looks = looks or Looks(plain)
+
+    def setups(self, rng: np.random.Generator, vary: bool) -> dict[str, Setup]:
+        """Draw how each camera films one episode."""
+        if vary:
+            return varied(self.looks, self.figure, self.cameras, rng)
+        takes = self.looks.current_takes
+        take = takes[rng.integers(len(takes))] if takes else None
+        return as_found(self.looks, self.figure, self.cameras, take)
+
+    def setups_of(self, episode: str, stood: Mapping[str, Pinhole]) -> dict[str, Setup]:
+        """Return how a recorded episode was filmed. `stood` has those cameras that were elsewhere."""
+        cameras = {**self.cameras, **stood}
+        return as_found(self.looks, self.figure, cameras, self.looks.take_like(episode, cameras))
+
+    def film(
+        self,
+        setup: Setup,
+        qpos: Floats,
+        arrangement: Arrangement,
+        samples: Floats,
+        rng: np.random.Generator,
+    ) -> Iterator[Pixels]:
+        """Yield the frames that are stored with these samples of `qpos`, which may be fractions."""
+        x, y, _ = self.looks.table.middle_m
+        table = replace(self.looks.table, middle_m=(x, y, arrangement.table_m))
+        painter, data = Painter(self.figure, setup, table, rng), mujoco.MjData(self.figure.model)
+        self._scene.arrange(data, arrangement)
+        late = setup.pinhole.late_s / self._scene.period_s
+        for at in np.clip(samples - late, 0, len(qpos) - 1).tolist():
+            before, after = qpos[int(at)], qpos[min(int(at) + 1, len(qpos) - 1)]
+            data.qpos[:] = before + at % 1 * (after - before)
+            yield painter.draw(self.figure.poses(data))

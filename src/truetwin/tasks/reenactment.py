@@ -1,0 +1,81 @@
+"""A task's recorded episodes, ready to be replayed in its scene and filmed beside the real video."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from truetwin.core.arrays import Floats, Pixels
+from truetwin.errors import TaskError
+from truetwin.tasks.annotation.holds import Seen
+from truetwin.tasks.briefing import demonstrations_of, gripper_of, looks_of, open_task
+from truetwin.tasks.filming.cameras import pinhole_of
+from truetwin.tasks.filming.studio import Studio
+from truetwin.tasks.scene.replaying import Replayed, Replayer, command_period_s
+from truetwin.tasks.scene.scenery import read_sceneries
+from truetwin.twin.custom import MechanismFiles
+from truetwin.twin.sightings import sightings
+from truetwin.vision.clips import frame_times
+from truetwin.vision.pictures.variety import Setup
+from truetwin.vision.pinhole import Pinhole
+
+
+class Reenactment:
+    """Episodes count as the task's used demonstrations do."""
+
+    def __init__(self, file: Path, mechanisms: MechanismFiles = ()) -> None:
+        self.task, self.origins, self.twin = task, _, twin = open_task(file, None, mechanisms)
+        self._folder = file.parent
+        try:
+            self.recording = demonstrations_of(task, file.parent, twin)
+            gripper, episodes = gripper_of(task, twin), self.recording.episodes
+            self.everything = [Seen(episode, gripper, twin.zeros) for episode in episodes]
+            poses = np.vstack([twin.seen, sightings(twin.geometry, episodes, twin.travel)])
+            sceneries, period_s = (
+                read_sceneries(task, file.parent),
+                command_period_s(self.everything),
+            )
+            self._replayer = Replayer(task, twin, gripper, sceneries, period_s, poses + twin.zeros)
+            self._cameras = {n: pinhole_of(n, own, gripper) for n, own in task.cameras.items()}
+        except TaskError as error:
+            raise TaskError(f"{file}: {error}") from error
+        self.scene = self._replayer.scene
+
+    def replay(self, episode: int) -> Replayed:
+        """Send an episode's recorded commands to the twin."""
+        return self._replayer.run(self.everything[episode], self.task.used[episode])
+
+    @cached_property
+    def studio(self) -> Studio:
+        """With the cameras that filmed the logs, or else with all the task's."""
+        looks = looks_of(self.task, self._folder)
+        real = {n: own for n, own in self._cameras.items() if looks and n in looks.cameras}
+        return Studio(self.scene, real or self._cameras, looks)
+
+    def setups(self, episode: int) -> Mapping[str, Setup]:
+        """Return how each camera filmed an episode. One that has moved since is put back."""
+        studio, own = self.studio, self.recording.episodes[episode]
+        moved = {
+            camera.name: Pinhole.of(camera)
+            for camera in studio.looks.placements
+            if own.number in camera.episodes
+            and camera.name in studio.cameras
+            and camera != studio.looks.last_seen(camera.name)
+        }
+        return studio.setups_of(own.name, moved)
+
+    def real_frames(self, episode: int, camera: str, time_s: Floats) -> Iterator[Pixels] | None:
+        """Yield the frame that was stored last before each time, if that camera filmed the episode.
+
+        The times must increase. Reading raises `VideoError` if the video is absent or damaged.
+        """
+        own = self.recording.episodes[episode]
+        footage = next((each for each in own.footage if each.camera == camera), None)
+        if footage is None:
+            return None
+        stored_s = np.nan_to_num(frame_times(own, footage), nan=-np.inf)
+        frames = np.maximum(np.searchsorted(stored_s, time_s + 1e-3, "right") - 1, 0)
+        wanted, counts = np.unique(frames, return_counts=True)
+        repeats = dict(zip(wanted.tolist(), counts.tolist(), strict=True))
+        return (image for frame, image in footage.read(wanted) for _ in range(repeats[frame]))
