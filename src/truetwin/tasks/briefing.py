@@ -237,13 +237,7 @@ def _view_for(key: str, task: TaskSpec) -> TaskCamera:
 
 
 def read_demonstrations(logs: Paths, twin: Twin, options: LogOptions) -> Recording:
-    """Read demonstrations, which need commands as well as states."""
+    """Read demonstrations, and refuse those that are faulty or of another arm."""
     opened = open_logs(logs, options, twin.robot, twin.channels, limits=twin.limits)
     vet_for(twin, opened)
-    recording = opened.recording
-    if not recording.episodes[0].command.shape[1]:
-        raise TaskError(
-            f"{recording.source} has no commands. A hold shows as the gripper stopping short of"
-            " its command, so they are needed. Name them with --command."
-        )
-    return recording
+    return opened.recording

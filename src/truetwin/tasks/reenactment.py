@@ -1,4 +1,4 @@
-"""A task's recorded episodes, ready to be replayed in its scene and filmed beside the real video."""
+"""A task's recorded episodes, to be replayed in its scene and filmed beside the real video."""
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -13,9 +13,8 @@ from truetwin.tasks.briefing import demonstrations_of, gripper_of, looks_of, ope
 from truetwin.tasks.filming.cameras import pinhole_of
 from truetwin.tasks.filming.studio import Studio
 from truetwin.tasks.scene.replaying import Replayed, Replayer, command_period_s
-from truetwin.tasks.scene.scenery import read_sceneries
+from truetwin.tasks.scene.scenery import poses_seen, read_sceneries
 from truetwin.twin.custom import MechanismFiles
-from truetwin.twin.sightings import sightings
 from truetwin.vision.clips import frame_times
 from truetwin.vision.pictures.variety import Setup
 from truetwin.vision.pinhole import Pinhole
@@ -31,12 +30,16 @@ class Reenactment:
             self.recording = demonstrations_of(task, file.parent, twin)
             gripper, episodes = gripper_of(task, twin), self.recording.episodes
             self.everything = [Seen(episode, gripper, twin.zeros) for episode in episodes]
-            poses = np.vstack([twin.seen, sightings(twin.geometry, episodes, twin.travel)])
+            if not self.everything[0].is_commanded:
+                raise TaskError(
+                    f"{self.recording.source} has no commands, so there is nothing to replay."
+                )
+            poses = poses_seen(twin, episodes)
             sceneries, period_s = (
                 read_sceneries(task, file.parent),
                 command_period_s(self.everything),
             )
-            self._replayer = Replayer(task, twin, gripper, sceneries, period_s, poses + twin.zeros)
+            self._replayer = Replayer(task, twin, gripper, sceneries, period_s, poses)
             self._cameras = {n: pinhole_of(n, own, gripper) for n, own in task.cameras.items()}
         except TaskError as error:
             raise TaskError(f"{file}: {error}") from error

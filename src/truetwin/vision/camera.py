@@ -114,7 +114,7 @@ class Rig(Record):
     zeros: dict[str, JointZero]
     cameras: list[Camera]
     findings: list[VideoFinding]
-    numbers: dict[str, int] = {}
+    numbers: dict[str, int] = Field(default_factory=dict)
     """Each episode's number, by its `readings_digest`, so that other logs are not taken for it."""
 
     @property

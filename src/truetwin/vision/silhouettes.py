@@ -9,7 +9,7 @@ import cv2
 import numba
 import numpy as np
 from scipy.ndimage import gaussian_filter
-from scipy.optimize import differential_evolution
+from scipy.optimize import Bounds, differential_evolution
 
 from truetwin.core.arrays import Bools, Floats, Ints
 from truetwin.core.machine_code import compiled
@@ -28,6 +28,7 @@ _SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 _ANGLES = np.linspace(0, 2 * np.pi, 16, endpoint=False)
 _CIRCLE = 0.5 * np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _OUTLINES = {"box": _SQUARE, "cylinder": _CIRCLE, "ring": _CIRCLE}
+_POSE_SD_M = 0.001
 _SURROUND_PX = 7  # around a silhouette, that must have other colours
 
 
@@ -41,11 +42,13 @@ class Crop:
         turn = turn_onto(T_world_camera[:3, 2], way_m / distance_m) @ T_world_camera[:3, :3]
         pose = pose_of(turn, T_world_camera[:3, 3])
         focal_px, middle = _SIDE_PX / 2 * max(distance_m / radius_m, 1.0), (_SIDE_PX - 1) / 2
-        self.px_a_m = focal_px / distance_m
+        self.px_a_m, self.sight = focal_px / distance_m, way_m / distance_m
+        # How far off the real camera may put the point: by its pixels, and by its pose.
+        self.doubt_m = math.hypot(distance_m / still.moment.pinhole.focal_px[0], _POSE_SD_M)
         lens = np.array([[focal_px, 0, middle], [0, focal_px, middle], [0, 0, 1]])
         self.matrix = lens @ inverse(pose)[:3]
 
-        flat = (np.stack(np.mgrid[:_SIDE_PX, :_SIDE_PX][::-1], axis=-1) - middle) / focal_px
+        flat = (np.stack(np.meshgrid(*[np.arange(_SIDE_PX)] * 2), axis=-1) - middle) / focal_px
         self._from_middle_m = distance_m * np.linalg.norm(flat, axis=-1)
         places = still.pixels(apply(pose, np.append(flat, np.ones_like(flat[..., :1]), axis=-1)))
         clear = cv2.remap(still.is_clear.view(np.uint8), places, None, cv2.INTER_NEAREST)
@@ -73,14 +76,11 @@ def colour_odds(marked: Sequence[tuple[Crop, Bools, Bools]]) -> dict[str, Floats
     """Return, by camera, each colour's log odds of being in the first mask and not the second."""
     odds = {}
     for camera in dict.fromkeys(crop.camera for crop, _, _ in marked):
+        own = [(crop, masks) for crop, *masks in marked if crop.camera == camera]
         shares = []
-        for side in (1, 2):
-            bins = [
-                own[0].bins[own[side] & own[0].is_clear]
-                for own in marked
-                if own[0].camera == camera
-            ]
-            counts = np.bincount(np.concatenate(bins), minlength=math.prod(_BINS)).reshape(_BINS)
+        for side in (0, 1):
+            bins = np.concatenate([crop.bins[masks[side] & crop.is_clear] for crop, masks in own])
+            counts = np.bincount(bins, minlength=math.prod(_BINS)).reshape(_BINS)
             shares.append(gaussian_filter(counts / max(counts.sum(), 1), 0.5).ravel() + 1e-5)
         odds[camera] = np.log(shares[0] / shares[1]).clip(-_MOST_ODDS, _MOST_ODDS)
     return odds
@@ -93,6 +93,7 @@ class FoundSolid:
     solid: Floats
     score: float  # log odds times square metres, in a typical view
     contrast: float  # from 0 to 1: the share of its pixels with its colours, less that around it
+    doubt_m: float  # of its place, in the direction that the views fix least
 
 
 class SolidViews:
@@ -107,30 +108,34 @@ class SolidViews:
         sums = np.pad(self._odds, ((0, 0), (0, 0), (1, 0))).cumsum(axis=2)
         self._sums = sums * weights[:, None, None]
         self._matrices = np.array([crop.matrix for crop in crops])
+        across = [(np.eye(3) - np.outer(c.sight, c.sight)) / c.doubt_m**2 for c in crops]
+        precision = np.tensordot(self._shares * len(set(cameras)), across, 1)
+        self._doubt_m = float(max(np.linalg.eigvalsh(precision)[0], 1.0) ** -0.5)
+        self._blur_m = float(self._shares @ [crop.doubt_m for crop in crops])
 
     def fit(
         self, outline: Outline, guess: Floats, low: Floats, high: Floats, sd: Floats
     ) -> FoundSolid:
         """Search between two solids. `sd` holds the result to the guess where the views do not."""
         free = np.flatnonzero(high > low)
-        # Being one `sd` off costs as much as missing the silhouette by a third of a millimetre.
-        pull = 0.0003 * (guess[WIDTH] + guess[LENGTH] + 2 * guess[HEIGHT])
+        # One `sd` costs as much as missing the silhouette by half of what a view resolves.
+        pull = self._blur_m / 2 * (guess[WIDTH] + guess[LENGTH] + 2 * guess[HEIGHT])
 
         def solids_of(values: Floats) -> Floats:
             solids = np.tile(low, (values.size // len(free), 1))
             solids[:, free] = values.reshape(len(free), -1).T
             return solids
 
+        def scores_of(solids: Floats) -> Floats:
+            return _scores(self._sums, self._matrices, _OUTLINES[outline], outline == "ring", solids)
+
         def cost(values: Floats) -> Floats:
             solids = solids_of(values)
-            scores = _scores(
-                self._sums, self._matrices, _OUTLINES[outline], outline == "ring", solids
-            )
-            return np.asarray(pull * (((solids - guess) / sd) ** 2).sum(axis=1) - scores)
+            return np.asarray(pull * (((solids - guess) / sd) ** 2).sum(axis=1) - scores_of(solids))
 
         found = differential_evolution(
-            cost,
-            list(zip(low[free], high[free], strict=True)),
+            cost,  # type: ignore[arg-type]  # Its stubs do not know `vectorized`.
+            Bounds(low[free], high[free]),
             maxiter=12 * len(free),
             popsize=10,
             tol=1e-3,
@@ -141,7 +146,7 @@ class SolidViews:
             vectorized=True,
         )
         solid = solids_of(found.x)[0]
-        return FoundSolid(solid, -float(found.fun), self._contrast(outline, solid))
+        return FoundSolid(solid, float(scores_of(solid[None])[0]), self._contrast(outline, solid), self._doubt_m)
 
     def _contrast(self, outline: Outline, solid: Floats) -> float:
         counts = np.zeros((2, 2))

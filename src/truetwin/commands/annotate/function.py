@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -14,7 +13,8 @@ from truetwin.core.progress import Progress, silent
 from truetwin.errors import OutputError, TaskError
 from truetwin.logs.formats.lerobot import hub
 from truetwin.logs.reading import LogOptions, Paths
-from truetwin.tasks.annotation.scene import Annotation, Annotator, GivenScene
+from truetwin.tasks.annotation.given import GivenScene
+from truetwin.tasks.annotation.scene import Annotation, Annotator
 from truetwin.tasks.briefing import gripper_of, open_task, read_demonstrations
 from truetwin.tasks.scene.scenery import read_sceneries
 from truetwin.tasks.task import SourceLogs, TaskSpec
@@ -149,7 +149,7 @@ def annotate(
     return AnnotateResult(task, file, plot, succeeded, sorted(found.filmed), description)
 
 
-def _given(scene: Path, twin: Twin, out: Path) -> tuple[GivenScene, Mapping[str, str]]:
+def _given(scene: Path, twin: Twin, out: Path) -> tuple[GivenScene, dict[str, str]]:
     """Return another task's scene with its paths from `out`, and the origins of its things."""
     task, origins, _ = open_task(scene, twin, ())
     try:
@@ -160,7 +160,7 @@ def _given(scene: Path, twin: Twin, out: Path) -> tuple[GivenScene, Mapping[str,
     except TaskError as error:
         raise TaskError(f"{scene}: {error}") from error
     moved, content = {name: _from(out, scene.parent / name) for name in models}, task.model_dump()
-    kept = {}
+    kept: dict[str, str] = {}
     for key in ("objects", "receptacles", "obstacles"):
         for name, thing in content.get(key, {}).items():
             thing["file"] = moved.get(thing["file"])

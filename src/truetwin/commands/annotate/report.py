@@ -9,7 +9,7 @@ import numpy as np
 from truetwin.commands.reports.page import jpeg, packed, render
 from truetwin.tasks.annotation.holds import Seen
 from truetwin.tasks.annotation.scene import Annotation
-from truetwin.tasks.task import Demonstration
+from truetwin.tasks.task import Demonstration, Solid
 from truetwin.vision.pictures.looks import ATLAS_PX
 
 _MOST_FRAMES, _MOST_EPISODES = 2000, 500
@@ -28,8 +28,11 @@ def describe_scene(found: Annotation, origins: Mapping[str, str]) -> list[str]:
     ]:
         why = "The video gives" if found.looks else "To agree with one flat table, the task has"
         lines.append(f"{why} other zeros than the twin: {', '.join(zeros)}.")
-    things = [("objects", task.objects_in_use), ("receptacles", task.receptacles)]
-    for key, name, thing in ((key, *pair) for key, own in things for pair in own.items()):
+    things: list[tuple[str, str, Solid]] = [
+        ("objects", *own) for own in task.objects_in_use.items()
+    ]
+    things += [("receptacles", *own) for own in task.receptacles.items()]
+    for key, name, thing in things:
         size = " by ".join(f"{1000 * side_m:.1f}" for side_m in thing.size_m)
         wall = f", with a wall of {1000 * thing.wall_m:.1f} mm" if thing.wall_m else ""
         assumed = [
@@ -47,11 +50,12 @@ def describe_scene(found: Annotation, origins: Mapping[str, str]) -> list[str]:
             f"The cameras and their backgrounds are the video's: {', '.join(found.looks.cameras)}."
         )
     succeeded = sum(not replay.fault for replay in found.replays)
-    return [
-        *lines,
-        "Mass and friction are assumed. Edit the task if you know better.",
-        f"In this scene, the recorded commands succeed in {succeeded} of {len(found.replays)}.",
-    ]
+    verdict = (
+        f"In this scene, the recorded commands succeed in {succeeded} of {len(found.replays)}."
+    )
+    untried = "The logs have no commands, so the squeeze is assumed, and the scene was not tried."
+    assumed_line = "Mass and friction are assumed. Edit the task if you know better."
+    return [*lines, assumed_line, verdict if found.replays else untried]
 
 
 def render_annotation(found: Annotation, description: Sequence[str]) -> str:

@@ -84,10 +84,8 @@ def replay(
 def _print_task(result: "TaskReplayResult") -> None:
     from truetwin.commands.replay.report import stall_sentence
 
-    episodes = result.episodes
-    say(
-        f"The recorded commands succeed in {result.succeeded} of {counted(len(episodes), 'episode')}."
-    )
+    episodes, total = result.episodes, counted(len(result.episodes), "episode")
+    say(f"The recorded commands succeed in {result.succeeded} of {total}.")
     failed = [own for own in episodes if not own["success"]]
     for own in failed[:_MOST_LINES]:
         say(f"Episode {own['episode']}, {own['reason']}: {own['detail']}.", bullet="  - ")
@@ -96,7 +94,5 @@ def _print_task(result: "TaskReplayResult") -> None:
     if held := [move for own in episodes if own["success"] for move in own["moves"]]:
         say(stall_sentence(held))
     if result.left_out:
-        say(
-            f"The task leaves out {counted(len(result.left_out), 'other episode')}; its flags say why."
-        )
+        say(f"The task leaves out {counted(len(result.left_out), 'other')}; its flags say why.")
     say(f"Report: {result.report}")

@@ -34,7 +34,7 @@ def stall_sentence(moves: Sequence[Mapping[str, float]]) -> str:
     ours, real = (
         1000 * np.median([m[key] for m in moves]) for key in ("held_width_m", "real_held_width_m")
     )
-    return f"Where they succeed, the fingers stall {ours:.1f} mm apart. The real ones did at {real:.1f} mm."
+    return f"The fingers stall {ours:.1f} mm apart, where the real ones did at {real:.1f} mm."
 
 
 def render_replays(
@@ -104,7 +104,7 @@ def _clip(play: Reenactment, episode: int, own: Replayed) -> dict[str, Any]:
     video = ""
     if rows:
         first, rest = next(images := frames()), images
-        feature = CameraFeature(*first.shape[:2], codec="h264")
+        feature = CameraFeature(first.shape[0], first.shape[1], codec="h264")
         video = base64.b64encode(
             encode_video(itertools.chain([first], rest), feature, _FPS).data
         ).decode()

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from truetwin.core.arrays import Floats
 from truetwin.robots.poses import wrapped
 from truetwin.tasks.task import Demonstration, Object, Receptacle, ReceptacleSpot, Spot
 
@@ -38,6 +39,7 @@ class SceneDraft:
     object_poses: Mapping[tuple[int, int], PlanarPose] = field(default_factory=dict)
     receptacle_poses: Mapping[tuple[int, int], PlanarPose] = field(default_factory=dict)
     filmed: frozenset[str] = frozenset()  # the things whose shape it gave, and "table"
+    doubt_m: float = 0.0  # how loosely it places the objects
 
 
 def spread(episodes: Sequence[int], most: int) -> list[int]:
@@ -85,5 +87,5 @@ def placed(
     return raw.model_copy(update={"moves": tuple(moves), "table_height_m": round(draft.table_m, 4)})
 
 
-def _written(xy_m: ArrayLike, yaw: float) -> dict[str, Any]:
+def _written(xy_m: Sequence[float] | Floats, yaw: float) -> dict[str, Any]:
     return {"xy_m": np.round(xy_m, 4).tolist(), "yaw_deg": round(math.degrees(wrapped(yaw)), 1)}

@@ -60,7 +60,7 @@ class DemonstrationVideo:
         self._damaged: set[int] = set()
 
     def furnish(self, scene: Tabletop, shown: Sequence[Demonstration], receptacles: bool) -> None:
-        """From now on, the model has the objects as well as the arm, and perhaps what bears them."""
+        """From now on, the model has the objects too, and perhaps what bears them."""
         self._receptacles = receptacles
         self.figure, self._scene, self._shown = figure_of(scene), scene, shown
 

@@ -21,6 +21,7 @@ _STILL = 0.006  # A gripper that moves less within `_STILL_S` stands still.
 _SHORT = 0.003  # One that stays this much wider than its command presses on something.
 _LETS_GO = 0.012  # A hold ends once the opening has changed by this much.
 _CLOSES = 0.025  # A real grasp, or release, is this much wider just before, or after.
+_SQUEEZE = 0.15  # is assumed in logs without commands
 
 _STILL_S = 0.2
 _SHORTEST_HOLD_S = 0.3  # A shorter stall is only a pause.
@@ -42,20 +43,29 @@ def smoothed(values: Floats, period_s: float) -> Floats:
 def motion_digest(episode: Episode) -> str:
     """Identify an episode's readings and commands."""
     read = episode.frames(episode.has_reading)
-    values = np.concatenate([read.position, read.command])
+    values = np.concatenate([read.position.ravel(), read.command.ravel()])
     return storage.digest(np.rint(values * 1e6).astype("<i8").tobytes())
 
 
 class Seen:
-    """An episode's frames, as the gripper's motion. `path` is measured and `sent` is commanded."""
+    """An episode's frames, as the gripper's motion. `path` is measured and `sent` is commanded.
+
+    In logs without commands, `sent` is the next reading, with a squeeze wherever the fingers last
+    closed. A hold is then any pause between closing and opening.
+    """
 
     def __init__(self, episode: Episode, gripper: Gripper, zeros: Floats) -> None:
         self.digest, self.gripper = motion_digest(episode), gripper
         self.episode = episode = episode.frames(episode.has_reading)
         self.period_s = float(np.median(np.diff(episode.time_s)))
         next_s = np.append(episode.time_s[1:], episode.time_s[-1] + self.period_s)
-        self.commands = episode.command_at(next_s - 1e-3 * self.period_s)  # the last of each frame
-        self.path, self.sent = episode.position + zeros, self.commands + zeros
+        self.path, self.is_commanded = episode.position + zeros, bool(episode.command.shape[1])
+        self.commands = None
+        if self.is_commanded:
+            self.commands = episode.command_at(next_s - 1e-3 * self.period_s)  # each frame's last
+        self.sent = (
+            _as_if_sent(self.path, gripper) if self.commands is None else self.commands + zeros
+        )
         self.opening, self.sent_opening = gripper.opening(self.path), gripper.opening(self.sent)
 
     @cached_property
@@ -77,6 +87,17 @@ class Seen:
     def frames_in(self, seconds: float) -> int:
         """Return a time in frames, but no fewer than a phase must have."""
         return max(round(seconds / self.period_s), SHORTEST_PHASE)
+
+
+def _as_if_sent(path: Floats, gripper: Gripper) -> Floats:
+    sent = np.vstack([path[1:], path[-1:]])
+    openings = gripper.opening(sent)
+    turn, closing = openings[0], False  # the furthest that it has gone since it last turned
+    for k, opening in enumerate(openings.tolist()):
+        closing ^= (opening - turn if closing else turn - opening) > _CLOSES
+        turn = min(turn, opening) if closing else max(turn, opening)
+        sent[k, gripper.joints] = gripper.position(max(opening - _SQUEEZE * closing, 0))
+    return sent
 
 
 @dataclass(frozen=True)

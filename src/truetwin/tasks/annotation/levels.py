@@ -50,7 +50,8 @@ def check_table(
 ) -> None:
     """Refuse a measured table that the logs contradict, even with other zeros than `as_logged`."""
     start = f"--table-height {table_m:g} contradicts the logs"
-    advice = f"Leave it out, or give it in metres from the arm's base; the logs suggest {first_draft(as_logged, objects, None).table_m:.3f}."
+    likely_m = first_draft(as_logged, objects, None).table_m
+    advice = f"Leave it out, or give it in metres from the arm's base; they suggest {likely_m:.3f}."
     if table_m - np.median([_lowest_m(seen) for seen, _ in shown]) > _PRESSED_M:
         deep_mm = 1000 * (table_m - np.median([_lowest_m(seen) for seen, _ in as_logged]))
         raise TaskError(
@@ -121,7 +122,8 @@ def with_stands(draft: SceneDraft, pattern: Demonstration) -> SceneDraft:
             elif rise_m < 0.001:
                 levels[spot] = Level(draft.table_m)
             elif levels[spot].receptacle not in things:
-                name = f"stand_{len(things) + 1}" if things else "stand"
+                count = sum(own.startswith("stand") for own in things)
+                name = f"stand_{count + 1}" if count else "stand"
                 sides_m = np.resize(draft.objects[move.object].size_m[:-1], 2) + 2 * STAND_MARGIN_M
                 width_m, length_m = sides_m.round(4).tolist()
                 things[name] = Receptacle(width_m=width_m, length_m=length_m, height_m=rise_m)

@@ -8,9 +8,10 @@ import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.core.progress import Progress
+from truetwin.errors import TaskError
 from truetwin.tasks.annotation.draft import Level, PlanarPose, SceneDraft, spread
 from truetwin.tasks.annotation.footage import DemonstrationVideo
-from truetwin.tasks.annotation.levels import with_stands
+from truetwin.tasks.annotation.levels import floor_m, with_stands
 from truetwin.tasks.task import Demonstration, Object
 from truetwin.vision import silhouettes as solid
 from truetwin.vision.silhouettes import Crop, FoundSolid, Outline, SolidViews, colour_odds, surround
@@ -22,19 +23,26 @@ CLEAR = 0.5  # the least `FoundSolid.contrast` of something that was seen
 _TABLE_EPISODES = 3
 _TABLE_STILLS = 14
 _TABLE_RANGE_M = (-0.07, 0.03)  # from what the gripper's heights suggest
+_OFF_VIDEO_M = 0.015  # A measured table that is further from the one in the video is wrong.
+_IN_TABLE_M = 0.02  # So is a table in the video that the arm goes deeper into.
 _SIZE_EPISODES = 5
 _STILLS = 6  # on the way to a grasp, and as many on the way from a release
 _CROP_M = 0.09  # around a grasp, besides the object's width
 _CORE_M = 0.012  # around it, besides half of that width: where the object's colours are first taken
 _LIKE_TABLE_M = 0.007  # An object's foot that is this near the table is on it.
 _SIMPLER = 1.04  # A round shape must score this many times a box's.
+_LEAST_WALLS = 5  # across a ring, so that a finger fits into it
 _ASIDE_M, _ASIDE_SD_M = 0.035, 0.015  # of an object from the fingertips
 _TURNED, _TURNED_SD = math.radians(45), math.radians(20)  # and from square to them
+_SIZE_SD_M = 0.04  # of a length or a height, from the logs' box
 _LONGEST_M, _SHORTEST_M = 0.16, 0.005
 
 
 def sighted_table_m(
-    video: DemonstrationVideo, raws: Sequence[Demonstration], guess_m: float
+    video: DemonstrationVideo,
+    raws: Sequence[Demonstration],
+    guess_m: float,
+    measured_m: float | None,
 ) -> float | None:
     """Return the height of the textured plane under the spots, if the video shows one."""
     episodes = spread(filmed_episodes(video, raws), _TABLE_EPISODES)
@@ -46,7 +54,19 @@ def sighted_table_m(
         seen = video.everything[k]
         takes.append(video.stills(k, varied_times_s(seen.episode.time_s, seen.path, _TABLE_STILLS)))
     low_m, high_m = np.add(guess_m, _TABLE_RANGE_M)
-    return table_height_m(takes, middle_m, radius_m, (low_m, high_m))
+    table_m = table_height_m(takes, middle_m, radius_m, (low_m, high_m))
+    if (
+        table_m is None
+        or table_m > floor_m([(video.everything[k], raws[k]) for k in episodes]) + _IN_TABLE_M
+    ):
+        return None
+    if measured_m is not None and abs(table_m - measured_m) > _OFF_VIDEO_M:
+        raise TaskError(
+            f"--table-height {measured_m:g} contradicts the logs: their video shows the table at"
+            f" {table_m:.3f}, {1000 * abs(table_m - measured_m):.0f} mm from that. Leave it out, or"
+            " give it in metres from the arm's base."
+        )
+    return table_m
 
 
 def filmed_episodes(video: DemonstrationVideo, raws: Sequence[Demonstration]) -> list[int]:
@@ -126,27 +146,32 @@ class ObjectFinder:
     def with_poses(self, draft: SceneDraft, progress: Progress) -> SceneDraft:
         """Return the draft with each object's poses, in all the episodes that show them."""
         poses: dict[tuple[int, int], PlanarPose] = {}
-        names = {move.object for move in self._pattern.moves} & draft.filmed
+        names, doubts_m = {move.object for move in self._pattern.moves} & draft.filmed, []
         for done, k in enumerate(self._episodes):
             progress("Finding the objects", done / len(self._episodes))
             for name in sorted(names):
                 thing, rests = draft.objects[name], self._rests(k, name)
                 if thing.shape not in ("box", "cylinder", "ring"):
                     continue
-                outline: Outline = thing.shape  # type: ignore[assignment]
+                outline: Outline = thing.shape
                 fits = _fitted(rests, outline, _of_size(thing, draft.levels))
                 for rest, fit in zip(rests, fits, strict=True):
                     if fit and fit.contrast >= CLEAR:
                         x, y, _, yaw = fit.solid[:4].tolist()
                         poses[k, rest.spot] = x, y, yaw
-        return replace(draft, object_poses=poses)
+                        doubts_m.append(fit.doubt_m)
+        return replace(draft, object_poses=poses, doubt_m=float(np.median(doubts_m or [0.0])))
 
     def _outline(self, episodes: Sequence[Sequence[_Rest]]) -> Outline:
         """Choose the shape that covers the object's colours best."""
         scores: dict[Outline, float] = {"box": 0.0, "cylinder": 0.0, "ring": 0.0}
+        if _LEAST_WALLS * episodes[0][0].guess[solid.WALL] > _LONGEST_M:
+            del scores["ring"]
         for rests in episodes:
             for views, rest in zip(_first_views(rests), rests, strict=True):
-                for outline in scores if views else ():
+                if views is None:
+                    continue
+                for outline in scores:
                     found = views.fit(outline, *_any_size(outline)(rest), _spread_of(outline))
                     scores[outline] += max(found.score, 0) / (1 if outline == "box" else _SIMPLER)
         return max(scores, key=lambda outline: scores[outline])
@@ -235,7 +260,8 @@ def _fitted(rests: Sequence[_Rest], outline: Outline, search: _Search) -> list[F
 def _spread_of(outline: Outline) -> Floats:
     """How far a solid is expected to be from the guess. A ring lies beside the fingers."""
     aside_m = _LONGEST_M / 2 if outline == "ring" else _ASIDE_SD_M
-    return np.array([aside_m, aside_m, _ASIDE_SD_M, _TURNED_SD, *[_LONGEST_M / 2] * 4])
+    sizes_m = _LONGEST_M / 2, _SIZE_SD_M, _SIZE_SD_M, 1.0
+    return np.array([aside_m, aside_m, _ASIDE_SD_M, _TURNED_SD, *sizes_m])
 
 
 def _any_size(outline: Outline) -> _Search:
@@ -248,8 +274,7 @@ def _any_size(outline: Outline) -> _Search:
         free = {"box": [solid.LENGTH], "cylinder": [], "ring": [solid.WIDTH]}[outline]
         low[[solid.HEIGHT, *free]], high[[solid.HEIGHT, *free]] = _SHORTEST_M, _LONGEST_M
         if outline == "ring":
-            low[solid.WIDTH] = 2 * rest.guess[solid.WALL] + 4 * _SHORTEST_M
-            high[solid.WIDTH] = max(_LONGEST_M, low[solid.WIDTH])
+            low[solid.WIDTH] = _LEAST_WALLS * rest.guess[solid.WALL]
         return rest.guess, low, high
 
     return search

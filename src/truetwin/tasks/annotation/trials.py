@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,16 +15,17 @@ from truetwin.tasks.annotation.holds import Seen
 from truetwin.tasks.annotation.levels import BITE_M, fingertips_m, with_stands
 from truetwin.tasks.scene.collisions import CollisionChecker
 from truetwin.tasks.scene.replaying import Replayed, Replayer, arrangement_of, command_period_s
+from truetwin.tasks.scene.scenery import poses_seen
 from truetwin.tasks.scene.shapes import HOLLOW
 from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.tasks.task import Demonstration, Object, TaskSpec
 from truetwin.twin.twin import Twin
 
-_SAMPLE = 14  # episodes in which each scene is tried
+_SAMPLE = 13  # episodes in which each scene is tried
 _AROUND_S = 1.5  # of motion before the first grasp and after the last release, in those trials
 # A scene's cost is its share of failures, plus this much for ending at the edge of the target.
 _MISS = 0.3
-_GOOD = 0.15  # No other scene is tried once one costs so little,
+_GOOD = 0.12  # No other scene is tried once one costs so little,
 _BETTER = 0.04  # and another must save this much, to be worth its further assumptions.
 _SLENDER = 0.6  # of its height. What is thinner would hardly stand up, and may be a wall.
 _RING_WIDTHS = (0.45, 0.65, 0.85)  # of the widest that the gripper opens
@@ -35,10 +36,18 @@ _ROOM_M = 0.003  # that the gripper is given on its way in
 _OPEN_M = 0.016  # Fingers that are this much wider than the object are not yet pushing it.
 _NUDGE_COST = 0.15  # A nudge is worth it if it gains this share of its length in room.
 _TRIES = 5  # starting poses of one episode
+# An object that the video placed is tried there first, and then only as far off as it may be.
+_WITHIN_DOUBT = np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])
+_MOST_DOUBT_M = 0.01
+
+_Change = Callable[[SceneDraft, str], Iterator[SceneDraft]]  # of the object of that name
 
 
 class SceneTrials:
-    """`task` gives all but the scene. `raws` are as `placed` takes them, one for each episode."""
+    """`task` gives all but the scene. `raws` are as `placed` takes them, one for each episode.
+
+    Logs without commands cannot be tried, so every scene then costs the same.
+    """
 
     def __init__(
         self,
@@ -46,18 +55,20 @@ class SceneTrials:
         twin: Twin,
         everything: Sequence[Seen],
         raws: Sequence[Demonstration],
-        poses: Floats,
         sceneries: Mapping[str, Robot],
     ) -> None:
-        self._task, self._twin, self._poses, self._sceneries = task, twin, poses, sceneries
+        self._task, self._twin, self._sceneries = task, twin, sceneries
         self._everything, self._raws = everything, raws
         self._used = [k for k, raw in enumerate(raws) if raw.use]
-        self._gripper = everything[0].gripper
-        self._period_s = command_period_s([everything[k] for k in self._used])
-
-    @property
-    def _pattern(self) -> Demonstration:
-        return self._raws[self._used[0]]
+        self._gripper, self._pattern = everything[0].gripper, raws[self._used[0]]
+        used = [everything[k] for k in self._used]
+        self._poses = poses_seen(twin, [seen.episode for seen in used])
+        self._can_try = all(seen.is_commanded for seen in used)
+        self._period_s = command_period_s(used) if self._can_try else used[0].period_s
+        # The highest grasp is the hardest, and a sample would seldom have it.
+        self._tips_m = fingertips_m([(everything[k], raws[k]) for k in self._used])
+        highest = [self._used[k] for k in self._tips_m[:, ::2].argmax(axis=0)]
+        self._sample = sorted({*spread(self._used, _SAMPLE), *highest})
 
     def tabletop(self, draft: SceneDraft) -> Tabletop:
         """Return a draft's scene."""
@@ -68,7 +79,9 @@ class SceneTrials:
         names = [
             n for n in dict.fromkeys(m.object for m in self._pattern.moves) if n not in first.filmed
         ]
-        changes = [(change, name) for name in names for change in (self._rings, self._taller)]
+        changes: list[tuple[_Change, str]] = [
+            (change, name) for name in names for change in (self._rings, self._taller)
+        ]
         changes += [(self._dropped, "")] + [(self._lowered, "")] * (not fixed_table)
         best, least = first, self._cost(first)
         for done, (change, name) in enumerate(changes):
@@ -80,6 +93,10 @@ class SceneTrials:
             if min(costs, default=least) < least - _BETTER:
                 best, least = drafts[int(np.argmin(costs))], min(costs)
         return best
+
+    def better(self, usual: SceneDraft, other: SceneDraft) -> SceneDraft:
+        """Return the first, unless clearly more episodes succeed in the second."""
+        return other if self._cost(other) < self._cost(usual) - _MISS / 2 else usual
 
     def sided(self, draft: SceneDraft) -> SceneDraft:
         """Find on which side of the fingers each hollow object lies, where no video says."""
@@ -97,6 +114,9 @@ class SceneTrials:
         shown, replays = [placed(draft, k, raw, {}) for k, raw in enumerate(self._raws)], []
         for done, k in enumerate(self._used):
             progress("Replaying the demonstrations", done / len(self._used))
+            if not self._can_try:
+                shown[k] = next(self._starts(draft, k, replayer, checker))
+                continue
             tried = []
             for start in itertools.islice(self._starts(draft, k, replayer, checker), _TRIES):
                 tried.append((start, replayer.run(self._everything[k], start)))
@@ -107,8 +127,10 @@ class SceneTrials:
         return shown, replays
 
     def _cost(self, draft: SceneDraft) -> float:
+        if not self._can_try:
+            return 0.0
         (replayer, checker), costs = self._scene(draft), []
-        for k in spread(self._used, _SAMPLE):
+        for k in self._sample:
             seen, shown = self._everything[k], next(self._starts(draft, k, replayer, checker))
             first, last = seen.rows_of(
                 [shown.moves[0].frames.close, shown.moves[-1].frames.retract]
@@ -139,13 +161,12 @@ class SceneTrials:
         raw = self._raws[episode]
         firsts = {move.object: k for k, move in reversed(list(enumerate(raw.moves)))}
         ranked = {
-            2 * k: self._ranked_nudges(
-                placed(draft, episode, raw, {}), episode, k, replayer, checker
-            )
+            2 * k: _WITHIN_DOUBT * min(max(draft.doubt_m, _ROOM_M), _MOST_DOUBT_M)
+            if (episode, 2 * k) in draft.object_poses
+            else self._ranked_nudges(placed(draft, episode, raw, {}), episode, k, replayer, checker)
             for k in firsts.values()
-            if (episode, 2 * k) not in draft.object_poses
         }
-        for nudges_m in zip(*ranked.values(), strict=True) if ranked else [()]:
+        for nudges_m in zip(*ranked.values(), strict=True):
             yield placed(draft, episode, raw, dict(zip(ranked, nudges_m, strict=True)))
 
     def _ranked_nudges(
@@ -201,8 +222,7 @@ class SceneTrials:
     def _taller(self, draft: SceneDraft, name: str) -> Iterator[SceneDraft]:
         """Make the object tall enough for the highest grasp, or halfway to that."""
         thing, spot = draft.objects[name], 2 * [m.object for m in self._pattern.moves].index(name)
-        tips_m = fingertips_m([(self._everything[k], self._raws[k]) for k in self._used])[:, spot]
-        needed_m = float(tips_m.max()) + 2 * BITE_M - draft.levels[spot].height_m
+        needed_m = float(self._tips_m[:, spot].max()) + 2 * BITE_M - draft.levels[spot].height_m
         for share in (0.5, 1.0) if needed_m > (low_m := thing.height_m or math.inf) else ():
             taller = thing.model_copy(
                 update={"height_m": round(low_m + share * (needed_m - low_m), 4)}

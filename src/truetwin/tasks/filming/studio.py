@@ -47,7 +47,7 @@ class Studio:
         return as_found(self.looks, self.figure, self.cameras, take)
 
     def setups_of(self, episode: str, stood: Mapping[str, Pinhole]) -> dict[str, Setup]:
-        """Return how a recorded episode was filmed. `stood` has those cameras that were elsewhere."""
+        """Return how a recorded episode was filmed. `stood` has cameras that were elsewhere."""
         cameras = {**self.cameras, **stood}
         return as_found(self.looks, self.figure, cameras, self.looks.take_like(episode, cameras))
 

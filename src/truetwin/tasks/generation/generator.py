@@ -32,9 +32,8 @@ from truetwin.tasks.recorder.attempt import Attempt, Outcome
 from truetwin.tasks.scene.acceptance import Violation, judge_move
 from truetwin.tasks.scene.collisions import CollisionChecker
 from truetwin.tasks.scene.execution import Rollout, TwinBench, execute
-from truetwin.tasks.scene.scenery import build_scene
+from truetwin.tasks.scene.scenery import build_scene, poses_seen
 from truetwin.tasks.task import Recipe, TaskCamera, TaskSpec
-from truetwin.twin.sightings import sightings
 from truetwin.twin.twin import Twin
 from truetwin.vision.pictures.looks import Looks
 
@@ -77,8 +76,7 @@ class Generator:
     def __init__(self, brief: Brief) -> None:
         self._brief, self._task, twin = brief, brief.task, brief.twin
         gripper, planning = Gripper(twin.robot), brief.task.planning
-        shown = sightings(twin.geometry, brief.recording.episodes, twin.travel)
-        seen = np.vstack([twin.seen, shown]) + twin.zeros
+        seen = poses_seen(twin, brief.recording.episodes)
         self.scene = build_scene(brief.task, gripper, brief.sceneries, 1 / brief.task.fps, seen)
         numbers = [k for k, demo in enumerate(brief.task.demonstrations) if demo.use]
         self.scripts = [

@@ -30,6 +30,8 @@ from truetwin.tasks.scene.scenery import spot_pose
 from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.tasks.task import Move, Planning, Spot
 
+_COMMANDS = "joint positions, in the units of qpos"
+
 # Each skill's phases: ours, then the bundle's name, kind and reference for it.
 SKILLS: dict[Skill, dict[str, tuple[str, PhaseKind, Reference]]] = {
     "pick_up": {
@@ -108,9 +110,9 @@ def units_of(
             observed_link_to_tcp=np.eye(4),
             object_pose=picked if skill == "pick_up" else carried[first],
             target_pose=None if skill == "pick_up" else target,
-            commands=seen.commands[first : stop - 1],
-            command_representation="joint positions, in the units of qpos",
-            command_alignment="between_states",
+            commands=None if seen.commands is None else seen.commands[first : stop - 1],
+            command_representation=_COMMANDS if seen.is_commanded else None,
+            command_alignment="between_states" if seen.is_commanded else None,
             annotation_revision=storage.digest(move.model_dump_json().encode())[:16],
             robot_geometry_sha256=gripper.digest,
             object_geometry_sha256=scene.object_digests[item],

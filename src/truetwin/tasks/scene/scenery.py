@@ -1,11 +1,14 @@
 """A task's objects and obstacles as a scene."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.errors import RobotError, TaskError
+from truetwin.logs.recording import Episode
 from truetwin.robots.files import read_scenery
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.poses import upright
@@ -14,6 +17,8 @@ from truetwin.tasks.scene.collisions import FINGERS
 from truetwin.tasks.scene.shapes import Shape
 from truetwin.tasks.scene.tabletop import SUPPORT, Item, Obstacle, Tabletop
 from truetwin.tasks.task import Solid, Spot, TaskSpec
+from truetwin.twin.sightings import sightings
+from truetwin.twin.twin import Twin
 
 
 def read_sceneries(task: TaskSpec, folder: Path) -> dict[str, Robot]:
@@ -47,6 +52,12 @@ def receptacle_pose(spot: Spot, scene: Tabletop) -> Floats:
     shape = scene.receptacles[spot.receptacle.name]
     middle_m = spot.support_height_m - shape.seat_m + shape.size_m[-1] / 2
     return upright([*spot.receptacle.xy_m, middle_m], math.radians(spot.receptacle.yaw_deg))
+
+
+def poses_seen(twin: Twin, episodes: Sequence[Episode]) -> Floats:
+    """Return poses of the links that the real arm took, in the fit or in these episodes."""
+    shown = sightings(twin.geometry, episodes, twin.travel)
+    return np.asarray(np.vstack([twin.seen, shown]) + twin.zeros)
 
 
 def build_scene(

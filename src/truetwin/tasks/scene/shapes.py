@@ -39,7 +39,7 @@ class Shape:
     @property
     def half_m(self) -> Floats:
         """Half of its extent along x, y and z."""
-        return np.append(np.resize(self.size_m[:-1], 2), self.size_m[-1]) / 2
+        return np.array([self.size_m[k] / 2 for k in (0, -2, -1)])
 
     @property
     def seat_m(self) -> float:

@@ -19,11 +19,14 @@ _ALIKE = 10  # grey levels. Frames that are so near the median are averaged, aga
 
 
 def backdrop(stills: Sequence[Still], light: Light | None) -> Pixels:
-    """Return a fixed camera's picture of the empty scene. Without a light, shadows are not known."""
+    """Return a fixed camera's picture of the empty scene. Without a light, shadows may stay."""
     images, weights = (
         np.array(part) for part in zip(*(_bare(still, light) for still in stills), strict=True)
     )
-    greys = np.array([cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in images])
+    # Blurred, so that neighbouring pixels come from the same frames.
+    greys = np.array(
+        [cv2.blur(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), (3, 3)) for image in images]
+    )
     order = np.argsort(greys, axis=0, kind="stable")
     reached = np.take_along_axis(weights, order, 0).cumsum(axis=0)
     # Above the middle, since a shadow that was not foreseen only ever darkens.
@@ -55,12 +58,12 @@ def atlas(
         weights = weights * np.minimum(np.minimum.outer(*inward), 1).astype(np.float32) ** 2
         back = inverse(still.moment.T_world_camera)
         kernels.gather(points_m, back, still.moment.pinhole.lens, image, weights, sums[layer])
-    known = sums[..., 3] > 0
-    near, far = sums[..., :3] / np.maximum(sums[..., 3:], 1e-30)
+    known = np.asarray(sums[..., 3] > 0)
+    near, far = (own[..., :3] / np.maximum(own[..., 3:], 1e-30) for own in sums)
     if (both := known.all(axis=0)).any():  # Cameras differ in exposure and white balance.
         far *= np.median(near[both][::7], axis=0) / np.maximum(np.median(far[both][::7], axis=0), 1)
     picture = np.where(known[0, ..., None], near, far)
-    seen = known.any(axis=0).astype(np.float32)
+    seen = np.asarray(known.any(axis=0), np.float32)
     for part in (np.s_[:, :ATLAS_PX], np.s_[: ATLAS_PX // 2, ATLAS_PX:]):
         picture[part] = _filled(picture[part] * seen[part][..., None], seen[part])
     return np.asarray(picture.clip(0, 255).round().astype(np.uint8))

@@ -80,15 +80,15 @@ def learn_looks(
     things = {str(bodies[k]): _rgb(usual[k].clip(0, 1)) for k in seen if is_thing[k]}
     noises = [noise for own in measures.values() for _, _, noise in own if np.isfinite(noise)]
     cameras = {}
-    for name, own in colours.items():
-        own = np.where(np.isfinite(own), own, usual)
+    for name, found in colours.items():
+        shown = np.where(np.isfinite(found), found, usual)
         width_px, blur_px, noise = np.median(measures[name], axis=0)
         cameras[name] = CameraLooks(
             width_px=round(width_px),
             blur_px=round(blur_px, 2),
             noise=round(noise if np.isfinite(noise) else np.median(noises or [1.0]), 2),
-            colours={figure.part_names[k]: _rgb(own[k]) for k in seen if not is_thing[k]},
-            tints={str(bodies[k]): _rgb(own[k] - things[bodies[k]]) for k in seen if is_thing[k]},
+            colours={figure.part_names[k]: _rgb(shown[k]) for k in seen if not is_thing[k]},
+            tints={str(bodies[k]): _rgb(shown[k] - things[bodies[k]]) for k in seen if is_thing[k]},
         )
     return Looks(table, light, cameras, takes[::-1]), things
 
@@ -163,7 +163,7 @@ def _response(cameras: Sequence[Floats], light: Light) -> tuple[float, ...]:
         for rows in groups:
             grey, lit = rows[:, 5:].mean(axis=1), rows[:, 1:5] @ response
             colour = np.median(grey / lit)
-            # Pixels that are far off show something else, where the model is a little aside.
+            # Pixels that are far off show something else, where the model is a little off.
             weights = 1 / np.hypot(1, (grey - colour * lit) / 0.08)
             terms.append(rows[:, 1:5] * (colour * weights)[:, None])
             greys.append(grey * weights)
@@ -174,7 +174,7 @@ def _response(cameras: Sequence[Floats], light: Light) -> tuple[float, ...]:
 
 
 def _part_colours(rows: Floats, light: Light, figure: Figure) -> Floats:
-    """Return (parts, 3). One that hardly shows is like those that the model paints alike, or NaN."""
+    """Return (parts, 3). One that hardly shows is like those of its own colour, or NaN."""
     parts: Ints = rows[:, 0].astype(int)
     colours = rows[:, 5:] / (rows[:, 1:5] @ light.response)[:, None]
     is_arm, found = (
@@ -196,15 +196,16 @@ def _part_colours(rows: Floats, light: Light, figure: Figure) -> Floats:
 def _noise(stills: Sequence[Still], empty: Pixels) -> float:
     """Return the spread of what is fine in the frames' differences from the backdrop."""
     usual, spreads = cv2.cvtColor(empty, cv2.COLOR_RGB2GRAY).astype(np.float32), []
+    slope = cv2.blur(np.hypot(*np.gradient(usual)), (5, 5))
+    is_flat = (slope <= np.median(slope[usual > 10]) if (usual > 10).any() else False) & (
+        usual > 10
+    )
     for still in stills[::3]:
         difference = cv2.cvtColor(still.image, cv2.COLOR_RGB2GRAY) - usual
-        fine = (difference - cv2.GaussianBlur(difference, (0, 0), 3))[still.is_clear & (usual > 10)]
-        spreads += (
-            [np.sqrt(np.mean(fine[np.abs(fine) <= np.quantile(np.abs(fine), 0.95)] ** 2))]
-            if len(fine)
-            else []
-        )
-    return 1.15 * float(np.median(spreads or [0]))  # Leaving out a normal's tails costs that much.
+        fine = (difference - cv2.GaussianBlur(difference, (0, 0), 2))[still.is_clear & is_flat]
+        if len(fine):  # Edges flicker for other reasons, and so does what the model lacks.
+            spreads.append(np.median(np.abs(fine)) / 0.6745)
+    return float(np.median(spreads or [0]))
 
 
 def _blur_px(stills: Sequence[Still]) -> float:

@@ -48,8 +48,8 @@ class CameraLooks(storage.Record):
     width_px: PositiveInt | None = None  # of the frames that the next two were measured in
     blur_px: Annotated[float, Field(ge=0, le=20)] = 0.7
     noise: Annotated[float, Field(ge=0, le=100)] = 0.0  # its standard deviation, in levels of 255
-    colours: dict[str, Rgb] = {}  # of the arm, by `Figure.part_names`
-    tints: dict[str, Rgb] = {}  # added to the colour of each thing, by its body's name
+    colours: dict[str, Rgb] = Field(default_factory=dict)  # of the arm, by `Figure.part_names`
+    tints: dict[str, Rgb] = Field(default_factory=dict)  # added to each thing's, by its body
 
 
 @dataclass(frozen=True, eq=False)

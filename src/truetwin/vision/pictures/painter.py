@@ -63,7 +63,7 @@ class Painter:
             blurred = cv2.GaussianBlur(image[box], (reach, reach), self._blur_px)
             cv2.copyTo(blurred, drawn[box], image[box])
         if self._noise is None:
-            return image
+            return np.asarray(image)
         start = 3 * int(self._rng.integers((len(self._noise) - image.size) // 3))
         noise = self._noise[start : start + image.size].reshape(image.shape)
         return np.asarray(cv2.add(image, noise, dtype=cv2.CV_8U))

@@ -40,7 +40,7 @@ class Moment:
         is_thing = np.arange(len(poses)) >= figure.first_thing
         away_m = np.linalg.norm(poses[:, :3, 3] - table.middle_m, axis=1)
         self._is_there = ~is_thing | (away_m < max(_AWAY * table.radius_m, 0.9))
-        # A stand reaches far down, and the table hides that. The arm may stand lower than the table.
+        # The table hides how far down a stand reaches. The arm may stand lower than it.
         floors_m = np.where(is_thing, table.middle_m[2], -1e3)
         self._world_m = kernels.in_world(figure.vertices_m, figure.vertex_bodies, poses, floors_m)
         self._faces = figure.faces

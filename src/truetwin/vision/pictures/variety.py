@@ -66,9 +66,11 @@ def varied(
     def gain(most: float, *shape: int) -> Floats:
         return np.asarray(most ** rng.uniform(-1, 1, shape))
 
-    take = looks.takes[rng.integers(len(looks.takes))] if looks.takes else None
+    take = looks.takes[int(rng.integers(len(looks.takes)))] if looks.takes else None
     usual = looks.light
-    direction = usual.direction / np.linalg.norm(usual.direction) + rng.normal(0, _LAMP, 3) * [
+    direction = np.array(usual.direction) / np.linalg.norm(usual.direction) + rng.normal(
+        0, _LAMP, 3
+    ) * [
         1,
         1,
         0,
@@ -108,7 +110,7 @@ def _moved(
     assert last.relative_sd
     assert last.focal_sd_px is not None
     assert last.focal_px
-    bump = np.eye(4)
+    bump: Floats = np.eye(4)
     if take and name in take.cameras and take.cameras[name].parent == last.parent:
         whole, share = (
             inverse(Pinhole.of(last).pose) @ Pinhole.of(take.cameras[name]).pose,
