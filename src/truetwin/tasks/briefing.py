@@ -24,7 +24,7 @@ from truetwin.tasks.annotation.holds import motion_digest
 from truetwin.tasks.filming.cameras import pinhole_of
 from truetwin.tasks.generation.features import own_features, source_schema
 from truetwin.tasks.generation.generator import Brief
-from truetwin.tasks.scene.scenery import read_sceneries
+from truetwin.tasks.scene.scenery import read_sceneries, twin_in
 from truetwin.tasks.task import TaskCamera, TaskSpec
 from truetwin.tasks.task_file import load_task
 from truetwin.twin.custom import MechanismFiles
@@ -41,7 +41,7 @@ _ON_THE_GRIPPER = ("wrist", "hand", "gripper", "eye")
 def open_task(
     file: Path, twin: Twin | str | os.PathLike[str] | None, mechanisms: MechanismFiles
 ) -> tuple[TaskSpec, dict[str, str], Twin]:
-    """Return a task, the origins of its values, and its twin with the task's zeros.
+    """Return a task, the origins of its values, and its twin as `twin_in` gives it.
 
     A twin that is given replaces the task's own.
     """
@@ -60,7 +60,7 @@ def open_task(
             f"{file}: zeros_rad names {strange[0]}, and the twin is of another arm,"
             f" {opened.robot.name}, with {listed(list(opened.joint_names))}."
         )
-    return task, origins, opened.rezeroed(task.zeros_rad)
+    return task, origins, twin_in(task, opened)
 
 
 def gripper_of(task: TaskSpec, twin: Twin) -> Gripper:

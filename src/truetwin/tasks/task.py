@@ -28,7 +28,7 @@ MOST_BELOW_TABLE_M = 0.1  # that an arm's wrong zeros can put an object
 
 # A dataset is resumed only if its task's digest is the same, so unused keys must not change it.
 _WRITTEN_IF_USED = (
-    *("wall_m", "receptacle", "receptacles", "zeros_rad", "looks"),
+    *("wall_m", "receptacle", "receptacles", "zeros_rad", "gripper_turn_deg", "looks"),
     *("pixel_aspect", "distortion", "late_s"),
 )
 
@@ -314,6 +314,7 @@ class TaskSpec(Section):
     logs: SourceLogs
     robot_geometry_sha256: str | None = None
     zeros_rad: dict[str, Annotated[float, Field(ge=-0.6, le=0.6)]] = {}  # added to the twin's
+    gripper_turn_deg: Degrees = 0.0  # on its flange, from where the twin's model has it
     objects: Annotated[dict[Name, Object], Field(min_length=1, max_length=20)]
     receptacles: Annotated[dict[Name, Receptacle], Field(max_length=40)] = {}
     obstacles: Annotated[dict[Name, Fixture], Field(max_length=100)] = {}

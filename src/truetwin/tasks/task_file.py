@@ -26,6 +26,7 @@ the logs, and {assumed: ...} is a guess that they say nothing about. Write your 
 as {measured: ...}. Positions are in the model's frame."""
 _COMMENTS = {
     "zeros_rad": "Added to the twin's zeros. Without video, they only make the table flat.",
+    "gripper_turn_deg": "How the real gripper is bolted on, from where the model has it.",
     "objects": "The shape may be box, cylinder, ring, bin, bowl, or mjcf with a file and a body."
     " The hollow ones need wall_m. mass_kg replaces the density and the least mass.",
     "receptacles": "What objects stand on or in: a box, cylinder, bin or bowl.",

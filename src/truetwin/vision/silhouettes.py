@@ -127,7 +127,9 @@ class SolidViews:
             return solids
 
         def scores_of(solids: Floats) -> Floats:
-            return _scores(self._sums, self._matrices, _OUTLINES[outline], outline == "ring", solids)
+            return _scores(
+                self._sums, self._matrices, _OUTLINES[outline], outline == "ring", solids
+            )
 
         def cost(values: Floats) -> Floats:
             solids = solids_of(values)
@@ -146,7 +148,9 @@ class SolidViews:
             vectorized=True,
         )
         solid = solids_of(found.x)[0]
-        return FoundSolid(solid, float(scores_of(solid[None])[0]), self._contrast(outline, solid), self._doubt_m)
+        return FoundSolid(
+            solid, float(scores_of(solid[None])[0]), self._contrast(outline, solid), self._doubt_m
+        )
 
     def _contrast(self, outline: Outline, solid: Floats) -> float:
         counts = np.zeros((2, 2))

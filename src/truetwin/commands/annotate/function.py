@@ -30,6 +30,7 @@ _INFERRED = (
     *(
         "fps",
         "zeros_rad",
+        "gripper_turn_deg",
         "width_m",
         "wall_m",
         "frames",
@@ -151,7 +152,7 @@ def annotate(
 
 def _given(scene: Path, twin: Twin, out: Path) -> tuple[GivenScene, dict[str, str]]:
     """Return another task's scene with its paths from `out`, and the origins of its things."""
-    task, origins, _ = open_task(scene, twin, ())
+    task, origins, twin = open_task(scene, twin, ())
     try:
         gripper_of(task, twin)
         if not task.used:

@@ -28,6 +28,10 @@ def describe_scene(found: Annotation, origins: Mapping[str, str]) -> list[str]:
     ]:
         why = "The video gives" if found.looks else "To agree with one flat table, the task has"
         lines.append(f"{why} other zeros than the twin: {', '.join(zeros)}.")
+    if task.gripper_turn_deg:
+        lines.append(
+            f"The gripper is turned by {task.gripper_turn_deg:g}° on its flange, as filmed."
+        )
     things: list[tuple[str, str, Solid]] = [
         ("objects", *own) for own in task.objects_in_use.items()
     ]

@@ -204,9 +204,9 @@ def _with_ranges(task: TaskSpec, xy_m: float | None, yaw_deg: float | None) -> T
 def _attach(file: Path, brief: Brief, generator: Generator, folder: Path) -> None:
     """Keep what the episodes were made from: the task as written and as used, and its sources."""
     shutil.copyfile(file, folder / "task.yaml")
-    # The twin that is kept has the task's zeros in it.
-    looks = brief.looks and "looks.zip"
-    used = brief.task.model_copy(update={"twin": "twin", "zeros_rad": {}, "looks": looks})
+    in_the_twin = {"zeros_rad": {}, "gripper_turn_deg": 0.0}
+    files = {"twin": "twin", "looks": brief.looks and "looks.zip"}
+    used = brief.task.model_copy(update=in_the_twin | files)
     if brief.looks:
         (folder / "looks.zip").write_bytes(looks_bytes(brief.looks))
     (folder / "task-as-used.yaml").write_bytes(dump_task(used, {}).encode())

@@ -1,6 +1,7 @@
 """The demonstrations' video, with the model laid over it."""
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -11,9 +12,12 @@ from truetwin.core.arrays import Floats
 from truetwin.core.progress import Progress
 from truetwin.errors import VideoError
 from truetwin.logs.recording import Episode
+from truetwin.robots.grippers.mounting import can_turn, with_gripper_turned
 from truetwin.robots.kinematics import full_qpos
 from truetwin.robots.poses import inverse
+from truetwin.robots.robot import Robot
 from truetwin.robots.surfaces import surfaces
+from truetwin.tasks.annotation.draft import spread
 from truetwin.tasks.annotation.holds import Seen
 from truetwin.tasks.filming.studio import figure_of
 from truetwin.tasks.scene.replaying import arrangement_of, resting_pose
@@ -21,12 +25,16 @@ from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.tasks.task import Demonstration
 from truetwin.twin.twin import Twin
 from truetwin.vision.calibration import find_rig
-from truetwin.vision.camera import Camera, Rig, readings_digest
-from truetwin.vision.pictures.figure import Figure
+from truetwin.vision.camera import WORLD_NAME, Camera, Rig, readings_digest
+from truetwin.vision.mounting import best_mounting
+from truetwin.vision.pictures.figure import Figure, body_poses
+from truetwin.vision.pictures.fittings import Fittings
 from truetwin.vision.pictures.stage import TableDisc
-from truetwin.vision.stills import Still, read_stills
+from truetwin.vision.stills import Still, read_stills, varied_times_s
 
 logger = logging.getLogger(__name__)
+
+_MOUNTINGS_DEG = (0.0, -45.0, 45.0, 90.0)  # Two fingers look the same half a turn on.
 
 
 def rig_of(twin: Twin, episodes: Sequence[Episode], progress: Progress) -> Rig | None:
@@ -64,10 +72,18 @@ class DemonstrationVideo:
         self._receptacles = receptacles
         self.figure, self._scene, self._shown = figure_of(scene), scene, shown
 
-    def stills(self, episode: int, times_s: Floats) -> list[Still]:
+    def fit_out(self, fittings: Fittings) -> None:
+        """From now on, the model's hand has what the real one carries."""
+        if self._scene:
+            self.figure = figure_of(self._scene, fittings)
+        else:
+            robot, extra = self.everything[0].gripper.robot, fittings.surfaces(self.figure.model)
+            self.figure = Figure(robot.model, surfaces(robot, whole=True), robot.model.nbody, extra)
+
+    def stills(self, episode: int, times_s: Floats, fixed_only: bool = False) -> list[Still]:
         """Return each camera's frames at these times, or none if the video is damaged."""
         seen, data = self.everything[episode], mujoco.MjData(self.figure.model)
-        scene, logged_s = self._scene, seen.episode.time_s
+        scene = self._scene
         if scene:
             whole = arrangement_of(self._shown[episode], scene)
             scene.arrange(
@@ -75,7 +91,7 @@ class DemonstrationVideo:
             )
 
         def poses_at(time_s: float) -> Floats:
-            pose = np.array([[np.interp(time_s, logged_s, joint) for joint in seen.path.T]])
+            pose = _pose_at(time_s, seen)[None]
             if scene:
                 objects = _objects_at(time_s, pose, seen, self._shown[episode], scene)
                 data.qpos = scene.qpos(pose, objects[None])[0]
@@ -84,13 +100,54 @@ class DemonstrationVideo:
             return self.figure.poses(data)
 
         try:
-            cameras = self.cameras[episode]
+            cameras = {
+                n: own
+                for n, own in self.cameras[episode].items()
+                if own.parent == WORLD_NAME or not fixed_only
+            }
             return read_stills(seen.episode, cameras, times_s, self.figure, poses_at, self.table)
         except VideoError as error:
             if episode not in self._damaged:
                 logger.warning("%s", error)
             self._damaged.add(episode)
             return []
+
+
+def gripper_turn_deg(video: DemonstrationVideo, episodes: Sequence[int]) -> float:
+    """Return how far the real gripper is turned on its flange. `video` must have only the arm."""
+    gripper = video.everything[0].gripper
+    if not can_turn(gripper.fingers):
+        return 0.0
+    robots = [with_gripper_turned(gripper.robot, math.radians(by)) for by in _MOUNTINGS_DEG]
+    takes, openings = [], []
+    for k in spread(episodes, 2):
+        seen = video.everything[k]
+        logged_s, stills = (
+            seen.episode.time_s,
+            video.stills(k, varied_times_s(seen.episode.time_s, seen.path, 16)),
+        )
+        for camera in dict.fromkeys(still.camera for still in stills):
+            own = [still for still in stills if still.camera == camera]
+            takes.append(
+                [
+                    [_with(robot, still, _pose_at(still.time_s, seen)) for still in own]
+                    for robot in robots
+                ]
+            )
+            openings.append(np.interp([still.time_s for still in own], logged_s, seen.opening))
+    fingers = [body for side in gripper.fingers.sides for body in side]
+    return _MOUNTINGS_DEG[best_mounting(takes, openings, fingers)]
+
+
+def _with(robot: Robot, still: Still, pose: Floats) -> Still:
+    """Return a still with the links placed as another robot has them, whose shapes are the same."""
+    data = mujoco.MjData(robot.model)
+    data.qpos = full_qpos(robot, pose)
+    return replace(still, moment=still.moment.posed(body_poses(robot.model, data)))
+
+
+def _pose_at(time_s: float, seen: Seen) -> Floats:
+    return np.array([np.interp(time_s, seen.episode.time_s, joint) for joint in seen.path.T])
 
 
 def _objects_at(

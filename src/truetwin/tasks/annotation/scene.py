@@ -1,5 +1,6 @@
 """From demonstrations to a whole task: its zeros, its scene, its cameras and its looks."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,11 +12,12 @@ from truetwin.core.arrays import Floats
 from truetwin.core.progress import Progress, portion
 from truetwin.logs.recording import Episode
 from truetwin.robots.grippers.gripper import Gripper
+from truetwin.robots.grippers.mounting import with_gripper_turned
 from truetwin.robots.reach import reach_m
 from truetwin.tasks.annotation.appearance import appearance
 from truetwin.tasks.annotation.defaults import proposed_cameras, proposed_planning
 from truetwin.tasks.annotation.draft import SceneDraft, placed
-from truetwin.tasks.annotation.footage import DemonstrationVideo, rig_of
+from truetwin.tasks.annotation.footage import DemonstrationVideo, gripper_turn_deg, rig_of
 from truetwin.tasks.annotation.given import KEPT, GivenScene
 from truetwin.tasks.annotation.holds import Seen
 from truetwin.tasks.annotation.levels import Shown, check_table, first_draft
@@ -25,7 +27,16 @@ from truetwin.tasks.annotation.targets import with_targets
 from truetwin.tasks.annotation.trials import SceneTrials
 from truetwin.tasks.annotation.zeros import level_zeros
 from truetwin.tasks.scene.replaying import Replayed
-from truetwin.tasks.task import NAME_PATTERN, Demonstration, Layouts, Object, Region, SourceLogs, TaskSpec
+from truetwin.tasks.scene.scenery import twin_in
+from truetwin.tasks.task import (
+    NAME_PATTERN,
+    Demonstration,
+    Layouts,
+    Object,
+    Region,
+    SourceLogs,
+    TaskSpec,
+)
 from truetwin.twin.twin import Twin
 from truetwin.vision.camera import Rig
 from truetwin.vision.joint_fit import usual_zero_sd
@@ -63,7 +74,7 @@ class Annotator:
         given: GivenScene | None,
     ) -> None:
         self._twin, self._episodes, self._table_m, self._given = twin, episodes, table_m, given
-        self._gripper = Gripper(twin.robot)
+        self._gripper, self._turn_deg = Gripper(twin.robot), 0.0
         self._objects: dict[str, Object]
         self._raws: list[Demonstration]
         self._read(np.zeros(len(twin.joint_names)))
@@ -76,6 +87,7 @@ class Annotator:
         if self._shown:
             rig = rig_of(self._twin, self._episodes, portion(progress, 0.0, 0.3)) if video else None
             self._find_zeros(rig)
+            self._find_mounting(rig)
         task, given = self._sceneless(instruction, logs), self._given
         if not self._shown:
             return Annotation(task, self._everything)
@@ -83,7 +95,7 @@ class Annotator:
         if given:
             task = task.model_copy(update={key: getattr(given.task, key) for key in KEPT})
             self._raws = given.renamed(self._raws)
-        twin, sceneries = self._twin.rezeroed(task.zeros_rad), given.sceneries if given else {}
+        twin, sceneries = twin_in(task, self._twin), given.sceneries if given else {}
         trials = SceneTrials(task, twin, self._everything, self._raws, sceneries)
         draft = given.draft() if given else first_draft(self._shown, self._objects, self._table_m)
         if footage := self._footage(rig, draft):
@@ -126,6 +138,18 @@ class Annotator:
         if self._table_m is not None and self._shown:
             check_table(self._shown, self._objects, self._table_m, as_logged)
 
+    def _find_mounting(self, rig: Rig | None) -> None:
+        if self._given:
+            self._turn_deg = self._given.task.gripper_turn_deg
+        elif self._shown and (
+            video := self._footage(rig, first_draft(self._shown, self._objects, None))
+        ):
+            self._turn_deg = gripper_turn_deg(video, filmed_episodes(video, self._raws))
+        if self._turn_deg:
+            robot = with_gripper_turned(self._twin.robot, math.radians(self._turn_deg))
+            self._gripper = Gripper(robot)
+            self._read(self._shifts)
+
     def _sceneless(self, instruction: str, logs: SourceLogs) -> TaskSpec:
         twin, period_s = self._twin, np.median([seen.period_s for seen in self._everything])
         arm = np.flatnonzero(twin.robot.arm_joints)
@@ -135,6 +159,7 @@ class Annotator:
             logs=logs,
             robot_geometry_sha256=self._gripper.digest,
             zeros_rad={twin.joint_names[k]: float(self._shifts[k]) for k in arm},
+            gripper_turn_deg=self._turn_deg,
             objects=self._objects,
             planning=proposed_planning(twin, [seen for seen, _ in self._shown] or self._everything),
             cameras=proposed_cameras(self._gripper, self._raws),

@@ -11,6 +11,7 @@ from truetwin.robots.reach import reach_m
 from truetwin.robots.surfaces import geom_surfaces, surfaces
 from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
 from truetwin.vision.pictures.figure import Figure
+from truetwin.vision.pictures.fittings import Fittings
 from truetwin.vision.pictures.looks import Looks
 from truetwin.vision.pictures.painter import Painter
 from truetwin.vision.pictures.stage import TableDisc
@@ -20,12 +21,12 @@ from truetwin.vision.pinhole import Pinhole
 _PLAIN_REACHES = 3.0  # the radius of a table of which nothing is known
 
 
-def figure_of(scene: Tabletop) -> Figure:
+def figure_of(scene: Tabletop, fittings: Fittings | None = None) -> Figure:
     """Return all that is drawn of a scene. The table is part of the background."""
     robot, model = scene.gripper.robot, scene.solid_model
     things = [geom_surfaces(model, [body]) for body in range(robot.model.nbody, model.nbody)]
     shown = [*surfaces(robot, whole=True), *(surface for own in things for surface in own)]
-    return Figure(model, shown, robot.model.nbody)
+    return Figure(model, shown, robot.model.nbody, fittings.surfaces(model) if fittings else ())
 
 
 class Studio:
@@ -34,7 +35,11 @@ class Studio:
     def __init__(
         self, scene: Tabletop, cameras: Mapping[str, Pinhole], looks: Looks | None
     ) -> None:
-        self._scene, self.cameras, self.figure = scene, cameras, figure_of(scene)
+        self._scene, self.cameras, self.figure = (
+            scene,
+            cameras,
+            figure_of(scene, looks.fittings if looks else None),
+        )
         plain = TableDisc((0.0, 0.0, 0.0), _PLAIN_REACHES * reach_m(scene.gripper.robot))
         self.looks = looks or Looks(plain)
 

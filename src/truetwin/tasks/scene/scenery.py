@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from truetwin.errors import RobotError, TaskError
 from truetwin.logs.recording import Episode
 from truetwin.robots.files import read_scenery
 from truetwin.robots.grippers.gripper import Gripper
+from truetwin.robots.grippers.mounting import with_gripper_turned
 from truetwin.robots.poses import upright
 from truetwin.robots.robot import Robot
 from truetwin.tasks.scene.collisions import FINGERS
@@ -52,6 +54,14 @@ def receptacle_pose(spot: Spot, scene: Tabletop) -> Floats:
     shape = scene.receptacles[spot.receptacle.name]
     middle_m = spot.support_height_m - shape.seat_m + shape.size_m[-1] / 2
     return upright([*spot.receptacle.xy_m, middle_m], math.radians(spot.receptacle.yaw_deg))
+
+
+def twin_in(task: TaskSpec, twin: Twin) -> Twin:
+    """Return a twin with the task's zeros, and with its gripper where the task has it."""
+    if task.gripper_turn_deg:
+        robot = with_gripper_turned(twin.robot, math.radians(task.gripper_turn_deg))
+        twin = replace(twin, robot=robot)
+    return twin.rezeroed(task.zeros_rad)
 
 
 def poses_seen(twin: Twin, episodes: Sequence[Episode]) -> Floats:

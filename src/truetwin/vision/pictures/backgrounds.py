@@ -14,12 +14,18 @@ from truetwin.vision.pictures.stage import TableDisc
 from truetwin.vision.stills import Still
 
 _CLUTTER = 0.06  # of the picture's width. So near the model hang cables and cameras that it lacks.
+_EDGE = 0.1  # of that, in which the real arm itself may be
+_SAME_PART = 35  # levels of 255
+_CLUSTER = 0.12  # the spread of one part's colours, from 0 to 1
 _IN_SHADOW = 0.03  # what a pixel counts for there
 _ALIKE = 10  # grey levels. Frames that are so near the median are averaged, against their noise.
 
 
-def backdrop(stills: Sequence[Still], light: Light | None) -> Pixels:
-    """Return a fixed camera's picture of the empty scene. Without a light, shadows may stay."""
+def backdrop(stills: Sequence[Still], light: Light | None, share: float = 0.5) -> Pixels:
+    """Return a fixed camera's picture of the empty scene. Without a light, shadows may stay.
+
+    Each pixel is brighter than `share` of what was seen there.
+    """
     images, weights = (
         np.array(part) for part in zip(*(_bare(still, light) for still in stills), strict=True)
     )
@@ -29,8 +35,7 @@ def backdrop(stills: Sequence[Still], light: Light | None) -> Pixels:
     )
     order = np.argsort(greys, axis=0, kind="stable")
     reached = np.take_along_axis(weights, order, 0).cumsum(axis=0)
-    # Above the middle, since a shadow that was not foreseen only ever darkens.
-    middle = (reached < (0.6 if light else 0.75) * reached[-1]).sum(axis=0, keepdims=True)
+    middle = (reached < share * reached[-1]).sum(axis=0, keepdims=True)
     usual = np.take_along_axis(greys, np.take_along_axis(order, middle, 0), 0)
     weights *= np.abs(greys.astype(np.int16) - usual) <= _ALIKE
     total = weights.sum(axis=0)
@@ -50,29 +55,59 @@ def atlas(
     The nearest view of each place wins. Cameras on the arm come first, since they look at it.
     """
     points_m = _atlas_points_m(table)
-    sums = np.zeros((2, *ATLAS_SHAPE, 4), np.float32)
+    sums = np.zeros((2, *ATLAS_SHAPE, 4))
     views = [(0, still, *_bare(still, light)) for still in moving]
     views += [(1, still, image, np.ones(image.shape[:2], np.float32)) for still, image in fixed]
     for layer, still, image, weights in views:
-        inward = [np.minimum(np.arange(n), np.arange(n)[::-1]) / (0.15 * n) for n in weights.shape]
-        weights = weights * np.minimum(np.minimum.outer(*inward), 1).astype(np.float32) ** 2
+        inward = [np.minimum(np.arange(n), np.arange(n)[::-1]) / (0.5 * n) for n in weights.shape]
+        weights = weights * np.sqrt(np.outer(*inward), dtype=np.float32)
         back = inverse(still.moment.T_world_camera)
         kernels.gather(points_m, back, still.moment.pinhole.lens, image, weights, sums[layer])
     known = np.asarray(sums[..., 3] > 0)
-    near, far = (own[..., :3] / np.maximum(own[..., 3:], 1e-30) for own in sums)
+    near, far = (own[..., :3] / np.maximum(own[..., 3:], 1e-300) for own in sums)
     if (both := known.all(axis=0)).any():  # Cameras differ in exposure and white balance.
         far *= np.median(near[both][::7], axis=0) / np.maximum(np.median(far[both][::7], axis=0), 1)
     picture = np.where(known[0, ..., None], near, far)
     seen = np.asarray(known.any(axis=0), np.float32)
     for part in (np.s_[:, :ATLAS_PX], np.s_[: ATLAS_PX // 2, ATLAS_PX:]):
-        picture[part] = _filled(picture[part] * seen[part][..., None], seen[part])
+        picture[part] = _filled(np.float32(picture[part] * seen[part][..., None]), seen[part])
     return np.asarray(picture.clip(0, 255).round().astype(np.uint8))
+
+
+def _room_px(still: Still) -> Floats:
+    """Return how far each pixel is from the model, and from what adjoins it in the same colour.
+
+    A real thing is never quite where its model is. Nor is a roughly drawn finger, from near by.
+    """
+    figure, moment = still.moment.figure, still.moment
+    owners = np.append(np.maximum(figure.face_bodies, figure.first_thing - 1), -1)[moment.nearest]
+    taken = owners >= 0
+    for owner in np.unique(owners[taken]):
+        if owner >= figure.first_thing or not moment.pinhole.is_fixed:
+            own, colour = owners == owner, usual_colour(still.image[owners == owner] / 255)
+            alike = np.abs(still.image - np.float32(255 * colour)).max(axis=2) < _SAME_PART
+            if owner >= figure.first_thing:  # It may be as white as the table.
+                reach = round(_CLUTTER * own.shape[1])
+                alike &= cv2.dilate(own.view(np.uint8), np.ones((reach, reach), np.uint8)) > 0
+            _, patches = cv2.connectedComponents(alike.view(np.uint8))
+            taken |= np.isin(patches, np.unique(patches[own])) & alike
+    return np.asarray(cv2.distanceTransform((~taken).view(np.uint8), cv2.DIST_L2, 3))
+
+
+def usual_colour(colours: Floats) -> Floats:
+    """Return the middle of the densest cluster. A median would mix in what lies behind a part."""
+    colours = colours[:: len(colours) // 2000 + 1]
+    starts = colours[:: len(colours) // 24 + 1]
+    for _ in range(3):
+        near = np.exp(-((starts[:, None] - colours) ** 2).sum(axis=2) / (2 * _CLUSTER**2))
+        starts = near @ colours / near.sum(axis=1, keepdims=True)
+    return np.asarray(starts[near.sum(axis=1).argmax()])
 
 
 def _bare(still: Still, light: Light | None) -> tuple[Pixels, Floats]:
     """Return a frame with its shadows lightened, and how far each pixel can be trusted."""
-    room = np.minimum(still.room_px / (_CLUTTER * still.image.shape[1]), 1)
-    weights = (still.is_clear * room**3).astype(np.float32)
+    room = np.minimum(_room_px(still) / (_CLUTTER * still.image.shape[1]), 1)
+    weights = ((room > _EDGE) * room**3).astype(np.float32)
     if light is None:
         return still.image, weights
     shade = still.moment.shadow(still.moment.from_sun(np.array(light.direction), light.softness_m))

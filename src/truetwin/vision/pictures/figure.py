@@ -23,11 +23,15 @@ class Figure:
     """
 
     def __init__(
-        self, model: mujoco.MjModel, shown: Sequence[VisibleSurface], first_thing: int
+        self,
+        model: mujoco.MjModel,
+        shown: Sequence[VisibleSurface],
+        first_thing: int,
+        fittings: Sequence[VisibleSurface] = (),
     ) -> None:
         self.model, self.first_thing = model, first_thing
         self.body_names = body_names(model)
-        shown = sorted(shown, key=lambda surface: surface.body)
+        shown = sorted([*shown, *fittings], key=lambda surface: surface.body)
         meshes, cell_m = [(s.vertices_m, s.faces) for s in shown], _FIRST_CELL_M
         while sum(len(faces) for _, faces in meshes) > _MOST_FACES:
             meshes = [_merged(surface.vertices_m, surface.faces, cell_m) for surface in shown]
@@ -49,14 +53,24 @@ class Figure:
         self.face_parts = np.repeat([parts.index(key) for key in keys], counts[:, 1]).astype(
             np.int32
         )
+        # A camera on the arm is itself one of the fittings, and would see nothing else.
+        self.faces_but_fittings = (
+            self.faces
+            * np.repeat([s not in fittings for s in shown], counts[:, 1]).astype(np.int32)[:, None]
+        )
         self.face_bodies = self.part_bodies[self.face_parts].astype(np.int32)
         self.vertex_bodies = np.repeat([s.body for s in shown], counts[:, 0]).astype(np.int32)
         self.normals = _corner_normals(self.vertices_m, self.faces).astype(np.float32)
 
     def poses(self, data: mujoco.MjData) -> Floats:
         """Return (bodies, 4, 4) for a state of the model."""
-        mujoco.mj_kinematics(self.model, data)
-        return pose_of(data.xmat.reshape(-1, 3, 3), data.xpos)
+        return body_poses(self.model, data)
+
+
+def body_poses(model: mujoco.MjModel, data: mujoco.MjData) -> Floats:
+    """Return the same for any model."""
+    mujoco.mj_kinematics(model, data)
+    return pose_of(data.xmat.reshape(-1, 3, 3), data.xpos)
 
 
 def _merged(vertices_m: Floats, faces: Ints, cell_m: float) -> Mesh:

@@ -45,17 +45,17 @@ def light_solids(
     normals: Floats,
     face_bodies: Ints,
     turns: Floats,
-    up_and_sun: Floats,
+    glow_and_sun: Floats,
     to_map: Floats,
     sun_nearness: Floats,
     terms: Floats,
 ) -> None:
-    """Fill in how far each drawn pixel faces up, the camera and the sun, unless it is shaded.
+    """Fill in how far each drawn pixel faces the glow, the camera and the sun, if it sees that.
 
     `turns` takes each body's axes to the camera's, and `to_map` takes its points to `sun_nearness`.
     """
     texel_m = 1 / math.sqrt(to_map[0, 0] ** 2 + to_map[0, 1] ** 2 + to_map[0, 2] ** 2)
-    up, sun = _row(up_and_sun, 0), _row(up_and_sun, 1)
+    glow, sun = _row(glow_and_sun, 0), _row(glow_and_sun, 1)
     for y in range(nearest.shape[0]):
         for x in range(nearest.shape[1]):
             face = nearest[y, x]
@@ -91,7 +91,7 @@ def light_solids(
                 )
                 column, row, near = _mapped(to_map, point_m)
                 sunlit *= 1 - _nearer(sun_nearness, column, row, near + texel_m)
-            terms[y, x, 0] = (1 + _dot(normal, up)) / 2
+            terms[y, x, 0] = (1 + _dot(normal, glow)) / 2
             terms[y, x, 1] = max(-_dot(normal, ray), 0.0) / math.sqrt(_dot(ray, ray))
             terms[y, x, 2] = sunlit
 
@@ -194,7 +194,7 @@ def gather(
                 continue
             top, left = int(row), int(column)
             # A steep power of the resolution, so that views which disagree hardly mix.
-            weight = weights[top, left] * (lens[0] / (1000 * z)) ** 6
+            weight = (weights[top, left] * (lens[0] / (1000 * z)) ** 3) ** 4
             for down in range(2):
                 for across in range(2):
                     share = weight * abs(1 - down - row + top) * abs(1 - across - column + left)

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.optimize import minimize, nnls
+from scipy.optimize import lsq_linear, minimize
 
 from truetwin.core.arrays import Floats, Ints, Pixels
 from truetwin.core.progress import Progress
 from truetwin.vision.camera import Camera
-from truetwin.vision.pictures.backgrounds import atlas, backdrop
+from truetwin.vision.pictures.backgrounds import atlas, backdrop, usual_colour
 from truetwin.vision.pictures.figure import Figure
 from truetwin.vision.pictures.looks import CameraLooks, Light, Looks, Rgb, Take
 from truetwin.vision.pictures.stage import TableDisc
@@ -23,6 +23,8 @@ _LEAST_LIKENESS = 0.25  # Shadows that correlate less with the frames' dark patc
 _DIFFUSE = Light(direction=(0, 0, 1), darkening=0.1, softness_m=0.04)  # which then stands in
 _SAMPLES = 3000  # pixels of the model in each frame
 _ENOUGH = 150  # of those, for a part to have a colour of its own
+_CAMERAS_DIFFER = 0.25  # at most, in a colour. A larger difference is a model that is aside.
+_TERMS, _COLOUR = slice(1, 7), slice(7, 10)  # of a row of `_samples`
 _SIDE_ON = 0.6  # how far a top usually faces a camera
 _BLURS_PX = np.array([0.3, 0.5, 0.7, 1.0, 1.4, 2.0, 3.0])
 
@@ -68,10 +70,10 @@ def learn_looks(
     if light is None:
         return Looks(table), {}
     pooled = {name: np.vstack(rows) for name, rows in samples.items()}
-    light = light.model_copy(update={"response": _response(list(pooled.values()), light)})
+    light = _with_response(list(pooled.values()), light)
     colours = {name: _part_colours(rows, light, figure) for name, rows in pooled.items()}
-    counts = np.sum([np.isfinite(own) for own in colours.values()], axis=0)
-    usual = np.nansum(list(colours.values()), axis=0) / np.where(counts, counts, np.nan)
+    # The camera that sees a part largest sees least of what is behind it.
+    usual = _part_colours(np.vstack(list(pooled.values())), light, figure)
     is_thing, bodies = (
         figure.part_bodies >= figure.first_thing,
         np.array(figure.body_names)[figure.part_bodies],
@@ -81,7 +83,8 @@ def learn_looks(
     noises = [noise for own in measures.values() for _, _, noise in own if np.isfinite(noise)]
     cameras = {}
     for name, found in colours.items():
-        shown = np.where(np.isfinite(found), found, usual)
+        is_alike = np.abs(found - usual).max(axis=1, keepdims=True) < _CAMERAS_DIFFER
+        shown = np.where(is_alike, found, usual)
         width_px, blur_px, noise = np.median(measures[name], axis=0)
         cameras[name] = CameraLooks(
             width_px=round(width_px),
@@ -97,7 +100,7 @@ def _lamp(cameras: Sequence[Sequence[Still]]) -> Light:
     """Find the lamp whose shadows best match where fixed cameras' frames are darker than usual."""
     stills, darker, clear = [], [], []
     for own in cameras:
-        usual = _small(cv2.cvtColor(backdrop(own, None), cv2.COLOR_RGB2GRAY))
+        usual = _small(cv2.cvtColor(backdrop(own, None, share=0.75), cv2.COLOR_RGB2GRAY))
         for still in own[:: max(len(own) * len(cameras) // _SHADOW_STILLS, 1)]:
             grey = _small(cv2.cvtColor(still.image, cv2.COLOR_RGB2GRAY))
             # Near the arm are cables, and what is dark anyway shows no shadow.
@@ -143,40 +146,51 @@ def _small(picture: Floats | Pixels) -> Floats:
 
 
 def _samples(still: Still, light: Light) -> Floats:
-    """Return rows of a part, the four kinds of light on it, and its colour in the frame."""
+    """Return rows of a part, 1, its normal, how it faces the camera and the sun, and its colour."""
     moment, kernel = still.moment, np.ones((3, 3), np.uint8)
     parts = moment.parts.astype(np.int16)
     inner = np.flatnonzero((parts >= 0) & (cv2.erode(parts, kernel) == cv2.dilate(parts, kernel)))
     inner = inner[:: len(inner) // _SAMPLES + 1]
-    terms = moment.light(moment.from_sun(np.array(light.direction), light.softness_m))
-    columns = terms.reshape(-1, 3)[inner], still.image.reshape(-1, 3)[inner] / 255
+    sun = moment.from_sun(np.array(light.direction), light.softness_m)
+    terms = np.array([moment.light(sun, axis).reshape(-1, 3)[inner] for axis in np.eye(3)])
+    columns = 2 * terms[:, :, 0].T - 1, terms[0, :, 1:], still.image.reshape(-1, 3)[inner] / 255
     return np.column_stack([parts.ravel()[inner], np.ones(len(inner)), *columns])
 
 
-def _response(cameras: Sequence[Floats], light: Light) -> tuple[float, ...]:
+def _factors(light: Light) -> Floats:
+    """Return what a sample's terms are multiplied with, to give the light on it."""
+    always, glow, camera, sun = light.response
+    return np.array([always + glow / 2, *np.multiply(light.glow, glow / 2), camera, sun])
+
+
+def _with_response(cameras: Sequence[Floats], light: Light) -> Light:
     """Fit how shading varies within parts, whatever each one's colour."""
     groups = [rows[rows[:, 0] == part] for rows in cameras for part in np.unique(rows[:, 0])]
     groups = [rows for rows in groups if len(rows) >= _ENOUGH]
-    top, response = np.array([1, 1, _SIDE_ON, light.direction[2]]), np.array(light.response)
+    top = np.array([1, 0, 0, 1, _SIDE_ON, light.direction[2]])
     for _ in range(6 if groups else 0):
         terms, greys = [], []
         for rows in groups:
-            grey, lit = rows[:, 5:].mean(axis=1), rows[:, 1:5] @ response
+            grey, lit = rows[:, _COLOUR].mean(axis=1), rows[:, _TERMS] @ _factors(light)
             colour = np.median(grey / lit)
             # Pixels that are far off show something else, where the model is a little off.
-            weights = 1 / np.hypot(1, (grey - colour * lit) / 0.08)
-            terms.append(rows[:, 1:5] * (colour * weights)[:, None])
+            weights = 1 / np.hypot(1, (grey - colour * lit) / 0.15)
+            terms.append(rows[:, _TERMS] * (colour * weights)[:, None])
             greys.append(grey * weights)
-        response = nnls(np.vstack(terms), np.concatenate(greys))[0]
-        response[0] = max(response[0], 0.05 * response.sum(), 1e-3)
-        response /= response @ top
-    return tuple((response / (response @ top)).round(4).tolist())
+        least = np.array([0, *[-np.inf] * 3, 0, 0])
+        found = lsq_linear(np.vstack(terms), np.concatenate(greys), (least, np.inf)).x
+        glow = max(float(np.linalg.norm(found[1:4])), 1e-6)
+        response = np.array([max(found[0] - glow, 0.1 * found[0], 1e-3), 2 * glow, *found[4:]])
+        light = light.model_copy(update={"glow": _rgb(found[1:4] / glow), "response": response})
+        response = (response / (_factors(light) @ top)).clip(0, 10).round(4)
+        light = light.model_copy(update={"response": tuple(response.tolist())})
+    return light
 
 
 def _part_colours(rows: Floats, light: Light, figure: Figure) -> Floats:
     """Return (parts, 3). One that hardly shows is like those of its own colour, or NaN."""
     parts: Ints = rows[:, 0].astype(int)
-    colours = rows[:, 5:] / (rows[:, 1:5] @ light.response)[:, None]
+    colours = rows[:, _COLOUR] / (rows[:, _TERMS] @ _factors(light))[:, None]
     is_arm, found = (
         figure.part_bodies < figure.first_thing,
         np.full_like(figure.part_colours, np.nan),
@@ -188,7 +202,7 @@ def _part_colours(rows: Floats, light: Light, figure: Figure) -> Floats:
             (np.isin(parts, [part, *alike]), _ENOUGH // 5),
         ):
             if own.sum() >= least:
-                found[part] = np.median(colours[own], axis=0)
+                found[part] = usual_colour(colours[own])
                 break
     return found
 

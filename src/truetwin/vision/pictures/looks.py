@@ -14,6 +14,7 @@ from truetwin.core import storage
 from truetwin.core.arrays import Pixels
 from truetwin.errors import TaskError
 from truetwin.vision.camera import WORLD_NAME, Camera
+from truetwin.vision.pictures.fittings import Fittings
 from truetwin.vision.pictures.stage import TableDisc
 from truetwin.vision.pinhole import Pinhole
 
@@ -35,8 +36,9 @@ class Light(storage.Record):
     """One distant lamp, and the light of the room. The defaults are an office's."""
 
     direction: tuple[float, float, PositiveFloat] = (0.28, -0.19, 0.94)  # towards the lamp
-    # A surface shows its colour times: the first, and the others as it faces up, the camera and
-    # the lamp. They give 1 for a top that is lit.
+    glow: tuple[float, float, float] = (0.0, 0.0, 1.0)  # towards the brighter side of the room
+    # A surface shows its colour times: the first, and the others as it faces the glow, the camera
+    # and the lamp. They give 1 for a top that is lit.
     response: tuple[_Gain, _Gain, _Gain, _Gain] = (0.3, 0.15, 0.2, 0.45)
     darkening: _Share = 0.3  # of the table, in full shadow
     softness_m: Annotated[float, Field(ge=0, le=0.2)] = 0.004
@@ -71,6 +73,7 @@ class Looks:
     cameras: Mapping[str, CameraLooks] = field(default_factory=dict)
     takes: Sequence[Take] = ()  # in the order of the logs
     placements: Sequence[Camera] = ()  # of the cameras, in all the episodes
+    fittings: Fittings | None = None
 
     @property
     def current_takes(self) -> list[Take]:
@@ -115,6 +118,7 @@ class _StoredLooks(storage.Record):
     cameras: dict[str, CameraLooks]
     takes: list[_StoredTake]
     placements: list[Camera]
+    fittings: Fittings | None
 
 
 def looks_bytes(looks: Looks) -> bytes:
@@ -127,8 +131,9 @@ def looks_bytes(looks: Looks) -> bytes:
         cameras=dict(looks.cameras),
         takes=[_StoredTake(episode=t.episode, cameras=dict(t.cameras)) for t in looks.takes],
         placements=list(looks.placements),
+        fittings=looks.fittings,
     )
-    entries = {"looks.json": json.dumps(stored.model_dump(mode="json"), indent=1).encode()}
+    entries = {"looks.json": json.dumps(stored.model_dump(mode="json")).encode()}
     for k, take in enumerate(looks.takes):
         pictures = {f"{k}/camera-{name}.png": image for name, image in take.backdrops.items()}
         for name, image in {f"{k}/atlas.png": take.atlas, **pictures}.items():
@@ -179,4 +184,4 @@ def read_looks(file: Path) -> Looks:
     if not all(camera.determined for camera in every):
         raise TaskError(f"{file} is damaged: a camera has no pose. {_ADVICE}")
     table = TableDisc(stored.table_middle_m, stored.table_radius_m)
-    return Looks(table, stored.light, stored.cameras, takes, stored.placements)
+    return Looks(table, stored.light, stored.cameras, takes, stored.placements, stored.fittings)

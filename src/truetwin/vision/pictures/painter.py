@@ -52,7 +52,12 @@ class Painter:
         sun = moment.from_sun(self._sun, light.softness_m)
         kernels.paint(
             *(image, moment.nearest, self._figure.face_parts, self._colours),
-            *(moment.light(sun), np.array(light.response), moment.shadow(sun), light.darkening),
+            *(
+                moment.light(sun, light.glow),
+                np.array(light.response),
+                moment.shadow(sun),
+                light.darkening,
+            ),
         )
         # The background has the real camera's blur already.
         reach = 2 * round(2 * self._blur_px) + 1

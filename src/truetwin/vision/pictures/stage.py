@@ -1,5 +1,6 @@
 """One moment of a scene, as a camera and the light meet it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -34,7 +35,7 @@ class Moment:
     """A figure whose bodies are at `poses`, seen by one camera."""
 
     def __init__(self, figure: Figure, poses: Floats, pinhole: Pinhole, table: TableDisc) -> None:
-        self.figure, self.pinhole, self._poses, self._table = figure, pinhole, poses, table
+        self.figure, self.pinhole, self.poses, self._table = figure, pinhole, poses, table
         parent = poses[figure.body_names.index(pinhole.parent)]
         self.T_world_camera = parent @ pinhole.pose @ TO_OPENCV
         is_thing = np.arange(len(poses)) >= figure.first_thing
@@ -43,9 +44,9 @@ class Moment:
         # The table hides how far down a stand reaches. The arm may stand lower than it.
         floors_m = np.where(is_thing, table.middle_m[2], -1e3)
         self._world_m = kernels.in_world(figure.vertices_m, figure.vertex_bodies, poses, floors_m)
-        self._faces = figure.faces
+        self._faces = figure.faces if pinhole.is_fixed else figure.faces_but_fittings
         if not self._is_there[figure.part_bodies].all():  # Faces without an area are not drawn.
-            self._faces = figure.faces * self._is_there[figure.face_bodies, None]
+            self._faces = self._faces * self._is_there[figure.face_bodies, None]
             self._world_m[~self._is_there[figure.vertex_bodies]] = self._world_m[0]
 
     @property
@@ -58,9 +59,13 @@ class Moment:
         """(height, width): the part that shows, or -1."""
         return np.asarray(np.append(self.figure.face_parts, -1)[self.nearest])
 
+    def posed(self, poses: Floats) -> "Moment":
+        """Return it with the bodies elsewhere."""
+        return Moment(self.figure, poses, self.pinhole, self._table)
+
     def resized(self, size_px: tuple[int, int]) -> "Moment":
         """Return it as frames of another size show it."""
-        return Moment(self.figure, self._poses, self.pinhole.resized(size_px), self._table)
+        return Moment(self.figure, self.poses, self.pinhole.resized(size_px), self._table)
 
     def shadow(self, sun: "SunView") -> Floats:
         """Return (height, width): how far the table is in shadow, from 0 to 1."""
@@ -71,14 +76,14 @@ class Moment:
         )
         return shade
 
-    def light(self, sun: "SunView") -> Floats:
-        """Return (height, width, 3) as `kernels.light_solids` fills it in."""
+    def light(self, sun: "SunView", glow: Sequence[float]) -> Floats:
+        """Return (height, width, 3): how far solids face the `glow`, the camera and the sun."""
         figure, (nearest, nearness, ahead_m) = self.figure, self._drawn
         back, terms = self.T_world_camera[:3, :3].T, np.zeros((*nearest.shape, 3), np.float32)
         kernels.light_solids(
             *(nearest, nearness, self.pinhole.rays, ahead_m, self._faces),
-            *(figure.normals, figure.face_bodies, back @ self._poses[:, :3, :3]),
-            np.array([[0, 0, 1.0], sun.direction]) @ back.T,
+            *(figure.normals, figure.face_bodies, back @ self.poses[:, :3, :3]),
+            np.array([glow, sun.direction]) @ back.T,
             *(sun.to_map @ self.T_world_camera, sun.nearness, terms),
         )
         return terms

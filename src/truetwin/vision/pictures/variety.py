@@ -14,9 +14,9 @@ from truetwin.vision.pinhole import Pinhole
 
 # How far looks vary. Gains are drawn evenly in their logarithm, up to these factors either way.
 _SHADE = 1.35  # of each colour
-_TINT = 0.05  # added to its red, green and blue: so little that each thing keeps its hue
+_TINT = 0.03  # added to its red, green and blue: so little that each thing keeps its hue
 _EXPOSURE = 1.25
-_WHITE_BALANCE = 1.08
+_WHITE_BALANCE = 1.05
 _SHARPNESS = 1.5  # of blur, noise, and the softness of shadows
 _RESPONSE = 1.5  # of each kind of light
 _LAMP = 0.35  # radians, as a standard deviation
@@ -68,16 +68,13 @@ def varied(
 
     take = looks.takes[int(rng.integers(len(looks.takes)))] if looks.takes else None
     usual = looks.light
-    direction = np.array(usual.direction) / np.linalg.norm(usual.direction) + rng.normal(
-        0, _LAMP, 3
-    ) * [
-        1,
-        1,
-        0,
-    ]
+    direction = np.array(usual.direction) / np.linalg.norm(usual.direction)
+    direction[:2] += rng.normal(0, _LAMP, 2)
+    glow = usual.glow + rng.normal(0, _LAMP, 3)
     response = usual.response * gain(_RESPONSE, 4)
     light = Light(
         direction=tuple(direction / np.linalg.norm(direction)),
+        glow=tuple(glow / np.linalg.norm(glow)),
         response=tuple(response * sum(usual.response) / response.sum()),
         darkening=min(usual.darkening * float(gain(_RESPONSE)), 0.9),
         softness_m=min(usual.softness_m * float(gain(_SHARPNESS)), 0.2),
@@ -103,24 +100,23 @@ def varied(
 def _moved(
     name: str, pinhole: Pinhole, looks: Looks, take: Take | None, rng: np.random.Generator
 ) -> Pinhole:
-    """Move a real camera to somewhere between its last place and the take's, and by its doubt."""
-    last = looks.last_seen(name)
-    if last is None or last.parent != pinhole.parent:
+    """Move a real camera to somewhere between its place and the take's, and by its doubt."""
+    places = [own for own in looks.placements if (own.name, own.parent) == (name, pinhole.parent)]
+    if not places:
         return pinhole
-    assert last.relative_sd
-    assert last.focal_sd_px is not None
-    assert last.focal_px
+    own = min(places, key=lambda place: np.abs(Pinhole.of(place).pose - pinhole.pose).sum())
+    assert own.relative_sd
+    assert own.focal_sd_px is not None
+    assert own.focal_px
     bump: Floats = np.eye(4)
-    if take and name in take.cameras and take.cameras[name].parent == last.parent:
-        whole, share = (
-            inverse(Pinhole.of(last).pose) @ Pinhole.of(take.cameras[name]).pose,
-            rng.uniform(),
-        )
+    if take and name in take.cameras and take.cameras[name].parent == own.parent:
+        whole = inverse(Pinhole.of(own).pose) @ Pinhole.of(take.cameras[name]).pose
+        share = rng.uniform() ** 3  # Most often, it has hardly been touched.
         turn = Rotation.from_matrix(whole[:3, :3]).as_rotvec()
         bump = pose_of(turned(share * turn), share * whole[:3, 3])
-    shift_m, turn = rng.standard_normal((2, 3)) * np.divide(last.relative_sd, np.sqrt(3))[:, None]
+    shift_m, turn = rng.standard_normal((2, 3)) * np.divide(own.relative_sd, np.sqrt(3))[:, None]
     across_px, down_px = np.multiply(
-        pinhole.focal_px, rng.normal(1, last.focal_sd_px / last.focal_px[0])
+        pinhole.focal_px, rng.normal(1, own.focal_sd_px / own.focal_px[0])
     )
     pose = pinhole.pose @ bump @ pose_of(turned(turn), shift_m)
     return replace(pinhole, pose=pose, focal_px=(float(across_px), float(down_px)))
