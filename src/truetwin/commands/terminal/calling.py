@@ -21,8 +21,21 @@ class FunctionCall:
         self._function, self._verdict, self._given = function, verdict, given
         self._result: Any = None
 
+    @property
+    def wants_json(self) -> bool:
+        """Whether `--json` was given."""
+        return bool(self._given["json"])
+
     def __call__(self, **instead: Any) -> Any:
         """Return the result, for printing as text. With `--json`, print it and exit."""
+        result = self.run(**instead)
+        if self.wants_json:
+            print_json(result.to_dict())
+            self.exit()
+        return result
+
+    def run(self, **instead: Any) -> Any:
+        """Return the result unprinted, for a command that goes on after it has printed."""
         function = getattr(truetwin, self._function)
         takes = inspect.signature(function).parameters
         given = {name: value for name, value in self._given.items() if value is not None}
@@ -37,13 +50,10 @@ class FunctionCall:
             else:
                 self._result = function(**arguments)
         except UnsafeMotionError as error:  # a verdict, and not bad input
-            if given["json"]:
+            if self.wants_json:
                 print_json({"out": None, "hazard": error.hazard})
             print(f"Refused: {printable(str(error))}", file=sys.stderr)
             raise typer.Exit(1) from error
-        if given["json"]:
-            print_json(self._result.to_dict())
-            self.exit()
         return self._result
 
     def exit(self) -> NoReturn:
