@@ -72,6 +72,10 @@ class WorkerError(TruetwinError):
     """Workers or a cluster cannot be used as asked."""
 
 
+class ViewError(TruetwinError):
+    """Something cannot be shown in the browser as asked."""
+
+
 class OutputError(TruetwinError):
     """A result cannot be written where it was asked for."""
 

@@ -1,0 +1,59 @@
+"""A task's recorded episodes, replayed in its scene."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import mujoco
+import numpy as np
+
+from truetwin.commands.view.subject import ShownEpisode, Subject, channels_of, path_at
+from truetwin.logs.selection import selected
+from truetwin.tasks.reenactment import Reenactment
+from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
+from truetwin.twin.custom import MechanismFiles
+from truetwin.vision.pictures.looks import Looks
+from truetwin.vision.pictures.stage import TableDisc
+
+_DIVERGED = 1e3
+
+
+def task_subject(file: Path, episodes: str | None, mechanisms: MechanismFiles) -> Subject:
+    """Each episode is a demonstration's commands, sent to the twin."""
+    play = Reenactment(file, mechanisms)
+    twin, studio = play.twin, play.studio
+    numbers = [seen.episode.number or 0 for seen in play.everything]
+    within = selected(episodes, set(numbers))
+    chosen = [k for k, number in enumerate(numbers) if number in within]
+
+    def load(index: int) -> ShownEpisode:
+        replayed, logged = play.replay(chosen[index]), play.everything[chosen[index]].episode
+        qpos, fault = replayed.rollout.qpos, replayed.fault
+        sound = np.logical_and.accumulate((np.abs(qpos) < _DIVERGED).all(axis=1))
+        real = path_at(logged, replayed.time_s[sound])
+        note = f"The replay fails ({fault.reason}): {fault.detail}." if fault else None
+        return ShownEpisode(
+            replayed.time_s[sound],
+            qpos[sound],
+            *laid(play.scene, studio.looks, replayed.arrangement),
+            play.setups(chosen[index]),
+            note or "The replay succeeds.",
+            succeeded=fault is None,
+            logged=logged,
+            real_path=None if real is None else real + twin.zeros,
+        )
+
+    channels = channels_of(twin.robot, twin.channels or play.recording.channels)
+    names = [play.task.used[k].episode for k in chosen]
+    return Subject(
+        "task", file.name, twin.robot, studio.figure, channels, twin.limits, twin.zeros, names, load
+    )
+
+
+def laid(
+    scene: Tabletop, looks: Looks, arrangement: Arrangement
+) -> tuple[mujoco.MjData, TableDisc]:
+    """Return the scene with its stands and receptacles in place, and its table."""
+    data = mujoco.MjData(scene.solid_model)
+    scene.arrange(data, arrangement)
+    x, y, _ = looks.table.middle_m
+    return data, replace(looks.table, middle_m=(x, y, arrangement.table_m))
