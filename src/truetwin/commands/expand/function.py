@@ -6,7 +6,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -211,7 +211,8 @@ def _attach(file: Path, brief: Brief, generator: Generator, folder: Path) -> Non
         (folder / "looks.zip").write_bytes(looks_bytes(brief.looks))
     (folder / "task-as-used.yaml").write_bytes(dump_task(used, {}).encode())
     (folder / "twin").mkdir()
-    write_twin(brief.twin, folder / "twin")
+    # With the units of the frames, which need not be those of the logs that it was fitted to.
+    write_twin(replace(brief.twin, channels=brief.recording.channels), folder / "twin")
     for number, scenery in enumerate(brief.sceneries.values()):
         (place := folder / "models" / str(number)).mkdir(parents=True)
         for name, data in {"model.xml": scenery.xml.encode(), **scenery.assets}.items():
