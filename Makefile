@@ -32,6 +32,7 @@ wheel-test: .venv/.installed-dev
 # packages come second, because they need a newer pydantic than the rest does.
 LOWEST_TESTS := $(patsubst %,tests/logs/test_%.py,droid footage hub lerobot lerobot_writer ros video) \
   tests/tasks/test_annotate.py tests/commands/test_inspect.py \
+  tests/commands/test_view.py::test_only_its_own_page_may_connect \
   tests/commands/test_commands.py::test_the_report_is_one_offline_file_in_which_names_stay_text \
   tests/commands/test_commands.py::test_the_environment_passes_gymnasiums_checker_and_draws_a_new_arm_each_reset \
   tests/commands/test_commands.py::test_help_loads_no_heavy_package \

@@ -47,6 +47,12 @@ def bubblewrap():
         _absent("bubblewrap is not installed")
 
 
+@pytest.fixture(scope="session")
+def chromium():
+    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser"))), None)
+    return found or _absent("chromium is not on PATH")
+
+
 def _absent(reason):
     """A CI run must not pass by skipping."""
     pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)

@@ -31,13 +31,13 @@ def view(
     port: Annotated[
         int | None, typer.Option(metavar="N", help="On 127.0.0.1. By default, any that is free.")
     ] = None,
-    no_browser: Annotated[
-        bool, typer.Option("--no-browser", help="Only print the page's address.")
-    ] = False,
+    browser: Annotated[
+        bool, typer.Option(help="Open the page (the default), or only print its address.")
+    ] = True,
     mechanisms: flags.Mechanisms = None,
 ) -> None:
     """Show a twin, a task or a generated dataset in the browser. Ctrl-C ends it."""
-    with call.run(browser=not no_browser) as viewer, contextlib.suppress(KeyboardInterrupt):
+    with call.run() as viewer, contextlib.suppress(KeyboardInterrupt):
         if call.wants_json:
             print_json(viewer.to_dict())
         else:

@@ -20,9 +20,10 @@ from truetwin.logs.formats.options import ReadOptions
 from truetwin.logs.reading import LogOptions, open_logs, warn_or_refuse
 from truetwin.logs.recording import Episode
 from truetwin.robots.files import read_scenery
+from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.poses import from_vectors, upright
 from truetwin.robots.robot import Robot
-from truetwin.tasks.briefing import gripper_of, looks_of, open_task
+from truetwin.tasks.briefing import looks_of, open_task
 from truetwin.tasks.filming.cameras import pinhole_of
 from truetwin.tasks.filming.studio import Studio
 from truetwin.tasks.recorder.journal import Journal
@@ -64,7 +65,7 @@ def dataset_subject(folder: Path, options: LogOptions, mechanisms: MechanismFile
         options = replace(options, units=options.units or units)
     opened = open_logs(folder, options, twin.robot, twin.channels, limits=twin.limits)
     warn_or_refuse([finding for finding in opened.findings if finding.fatal])
-    episodes, gripper = opened.recording.episodes, gripper_of(task, twin)
+    episodes, gripper = opened.recording.episodes, Gripper(twin.robot)
 
     scene = build_scene(task, gripper, _sceneries(task, kept), 1 / task.fps, twin.seen + twin.zeros)
     filmed = {footage.camera for footage in episodes[0].footage} or set(task.cameras)

@@ -111,12 +111,12 @@ class ViewerPage:
         if (time_s := self.time.value) != self._time_s:
             self._time_s, self._moved, changed = time_s, {}, True
             self._set_playing(False)
-        if self._play_pressed:
-            self._play_pressed = False
-            self._set_playing(self._origin_s is None)
         if moved := self.joints.moved():
             self._moved, changed = self._moved | moved, True
             self._set_playing(False)
+        if self._play_pressed:
+            self._play_pressed = False
+            self._set_playing(self._origin_s is None)
         if self._origin_s is not None:
             time_s = min(round(time.monotonic() - self._origin_s, 2), self.time.max)
             self._time_s = assign(self.time, time_s)
