@@ -12,7 +12,7 @@ from truetwin.tasks.annotation.holds import Seen
 from truetwin.tasks.briefing import demonstrations_of, gripper_of, looks_of, open_task
 from truetwin.tasks.filming.cameras import pinhole_of
 from truetwin.tasks.filming.studio import Studio
-from truetwin.tasks.scene.replaying import Replayed, Replayer, command_period_s
+from truetwin.tasks.scene.replaying import Replayed, SceneReplayer, command_period_s
 from truetwin.tasks.scene.scenery import poses_seen, read_sceneries
 from truetwin.twin.custom import MechanismFiles
 from truetwin.vision.clips import frame_times
@@ -39,7 +39,7 @@ class Reenactment:
                 read_sceneries(task, file.parent),
                 command_period_s(self.everything),
             )
-            self._replayer = Replayer(task, twin, gripper, sceneries, period_s, poses)
+            self._replayer = SceneReplayer(task, twin, gripper, sceneries, period_s, poses)
             self._cameras = {n: pinhole_of(n, own, gripper) for n, own in task.cameras.items()}
         except TaskError as error:
             raise TaskError(f"{file}: {error}") from error

@@ -12,7 +12,7 @@ from truetwin.robots.poses import apply, inverse
 from truetwin.vision.camera import Camera
 from truetwin.vision.clips import frame_times, shrunk
 from truetwin.vision.pictures.figure import Figure
-from truetwin.vision.pictures.stage import Moment, TableDisc
+from truetwin.vision.pictures.stage import Exposure, TableDisc
 from truetwin.vision.pinhole import Pinhole
 
 _MARGIN = 0.006  # of the picture's width, by which the real arm may stick out of the model's
@@ -25,7 +25,7 @@ class Still:
     camera: str
     time_s: float  # of what it shows, on the log's clock
     image: Pixels
-    moment: Moment
+    moment: Exposure
 
     @property
     def is_clear(self) -> Bools:
@@ -63,7 +63,7 @@ def read_stills(
             for frame, whole in footage.read(frames):
                 image, time_s = shrunk(whole), float(shown_s[frame])
                 own = pinhole.resized((image.shape[1], image.shape[0]))
-                moment = Moment(figure, poses_at(time_s), own, table)
+                moment = Exposure(figure, poses_at(time_s), own, table)
                 stills.append(Still(footage.camera, time_s, image, moment))
     return stills
 

@@ -14,7 +14,7 @@ from truetwin.tasks.annotation.draft import Level, SceneDraft, placed, spread
 from truetwin.tasks.annotation.holds import Seen
 from truetwin.tasks.annotation.levels import BITE_M, fingertips_m, with_stands
 from truetwin.tasks.scene.collisions import CollisionChecker
-from truetwin.tasks.scene.replaying import Replayed, Replayer, arrangement_of, command_period_s
+from truetwin.tasks.scene.replaying import Replayed, SceneReplayer, arrangement_of, command_period_s
 from truetwin.tasks.scene.scenery import poses_seen
 from truetwin.tasks.scene.shapes import HOLLOW
 from truetwin.tasks.scene.tabletop import Tabletop
@@ -142,20 +142,20 @@ class SceneTrials:
             costs.append(1.0 if replay.fault else _MISS * share)
         return float(np.mean(costs))
 
-    def _scene(self, draft: SceneDraft) -> tuple[Replayer, CollisionChecker]:
+    def _scene(self, draft: SceneDraft) -> tuple[SceneReplayer, CollisionChecker]:
         parts = {
             "objects": draft.objects,
             "receptacles": draft.receptacles,
             "demonstrations": (self._pattern,),
         }
         task = self._task.model_copy(update=parts)
-        replayer = Replayer(
+        replayer = SceneReplayer(
             task, self._twin, self._gripper, self._sceneries, self._period_s, self._poses
         )
         return replayer, CollisionChecker(replayer.scene)
 
     def _starts(
-        self, draft: SceneDraft, episode: int, replayer: Replayer, checker: CollisionChecker
+        self, draft: SceneDraft, episode: int, replayer: SceneReplayer, checker: CollisionChecker
     ) -> Iterator[Demonstration]:
         """Yield the demonstration with likely starting poses, the likeliest first."""
         raw = self._raws[episode]
@@ -174,7 +174,7 @@ class SceneTrials:
         shown: Demonstration,
         episode: int,
         move: int,
-        replayer: Replayer,
+        replayer: SceneReplayer,
         checker: CollisionChecker,
     ) -> Floats:
         """Order them by how well the gripper's recorded way in clears the object."""

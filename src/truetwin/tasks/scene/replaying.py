@@ -55,7 +55,7 @@ def arrangement_of(shown: Demonstration, scene: Tabletop) -> Arrangement:
     )
 
 
-class Replayer:
+class SceneReplayer:
     """A task's scene, stepped at the rate of its logs' commands. `poses` are as in `Tabletop`."""
 
     def __init__(

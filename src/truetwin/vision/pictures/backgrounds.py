@@ -6,11 +6,12 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from truetwin.core.arrays import Floats, Pixels
+from truetwin.core.arrays import Bools, Floats, Pixels
 from truetwin.robots.poses import inverse
 from truetwin.vision.pictures import kernels
 from truetwin.vision.pictures.looks import ATLAS_PX, ATLAS_SHAPE, DOME, Light
 from truetwin.vision.pictures.stage import TableDisc
+from truetwin.vision.pinhole import Pinhole
 from truetwin.vision.stills import Still
 
 _CLUTTER = 0.06  # of the picture's width. So near the model hang cables and cameras that it lacks.
@@ -18,6 +19,7 @@ _EDGE = 0.1  # of that, in which the real arm itself may be
 _SAME_PART = 35  # levels of 255
 _CLUSTER = 0.12  # the spread of one part's colours, from 0 to 1
 _IN_SHADOW = 0.03  # what a pixel counts for there
+_UNLIKE = 0.15  # in the logarithm of brightness
 _ALIKE = 10  # grey levels. Frames that are so near the median are averaged, against their noise.
 
 
@@ -54,23 +56,51 @@ def atlas(
 
     The nearest view of each place wins. Cameras on the arm come first, since they look at it.
     """
-    points_m = _atlas_points_m(table)
-    sums = np.zeros((2, *ATLAS_SHAPE, 4))
-    views = [(0, still, *_bare(still, light)) for still in moving]
-    views += [(1, still, image, np.ones(image.shape[:2], np.float32)) for still, image in fixed]
-    for layer, still, image, weights in views:
-        inward = [np.minimum(np.arange(n), np.arange(n)[::-1]) / (0.5 * n) for n in weights.shape]
-        weights = weights * np.sqrt(np.outer(*inward), dtype=np.float32)
-        back = inverse(still.moment.T_world_camera)
-        kernels.gather(points_m, back, still.moment.pinhole.lens, image, weights, sums[layer])
-    known = np.asarray(sums[..., 3] > 0)
-    near, far = (own[..., :3] / np.maximum(own[..., 3:], 1e-300) for own in sums)
-    if (both := known.all(axis=0)).any():  # Cameras differ in exposure and white balance.
+    far, is_far = _gathered([(s, image, np.ones(image.shape[:2])) for s, image in fixed], table)
+    rough, views = _whole(far, is_far), []
+    for still in moving:
+        image, weights = _bare(still, light)
+        if fixed:  # A patch that is unlike their picture of it is a shadow that was not foreseen.
+            expected = through_atlas(
+                rough, still.moment.pinhole, still.moment.T_world_camera, table
+            )
+            ours, theirs = (
+                np.log(cv2.blur(own.mean(axis=2), (5, 5)) + 20) for own in (image, expected)
+            )
+            unlike = (ours - theirs - np.median(ours - theirs)) / _UNLIKE
+            weights = weights * (unlike > -2.5) / (1 + unlike**4)
+        views.append((still, image, weights))
+    near, is_near = _gathered(views, table)
+    if (both := is_near & is_far).any():  # Cameras differ in exposure and white balance.
         far *= np.median(near[both][::7], axis=0) / np.maximum(np.median(far[both][::7], axis=0), 1)
-    picture = np.where(known[0, ..., None], near, far)
-    seen = np.asarray(known.any(axis=0), np.float32)
+    return _whole(np.where(is_near[..., None], near, far), is_near | is_far)
+
+
+def through_atlas(
+    atlas: Pixels, pinhole: Pinhole, T_world_camera: Floats, table: TableDisc
+) -> Pixels:
+    """Return what a camera sees of an atlas. Its pose has y down and z ahead."""
+    places = kernels.atlas_places(pinhole.rays, T_world_camera, table.vector, ATLAS_PX, DOME)
+    return np.asarray(cv2.remap(atlas, places, None, cv2.INTER_LINEAR))
+
+
+def _gathered(
+    views: Sequence[tuple[Still, Pixels, Floats]], table: TableDisc
+) -> tuple[Floats, Bools]:
+    """Return the colour of each texel, and whether any view showed it."""
+    sums = np.zeros((*ATLAS_SHAPE, 4))
+    for still, image, weights in views:
+        inward = [np.minimum(np.arange(n), np.arange(n)[::-1]) / (0.5 * n) for n in weights.shape]
+        weights = (weights * np.sqrt(np.outer(*inward))).astype(np.float32)
+        back, lens = inverse(still.moment.T_world_camera), still.moment.pinhole.lens
+        kernels.gather(_atlas_points_m(table), back, lens, image, weights, sums)
+    return (sums[..., :3] / np.maximum(sums[..., 3:], 1e-300)).astype(np.float32), sums[..., 3] > 0
+
+
+def _whole(colours: Floats, is_seen: Bools) -> Pixels:
+    picture, seen = colours.copy(), is_seen.astype(np.float32)
     for part in (np.s_[:, :ATLAS_PX], np.s_[: ATLAS_PX // 2, ATLAS_PX:]):
-        picture[part] = _filled(np.float32(picture[part] * seen[part][..., None]), seen[part])
+        picture[part] = _filled(picture[part] * seen[part][..., None], seen[part])
     return np.asarray(picture.clip(0, 255).round().astype(np.uint8))
 
 

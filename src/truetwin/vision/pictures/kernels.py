@@ -102,13 +102,19 @@ def shade_table(
 ) -> None:
     """Fill in how far the table is in shadow at each pixel. `table` is x, y, z and the radius."""
     most_row, most_column = cover.shape[0] - 1, cover.shape[1] - 1
+    # Tuples stay in registers, where arrays would be read again for each pixel.
+    turn, start_m, radius_m = _turn(camera), _from_middle(camera, table), table[3]
+    onto, corner = _turn(to_map), _column(to_map, 3)
     for y in range(rays.shape[0]):
         for x in range(rays.shape[1]):
             shade[y, x] = 0
             ray = float(rays[y, x, 0]), float(rays[y, x, 1]), 1.0
-            far = _to_table(ray, camera, table)
+            far = _to_table(_turned(turn, ray), start_m, radius_m)
             if far > 0:
-                column, row, _ = _mapped(to_map, (far * ray[0], far * ray[1], far))
+                column, row = (
+                    far * _dot(onto[0], ray) + corner[0],
+                    far * _dot(onto[1], ray) + corner[1],
+                )
                 if 0 <= column < most_column and 0 <= row < most_row:
                     i, j = int(row), int(column)
                     upper = cover[i, j] + (column - j) * (cover[i, j + 1] - cover[i, j])
@@ -120,17 +126,19 @@ def shade_table(
 def atlas_places(rays: Floats, camera: Floats, table: Floats, side: int, dome: float) -> Floats:
     """Return (height, width, 2): the column and the row of an atlas that each pixel sees."""
     places = np.empty_like(rays)
-    from_middle = camera[0, 3] - table[0], camera[1, 3] - table[1], camera[2, 3] - table[2]
-    inside = (dome * table[3]) ** 2 - _dot(from_middle, from_middle)
+    turn, from_middle, radius_m = _turn(camera), _from_middle(camera, table), table[3]
+    inside, texels_a_m = (
+        (dome * radius_m) ** 2 - _dot(from_middle, from_middle),
+        (side - 1) / 2 / radius_m,
+    )
     for y in range(rays.shape[0]):
         for x in range(rays.shape[1]):
             ray = float(rays[y, x, 0]), float(rays[y, x, 1]), 1.0
-            way = _dot(_row(camera, 0), ray), _dot(_row(camera, 1), ray), _dot(_row(camera, 2), ray)
-            far = _to_table(ray, camera, table)
+            way = _turned(turn, ray)
+            far = _to_table(way, from_middle, radius_m)
             if far > 0:
-                for axis in range(2):
-                    share = (from_middle[axis] + far * way[axis]) / table[3]
-                    places[y, x, axis] = (share + 1) / 2 * (side - 1)
+                places[y, x, 0] = (from_middle[0] + far * way[0] + radius_m) * texels_a_m
+                places[y, x, 1] = (from_middle[1] + far * way[1] + radius_m) * texels_a_m
                 continue
             length, along = _dot(way, way), _dot(way, from_middle)
             far = (math.sqrt(max(along * along + length * inside, 0.0)) - along) / length
@@ -238,12 +246,26 @@ def _mapped(matrix: Floats, point: _Vector) -> _Vector:
 
 
 @_helper  # type: ignore[untyped-decorator]
-def _to_table(ray: _Vector, camera: Floats, table: Floats) -> float:
-    """Return the depth at which a ray meets the table, or 0 if it misses."""
-    far: float = (table[2] - camera[2, 3]) / min(_dot(_row(camera, 2), ray), -1e-9)
-    x = camera[0, 3] + far * _dot(_row(camera, 0), ray) - table[0]
-    y = camera[1, 3] + far * _dot(_row(camera, 1), ray) - table[1]
-    return far if far > 0 and x * x + y * y < table[3] ** 2 else 0.0
+def _turn(matrix: Floats) -> tuple[_Vector, _Vector, _Vector]:
+    return _row(matrix, 0), _row(matrix, 1), _row(matrix, 2)
+
+
+@_helper  # type: ignore[untyped-decorator]
+def _turned(turn: tuple[_Vector, _Vector, _Vector], way: _Vector) -> _Vector:
+    return _dot(turn[0], way), _dot(turn[1], way), _dot(turn[2], way)
+
+
+@_helper  # type: ignore[untyped-decorator]
+def _from_middle(camera: Floats, table: Floats) -> _Vector:
+    return camera[0, 3] - table[0], camera[1, 3] - table[1], camera[2, 3] - table[2]
+
+
+@_helper  # type: ignore[untyped-decorator]
+def _to_table(way: _Vector, start_m: _Vector, radius_m: float) -> float:
+    """Return how far along a ray the table is, or 0 if it misses."""
+    far = -start_m[2] / min(way[2], -1e-9)
+    x, y = start_m[0] + far * way[0], start_m[1] + far * way[1]
+    return far if far > 0 and x * x + y * y < radius_m * radius_m else 0.0
 
 
 @_helper  # type: ignore[untyped-decorator]

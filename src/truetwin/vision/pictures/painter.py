@@ -6,9 +6,10 @@ import numpy as np
 from truetwin.core.arrays import Floats, Pixels
 from truetwin.robots.poses import apply, inverse
 from truetwin.vision.pictures import kernels
+from truetwin.vision.pictures.backgrounds import through_atlas
 from truetwin.vision.pictures.figure import Figure
 from truetwin.vision.pictures.looks import ATLAS_PX, ATLAS_SHAPE, DOME, Take
-from truetwin.vision.pictures.stage import Moment, TableDisc
+from truetwin.vision.pictures.stage import Exposure, TableDisc
 from truetwin.vision.pictures.variety import Setup
 from truetwin.vision.pinhole import TO_OPENCV, Pinhole
 
@@ -44,11 +45,13 @@ class Painter:
 
     def draw(self, poses: Floats) -> Pixels:
         """Return the RGB frame for the figure's bodies at these poses."""
-        moment, light = Moment(self._figure, poses, self._pinhole, self._table), self._light
+        moment, light = Exposure(self._figure, poses, self._pinhole, self._table), self._light
         if self._pinhole.is_fixed:
             image = self._background.copy()
         else:
-            image = _through(self._background, self._pinhole, moment.T_world_camera, self._table)
+            image = through_atlas(
+                self._background, self._pinhole, moment.T_world_camera, self._table
+            )
         sun = moment.from_sun(self._sun, light.softness_m)
         kernels.paint(
             *(image, moment.nearest, self._figure.face_parts, self._colours),
@@ -87,7 +90,7 @@ def _background(take: Take | None, name: str, pinhole: Pinhole, table: TableDisc
     if not pinhole.is_fixed:
         return atlas
     T_world_camera = pinhole.pose @ TO_OPENCV
-    from_atlas = _through(atlas, pinhole, T_world_camera, table)
+    from_atlas = through_atlas(atlas, pinhole, T_world_camera, table)
     if take is None or name not in take.backdrops:
         return from_atlas
 
@@ -96,7 +99,7 @@ def _background(take: Take | None, name: str, pinhole: Pinhole, table: TableDisc
         backdrop = cv2.resize(backdrop, pinhole.size_px, interpolation=cv2.INTER_AREA)
     source = Pinhole.of(take.cameras[name]).resized((backdrop.shape[1], backdrop.shape[0]))
     ahead_m = apply(
-        inverse(source.pose @ TO_OPENCV), surroundings_m(pinhole, T_world_camera, table)
+        inverse(source.pose @ TO_OPENCV), _surroundings_m(pinhole, T_world_camera, table)
     )
     places = source.pixels(ahead_m).astype(np.float32)
     image = cv2.remap(backdrop, places, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
@@ -105,7 +108,7 @@ def _background(take: Take | None, name: str, pinhole: Pinhole, table: TableDisc
     return np.where((beyond | (ahead_m[..., 2] <= 0))[..., None], from_atlas, image)
 
 
-def surroundings_m(pinhole: Pinhole, T_world_camera: Floats, table: TableDisc) -> Floats:
+def _surroundings_m(pinhole: Pinhole, T_world_camera: Floats, table: TableDisc) -> Floats:
     """Return (height, width, 3): each pixel's point on the table's plane, or on the dome."""
     ways = (
         np.append(pinhole.rays, np.ones_like(pinhole.rays[..., :1]), -1) @ T_world_camera[:3, :3].T
@@ -117,8 +120,3 @@ def surroundings_m(pinhole: Pinhole, T_world_camera: Floats, table: TableDisc) -
     if start_m[2] > 0:
         far_m = np.minimum(far_m, start_m[2] / np.maximum(-ways[..., 2], 1e-9))
     return np.asarray(T_world_camera[:3, 3] + far_m[..., None] * ways)
-
-
-def _through(atlas: Pixels, pinhole: Pinhole, T_world_camera: Floats, table: TableDisc) -> Pixels:
-    places = kernels.atlas_places(pinhole.rays, T_world_camera, table.vector, ATLAS_PX, DOME)
-    return np.asarray(cv2.remap(atlas, places, None, cv2.INTER_LINEAR))

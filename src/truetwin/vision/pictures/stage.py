@@ -31,7 +31,7 @@ class TableDisc:
         return np.array([*self.middle_m, self.radius_m])
 
 
-class Moment:
+class Exposure:
     """A figure whose bodies are at `poses`, seen by one camera."""
 
     def __init__(self, figure: Figure, poses: Floats, pinhole: Pinhole, table: TableDisc) -> None:
@@ -59,13 +59,13 @@ class Moment:
         """(height, width): the part that shows, or -1."""
         return np.asarray(np.append(self.figure.face_parts, -1)[self.nearest])
 
-    def posed(self, poses: Floats) -> "Moment":
+    def posed(self, poses: Floats) -> "Exposure":
         """Return it with the bodies elsewhere."""
-        return Moment(self.figure, poses, self.pinhole, self._table)
+        return Exposure(self.figure, poses, self.pinhole, self._table)
 
-    def resized(self, size_px: tuple[int, int]) -> "Moment":
+    def resized(self, size_px: tuple[int, int]) -> "Exposure":
         """Return it as frames of another size show it."""
-        return Moment(self.figure, self.poses, self.pinhole.resized(size_px), self._table)
+        return Exposure(self.figure, self.poses, self.pinhole.resized(size_px), self._table)
 
     def shadow(self, sun: "SunView") -> Floats:
         """Return (height, width): how far the table is in shadow, from 0 to 1."""
