@@ -177,7 +177,7 @@ def _origins(found: Annotation, is_measured: bool) -> dict[str, str]:
     for key, things in (("objects", task.objects), ("receptacles", task.receptacles)):
         for name, thing in things.items():
             own = ["color"] * (name in found.coloured)
-            if name in found.filmed or thing.shape == "ring":
+            if name in found.filmed or (key == "objects" and thing.shape != "box"):
                 own += _SIZES
             elif key == "receptacles":
                 own.append("height_m")

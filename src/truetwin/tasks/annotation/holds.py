@@ -79,7 +79,7 @@ class Seen:
         samples = zip(self.tool, self.opening, strict=True)
         return np.array([self.gripper.lowest_m(*sample) for sample in samples])
 
-    def rows_of(self, frames: Sequence[int]) -> Ints:
+    def rows_of(self, frames: Sequence[int] | Floats) -> Ints:
         """Return where frames of the log are, or else the next that have a reading."""
         numbers = self.episode.frame_numbers
         return np.asarray(np.minimum(np.searchsorted(numbers, frames), len(numbers) - 1))
