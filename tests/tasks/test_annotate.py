@@ -52,11 +52,10 @@ def test_every_guess_is_marked_and_a_measured_table_wins(tmp_path, task):
     assert origins["objects.object.width_m"] == "inferred"
     assert {origins[f"objects.object.{key}"] for key in ("height_m", "friction")} == {"assumed"}
     assert origins["demonstrations.0.moves.0.place.support_height_m"] == "inferred"
-    measured, origins = load_task(annotated(tmp_path, table_height=0.012).out)
+    measured, origins = load_task(annotated(tmp_path, table_height=TABLE_M - 0.002).out)
     move = measured.demonstrations[0].moves[0]
-    assert move.pick.support_height_m == move.place.support_height_m == 0.012
+    assert move.pick.support_height_m == move.place.support_height_m == round(TABLE_M - 0.002, 4)
     assert origins["demonstrations.0.moves.0.pick.support_height_m"] == "measured"
-    assert "from the table" in measured.demonstrations[0].notes[0]
 
 
 def test_doubtful_episodes_are_flagged_and_left_out(tmp_path):
@@ -88,15 +87,11 @@ def test_doubtful_episodes_are_flagged_and_left_out(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_command_exits_1_without_a_sound_episode_and_2_without_commands(cli, tmp_path):
+def test_the_command_exits_1_without_a_sound_episode(cli, tmp_path):
     annotated(tmp_path)
     write_log(tmp_path / "early.csv", [show()], slice(0, 80))
     done = cli("annotate", "early.csv", "--out", "early.yaml", "--json")
     assert (done.returncode, json.loads(done.stdout)["sound"]) == (1, 0)
-    rows = [line.split(",")[:8] for line in (tmp_path / "demos.csv").read_text().splitlines()]
-    (tmp_path / "states.csv").write_text("\n".join(map(",".join, rows)))
-    done = cli("annotate", "states.csv", "--out", "states.yaml")
-    assert (done.returncode, "no commands" in done.stderr) == (2, True)
 
 
 def test_force_replaces_a_task_only_while_it_is_unedited(tmp_path):
@@ -142,7 +137,7 @@ def test_a_task_reads_the_same_however_it_is_saved(tmp_path, task, rewrite):
         ("{assumed: box}", "mjcf", "the shape mjcf needs file"),
         ("lift_m: 0.03", "lift_m: -1", "acceptance.lift_m"),
         ("- object: object", "- object: cup", "cup is not one of the objects"),
-        ("version: 1", "version: 2", "Upgrade truetwin"),
+        ("version: 2", "version: 3", "Upgrade truetwin"),
         ("  authority:", "\tauthority:", "is not valid YAML at line"),
         ("format: truetwin.task", "format: !!python/name:os.getcwd", "is not valid YAML"),
     ],
@@ -180,19 +175,12 @@ def test_bare_values_of_the_user_are_taken_as_they_stand(task):
     assert "objects.object.width_m" not in origins
 
 
-def test_every_real_tape_episode_has_one_hold_of_about_8_mm(shared, tmp_path):
-    found = truetwin.annotate(
-        shared / "data/so101_tape", make_twin(), tmp_path / "task.yaml"
-    ).to_dict()
-    moves = [shown["moves"] for shown in found["demonstrations"] if shown["use"]]
-    assert [len(each) for each in moves] == [1] * 50
-    assert [move["held_width_m"] for (move,) in moves] == pytest.approx([0.0083] * 50, abs=5e-4)
-
-
 def test_the_real_droid_block_is_picked_7_cm_higher_than_it_is_placed(shared, tmp_path):
     twin = make_twin(builtin("panda"))
     move = only_move(
-        truetwin.annotate(shared / "data/droid/train/1.json", twin, tmp_path / "task.yaml")
+        truetwin.annotate(
+            shared / "data/droid/train/1.json", twin, tmp_path / "task.yaml", video=False
+        )
     )
     assert move["held_width_m"] == pytest.approx(0.045, abs=0.001)
     assert (

@@ -329,10 +329,9 @@ def test_sequences_regrasp_stack_and_repeat(run, tmp_path, moves, objects, repea
 
 def test_a_measured_table_above_the_real_rest_pose_lifts_the_plan(shared, tmp_path):
     options, twin = truetwin.LogOptions(episodes="0:1"), loose_twin()
-    task = truetwin.annotate(
-        shared / "data/so101_tape", twin, tmp_path / "task.yaml", table_height=0.0, options=options
-    )
-    out = truetwin.expand(task.out, tmp_path / "out", count=3, twin=twin, workers=1).out
+    task = truetwin.annotate(shared / "data/so101_tape", twin, tmp_path / "a.yaml", options=options)
+    raised = edited(task.out, "raised", demonstrations__0__table_height_m=0.0)
+    out = truetwin.expand(raised, tmp_path / "out", count=3, twin=twin, workers=1).out
     assert len(journal_of(out)) == 3
     heights_m = [
         gripper().poses(truetwin.read_logs(path).episodes[0].position)[:, 2, 3].min()

@@ -29,6 +29,7 @@ _ANGLES = np.linspace(0, 2 * np.pi, 16, endpoint=False)
 _CIRCLE = 0.5 * np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)])
 _OUTLINES = {"box": _SQUARE, "cylinder": _CIRCLE, "ring": _CIRCLE}
 _POSE_SD_M = 0.001
+_EDGE_PX = 2
 _SURROUND_PX = 7  # around a silhouette, that must have other colours
 
 
@@ -81,7 +82,9 @@ def colour_odds(marked: Sequence[tuple[Crop, Bools, Bools]]) -> dict[str, Floats
         for side in (0, 1):
             bins = np.concatenate([crop.bins[masks[side] & crop.is_clear] for crop, masks in own])
             counts = np.bincount(bins, minlength=math.prod(_BINS)).reshape(_BINS)
-            shares.append(gaussian_filter(counts / max(counts.sum(), 1), 0.5).ravel() + 1e-5)
+            # The wide tail gives a blurred edge's mixed colours to whichever side they are nearer.
+            near, wide = (gaussian_filter(counts / max(counts.sum(), 1), sd) for sd in (0.5, 2.0))
+            shares.append((near + 0.1 * wide).ravel() + 1e-7)
         odds[camera] = np.log(shares[0] / shares[1]).clip(-_MOST_ODDS, _MOST_ODDS)
     return odds
 
@@ -163,10 +166,16 @@ class SolidViews:
         return float(inside - around)
 
 
+def interior(mask: Bools) -> Bools:
+    """Return a mask without the blurred pixels at its edge, unless it is all edge."""
+    within_px = cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 3)
+    return np.asarray(within_px > min(_EDGE_PX, within_px.max() / 2))
+
+
 def surround(mask: Bools) -> Bools:
     """Return a band around a mask, but not the blurred pixels at its edge."""
     apart_px = cv2.distanceTransform((~mask).view(np.uint8), cv2.DIST_L2, 3)
-    return np.asarray((apart_px > 2) & (apart_px <= 2 + _SURROUND_PX))
+    return np.asarray((apart_px > _EDGE_PX) & (apart_px <= _EDGE_PX + _SURROUND_PX))
 
 
 @compiled(nogil=True)

@@ -177,13 +177,13 @@ def _origins(found: Annotation, is_measured: bool) -> dict[str, str]:
     for key, things in (("objects", task.objects), ("receptacles", task.receptacles)):
         for name, thing in things.items():
             own = ["color"] * (name in found.coloured)
-            if name in found.filmed or (key == "objects" and thing.shape != "box"):
+            if name in found.filmed:
                 own += _SIZES
             elif key == "receptacles":
                 own.append("height_m")
                 origins[f"{key}.{name}.width_m"] = "assumed"
-            elif found.is_taller(name):
-                own.append("height_m")
+            elif guess := found.guessed.get(name):
+                own += [size for size in _SIZES if getattr(thing, size) != getattr(guess, size)]
             inferred += [f"{key}.{name}.{value}" for value in own]
     for name in found.looks.cameras if found.looks else ():
         inferred += [f"cameras.{name}.{value}" for value in _LENS]

@@ -64,6 +64,13 @@ def lowered(draft: SceneDraft) -> Iterator[SceneDraft]:
     yield replace(draft, table_m=draft.table_m - _LOWER_M, levels=levels)
 
 
+def widened(draft: SceneDraft, name: str, by_m: float) -> SceneDraft:
+    """Add to what lies between the fingers, half on each side."""
+    thing = draft.objects[name]
+    sizes_m = {"width_m": thing.width_m, "wall_m": thing.wall_m}
+    return _changed(draft, name, **{key: round(m + by_m, 4) for key, m in sizes_m.items() if m})
+
+
 def _changed(draft: SceneDraft, name: str, **values: object) -> SceneDraft:
     return replace(
         draft, objects={**draft.objects, name: draft.objects[name].model_copy(update=values)}

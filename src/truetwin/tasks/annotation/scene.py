@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,7 +21,7 @@ from truetwin.tasks.annotation.footage import DemonstrationVideo, gripper_turn_d
 from truetwin.tasks.annotation.given import KEPT, GivenScene
 from truetwin.tasks.annotation.holds import Seen
 from truetwin.tasks.annotation.levels import Shown, check_table, first_draft
-from truetwin.tasks.annotation.proposal import annotate_all, assumed_box
+from truetwin.tasks.annotation.proposal import annotate_all
 from truetwin.tasks.annotation.sighted import ObjectFinder, filmed_episodes, sighted_table_m
 from truetwin.tasks.annotation.targets import with_targets
 from truetwin.tasks.annotation.trials import SceneTrials
@@ -52,15 +52,11 @@ class Annotation:
 
     task: TaskSpec
     everything: Sequence[Seen]  # with the task's zeros
+    guessed: Mapping[str, Object]  # the objects as they were assumed, before anything was tried
     filmed: frozenset[str] = frozenset()  # the things whose shape the video gave, and "table"
     coloured: frozenset[str] = frozenset()  # those whose colour it gave
     looks: Looks | None = None
     replays: Sequence[Replayed] = ()  # of the demonstrations that are used, if they have commands
-
-    def is_taller(self, name: str) -> bool:
-        """Tell whether the grasps showed that an object is taller than it would be assumed."""
-        thing = self.task.objects[name]
-        return bool(thing.width_m and thing.height_m != assumed_box(thing.width_m).height_m)
 
 
 class Annotator:
@@ -90,7 +86,7 @@ class Annotator:
             self._find_mounting(rig)
         task, given = self._sceneless(instruction, logs), self._given
         if not self._shown:
-            return Annotation(task, self._everything)
+            return Annotation(task, self._everything, self._objects)
 
         if given:
             task = task.model_copy(update={key: getattr(given.task, key) for key in KEPT})
@@ -103,13 +99,12 @@ class Annotator:
         draft = trials.sided(draft)
         if not given:
             is_known = self._table_m is not None or "table" in draft.filmed
-            draft = trials.best(draft, is_known, portion(progress, 0.6, 0.7))
+            draft = trials.stalling(trials.best(draft, is_known, portion(progress, 0.6, 0.7)))
         shown, replays = trials.settle(draft, portion(progress, 0.7, 0.8))
         scene = {"objects": dict(draft.objects), "receptacles": dict(draft.receptacles)}
         task = task.model_copy(update=scene | {"demonstrations": tuple(shown)})
-        result = Annotation(
-            task, self._everything, draft.filmed if footage else frozenset(), replays=replays
-        )
+        filmed = draft.filmed if footage else frozenset()
+        result = Annotation(task, self._everything, self._objects, filmed, replays=replays)
         if not footage:
             return result
         footage.table = self._disc(draft)

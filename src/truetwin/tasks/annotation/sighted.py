@@ -14,7 +14,15 @@ from truetwin.tasks.annotation.footage import DemonstrationVideo
 from truetwin.tasks.annotation.levels import floor_m, with_stands
 from truetwin.tasks.task import Demonstration, Object
 from truetwin.vision import silhouettes as solid
-from truetwin.vision.silhouettes import Crop, FoundSolid, Outline, SolidViews, colour_odds, surround
+from truetwin.vision.silhouettes import (
+    Crop,
+    FoundSolid,
+    Outline,
+    SolidViews,
+    colour_odds,
+    interior,
+    surround,
+)
 from truetwin.vision.stills import varied_times_s
 from truetwin.vision.table import table_height_m
 
@@ -30,7 +38,7 @@ _STILLS = 6  # on the way to a grasp, and as many on the way from a release
 _CROP_M = 0.09  # around a grasp, besides the object's width
 _CORE_M = 0.012  # around it, besides half of that width: where the object's colours are first taken
 _LIKE_TABLE_M = 0.007  # An object's foot that is this near the table is on it.
-_SIMPLER = 1.04  # A round shape must score this many times a box's.
+_HANDICAPS = {"box": 1.0, "cylinder": 0.99, "ring": 1.04}  # More freedom must earn a better score.
 _LEAST_WALLS = 5  # across a ring, so that a finger fits into it
 _ASIDE_M, _ASIDE_SD_M = 0.035, 0.015  # of an object from the fingertips
 _TURNED, _TURNED_SD = math.radians(45), math.radians(20)  # and from square to them
@@ -115,7 +123,13 @@ class ObjectFinder:
             ]
             if len(found) < max(0.4 * sum(map(len, episodes)), 1):
                 continue
-            sizes_m = np.median([fit.solid for _, fit in found], axis=0).round(4).tolist()
+            solids = np.array([fit.solid for _, fit in found])
+            if "table" in filmed:  # A top is seen better than a foot, which lies in shadow.
+                sunk_m = solids[:, solid.Z] - draft.table_m
+                solids[:, solid.HEIGHT] += np.where(
+                    np.abs(sunk_m) < _LIKE_TABLE_M, np.minimum(sunk_m, 0), 0
+                )
+            sizes_m = np.median(solids, axis=0).round(4).clip(0.002).tolist()
             objects[name] = Object(
                 shape=outline,
                 width_m=sizes_m[solid.WIDTH],
@@ -169,11 +183,11 @@ class ObjectFinder:
             del scores["ring"]
         for rests in episodes:
             for views, rest in zip(_first_views(rests), rests, strict=True):
-                if views is None:
+                if views is None or rest.spot % 2:  # Where it is put, a bowl could pass for it.
                     continue
                 for outline in scores:
                     found = views.fit(outline, *_any_size(outline)(rest), _spread_of(outline))
-                    scores[outline] += max(found.score, 0) / (1 if outline == "box" else _SIMPLER)
+                    scores[outline] += max(found.score, 0) / _HANDICAPS[outline]
         return max(scores, key=lambda outline: scores[outline])
 
     def _rests(self, episode: int, name: str) -> list[_Rest]:
@@ -228,11 +242,21 @@ class ObjectFinder:
 
 
 def _first_views(rests: Sequence[_Rest]) -> list[SolidViews | None]:
-    """The object's colours are those that are near the fingertips only while it is there."""
-    marked = []
+    """The object's colours are those that are near the fingertips only while it is there.
+
+    They are taken at the pick if they can be, since a target has colours of its own.
+    """
+    saw_pick, marked = {c.camera for rest in rests if rest.spot % 2 == 0 for c in rest.crops}, []
     for rest in rests:
         core_m = _CORE_M + rest.guess[solid.WIDTH] / 2
-        marked += [(crop, crop.within(core_m), ~crop.within(4 * core_m)) for crop in rest.crops]
+        marked += [
+            (
+                crop,
+                crop.within(core_m if rest.spot % 2 == 0 or crop.camera not in saw_pick else 0),
+                ~crop.within(4 * core_m),
+            )
+            for crop in rest.crops
+        ]
         marked += [(crop, crop.within(0), crop.within(4 * core_m)) for crop in rest.empty]
     odds = colour_odds(marked)
     return [SolidViews(rest.crops, odds) if rest.crops else None for rest in rests]
@@ -246,7 +270,9 @@ def _fitted(rests: Sequence[_Rest], outline: Outline, search: _Search) -> list[F
             found = views.fit(outline, *search(rest), _spread_of(outline)).solid
             for crop in rest.crops:
                 inside = crop.covered(outline, found)
-                marked.append((crop, inside, surround(inside) | ~crop.within(_CROP_M) & ~inside))
+                marked.append(
+                    (crop, interior(inside), surround(inside) | ~crop.within(_CROP_M) & ~inside)
+                )
             marked += [(crop, crop.within(0), crop.within(_CROP_M / 2)) for crop in rest.empty]
     odds = colour_odds(marked)
     return [

@@ -2,9 +2,11 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -31,13 +33,13 @@ _AROUND_S = 2.0  # of motion before the first grasp and after the last release, 
 _ASIDE = 1.6
 # plus this much for ending at the edge of the target.
 _MISS = 0.1
-_GOOD = 0.1  # No other scene is tried once one costs so little,
-_BETTER = 0.02  # and another must save this much, to be worth its further assumptions.
+_BETTER = 0.02  # Another scene must save this much, to be worth its further assumptions.
 # Fingers push an object to where they hold it, so it began somewhere between the open ones.
 _NUDGES_M = np.array(list(itertools.product(0.003 * np.arange(-6, 7), 0.006 * np.arange(-2, 3))))
 _ROOM_M = 0.003  # that the gripper is given on its way in
 _OPEN_M = 0.016  # Fingers that are this much wider than the object are not yet pushing it.
 _NUDGE_COST = 0.15  # A nudge is worth it if it gains this share of its length in room.
+_GIVE_M = 0.0015
 _GOLDEN_DEG = 137.5  # Directions that are this far apart go evenly around.
 _TRIES = 8  # starting poses of one episode
 # An object that the video placed is tried there first, and then only as far off as it may be.
@@ -46,6 +48,11 @@ _MOST_DOUBT_M = 0.01
 
 
 _Change = Callable[[SceneDraft], Iterator[SceneDraft]]
+
+
+class _Cost(NamedTuple):
+    total: float
+    failures: float
 
 
 class SceneTrials:
@@ -79,7 +86,7 @@ class SceneTrials:
         return self._scene(draft)[0].scene
 
     def best(self, first: SceneDraft, fixed_table: bool, progress: Progress) -> SceneDraft:
-        """Change one thing at a time, and keep each change that helps."""
+        """Change one thing at a time, and keep each change that helps, until no episode fails."""
         moved = [move.object for move in self._pattern.moves]
         widest_m, changes = float(self._gripper.gap_m(1.0)), list[_Change]()
         for name in (name for name in dict.fromkeys(moved) if name not in first.filmed):
@@ -95,20 +102,38 @@ class SceneTrials:
             changes.append(alternatives.lowered)
         best, least = first, self._cost(first)
         for done, change in enumerate(changes):
-            if least < _GOOD:
+            if not least.failures:
                 break
             progress("Trying scenes", done / len(changes))
             drafts = [with_stands(draft, self._pattern) for draft in change(best)]
             if len(drafts) > 3:
                 drafts = sorted(drafts, key=partial(self._cost, count=_GLANCE))[:3]
-            costs = [self._cost(draft) for draft in drafts]
-            if min(costs, default=least) < least - _BETTER:
-                best, least = drafts[int(np.argmin(costs))], min(costs)
+            for draft in drafts:
+                if (cost := self._cost(draft)).total < least.total - _BETTER:
+                    best, least = draft, cost
         return best
 
-    def better(self, usual: SceneDraft, other: SceneDraft) -> SceneDraft:
-        """Return the first, unless clearly more episodes succeed in the second."""
-        return other if self._cost(other) < self._cost(usual) - _MISS else usual
+    def stalling(self, draft: SceneDraft) -> SceneDraft:
+        """Widen the objects until the fingers stall where the real ones did.
+
+        Simulated fingers sink in by up to a millimetre, and would squeeze that much less.
+        """
+        if not self._can_try:
+            return draft
+        (replayer, checker), short_m = self._scene(draft), defaultdict(list)
+        for k in spread(self._used, _GLANCE):
+            shown, replay = self._first_success(draft, k, replayer, checker, slice(None), tries=1)
+            for move, found in zip(shown.moves, () if replay.fault else replay.moves, strict=False):
+                short_m[move.object].append(found["real_held_width_m"] - found["held_width_m"])
+        wider = draft
+        for name, own_m in short_m.items():
+            wider = alternatives.widened(wider, name, float(np.clip(np.median(own_m), 0, _GIVE_M)))
+        return self.better(wider, draft, margin=0.0)
+
+    def better(self, usual: SceneDraft, other: SceneDraft, margin: float = _MISS) -> SceneDraft:
+        """Return the first, unless a share `margin` more of the episodes succeed in the second."""
+        failures = self._cost(usual).failures
+        return other if failures and self._cost(other).failures < failures - margin else usual
 
     def sided(self, draft: SceneDraft) -> SceneDraft:
         """Find on which side of the fingers each hollow object lies, where no video says."""
@@ -133,10 +158,10 @@ class SceneTrials:
                 shown[k] = next(self._starts(draft, k, replayer, checker))
         return shown, replays
 
-    def _cost(self, draft: SceneDraft, count: int = _SAMPLE) -> float:
+    def _cost(self, draft: SceneDraft, count: int = _SAMPLE) -> _Cost:
         if not self._can_try:
-            return 0.0
-        (replayer, checker), costs = self._scene(draft), list[float]()
+            return _Cost(0.0, 0.0)
+        (replayer, checker), costs = self._scene(draft), list[_Cost]()
         limit_m = self._task.acceptance.placement_xy_m
         for k in sorted({*spread(self._used, count), *self._highest}):
             seen, moves = self._everything[k], self._raws[k].moves
@@ -148,8 +173,9 @@ class SceneTrials:
             is_lenient = not replayer.run(seen, _moved(shown, way_m), frames).fault
             miss_m = max((move["placement_xy_m"] for move in replay.moves), default=0.0)
             share = min(miss_m / limit_m, 1.0)
-            costs.append(is_lenient + (1.0 if replay.fault else _MISS * share))
-        return float(np.mean(costs))
+            failed = float(replay.fault is not None)
+            costs.append(_Cost(is_lenient + (failed or _MISS * share), failed))
+        return _Cost(*np.mean(costs, axis=0).tolist())
 
     def _first_success(
         self,

@@ -15,6 +15,7 @@ from truetwin.tasks.task import Demonstration
 
 _GRASP_SD_M = 0.006  # how much the height of a person's grasps varies
 _RELEASE_SD_M = 0.015  # Things are often dropped the last bit.
+_STEADIEST_M, _MANY = 0.002, 8  # Over so many episodes, the logs show how much they vary.
 _FLEX_M = 0.003  # A gripper that is pressed on the table reads this much too low.
 _FINGERTIP_M = 0.02  # The fingertips are usually at most this high over the table as they close.
 _EVIDENCE = 6.0  # in log likelihood. Less may be a habit of the operator's.
@@ -51,7 +52,11 @@ def level_zeros(
         )
 
     start = np.zeros(len(prior_sd))
-    found = least_squares(residuals, start, diff_step=None, x_scale=1.0)
+    found = least_squares(residuals, start)
+    if len(shown) >= _MANY:  # A steady hand shows a slope that a shaky one would hide.
+        tips = tips_m + tip_slopes @ (found.x * prior_sd)
+        spot_sd_m[:] = tips.std(axis=0, ddof=3).clip(_STEADIEST_M, spot_sd_m)
+        found = least_squares(residuals, found.x)
     gain = (residuals(start) ** 2).sum() / 2 - found.cost
     is_needed = table_m is not None and table_m - np.median(lows_m.min(axis=1)) > _FLEX_M
     if gain < _EVIDENCE and not is_needed:
