@@ -1,4 +1,4 @@
-"""What a task file holds. docs/expand.md explains each value."""
+"""What a task file holds. docs/scene.md explains the values."""
 
 import re
 from typing import Annotated, Any, Literal, Self

@@ -7,14 +7,14 @@ import numpy as np
 
 from truetwin.commands.reports.animation import Clip, animations
 from truetwin.commands.reports.page import render
-from truetwin.robots.poses import from_vectors
 from truetwin.tasks.generation.generator import Brief
+from truetwin.tasks.generation.journalled import JournalledScene
 from truetwin.tasks.generation.tally import Tally
 from truetwin.tasks.recorder.journal import Entry
 from truetwin.tasks.scene.tabletop import Tabletop
 
 CAUTION = (
-    "Acceptance is in simulation, on an assumed object. It is no evidence of transfer to hardware."
+    "Acceptance is in simulation, on a modelled object. It is no evidence of transfer to hardware."
 )
 
 _NOTABLE_SHARE = 0.02  # What is rarer than this is not worth a warning.
@@ -54,6 +54,16 @@ def cautions(tally: Tally, brief: Brief, scene: Tabletop) -> list[str]:
     if tally.failures["slip"] + tally.failures["lift"] > tally.attempted / 2:
         objects = " ".join(_assumptions(scene, {}))
         found.append(f"The fingers lose the object in most layouts. Is this right? {objects}")
+    layouts, places = (
+        brief.task.layouts,
+        [move for shown in brief.task.used for move in shown.moves],
+    )
+    is_unmarked = any(not (move.onto or move.place.receptacle) for move in places)
+    if brief.cameras and is_unmarked and layouts.target.xy_m and not layouts.listed:
+        found.append(
+            "The target moves, and nothing shows it in the videos. Give each place a receptacle"
+            " like the real one, or set layouts.target.xy_m to 0."
+        )
     if brief.twin.uncertainty is None:
         found.append("The twin has no belief, so every episode ran on the same arm.")
     if tally.levelled > _NOTABLE_SHARE * tally.attempted:
@@ -128,7 +138,6 @@ def _clip(entry: Entry) -> Clip:
         f"attempt {entry.number}, {what}",
         np.array(record["motion"]["qpos"]),
         record["motion"]["period_s"],
-        record["table_m"],
-        from_vectors(np.reshape(record["stands"], (-1, 7))),
+        JournalledScene.model_validate(record).arrangement(np.empty((0, 4, 4))),
         np.array(record["places"])[:, :3],
     )

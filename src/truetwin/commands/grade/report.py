@@ -88,8 +88,7 @@ def _tabletop(suite: PickPlaceSuite, grades: Mapping[str, Grade]) -> dict[str, A
             f"{name}, seed {outcome.seed}: {grade.ladder.reason(outcome) or 'succeeds'}",
             np.nan_to_num(replay.qpos[::every]),
             every * suite.scene.period_s,
-            replay.arrangement.table_m,
-            np.reshape(replay.arrangement.stands, (-1, 4, 4)),
+            replay.arrangement,
             replay.targets[:, :3, 3],
         )
         for name, grade in grades.items()

@@ -14,7 +14,7 @@ from truetwin.explore.lab.scene import Scene
 from truetwin.robots.collision.shapes import outline, solid_geoms
 from truetwin.robots.poses import apply, inverse, pose_of
 from truetwin.tasks.scene.shapes import PREFIX
-from truetwin.tasks.scene.tabletop import Tabletop
+from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
 
 _MOST_CORNERS = 40  # of one shape
 _FLOOR_M = 0.025  # A fixed shape that is flatter is drawn first.
@@ -31,8 +31,7 @@ class Clip:
     title: str
     qpos: Floats  # (frames, nq)
     period_s: float
-    table_m: float
-    stands: Floats  # (stands, 4, 4)
+    arrangement: Arrangement
     targets_m: Floats  # (targets, 3)
 
 
@@ -50,14 +49,25 @@ def animations(scene: Tabletop, clips: Sequence[Clip]) -> dict[str, Any]:
         {"corners": packed(corners), "colours": colours(model.geom_bodyid[geom])}
         for geom, corners in zip(geoms, _corners(model, geoms), strict=True)
     ]
-    square_m = np.array([[1, 1, 0], [1, -1, 0], [-1, -1, 0], [-1, 1, 0]]) * [*scene.stand_half_m, 0]
+    square = np.array([[1, 1, 0], [1, -1, 0], [-1, -1, 0], [-1, 1, 0]])
+
+    def tops(arrangement: Arrangement) -> list[list[list[float]]]:
+        """A receptacle is drawn as a stand under all of it, as high as it bears an object."""
+        found = [apply(pose, square * [*scene.stand_half_m, 0]) for pose in arrangement.stands]
+        for name, pose in arrangement.receptacles.items():
+            shape = scene.receptacles[name]
+            found.append(
+                apply(pose, square * shape.half_m + [0, 0, shape.seat_m - shape.half_m[2]])
+            )
+        return [top.tolist() for top in found]
+
     episodes = [
         {
             "title": clip.title,
             "period": clip.period_s,
             "poses": packed(_poses(model, geoms, clip.qpos)[:, :, :3]),
-            "table": clip.table_m,
-            "stands": apply(clip.stands, square_m).tolist(),
+            "table": clip.arrangement.table_m,
+            "stands": tops(clip.arrangement),
             "targets": clip.targets_m.tolist(),
             "middle": (clip.targets_m[0, :2] / 2).tolist(),
             "reach": max(float(np.hypot(*clip.targets_m[0, :2])), 0.2),

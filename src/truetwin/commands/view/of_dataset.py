@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from pydantic import ConfigDict, Field
 
 from truetwin.commands.view.of_task import laid
 from truetwin.commands.view.of_twin import BareArm
@@ -26,31 +25,16 @@ from truetwin.robots.robot import Robot
 from truetwin.tasks.briefing import looks_of, open_task
 from truetwin.tasks.filming.cameras import pinhole_of
 from truetwin.tasks.filming.studio import Studio
+from truetwin.tasks.generation.journalled import JournalledScene
 from truetwin.tasks.recorder.journal import Journal
 from truetwin.tasks.recorder.manifest import ATTACHMENTS, JOURNAL, read_manifest
 from truetwin.tasks.scene.scenery import build_scene
-from truetwin.tasks.scene.tabletop import PARKED_M, Arrangement
+from truetwin.tasks.scene.tabletop import PARKED_M
 from truetwin.tasks.task import TaskSpec
 from truetwin.twin.custom import MechanismFiles
 from truetwin.vision.pictures.figure import Figure
 
 _TASK = "task-as-used.yaml"
-
-_Pose = tuple[float, float, float, float, float, float, float]
-
-
-class _JournalledScene(storage.Record):
-    """The part of an attempt's record that places the fixed things."""
-
-    model_config = ConfigDict(extra="ignore")
-
-    table_m: float
-    stands: tuple[_Pose, ...] = ()
-    receptacles: dict[str, _Pose] = Field(default_factory=dict)
-
-    def arrangement(self, objects: Floats) -> Arrangement:
-        poses = {name: _poses([pose])[0] for name, pose in self.receptacles.items()}
-        return Arrangement(self.table_m, list(_poses(self.stands)), objects, poses)
 
 
 def dataset_subject(folder: Path, options: LogOptions, mechanisms: MechanismFiles) -> Subject:
@@ -80,7 +64,7 @@ def dataset_subject(folder: Path, options: LogOptions, mechanisms: MechanismFile
         if episode.number is None or episode.number not in records:
             raise DatasetError(f"Episode {episode.name} is not in {folder / JOURNAL}.")
         attempt, record = records[episode.number]
-        fixed = storage.validated(_JournalledScene, record, folder / JOURNAL, DatasetError)
+        fixed = storage.validated(JournalledScene, record, folder / JOURNAL, DatasetError)
         note = f"Attempt {attempt}, which was accepted. These are its stored frames."
         if has_objects:  # Their targets follow them.
             vectors = things[episode.number].position[episode.frame_numbers, : 7 * count]
