@@ -31,7 +31,7 @@ from truetwin.twin.custom import MechanismFiles
 from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
 from truetwin.twin.vetting import vet_for
-from truetwin.vision.pictures.looks import Looks, looks_bytes, read_looks
+from truetwin.vision.pictures.looks import Looks, looks_digest, read_looks
 
 logger = logging.getLogger(__name__)
 
@@ -142,7 +142,7 @@ def identity_of(brief: Brief) -> dict[str, str]:
         "cameras": [
             {key: camera.model_dump() for key, camera in brief.cameras.items()},
             brief.vary_looks,
-            *([storage.digest(looks_bytes(brief.looks))] if brief.looks else []),
+            *([looks_digest(brief.looks)] if brief.looks else []),
         ],
     }
     digests = {key: storage.digest(json.dumps(part).encode()) for key, part in parts.items()}

@@ -44,7 +44,7 @@ def _of_the_arm(stills: Sequence[Still], openings: Floats) -> list[Bools | None]
         return [cv2.absdiff(still.image, empty).max(axis=2) > _DIFFERS for still in stills]
     marks: list[Bools | None] = []
     for still, opening in zip(stills, openings, strict=True):
-        alike = np.flatnonzero(np.abs(openings - opening) < _SAME_OPENING)
+        alike = np.flatnonzero(np.abs(openings - opening) < _SAME_OPENING).tolist()
         same = [cv2.absdiff(still.image, stills[k].image).max(axis=2) < _SAME for k in alike]
         marks.append(np.mean(same, axis=0) > 0.7 if len(alike) >= 4 else None)
     return marks

@@ -1,6 +1,5 @@
 """A generated dataset's stored frames, in the scene that it keeps among its attachments."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -68,7 +67,9 @@ def dataset_subject(folder: Path, options: LogOptions, mechanisms: MechanismFile
         note = f"Attempt {attempt}, which was accepted. These are its stored frames."
         if has_objects:  # Their targets follow them.
             vectors = things[episode.number].position[episode.frame_numbers, : 7 * count]
-            objects = _poses(vectors).reshape(-1, count, 4, 4)
+            objects = from_vectors(np.reshape(vectors, (-1, 7)).astype(float)).reshape(
+                -1, count, 4, 4
+            )
         else:
             objects = np.tile(upright([PARKED_M, 0, 0], 0), (len(episode.time_s), count, 1, 1))
             note += " They do not hold the objects' poses, so only the videos show those."
@@ -115,7 +116,3 @@ def _sceneries(task: TaskSpec, kept: Path) -> dict[str, Robot]:
     solids = [*task.objects.values(), *task.obstacles.values()]
     files = dict.fromkeys(solid.file for solid in solids if solid.file)
     return {file: read_scenery(kept / f"models/{k}/model.xml") for k, file in enumerate(files)}
-
-
-def _poses(vectors: Floats | Sequence[_Pose]) -> Floats:
-    return from_vectors(np.asarray(vectors, float).reshape(-1, 7))

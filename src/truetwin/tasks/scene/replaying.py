@@ -21,6 +21,7 @@ from truetwin.tasks.task import Demonstration, Move, Spot, TaskSpec
 from truetwin.twin.twin import Twin
 
 _SETTLE_S = 0.3  # after the last command, so that an object that was just let go has landed
+_LONGEST_PERIOD_S = 0.1  # Rarer commands are repeated, so that a transport has samples to judge.
 _HELD_M = 0.001  # Fingers this near an object on both sides hold it.
 
 
@@ -146,11 +147,12 @@ class SceneReplayer:
 
 
 def command_period_s(everything: Sequence[Seen]) -> float:
-    """Return the usual time between two commands."""
+    """Return the usual time between two commands, or an even part of it."""
     steps_s = np.concatenate([np.diff(seen.episode.command_time_s) for seen in everything])
-    usual_s = np.median(steps_s)
+    usual_s = np.quantile(steps_s, 0.5, method="lower")
     # The mean, since stamps are rounded; but not of the pauses, in which nothing was sent.
-    return float(steps_s[np.abs(steps_s - usual_s) <= usual_s / 2].mean())
+    period_s = float(steps_s[np.abs(steps_s - usual_s) <= usual_s / 2].mean())
+    return period_s / math.ceil(period_s / _LONGEST_PERIOD_S - 1e-3)
 
 
 def resting_pose(spot: Spot, item: int, scene: Tabletop) -> Floats:

@@ -20,6 +20,7 @@ _SAME_PART = 35  # levels of 255
 _CLUSTER = 0.12  # the spread of one part's colours, from 0 to 1
 _IN_SHADOW = 0.03  # what a pixel counts for there
 _UNLIKE = 0.15  # in the logarithm of brightness
+_ODD = 0.12  # of a frame
 _ALIKE = 10  # grey levels. Frames that are so near the median are averaged, against their noise.
 
 
@@ -60,19 +61,14 @@ def atlas(
     rough, views = _whole(far, is_far), []
     for still in moving:
         image, weights = _bare(still, light)
-        if fixed:  # A patch that is unlike their picture of it is a shadow that was not foreseen.
-            expected = through_atlas(
-                rough, still.moment.pinhole, still.moment.T_world_camera, table
-            )
-            ours, theirs = (
-                np.log(cv2.blur(own.mean(axis=2), (5, 5)) + 20) for own in (image, expected)
-            )
-            unlike = (ours - theirs - np.median(ours - theirs)) / _UNLIKE
-            weights = weights * (unlike > -2.5) / (1 + unlike**4)
+        if fixed:
+            moment = still.moment
+            expected = through_atlas(rough, moment.pinhole, moment.T_world_camera, table)
+            weights = weights * _trust(image, expected, weights > 0)
         views.append((still, image, weights))
     near, is_near = _gathered(views, table)
     if (both := is_near & is_far).any():  # Cameras differ in exposure and white balance.
-        far *= np.median(near[both][::7], axis=0) / np.maximum(np.median(far[both][::7], axis=0), 1)
+        far *= np.median((near[both][::7] + 20) / (far[both][::7] + 20), axis=0)
     return _whole(np.where(is_near[..., None], near, far), is_near | is_far)
 
 
@@ -82,6 +78,18 @@ def through_atlas(
     """Return what a camera sees of an atlas. Its pose has y down and z ahead."""
     places = kernels.atlas_places(pinhole.rays, T_world_camera, table.vector, ATLAS_PX, DOME)
     return np.asarray(cv2.remap(atlas, places, None, cv2.INTER_LINEAR))
+
+
+def _trust(image: Pixels, expected: Pixels, is_clear: Bools) -> Floats:
+    """Distrust the odd patch that fixed cameras saw otherwise: it is an unforeseen shadow.
+
+    Where much differs, the table is cluttered, and their picture of it is the worse one.
+    """
+    ours, theirs = (np.log(cv2.blur(own.mean(axis=2), (5, 5)) + 20) for own in (image, expected))
+    unlike = (ours - theirs - np.median(ours - theirs)) / _UNLIKE
+    if (np.abs(unlike[is_clear]) > 2).sum() > _ODD * is_clear.sum():
+        return np.ones_like(unlike)
+    return np.asarray((unlike > -2.5) / (1 + unlike**4))
 
 
 def _gathered(

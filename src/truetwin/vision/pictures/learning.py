@@ -152,7 +152,7 @@ def _samples(still: Still, light: Light) -> Floats:
     inner = np.flatnonzero((parts >= 0) & (cv2.erode(parts, kernel) == cv2.dilate(parts, kernel)))
     inner = inner[:: len(inner) // _SAMPLES + 1]
     sun = moment.from_sun(np.array(light.direction), light.softness_m)
-    terms = np.array([moment.light(sun, axis).reshape(-1, 3)[inner] for axis in np.eye(3)])
+    terms = np.array([moment.light(sun, axis).reshape(-1, 3)[inner] for axis in np.eye(3).tolist()])
     columns = 2 * terms[:, :, 0].T - 1, terms[0, :, 1:], still.image.reshape(-1, 3)[inner] / 255
     return np.column_stack([parts.ravel()[inner], np.ones(len(inner)), *columns])
 
@@ -191,10 +191,8 @@ def _part_colours(rows: Floats, light: Light, figure: Figure) -> Floats:
     """Return (parts, 3). One that hardly shows is like those of its own colour, or NaN."""
     parts: Ints = rows[:, 0].astype(int)
     colours = rows[:, _COLOUR] / (rows[:, _TERMS] @ _factors(light))[:, None]
-    is_arm, found = (
-        figure.part_bodies < figure.first_thing,
-        np.full_like(figure.part_colours, np.nan),
-    )
+    is_arm = figure.part_bodies < figure.first_thing
+    found = np.full_like(figure.part_colours, np.nan)
     for part, rgb in enumerate(figure.part_colours):
         alike = np.flatnonzero(is_arm & is_arm[part] & (figure.part_colours == rgb).all(axis=1))
         for own, least in (
@@ -202,6 +200,8 @@ def _part_colours(rows: Floats, light: Light, figure: Figure) -> Floats:
             (np.isin(parts, [part, *alike]), _ENOUGH // 5),
         ):
             if own.sum() >= least:
+                if not is_arm[part]:  # A thing spends much of its time in the hand's shadow.
+                    own = own & (colours.max(axis=1) >= np.median(colours[own].max(axis=1)))
                 found[part] = usual_colour(colours[own])
                 break
     return found
@@ -211,9 +211,7 @@ def _noise(stills: Sequence[Still], empty: Pixels) -> float:
     """Return the spread of what is fine in the frames' differences from the backdrop."""
     usual, spreads = cv2.cvtColor(empty, cv2.COLOR_RGB2GRAY).astype(np.float32), []
     slope = cv2.blur(np.hypot(*np.gradient(usual)), (5, 5))
-    is_flat = (slope <= np.median(slope[usual > 10]) if (usual > 10).any() else False) & (
-        usual > 10
-    )
+    is_flat = (slope <= np.median(slope[usual >= min(10, usual.max())])) & (usual > 10)
     for still in stills[::3]:
         difference = cv2.cvtColor(still.image, cv2.COLOR_RGB2GRAY) - usual
         fine = (difference - cv2.GaussianBlur(difference, (0, 0), 2))[still.is_clear & is_flat]

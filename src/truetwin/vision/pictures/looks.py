@@ -1,7 +1,7 @@
 """What a set-up looks like, and the file that keeps it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -123,6 +123,27 @@ class _StoredLooks(storage.Record):
 
 def looks_bytes(looks: Looks) -> bytes:
     """Return a ZIP archive of `looks.json` and PNG pictures."""
+    entries = {
+        name: cv2.imencode(".png", image[..., ::-1])[1].tobytes()
+        for name, image in _pictures(looks)
+    }
+    return storage.zipped({"looks.json": _values(looks), **entries})
+
+
+def looks_digest(looks: Looks) -> str:
+    """Identify the content. The archive's bytes depend on the PNG library."""
+    return storage.digest(
+        b"".join([_values(looks), *(image.tobytes() for _, image in _pictures(looks))])
+    )
+
+
+def _pictures(looks: Looks) -> Iterator[tuple[str, Pixels]]:
+    for k, take in enumerate(looks.takes):
+        yield f"{k}/atlas.png", take.atlas
+        yield from ((f"{k}/camera-{name}.png", image) for name, image in take.backdrops.items())
+
+
+def _values(looks: Looks) -> bytes:
     stored = _StoredLooks(
         **_FORMAT.head,
         table_middle_m=looks.table.middle_m,
@@ -133,12 +154,7 @@ def looks_bytes(looks: Looks) -> bytes:
         placements=list(looks.placements),
         fittings=looks.fittings,
     )
-    entries = {"looks.json": json.dumps(stored.model_dump(mode="json")).encode()}
-    for k, take in enumerate(looks.takes):
-        pictures = {f"{k}/camera-{name}.png": image for name, image in take.backdrops.items()}
-        for name, image in {f"{k}/atlas.png": take.atlas, **pictures}.items():
-            entries[name] = cv2.imencode(".png", image[..., ::-1])[1].tobytes()
-    return storage.zipped(entries)
+    return json.dumps(stored.model_dump(mode="json")).encode()
 
 
 def read_looks(file: Path) -> Looks:
