@@ -12,7 +12,8 @@ from truetwin.core.arrays import Floats
 from truetwin.robots.poses import wrapped
 from truetwin.tasks.task import Demonstration, Object, Receptacle, ReceptacleSpot, Spot
 
-_LEAST_FINGERTIP_M = 0.003  # Plans keep the fingers off the support.
+_LEAST_FINGERTIP_M = 0.003  # Plans keep the fingers off the support,
+_FIRM_BITE_M = 0.014  # and this much of the object between them, however the person took it.
 
 PlanarPose = tuple[float, float, float]  # x and y in metres, and the yaw in radians
 
@@ -80,7 +81,8 @@ def placed(
             return raw
         pick, place = (spot_at(2 * k + end, move.object) for end in (0, 1))
         tip_m = move.pick.support_height_m + move.fingertip_height_m - pick.support_height_m
-        highest_m = 0.7 * (draft.objects[move.object].height_m or math.inf)
+        height_m = draft.objects[move.object].height_m or math.inf
+        highest_m = max(height_m - _FIRM_BITE_M, 0.3 * height_m)
         fingertip_m = round(min(max(tip_m, _LEAST_FINGERTIP_M), highest_m, 1.0), 4)
         changes = {"pick": pick, "place": place, "fingertip_height_m": fingertip_m}
         moves.append(move.model_copy(update=changes))

@@ -150,12 +150,8 @@ class Generator:
         if layouts.listed:
             layout = layouts.listed[rest]
             return which, listed_offsets(layout, steps), recipes[recipe], layout.id
-        return (
-            which,
-            draw_offsets(layouts, steps, self._rng(number, _LAYOUT)),
-            recipes[recipe],
-            None,
-        )
+        offsets = draw_offsets(layouts, self.scripts[which], self.scene, self._rng(number, _LAYOUT))
+        return which, offsets, recipes[recipe], None
 
     def _run(self, drawn: Twin, bench: TwinBench, plan: Plan, number: int) -> _Run:
         commands, rng = self.arms.commands(drawn, plan.path), self._rng(number, _RECOVERY)

@@ -10,6 +10,7 @@ from truetwin.errors import TaskError
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.poses import ease, inverse, pose_of, turn_onto, upright
 from truetwin.tasks.scene.projection import Projector
+from truetwin.tasks.scene.shapes import HOLLOW
 from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.twin.engines.drive import Drive
 from truetwin.twin.engines.runner import drive_of
@@ -19,6 +20,7 @@ _SIDE_ROOM_M = 0.006  # the least on each side of the object, before closing
 _SIDE_ROOM_SHARE = 0.25  # the same as a share of its width, if that is more
 _LONGEST_SIDESTEP_M = 0.008  # of the tool, to give a fixed finger that room
 _LEAST_SQUEEZE = 0.01  # of the gripper's travel
+_ROUNDING_M = 0.0002  # of places in a task
 _GRAVITY = 9.81  # m/s²
 _SAFETY = 3.0  # The grip must bear this many times the weight, since a carry shakes it.
 
@@ -32,6 +34,7 @@ class Grasp:
     clear: float  # the least opening with room around the object
     squeezed: float  # the command while holding
     fingertip_m: float  # above the support
+    is_inside: bool  # A finger is within the object, and has no room to open wide.
 
     def sidestep_m(self, gripper: Gripper, opening: float) -> float:
         """Return how far the tool stands aside while open, so that a fixed finger has room too."""
@@ -40,6 +43,8 @@ class Grasp:
 
     def widest(self, gripper: Gripper, T_world_tool: Floats, wanted: float) -> float:
         """Return the opening nearest to `wanted` at which a tilted finger stays off the support."""
+        if self.is_inside:
+            return self.clear
         floor_m = gripper.lowest_m(T_world_tool, self.clear) - 0.2 * self.fingertip_m
         for opening in np.linspace(min(max(wanted, self.clear), 1.0), self.clear, 6).tolist():
             on_the_way = (opening, (opening + self.clear) / 2)
@@ -111,6 +116,12 @@ def fit_grasp(
         heading = np.round(heading / (np.pi / 2)) * np.pi / 2
     rotation = turn_onto(shown[:3, 0], upright(0, heading)[:3, 0]) @ shown[:3, :3]
     point_m = gripper.grasp_point_m(shown, held)
+    if thing.shape.kind != "mjcf":
+        # A round thing is held across its middle, or it squirts out; a box well within its ends.
+        along = upright(0, heading)[:3, 1]
+        is_round = len(thing.shape.size_m) == 2
+        most_m = _ROUNDING_M if is_round else float(thing.shape.half_m @ np.abs(along)) / 2
+        point_m = point_m - along * (along @ point_m - np.clip(along @ point_m, -most_m, most_m))
 
     projector, widest_m = Projector(scene, item), float(gripper.gap_m(1.0))
     narrowest_m = min(float(gripper.gap_m(held)) + _SIDE_ROOM_M, widest_m)
@@ -131,4 +142,6 @@ def fit_grasp(
     pose[:3, 3] -= shift_m * rotation[:, 0]
     width_m = float(gripper.gap_m(contact))
     clear = gripper.opening_for(width_m + 2 * max(_SIDE_ROOM_M, _SIDE_ROOM_SHARE * width_m))
-    return Grasp(pose, contact, clear, contact - max(held - sent, _LEAST_SQUEEZE), fingertip_m)
+    is_inside = thing.shape.kind in HOLLOW and width_m < thing.shape.half_m[:2].min()
+    squeezed = contact - max(held - sent, _LEAST_SQUEEZE)
+    return Grasp(pose, contact, clear, squeezed, fingertip_m, is_inside)

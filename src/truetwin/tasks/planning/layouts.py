@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,11 +11,11 @@ from truetwin.core.arrays import Floats
 from truetwin.robots.poses import apply, inverse, upright
 from truetwin.tasks.planning.script import Script, Step
 from truetwin.tasks.scene.scenery import receptacle_pose, spot_pose
-from truetwin.tasks.scene.shapes import CONTAINERS
 from truetwin.tasks.scene.tabletop import LEVEL_M, PARKED_M, Arrangement, Tabletop
 from truetwin.tasks.task import Layouts, ListedLayout, Spot
 
 _NOTABLE_M = 0.003  # Supports that differ by less were the same one, seen twice.
+_MOST_DRAWS = 50
 _ROOM_M = 0.008  # between the open gripper and a higher stand
 
 
@@ -36,11 +36,20 @@ class PlacedLayout:
         return poses
 
 
-def draw_offsets(layouts: Layouts, steps: int, rng: np.random.Generator) -> Floats:
-    """Return (steps, 2, 3): x, y and yaw of each step's object, and then of its target."""
+def draw_offsets(
+    layouts: Layouts, script: Script, scene: Tabletop, rng: np.random.Generator
+) -> Floats:
+    """Return (steps, 2, 3): x, y and yaw of each step's object, and then of its target.
+
+    Nobody would put a receptacle in the gripper's way at another spot, so that is drawn again.
+    """
     regions = layouts.object, layouts.target
     reach = [(region.xy_m, region.xy_m, math.radians(region.yaw_deg)) for region in regions]
-    return np.asarray(rng.uniform(-1, 1, (steps, 2, 3)) * reach)
+    for _ in range(_MOST_DRAWS):
+        offsets = np.asarray(rng.uniform(-1, 1, (len(script.steps), 2, 3)) * reach)
+        if not _is_crowded(*_sites(script, offsets, scene), scene):
+            break
+    return offsets
 
 
 def listed_offsets(layout: ListedLayout, steps: int) -> Floats:
@@ -57,8 +66,10 @@ class _Site:
     receptacle: str | None
 
 
-def lay_out(script: Script, offsets: Floats, scene: Tabletop) -> PlacedLayout:
-    """Move each spot by its offset. It takes its receptacle along, or else a stand, if raised."""
+def _sites(
+    script: Script, offsets: Floats, scene: Tabletop
+) -> tuple[dict[tuple[int, int], _Site], dict[str, Floats]]:
+    """Return the sites, by step and then 0 for a pick or 1 for a place; and the receptacles."""
     sites: dict[tuple[int, int], _Site] = {}
     receptacles: dict[str, Floats] = {}
 
@@ -75,17 +86,34 @@ def lay_out(script: Script, offsets: Floats, scene: Tabletop) -> PlacedLayout:
             sites[k, 0] = site_of(step.pick, offsets[k, 0], step)
         if step.onto is None:
             sites[k, 1] = site_of(step.place, offsets[k, 1], step)
-    levelled = False
-    for _ in sites:
-        for high, low in itertools.permutations(sites.values(), 2):
-            if low.receptacle or high.top[2, 3] <= low.top[2, 3]:
-                continue
-            top, half_m = high.top, scene.stand_half_m
-            if high.receptacle:
-                if (shape := scene.receptacles[high.receptacle]).kind in CONTAINERS:
-                    continue
-                top, half_m = receptacles[high.receptacle], shape.half_m[:2]
-            if _crowds(top, half_m, high.top[2, 3], low, scene):
+    return sites, receptacles
+
+
+def _is_crowded(
+    sites: Mapping[tuple[int, int], _Site], receptacles: Mapping[str, Floats], scene: Tabletop
+) -> bool:
+    for name, pose in receptacles.items():
+        half_m = scene.receptacles[name].half_m
+        for site in (own for own in sites.values() if own.receptacle != name):
+            # However flat it is, the object must not stand on it.
+            top_m = max(pose[2, 3] + half_m[2], site.top[2, 3])
+            if _crowds(pose, half_m[:2], top_m, site, scene):
+                return True
+    radii_m = {name: scene.receptacles[name].half_m[:2].min() for name in receptacles}
+    return any(
+        math.dist(receptacles[a][:2, 3], receptacles[b][:2, 3]) < radii_m[a] + radii_m[b]
+        for a, b in itertools.combinations(receptacles, 2)
+    )
+
+
+def lay_out(script: Script, offsets: Floats, scene: Tabletop) -> PlacedLayout:
+    """Move each spot by its offset. It takes its receptacle along, or else a stand, if raised."""
+    (sites, receptacles), levelled = _sites(script, offsets, scene), False
+    bare = [site for site in sites.values() if not site.receptacle]
+    for _ in bare:
+        for high, low in itertools.permutations(bare, 2):
+            top_m = high.top[2, 3]
+            if top_m > low.top[2, 3] and _crowds(high.top, scene.stand_half_m, top_m, low, scene):
                 levelled |= bool(high.top[2, 3] - low.top[2, 3] > _NOTABLE_M)
                 low.top[2, 3] = high.top[2, 3]
 
@@ -111,8 +139,7 @@ def lay_out(script: Script, offsets: Floats, scene: Tabletop) -> PlacedLayout:
             rise_m = scene.outlines_m[step.onto][:, 2].max() + scene.rest_height_m(step.item)
             places.append(now[step.onto] @ inverse(below) @ spot_pose(step.place, rise_m))
         now[step.item], shown[step.item] = places[-1], step.place
-    bare = [site.top for site in sites.values() if not site.receptacle]
-    stands = [top for top in bare if top[2, 3] > script.table_m + LEVEL_M]
+    stands = [site.top for site in bare if site.top[2, 3] > script.table_m + LEVEL_M]
     arrangement = Arrangement(script.table_m, stands, first, receptacles)
     return PlacedLayout(arrangement, picks, places, levelled)
 

@@ -33,7 +33,7 @@ class TwinWorld:
             generator.planner_of(int(rng.integers(len(generator.scripts)))),
         )
         script, features, (low, high) = planner.script, generator.features, generator.arms.bounds
-        offsets = draw_offsets(self.brief.task.layouts, len(script.steps), rng)
+        offsets = draw_offsets(self.brief.task.layouts, script, scene, rng)
         setting, (twin, _) = lay_out(script, offsets, scene), generator.arms.draw(script, rng)
         trial = PickPlaceTrial(
             scene,
