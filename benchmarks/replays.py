@@ -3,6 +3,7 @@
 It also holds scenes from video to their truth, and times the renderer beside MuJoCo's.
 """
 
+import itertools
 import json
 import sys
 import tempfile
@@ -107,6 +108,38 @@ def filmed(folder, robot):
         )
 
 
+def planted(seeds=range(9000, 9012)):
+    """Every shape with every target. The cameras are given, so that only the scene is judged."""
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    from support.demos import TABLE_M
+    from support.tables import RING_M, FilmedTable
+
+    kinds = {None: None, "plate": "cylinder", "mat": "box", "bowl": "bowl"}
+    cases = itertools.product(("box", "cylinder", "ring"), kinds)
+    errors_m, shapes, targets = [], 0, 0
+    for seed, (shape, target) in zip(seeds, cases, strict=True):
+        table = FilmedTable(seed, shape, target)
+        task = table.annotated().task
+        table.close()
+        thing, found = task.objects["object"], task.receptacles.get("target")
+        shapes += thing.shape == shape
+        targets += (found and found.shape) == kinds[target]
+        size_m = np.array([thing.size_m[k] for k in (0, -2, -1)])
+        true_m = (RING_M, RING_M, table.size_m[2]) if shape == "ring" else table.size_m
+        starts_m = [
+            s.moves[0].pick.xy_m - table.object_pose(k, 0)[:2, 3] for k, s in enumerate(task.used)
+        ]
+        parts_m = (
+            [task.used[0].table_m - TABLE_M],
+            size_m - true_m,
+            np.linalg.norm(starts_m, axis=1),
+        )
+        errors_m.append([np.abs(part).max() for part in parts_m])
+    row("Planted tables: right shapes; right targets", f"{shapes}; {targets} of {len(errors_m)}")
+    for what, own_mm in zip(("table", "size", "start"), 1000 * np.transpose(errors_m), strict=True):
+        row(f"  {what}, mm: median; worst", f"{np.median(own_mm):.1f}; {own_mm.max():.1f}")
+
+
 def mujoco_rate(play, replay):
     """Time MuJoCo's renderer on the same scene, with shadows but without multisampling."""
     spec = play.scene.spec()
@@ -134,3 +167,4 @@ if __name__ == "__main__":
         for model in ("so101", MODELS / "so101/so101_new_calib.xml"):
             filmed(kept, model)
         real(kept)
+        planted()

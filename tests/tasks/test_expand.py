@@ -437,7 +437,6 @@ def test_real_tape_demonstrations_expand_with_actions_in_the_calibrated_range(sh
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 def test_a_real_droid_demonstration_expands_on_the_panda(shared, tmp_path):
     servo = {
         "servo": {"gain": 400.0},

@@ -39,7 +39,7 @@ _NUDGES_M = np.array(list(itertools.product(0.003 * np.arange(-6, 7), 0.006 * np
 _ROOM_M = 0.003  # that the gripper is given on its way in
 _OPEN_M = 0.016  # Fingers that are this much wider than the object are not yet pushing it.
 _NUDGE_COST = 0.15  # A nudge is worth it if it gains this share of its length in room.
-_GIVE_M = 0.0015
+_GIVE_M = 0.0015  # Fingers that stall further in than this are not just sinking into the contact.
 _GOLDEN_DEG = 137.5  # Directions that are this far apart go evenly around.
 _TRIES = 8  # starting poses of one episode
 # An object that the video placed is tried there first, and then only as far off as it may be.
