@@ -88,7 +88,7 @@ def _trust(image: Pixels, expected: Pixels, is_clear: Bools) -> Floats:
     ours, theirs = (np.log(cv2.blur(own.mean(axis=2), (5, 5)) + 20) for own in (image, expected))
     unlike = (ours - theirs - np.median(ours - theirs)) / _UNLIKE
     if (np.abs(unlike[is_clear]) > 2).sum() > _ODD * is_clear.sum():
-        return np.ones_like(unlike)
+        return np.ones(unlike.shape)
     return np.asarray((unlike > -2.5) / (1 + unlike**4))
 
 
