@@ -8,6 +8,7 @@ import numpy as np
 
 from truetwin.core.arrays import Floats, Pixels
 from truetwin.errors import TaskError
+from truetwin.logs.selection import selected
 from truetwin.tasks.annotation.holds import Seen
 from truetwin.tasks.briefing import demonstrations_of, gripper_of, looks_of, open_task
 from truetwin.tasks.filming.cameras import pinhole_of
@@ -15,7 +16,7 @@ from truetwin.tasks.filming.studio import Studio
 from truetwin.tasks.scene.replaying import Replayed, SceneReplayer, command_period_s
 from truetwin.tasks.scene.scenery import poses_seen, read_sceneries
 from truetwin.twin.custom import MechanismFiles
-from truetwin.vision.clips import frame_times
+from truetwin.vision.clips import frame_times, frames_at
 from truetwin.vision.pictures.variety import Setup
 from truetwin.vision.pinhole import Pinhole
 
@@ -24,8 +25,8 @@ class Reenactment:
     """Episodes count as the task's used demonstrations do."""
 
     def __init__(self, file: Path, mechanisms: MechanismFiles = ()) -> None:
-        self.task, self.origins, self.twin = task, _, twin = open_task(file, None, mechanisms)
-        self._folder = file.parent
+        task, _, twin = open_task(file, None, mechanisms)
+        self.task, self.twin, self._folder = task, twin, file.parent
         try:
             self.recording = demonstrations_of(task, file.parent, twin)
             gripper, episodes = gripper_of(task, twin), self.recording.episodes
@@ -44,6 +45,12 @@ class Reenactment:
         except TaskError as error:
             raise TaskError(f"{file}: {error}") from error
         self.scene = self._replayer.scene
+
+    def chosen(self, episodes: str | None) -> list[int]:
+        """Return those that `--episodes` selects, by their numbers in the logs."""
+        numbers = [own.number or 0 for own in self.recording.episodes]
+        within = selected(episodes, set(numbers))
+        return [k for k, number in enumerate(numbers) if number in within]
 
     def replay(self, episode: int) -> Replayed:
         """Send an episode's recorded commands to the twin."""
@@ -77,8 +84,7 @@ class Reenactment:
         footage = next((each for each in own.footage if each.camera == camera), None)
         if footage is None:
             return None
-        stored_s = np.nan_to_num(frame_times(own, footage), nan=-np.inf)
-        frames = np.maximum(np.searchsorted(stored_s, time_s + 1e-3, "right") - 1, 0)
+        frames = frames_at(frame_times(own, footage), time_s)
         wanted, counts = np.unique(frames, return_counts=True)
         repeats = dict(zip(wanted.tolist(), counts.tolist(), strict=True))
         return (image for frame, image in footage.read(wanted) for _ in range(repeats[frame]))

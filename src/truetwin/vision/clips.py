@@ -14,6 +14,7 @@ from truetwin.logs.recording import Episode
 from truetwin.vision.tracks import Tracker, Tracks
 
 _WIDEST_PX = 640  # Larger frames are shrunk: a model is no truer than a pixel of this.
+_STAMP_S = 1e-3  # Stored times are rounded.
 _TRACKING_HZ = 15.0
 _STILLS = 12  # frames kept of a clip that is tracked, for its backdrop and the arm's outline
 _GLANCES = 5  # frames read of a clip that is not
@@ -76,6 +77,12 @@ def frame_times(episode: Episode, footage: CameraFootage) -> Floats:
     order = np.argsort(rows)
     stored = np.arange(0, rows.max() + 1, footage.rows_a_frame)
     return np.interp(stored, rows[order], episode.time_s[order], left=np.nan)
+
+
+def frames_at(stored_s: Floats, time_s: Floats) -> Ints:
+    """Return the frame that was stored last before each time, given the `frame_times`."""
+    known_s = np.nan_to_num(stored_s, nan=-np.inf)
+    return np.asarray(np.maximum(np.searchsorted(known_s, time_s + _STAMP_S, "right") - 1, 0))
 
 
 def watch(episode: Episode, number: int, footage: CameraFootage, tracked: Ints) -> Watched:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -27,7 +28,7 @@ class Still:
     image: Pixels
     moment: Exposure
 
-    @property
+    @cached_property
     def is_clear(self) -> Bools:
         """(height, width): whether nothing of the model is in the way."""
         return np.asarray(self.room_px > max(_MARGIN * self.image.shape[1], 1.5))

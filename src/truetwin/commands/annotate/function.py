@@ -27,19 +27,8 @@ from truetwin.vision.pictures.looks import looks_bytes
 INSTRUCTION = "Pick up the object and place it on the target."
 
 _INFERRED = (
-    *(
-        "fps",
-        "zeros_rad",
-        "gripper_turn_deg",
-        "width_m",
-        "wall_m",
-        "frames",
-        "held_width_m",
-        "xy_m",
-        "yaw_deg",
-        "onto",
-        "fingertip_height_m",
-    ),
+    *("fps", "zeros_rad", "gripper_turn_deg", "width_m", "wall_m", "frames", "held_width_m"),
+    *("xy_m", "yaw_deg", "onto", "fingertip_height_m"),
     *("support_height_m", "table_height_m", "speed_limits", "acceleration_limits"),
 )
 _ASSUMED = (

@@ -11,7 +11,6 @@ from truetwin.commands.replay.report import render_replays
 from truetwin.core import storage
 from truetwin.core.progress import Progress, portion
 from truetwin.errors import OutputError
-from truetwin.logs.selection import selected
 from truetwin.tasks.reenactment import Reenactment
 from truetwin.tasks.scene.replaying import Replayed
 from truetwin.twin.custom import MechanismFiles
@@ -80,9 +79,7 @@ def replay_task(
     # The usual report follows the task, as it is edited and replayed again.
     output = storage.Output(report, "replay report", force or out is None)
     play = Reenactment(file, mechanisms)
-    numbers = [own.number or 0 for own in play.recording.episodes]
-    within = selected(episodes, set(numbers))
-    chosen = [k for k, number in enumerate(numbers) if number in within]
+    chosen = play.chosen(episodes)
     replays = {}
     for done, k in enumerate(chosen):
         progress(f"Replaying episode {play.task.used[k].episode}", 0.6 * done / len(chosen))

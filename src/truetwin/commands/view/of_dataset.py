@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from truetwin.commands.view.of_task import laid
 from truetwin.commands.view.of_twin import BareArm
 from truetwin.commands.view.subject import ShownEpisode, Subject, path_at
 from truetwin.core import storage
@@ -27,7 +26,7 @@ from truetwin.tasks.filming.studio import Studio
 from truetwin.tasks.generation.journalled import JournalledScene
 from truetwin.tasks.recorder.journal import Journal
 from truetwin.tasks.recorder.manifest import ATTACHMENTS, JOURNAL, read_manifest
-from truetwin.tasks.scene.scenery import build_scene
+from truetwin.tasks.scene.scenery import build_scene, model_files
 from truetwin.tasks.scene.tabletop import PARKED_M
 from truetwin.tasks.task import TaskSpec
 from truetwin.twin.custom import MechanismFiles
@@ -76,7 +75,7 @@ def dataset_subject(folder: Path, options: LogOptions, mechanisms: MechanismFile
         return ShownEpisode(
             episode.time_s,
             scene.qpos(_stored_path(episode) + twin.zeros, objects),
-            *laid(scene, studio.looks, fixed.arrangement(objects[0])),
+            *studio.laid(fixed.arrangement(objects[0])),
             studio.setups(np.random.default_rng(0), vary=False),
             note,
             succeeded=True,
@@ -113,6 +112,5 @@ def _stored_path(episode: Episode) -> Floats:
 
 def _sceneries(task: TaskSpec, kept: Path) -> dict[str, Robot]:
     """The task's own paths no longer hold. Its models are kept by number, in this order."""
-    solids = [*task.objects.values(), *task.obstacles.values()]
-    files = dict.fromkeys(solid.file for solid in solids if solid.file)
+    files = model_files(task)
     return {file: read_scenery(kept / f"models/{k}/model.xml") for k, file in enumerate(files)}

@@ -1,18 +1,12 @@
 """A task's recorded episodes, replayed in its scene."""
 
-from dataclasses import replace
 from pathlib import Path
 
-import mujoco
 import numpy as np
 
 from truetwin.commands.view.subject import ShownEpisode, Subject, channels_of, path_at
-from truetwin.logs.selection import selected
 from truetwin.tasks.reenactment import Reenactment
-from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
 from truetwin.twin.custom import MechanismFiles
-from truetwin.vision.pictures.looks import Looks
-from truetwin.vision.pictures.stage import TableDisc
 
 _DIVERGED = 1e3
 
@@ -21,9 +15,7 @@ def task_subject(file: Path, episodes: str | None, mechanisms: MechanismFiles) -
     """Each episode is a demonstration's commands, sent to the twin."""
     play = Reenactment(file, mechanisms)
     twin, studio = play.twin, play.studio
-    numbers = [seen.episode.number or 0 for seen in play.everything]
-    within = selected(episodes, set(numbers))
-    chosen = [k for k, number in enumerate(numbers) if number in within]
+    chosen = play.chosen(episodes)
 
     def load(index: int) -> ShownEpisode:
         replayed, logged = play.replay(chosen[index]), play.everything[chosen[index]].episode
@@ -34,7 +26,7 @@ def task_subject(file: Path, episodes: str | None, mechanisms: MechanismFiles) -
         return ShownEpisode(
             replayed.time_s[sound],
             qpos[sound],
-            *laid(play.scene, studio.looks, replayed.arrangement),
+            *studio.laid(replayed.arrangement),
             play.setups(chosen[index]),
             note or "The replay succeeds.",
             succeeded=fault is None,
@@ -47,13 +39,3 @@ def task_subject(file: Path, episodes: str | None, mechanisms: MechanismFiles) -
     return Subject(
         "task", file.name, twin.robot, studio.figure, channels, twin.limits, twin.zeros, names, load
     )
-
-
-def laid(
-    scene: Tabletop, looks: Looks, arrangement: Arrangement
-) -> tuple[mujoco.MjData, TableDisc]:
-    """Return the scene with its stands and receptacles in place, and its table."""
-    data = mujoco.MjData(scene.solid_model)
-    scene.arrange(data, arrangement)
-    x, y, _ = looks.table.middle_m
-    return data, replace(looks.table, middle_m=(x, y, arrangement.table_m))

@@ -11,19 +11,13 @@ from truetwin.errors import LogError, ViewError
 from truetwin.logs.reading import LogOptions, Paths, open_logs
 from truetwin.logs.recording import Episode
 from truetwin.robots.kinematics import full_qpos
-from truetwin.robots.reach import reach_m
 from truetwin.robots.robot import Robot
-from truetwin.robots.surfaces import surfaces
+from truetwin.tasks.filming.studio import arm_figure, plain_looks
 from truetwin.twin.twin import Twin
 from truetwin.twin.vetting import vet_for
 from truetwin.vision.camera import Camera
-from truetwin.vision.pictures.figure import Figure
-from truetwin.vision.pictures.looks import Looks
-from truetwin.vision.pictures.stage import TableDisc
 from truetwin.vision.pictures.variety import as_found
 from truetwin.vision.pinhole import Pinhole
-
-_TABLE_REACHES = 3.0  # the radius of a table of which nothing is known
 
 
 class BareArm:
@@ -31,8 +25,7 @@ class BareArm:
 
     def __init__(self, robot: Robot) -> None:
         self._robot = robot
-        self.figure = Figure(robot.model, surfaces(robot, whole=True), robot.model.nbody)
-        self._looks = Looks(TableDisc((0.0, 0.0, 0.0), _TABLE_REACHES * reach_m(robot)))
+        self.figure, self._looks = arm_figure(robot), plain_looks(robot)
 
     def moving(
         self,

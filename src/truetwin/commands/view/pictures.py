@@ -12,7 +12,7 @@ from truetwin.core.arrays import Floats, Pixels
 from truetwin.errors import VideoError
 from truetwin.logs.footage import CameraFootage
 from truetwin.logs.recording import Episode
-from truetwin.vision.clips import frame_times
+from truetwin.vision.clips import frame_times, frames_at
 from truetwin.vision.pictures.painter import Painter
 from truetwin.vision.pictures.variety import Setup
 
@@ -21,7 +21,6 @@ logger = logging.getLogger(__name__)
 _HEIGHT_PX = 360  # at most, so that several cameras play in real time
 _GAP_PX = 6
 _READ_ON = 15  # frames. Up to here, decoding on is quicker than seeking.
-_STAMP_S = 1e-3  # Stored times are rounded.
 
 
 class VideoCursor:
@@ -29,13 +28,13 @@ class VideoCursor:
 
     def __init__(self, episode: Episode, footage: CameraFootage) -> None:
         self._footage = footage
-        self._time_s = np.nan_to_num(frame_times(episode, footage), nan=-np.inf)
+        self._time_s = frame_times(episode, footage)
         self._frames: Iterator[tuple[int, Pixels]] = iter(())
         self._last: tuple[int, Pixels] | None = None
 
     def at(self, time_s: float) -> Pixels:
         """Return the frame that was stored last before a time, or raise `VideoError`."""
-        wanted = max(int(np.searchsorted(self._time_s, time_s + _STAMP_S, "right")) - 1, 0)
+        wanted = int(frames_at(self._time_s, np.array(time_s)))
         last = self._last
         if last is None or not 0 <= wanted - last[0] <= _READ_ON:
             self._frames, last = self._footage.read(np.arange(wanted, len(self._time_s))), None

@@ -50,7 +50,7 @@ def proposed_cameras(
     gripper: Gripper, demonstrations: Sequence[Demonstration]
 ) -> dict[str, TaskCamera]:
     """Return one camera that faces the arm across the table, and one beside the fingers."""
-    spots = [spot for shown in demonstrations for m in shown.moves for spot in (m.pick, m.place)]
+    spots = [spot for shown in demonstrations for spot in shown.spots]
     middle = np.mean([(*s.xy_m, s.support_height_m) for s in spots] or [(0.3, 0, 0)], axis=0)
     reach_m = max(float(np.hypot(*middle[:2])), 0.1)
     ahead = np.append(middle[:2] / reach_m, 0.0)

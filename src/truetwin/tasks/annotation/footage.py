@@ -16,10 +16,9 @@ from truetwin.robots.grippers.mounting import can_turn, with_gripper_turned
 from truetwin.robots.kinematics import full_qpos
 from truetwin.robots.poses import inverse
 from truetwin.robots.robot import Robot
-from truetwin.robots.surfaces import surfaces
 from truetwin.tasks.annotation.draft import spread
 from truetwin.tasks.annotation.holds import Seen
-from truetwin.tasks.filming.studio import figure_of
+from truetwin.tasks.filming.studio import arm_figure, figure_of
 from truetwin.tasks.scene.replaying import arrangement_of, resting_pose
 from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.tasks.task import Demonstration
@@ -27,7 +26,7 @@ from truetwin.twin.twin import Twin
 from truetwin.vision.calibration import find_rig
 from truetwin.vision.camera import WORLD_NAME, Camera, Rig, readings_digest
 from truetwin.vision.mounting import best_mounting
-from truetwin.vision.pictures.figure import Figure, body_poses
+from truetwin.vision.pictures.figure import body_poses
 from truetwin.vision.pictures.fittings import Fittings
 from truetwin.vision.pictures.stage import TableDisc
 from truetwin.vision.stills import Still, read_stills, varied_times_s
@@ -43,10 +42,10 @@ def rig_of(twin: Twin, episodes: Sequence[Episode], progress: Progress) -> Rig |
     Cameras that are found anew come with zeros, which add to the twin's.
     """
     filmed = [episode for episode in episodes if len(episode.footage)]
-    if twin.rig and filmed and all(readings_digest(e) in twin.rig.numbers for e in filmed):
-        return twin.rig.model_copy(update={"zeros": {}})
     if not filmed:
         return None
+    if twin.rig and all(readings_digest(e) in twin.rig.numbers for e in filmed):
+        return twin.rig.model_copy(update={"zeros": {}})
     found = find_rig(twin.geometry, filmed, progress)
     for cause in found.read_errors:
         logger.warning("%s", cause)
@@ -60,8 +59,7 @@ class DemonstrationVideo:
         self, everything: Sequence[Seen], cameras: Sequence[Mapping[str, Camera]], table: TableDisc
     ) -> None:
         self.everything, self.cameras, self.table = everything, cameras, table
-        robot = everything[0].gripper.robot
-        self.figure = Figure(robot.model, surfaces(robot, whole=True), robot.model.nbody)
+        self.figure = arm_figure(everything[0].gripper.robot)
         self._scene: Tabletop | None = None
         self._shown: Sequence[Demonstration] = ()
         self._receptacles = False
@@ -77,8 +75,7 @@ class DemonstrationVideo:
         if self._scene:
             self.figure = figure_of(self._scene, fittings)
         else:
-            robot, extra = self.everything[0].gripper.robot, fittings.surfaces(self.figure.model)
-            self.figure = Figure(robot.model, surfaces(robot, whole=True), robot.model.nbody, extra)
+            self.figure = arm_figure(self.everything[0].gripper.robot, fittings)
 
     def stills(self, episode: int, times_s: Floats, fixed_only: bool = False) -> list[Still]:
         """Return each camera's frames at these times, or none if the video is damaged."""

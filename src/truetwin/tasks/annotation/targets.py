@@ -20,6 +20,7 @@ from truetwin.vision.stills import varied_times_s
 _EPISODES = 4  # that give its shape
 _STILLS = 12
 _WIDEST_M, _TALLEST_M = 0.3, 0.15
+_CORE_M = 0.025  # around the place, where its colours are first taken
 _THINNEST_M = 0.002
 _WALL_M = 0.004  # of a container. A silhouette does not show it.
 _SD = np.array([0.05, 0.05, 1.0, 10.0, 0.3, 0.3, 0.1, 1.0])
@@ -57,7 +58,8 @@ def with_targets(
         size_m = np.array([thing.width_m, thing.length_m or thing.width_m, thing.height_m])
         poses = dict(draft.receptacle_poses)
         for episode in episodes:
-            found = _fitted(video, shown[episode], episode, spot, draft, outline, size_m, size_m)
+            crops = _crops(video, shown[episode], episode, spot, draft)
+            found = _fitted(crops, shown[episode], spot, draft, outline, size_m, size_m)
             if found and found.contrast >= CLEAR:
                 poses[episode, spot] = tuple(found.solid[[solid.X, solid.Y, solid.YAW]].tolist())
         seat_m = thing.wall_m or thing.height_m or 0.0
@@ -89,11 +91,12 @@ def _shape(
         np.array([_WIDEST_M] * 2 + [_TALLEST_M]),
     )
     outlines: tuple[Outline, ...] = ("cylinder", "box")
+    crops = {k: _crops(video, shown[k], k, spot, draft) for k in episodes}
     fits = {
         outline: [
             fit
             for k in episodes
-            if (fit := _fitted(video, shown[k], k, spot, draft, outline, low_m, high_m))
+            if (fit := _fitted(crops[k], shown[k], spot, draft, outline, low_m, high_m))
             and fit.contrast >= CLEAR
         ]
         for outline in outlines
@@ -120,10 +123,20 @@ def _shape(
     )
 
 
+def _crops(
+    video: DemonstrationVideo, shown: Demonstration, episode: int, spot: int, draft: SceneDraft
+) -> list[Crop]:
+    """Return the views in which a place is not hidden."""
+    seen = video.everything[episode]
+    stills = video.stills(episode, varied_times_s(seen.episode.time_s, seen.path, _STILLS))
+    point_m = np.array([*shown.spots[spot].xy_m, draft.levels[spot].height_m])
+    crops = [Crop(still, point_m, 0.7 * _WIDEST_M) for still in stills]
+    return [crop for crop in crops if crop.is_clear[crop.within(2 * _CORE_M)].mean() > 0.3]
+
+
 def _fitted(
-    video: DemonstrationVideo,
+    crops: Sequence[Crop],
     shown: Demonstration,
-    episode: int,
     spot: int,
     draft: SceneDraft,
     outline: Outline,
@@ -131,11 +144,7 @@ def _fitted(
     high_m: Floats,
 ) -> FoundSolid | None:
     """Fit a solid of sizes between two. It must lie under the place, and not under the pick."""
-    seen, place = video.everything[episode], shown.spots[spot]
-    stills = video.stills(episode, varied_times_s(seen.episode.time_s, seen.path, _STILLS))
-    point_m, core_m = np.array([*place.xy_m, draft.levels[spot].height_m]), 0.025
-    crops = [Crop(still, point_m, 0.7 * _WIDEST_M) for still in stills]
-    crops = [crop for crop in crops if crop.is_clear[crop.within(2 * core_m)].mean() > 0.3]
+    place = shown.spots[spot]
     if not crops:
         return None
     guess = np.array([*place.xy_m, draft.table_m, 0.0, *low_m, 0.0])
@@ -145,7 +154,7 @@ def _fitted(
     )
     if outline == "cylinder":
         high[solid.LENGTH] = low[solid.LENGTH]
-    marked = [(crop, crop.within(core_m), ~crop.within(_WIDEST_M / 2)) for crop in crops]
+    marked = [(crop, crop.within(_CORE_M), ~crop.within(_WIDEST_M / 2)) for crop in crops]
     for _ in range(2):
         found = SolidViews(crops, colour_odds(marked)).fit(outline, guess, low, high, _SD)
         insides = [crop.covered(outline, found.solid) for crop in crops]

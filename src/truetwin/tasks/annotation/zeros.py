@@ -4,13 +4,12 @@ Heights alone do not tell an arm's true zeros, since several joints lower the gr
 are the smallest that make the logs agree with each other, and with a measured table.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from scipy.optimize import least_squares
 
 from truetwin.core.arrays import Floats
 from truetwin.tasks.annotation.holds import Seen
+from truetwin.tasks.annotation.levels import Shown, fingertips_m
 from truetwin.tasks.task import Demonstration
 
 _GRASP_SD_M = 0.006  # how much the height of a person's grasps varies
@@ -23,12 +22,10 @@ _MOST_SDS = 1.25  # Zeros that are further off are less likely than a wrong meas
 _STEP = 1e-4
 
 
-def level_zeros(
-    shown: Sequence[tuple[Seen, Demonstration]], prior_sd: Floats, table_m: float | None
-) -> Floats:
+def level_zeros(shown: Shown, prior_sd: Floats, table_m: float | None) -> Floats:
     """Return what to add to each joint's zero. The demonstrations must have the same moves."""
-    spots = [_spot_heights(seen, demonstration) for seen, demonstration in shown]
-    tips_m, tip_slopes = (np.array(part) for part in zip(*spots, strict=True))  # (episodes, spots)
+    tips_m = fingertips_m(shown)
+    tip_slopes = np.array([_spot_slopes(*pair) for pair in shown])  # (episodes, spots, joints)
     lows = [_low_heights(seen, demonstration) for seen, demonstration in shown]
     lows_m, low_slopes = (np.array(part) for part in zip(*lows, strict=True))
     spot_sd_m = np.resize([_GRASP_SD_M, _RELEASE_SD_M], tips_m.shape[1])
@@ -71,14 +68,9 @@ def _softened(errors: Floats) -> Floats:
     return np.asarray(np.sign(errors) * np.sqrt(5 * np.log1p(errors**2 / 4)))
 
 
-def _spot_heights(seen: Seen, shown: Demonstration) -> tuple[Floats, Floats]:
+def _spot_slopes(seen: Seen, shown: Demonstration) -> Floats:
     frames = [frame for move in shown.moves for frame in (move.frames.lift, move.frames.release)]
-    tips_m = [
-        spot.support_height_m + move.fingertip_height_m
-        for move in shown.moves
-        for spot in (move.pick, move.place)
-    ]
-    return np.array(tips_m), _slopes(seen, seen.path[seen.rows_of(frames)])
+    return _slopes(seen, seen.path[seen.rows_of(frames)])
 
 
 def _low_heights(seen: Seen, shown: Demonstration) -> tuple[Floats, Floats]:

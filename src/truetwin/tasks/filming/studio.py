@@ -8,6 +8,7 @@ import numpy as np
 
 from truetwin.core.arrays import Floats, Pixels
 from truetwin.robots.reach import reach_m
+from truetwin.robots.robot import Robot
 from truetwin.robots.surfaces import geom_surfaces, surfaces
 from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
 from truetwin.vision.pictures.figure import Figure
@@ -19,6 +20,18 @@ from truetwin.vision.pictures.variety import Setup, as_found, varied
 from truetwin.vision.pinhole import Pinhole
 
 _PLAIN_REACHES = 3.0  # the radius of a table of which nothing is known
+
+
+def plain_looks(robot: Robot) -> Looks:
+    """Return a bare table at an arm's base."""
+    return Looks(TableDisc((0.0, 0.0, 0.0), _PLAIN_REACHES * reach_m(robot)))
+
+
+def arm_figure(robot: Robot, fittings: Fittings | None = None) -> Figure:
+    """Return all that is drawn of an arm alone."""
+    model = robot.model
+    extra = fittings.surfaces(model) if fittings else ()
+    return Figure(model, surfaces(robot, whole=True), model.nbody, extra)
 
 
 def figure_of(scene: Tabletop, fittings: Fittings | None = None) -> Figure:
@@ -35,13 +48,15 @@ class Studio:
     def __init__(
         self, scene: Tabletop, cameras: Mapping[str, Pinhole], looks: Looks | None
     ) -> None:
-        self._scene, self.cameras, self.figure = (
-            scene,
-            cameras,
-            figure_of(scene, looks.fittings if looks else None),
-        )
-        plain = TableDisc((0.0, 0.0, 0.0), _PLAIN_REACHES * reach_m(scene.gripper.robot))
-        self.looks = looks or Looks(plain)
+        self._scene, self.cameras = scene, cameras
+        self.looks = looks or plain_looks(scene.gripper.robot)
+        self.figure = figure_of(scene, self.looks.fittings)
+
+    def laid(self, arrangement: Arrangement) -> tuple[mujoco.MjData, TableDisc]:
+        """Return the scene with its stands and receptacles in place, and its table."""
+        data, (x, y, _) = mujoco.MjData(self.figure.model), self.looks.table.middle_m
+        self._scene.arrange(data, arrangement)
+        return data, replace(self.looks.table, middle_m=(x, y, arrangement.table_m))
 
     def setups(self, rng: np.random.Generator, vary: bool) -> dict[str, Setup]:
         """Draw how each camera films one episode."""
@@ -65,10 +80,8 @@ class Studio:
         rng: np.random.Generator,
     ) -> Iterator[Pixels]:
         """Yield the frames that are stored with these samples of `qpos`, which may be fractions."""
-        x, y, _ = self.looks.table.middle_m
-        table = replace(self.looks.table, middle_m=(x, y, arrangement.table_m))
-        painter, data = Painter(self.figure, setup, table, rng), mujoco.MjData(self.figure.model)
-        self._scene.arrange(data, arrangement)
+        data, table = self.laid(arrangement)
+        painter = Painter(self.figure, setup, table, rng)
         late = setup.pinhole.late_s / self._scene.period_s
         for at in np.clip(samples - late, 0, len(qpos) - 1).tolist():
             before, after = qpos[int(at)], qpos[min(int(at) + 1, len(qpos) - 1)]

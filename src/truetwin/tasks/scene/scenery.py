@@ -23,16 +23,22 @@ from truetwin.twin.sightings import sightings
 from truetwin.twin.twin import Twin
 
 
+def model_files(task: TaskSpec) -> list[str]:
+    """Name each model of a task once, in the order in which a dataset keeps them."""
+    solids: list[Solid] = [*task.objects.values(), *task.obstacles.values()]
+    return list(dict.fromkeys(solid.file for solid in solids if solid.file))
+
+
 def read_sceneries(task: TaskSpec, folder: Path) -> dict[str, Robot]:
     """Read the models that a task names. Their paths start at the task's folder."""
-    solids: list[Solid] = [*task.objects.values(), *task.obstacles.values()]
-    for file in (solid.file for solid in solids if solid.file):
+    files = model_files(task)
+    for file in files:
         if Path(file).suffix.lower() in (".stl", ".obj", ".msh"):
             raise TaskError(
                 f'{file} is a bare mesh. Name an MJCF file that has it as a <geom type="mesh">.'
             )
     try:
-        return {solid.file: read_scenery(folder / solid.file) for solid in solids if solid.file}
+        return {file: read_scenery(folder / file) for file in files}
     except RobotError as error:
         raise TaskError(f"A model of the task cannot be used: {error}") from error
 
