@@ -343,7 +343,9 @@ def test_a_measured_table_above_the_real_rest_pose_lifts_the_plan(shared, tmp_pa
 def test_each_episode_has_its_own_twin_and_commands_that_make_up_for_it(run, tmp_path):
     biased = make_twin(every_joint=STICKY | {"zero_offset": {"angle": 0.0}})
     priors = {"shoulder_pan.zero_offset.angle": Parameter("rad", -1, 1, 1.0)}
-    belief = Uncertainty(priors, np.array([[0.05**2]]), np.zeros(1), np.zeros((6, len(SIGNS))))
+    belief = Uncertainty(
+        priors, np.array([[0.05**2]]), np.zeros(1), np.zeros((6, len(SIGNS))), np.zeros(6)
+    )
     entries = run(flags={"twin": replace(biased, uncertainty=belief), "count": 6})
     offsets = np.array([own["record"]["twin"]["parameters"][next(iter(priors))] for own in entries])
     leads = [

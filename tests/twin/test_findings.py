@@ -59,7 +59,9 @@ def test_an_offset_past_its_first_bound_is_found():
 def test_a_value_on_a_bound_is_not_stated():
     twin = make_twin(ONE, {**STICKY, "stribeck_friction": {"excess": 5.0, "speed": 0.1}})
     priors = {"elbow.stribeck_friction.excess": Parameter("1", 0.0, 5.0, 0.2)}
-    twin = replace(twin, uncertainty=Uncertainty(priors, np.eye(1), np.zeros(1), np.zeros((1, 1))))
+    twin = replace(
+        twin, uncertainty=Uncertainty(priors, np.eye(1), np.zeros(1), np.zeros((1, 1)), np.zeros(1))
+    )
     assert not any(character.isdigit() for character in describe(twin.effects[-1], twin))
 
 

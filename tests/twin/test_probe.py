@@ -29,7 +29,8 @@ def assert_within(command, rate_hz, speed, acceleration):
 def fitted_like(twin):
     prior = {"elbow_flex.servo.gain": Parameter("N m/rad", 1, 100, 15)}
     return replace(
-        twin, uncertainty=Uncertainty(prior, np.eye(1) / 100, np.zeros(1), np.zeros((6, 9)))
+        twin,
+        uncertainty=Uncertainty(prior, np.eye(1) / 100, np.zeros(1), np.zeros((6, 9)), np.zeros(6)),
     )
 
 

@@ -108,3 +108,4 @@ class StoredBelief(Record):
     covariance: list[list[float]]
     blur: list[float]
     band_weights: dict[str, list[float]]  # one a joint, by the name of its sign
+    miss: list[Annotated[float, Field(ge=0)]] | None = None  # one a joint; version 1 had none

@@ -11,10 +11,12 @@ import mujoco
 import numpy as np
 
 from truetwin.core import storage
+from truetwin.core.arrays import Floats
 from truetwin.core.inference.parameter import Parameter
 from truetwin.errors import TruetwinError, TwinError
 from truetwin.logs.recording import Channel
 from truetwin.robots.files import MAX_ASSET_BYTES
+from truetwin.robots.reach import travel_of
 from truetwin.robots.robot import Robot
 from truetwin.twin.bands import SIGNS
 from truetwin.twin.custom import MechanismFiles, load_mechanisms
@@ -34,8 +36,10 @@ from truetwin.twin.schema import (
     StoredValue,
     TwinManifest,
 )
+from truetwin.twin.scores import HeldOutScores
 from truetwin.twin.twin import Twin
 from truetwin.twin.uncertainty import Interval, Uncertainty
+from truetwin.twin.unmodelled import miss_from_means
 from truetwin.vision.camera import body_names
 
 logger = logging.getLogger(__name__)
@@ -153,10 +157,18 @@ def _build(manifest: TwinManifest, folder: Path, known: Mapping[str, AnyMechanis
         tuple(manifest.notes),
         manifest.step_s,
         _envelope(manifest.envelope, len(robot.joint_names)) if manifest.envelope else None,
-        _read_belief(folder / BELIEF, manifest.belief_sha256, len(robot.joint_names)),
+        _read_belief(
+            folder / BELIEF, manifest.belief_sha256, _estimated_miss(robot, limits, validation)
+        ),
         tuple(manifest.unexplained),
         manifest.rig,
     )
+
+
+def _estimated_miss(robot: Robot, limits: Floats, validation: HeldOutScores | None) -> Floats:
+    errors = validation.after.joints.values() if validation else ()
+    mae = np.array([error.mae for error in errors] or [0.0] * len(limits))
+    return miss_from_means(mae, robot.arm_joints, travel_of(robot.slides, limits))
 
 
 def _envelope(stored: StoredEnvelope, joints: int) -> Envelope:
@@ -173,13 +185,15 @@ def _stored_belief(uncertainty: Uncertainty) -> bytes:
         covariance=uncertainty.covariance.tolist(),
         blur=uncertainty.blur.tolist(),
         band_weights=dict(zip(SIGNS, uncertainty.band_weights.T.tolist(), strict=True)),
+        miss=uncertainty.miss.tolist(),
     )
     return belief.model_dump_json().encode()
 
 
-def _read_belief(file: Path, digest: str | None, joints: int) -> Uncertainty | None:
+def _read_belief(file: Path, digest: str | None, estimated_miss: Floats) -> Uncertainty | None:
     if digest is None:
         return None
+    joints = len(estimated_miss)
     storage.check_digest(file, digest, TwinError, "")
     content = storage.read_json(file, _MAX_MANIFEST_BYTES, TwinError)
     stored = storage.validated(StoredBelief, content, file, TwinError, "")
@@ -188,7 +202,10 @@ def _read_belief(file: Path, digest: str | None, joints: int) -> Uncertainty | N
         weights = [stored.band_weights.get(sign, [0.0] * joints) for sign in SIGNS]
         covariance = np.reshape(stored.covariance, (len(priors), len(priors)))
         blur = np.reshape(stored.blur, len(priors))
-        return Uncertainty(priors, covariance, blur, np.reshape(weights, (len(SIGNS), joints)).T)
+        miss = np.reshape(stored.miss or estimated_miss, joints)
+        return Uncertainty(
+            priors, covariance, blur, np.reshape(weights, (len(SIGNS), joints)).T, miss
+        )
     except ValueError as error:
         raise TwinError(f"{file} is damaged.") from error
 

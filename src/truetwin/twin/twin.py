@@ -29,6 +29,7 @@ from truetwin.twin.envelope import Envelope
 from truetwin.twin.mechanisms import library
 from truetwin.twin.scores import HeldOutScores, Stretch
 from truetwin.twin.uncertainty import Interval, Uncertainty
+from truetwin.twin.unmodelled import scattered, with_room
 from truetwin.vision.camera import Camera, Rig
 
 Engine = Literal["kernel", "mujoco"]
@@ -125,12 +126,38 @@ class Twin:
         names, belief = self._belief
         return dict(zip(names, belief.draws(count, np.random.default_rng(seed)).T, strict=True))
 
+    def samples(self, count: int, seed: int = 0) -> dict[str, Floats]:
+        """Return every parameter of arms that the real one might be, each (count,).
+
+        They are `draws`, spread further by what no mechanism models.
+        """
+        drawn = self.draws(count, seed)
+        assert self.uncertainty is not None
+        values = {
+            e.label(key): drawn.get(e.label(key), np.full(count, own))
+            for e in self.sampled_effects
+            for key, own in e.values.items()
+        }
+        top_speed = self.envelope.top_speed if self.envelope else self.travel
+        rng = np.random.default_rng([seed, 1])
+        return scattered(values, self.joint_names, self.uncertainty.miss, top_speed, rng)
+
     def sample(self, seed: int) -> "Twin":
-        """Return another twin that the logs support as well, for domain randomisation."""
-        drawn = {name: float(values[0]) for name, values in self.draws(1, seed).items()}
+        """Return an arm that the real one might be, for domain randomisation."""
+        return self.with_parameters(
+            {name: float(x[0]) for name, x in self.samples(1, seed).items()}
+        )
+
+    @cached_property
+    def sampled_effects(self) -> tuple[Effect, ...]:
+        """The effects whose parameters `samples` gives."""
+        return with_room(self.effects, self.joint_names)
+
+    def with_parameters(self, values: Mapping[str, float]) -> "Twin":
+        """Return the twin with other values, such as one of `samples`."""
         effects = tuple(
-            replace(e, values={key: drawn.get(e.label(key), own) for key, own in e.values.items()})
-            for e in self.effects
+            replace(e, values={key: values.get(e.label(key), own) for key, own in e.values.items()})
+            for e in self.sampled_effects
         )
         return replace(self, effects=effects, native_effects=(), validation=None)
 

@@ -21,12 +21,13 @@ class Interval:
 
 @dataclass(frozen=True, eq=False)
 class Uncertainty:
-    """The spread of the parameters, and the weights of the bands."""
+    """The spread of the parameters, the weights of the bands, and the size of what is left."""
 
     priors: Mapping[str, Parameter]  # by name, as in `Twin.parameters`
     covariance: Floats  # of their coordinates, in that order
     blur: Floats  # likewise; see `Belief`
     band_weights: Floats  # (joints, signs); see `twin.bands`
+    miss: Floats  # (joints,) see `twin.unmodelled`
 
     def belief(self, values: Mapping[str, float]) -> tuple[list[str], Belief]:
         """Return the belief around some values, and the names of the parameters that it covers."""

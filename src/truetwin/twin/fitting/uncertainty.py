@@ -21,6 +21,7 @@ from truetwin.twin.scores import Stretch
 from truetwin.twin.twin import Twin
 from truetwin.twin.uncertainty import Uncertainty
 from truetwin.twin.units import scales_with_gain
+from truetwin.twin.unmodelled import miss_of
 
 _BAND_SAMPLES = 30_000
 _RESOLUTION = 5e-4  # of the travel: a stop or play is read through one encoder step, however often
@@ -34,7 +35,7 @@ _SDS_AN_INTERVAL = 3.92  # from end to end, at 95%
 
 
 def parameter_spread(twin: Twin, bench: PreparedEpisodes) -> Uncertainty:
-    """Return the twin's uncertainty, with bands of no width yet."""
+    """Return the twin's uncertainty, with bands of no width yet, and no miss."""
     problem = bench.whole_arm
     effects = [effect for effect in twin.effects if not effect.assumed]
     values = {effect.site(twin.robot): dict(effect.values) for effect in effects}
@@ -59,6 +60,7 @@ def parameter_spread(twin: Twin, bench: PreparedEpisodes) -> Uncertainty:
         covariance_at(variation.objective, point),
         floor_sd,
         np.zeros((len(twin.joint_names), len(SIGNS))),
+        np.zeros(len(twin.joint_names)),
     )
 
 
@@ -96,7 +98,7 @@ def _scale_doubt(twin: Twin, problem: Problem, effect: Effect, key: str) -> floa
 
 
 def with_bands(twin: Twin, episodes: Sequence[Episode], optimism: float, travel: Floats) -> Twin:
-    """Fit the bands to the twin's errors, and list the stretches that lie far outside them.
+    """Fit the bands and the miss to the twin's errors, and list stretches far outside the bands.
 
     `optimism` is how much larger errors are on motion that was not fitted.
     """
@@ -112,6 +114,8 @@ def with_bands(twin: Twin, episodes: Sequence[Episode], optimism: float, travel:
     # No error can show what happens at speeds never seen. There, each lag is doubted by half.
     weights[:, SIGNS.index("unseen_speed")] = [lag_s(twin, name) / 2 for name in twin.joint_names]
 
+    miss = optimism * miss_of(np.vstack(errors), np.vstack(held))
+
     stretches = []
     for episode, error, own, stalled in zip(episodes, errors, signs, held, strict=True):
         ordinary = np.maximum(_FAR_OUTSIDE * np.sum(own * weights, axis=-1), _NOTICEABLE * travel)
@@ -119,7 +123,7 @@ def with_bands(twin: Twin, episodes: Sequence[Episode], optimism: float, travel:
     stretches.sort(key=lambda pair: -pair[0])
     return replace(
         twin,
-        uncertainty=replace(twin.uncertainty, band_weights=weights),
+        uncertainty=replace(twin.uncertainty, band_weights=weights, miss=miss),
         unexplained=tuple(stretch for _, stretch in stretches[:_MOST_STRETCHES]),
     )
 
