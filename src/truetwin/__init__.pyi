@@ -39,6 +39,7 @@ from .tasks.policies.policy import load_policy as load_policy
 from .twin.environment import TwinEnv as TwinEnv
 from .twin.store import load_twin as load_twin
 from .twin.twin import Twin as Twin
+from .twin.vector_environment import TwinVectorEnv as TwinVectorEnv
 from .worlds.courier.environment import CourierEnv as CourierEnv
 from .worlds.pickup.environment import PickupEnv as PickupEnv
 

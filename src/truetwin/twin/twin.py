@@ -224,6 +224,18 @@ class Twin:
         where they differ. Without `gripper`, only the arm's joints are driven. Mechanisms that
         stand for the surroundings are left out, because your scene has its own.
         """
+        kept = self.robot.arm_joints | gripper
+        arm = self.find_in(model, prefix, joints, gripper)
+        effects = [effect for effect in self.effects if not effect.mechanism.scene]
+        overlaps = (
+            arm.overlaps((self.seen + self.zeros)[:, kept]) if arm.robot.has_geometry else None
+        )
+        return AttachedTwin(arm, effects, self.limits[kept], self.step_s, overlaps)
+
+    def find_in(
+        self, model: mujoco.MjModel, prefix: str, joints: Mapping[str, str] | None, gripper: bool
+    ) -> SceneArm:
+        """Look the arm up in a model, as `attach` does, and change nothing."""
         if unknown := [name for name in joints or {} if name not in self.joint_names]:
             raise TwinError(
                 f"joints= maps the twin's names to the scene's, and the twin has no {unknown[0]!r}."
@@ -232,10 +244,7 @@ class Twin:
         kept = self.robot.arm_joints | gripper
         robot = self.robot if kept.all() else self._without_gripper
         names = {name: prefix + (joints or {}).get(name, name) for name in robot.joint_names}
-        arm = SceneArm.find(model, robot, names, self.zeros[kept])
-        effects = [effect for effect in self.effects if not effect.mechanism.scene]
-        overlaps = arm.overlaps((self.seen + self.zeros)[:, kept]) if robot.has_geometry else None
-        return AttachedTwin(arm, effects, self.limits[kept], self.step_s, overlaps)
+        return SceneArm.find(model, robot, names, self.zeros[kept])
 
     def alone(self) -> tuple[AttachedTwin, mujoco.MjData]:
         """Return the twin in MuJoCo as `predict` has it: all its mechanisms, and no contacts."""

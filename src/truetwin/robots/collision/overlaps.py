@@ -66,6 +66,30 @@ class Overlaps:
         away = np.sqrt(np.einsum("ijk,ijk->ij", apart_m, apart_m).max(axis=1)) / self._reach_m
         return max(float((np.clip((none - away) / (none - whole), 0, 1) * depths_m).max()), 0.0)
 
+    def let_pass(self) -> None:
+        """Change the model, so that the parts that were seen in each other never collide.
+
+        This is for a compiled model that `step` cannot run. The ground stays as it is.
+        """
+        model = self.parts.model
+        bodies = [
+            body for pair in self._sightings if self.parts.ground not in pair for body in pair
+        ]
+        passing = np.isin(model.geom_bodyid, bodies) & (self.parts.of_geom[:-1] < self.parts.ground)
+        kinds, affinities = model.geom_contype.copy(), model.geom_conaffinity.copy()
+        taken = np.bitwise_or.reduce(np.append(kinds, affinities))
+        free = (1 << bit for bit in range(31) if not taken >> bit & 1)
+        # Each kind of them gets a bit of its own, which only the other geoms answer to.
+        for (kind, affinity), bit in zip(
+            sorted({*zip(kinds[passing], affinities[passing], strict=True)}), free, strict=False
+        ):
+            own = passing & (kinds == kind) & (affinities == affinity)
+            model.geom_conaffinity[~passing & (affinities & kind | kinds & affinity != 0)] |= bit
+            model.geom_contype[own], model.geom_conaffinity[own] = bit, 0
+        for name in ("contype", "conaffinity"):
+            of_bodies = getattr(model, f"body_{name}")
+            np.bitwise_or.at(of_bodies, model.geom_bodyid, getattr(model, f"geom_{name}"))
+
     def step(self, data: mujoco.MjData) -> None:
         """Do `mj_step`, with contacts that push back only beyond the depth that is allowed."""
         model = self.parts.model

@@ -33,7 +33,7 @@ class Parts:
         of_geom = np.where(self.moving[model.geom_bodyid], model.geom_bodyid, self.other)
         of_geom[list(fixed)] = model.geom_bodyid[list(fixed)]
         of_geom[list(ground)] = self.ground
-        self._of_geom = np.append(of_geom, self.other)  # MuJoCo gives a flex the geom -1.
+        self.of_geom = np.append(of_geom, self.other)  # MuJoCo gives a flex the geom -1.
         self._rank = np.append(np.where(self.moving, 1, 0) * np.arange(model.nbody), [-1, -2])
         self._mimicry = Mimicry(model, joints)
         self._chains: dict[Pair, list[int]] = {}
@@ -66,7 +66,7 @@ class Parts:
 
     def pairs(self, data: mujoco.MjData) -> Ints:
         """Return the `Pair` of each contact, (contacts, 2)."""
-        parts = self._of_geom[data.contact.geom]
+        parts = self.of_geom[data.contact.geom]
         rank = self._rank[parts]
         return np.asarray(np.where(rank[:, :1] >= rank[:, 1:], parts, parts[:, ::-1]))
 

@@ -66,7 +66,7 @@ class Disturber:
             per_newton @ (per_newton / self._gains[arm]),
             (0.4 * reach_m) ** 2 / self._gains[arm].max(),
         )
-        self._bench.push[robot.dof_ids[arm]] = per_newton * size * reach_m / give
+        self._bench.push[arm] = per_newton * size * reach_m / give
 
     def deliver(self, command: Floats) -> Floats:
         """Return the command that the servos get. Call it once a frame."""

@@ -44,7 +44,7 @@ class ArmSimulation(Protocol):
     model: mujoco.MjModel
     data: mujoco.MjData
     reading: Floats  # of the encoders, now
-    push: Floats  # torques from outside on the robot's degrees of freedom; set them in place
+    push: Floats  # torques from outside on the driven joints; set them in place
 
     def step(self, command: Floats) -> None:
         """Send a command, and run until the next is due."""

@@ -74,7 +74,7 @@ class AttachedTwin:
         """
         sent = self._per_joint(self._ctrl(data) if command is None else command, "command")
         if not self._history:
-            self._start(data, sent)
+            self.start(data, sent)
         self._history.appendleft(sent)
         self._sense(data)
         for k, (drive, steps) in enumerate(zip(self._drives, self._delay_steps, strict=True)):
@@ -128,7 +128,12 @@ class AttachedTwin:
         model.dof_solref[dofs] = model.jnt_solref[self._joints] = (2 * self._step_s, 1)
         return controls
 
-    def _start(self, data: mujoco.MjData, command: list[float]) -> None:
+    def carry(self, payloads_kg: Sequence[float]) -> None:
+        """Put a point mass at each tool, as `step` does by itself."""
+        self._whole_arm.carry(payloads_kg)
+
+    def start(self, data: mujoco.MjData, command: list[float]) -> None:
+        """Set the stops and the servos' memory, as the first `step` after a reset does."""
         reading = data.qpos[self._qpos] + self._shifts - [drive.zero for drive in self._drives]
         limits = limits_from(self._limits, reading)
         for k, (drive, joint) in enumerate(zip(self._drives, self._joints, strict=True)):

@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -17,8 +17,8 @@ from truetwin.twin.engines.kernel import lowering
 from truetwin.twin.engines.kernel.program import Program
 
 # Numba takes `run_block` from the function's module, so each program gets a module of its own.
-_ENTRY_POINT = """\
-def rollout(blocks, start, streams, first_step, frame_step, frame_blend, out):
+_ROLLOUT = """\
+def run(blocks, start, streams, first_step, frame_step, frame_blend, out):
     for block in range(blocks.shape[0]):
         column = block * blocks.shape[2]
         run_block(blocks[block], start, streams, first_step, frame_step, frame_blend, out, column)
@@ -30,30 +30,37 @@ _loaded: dict[str, Callable[..., None]] = {}
 
 def compile_program(program: Program, lanes: int, dtype: type, label: str) -> Callable[..., None]:
     """Return the program as a function that releases the GIL; see `lowering.lower`."""
-    real = numba.from_dtype(np.dtype(dtype))
-    source = repr((program.digest(), lanes, str(real), _ENTRY_POINT, _emitter()))
-    name = "truetwin_kernel_" + storage.digest(source.encode())[:24]
-    whole = numba.int64
+    real, whole = numba.from_dtype(np.dtype(dtype)), numba.int64
     signature = numba.void(
         real[:, :, ::1], real[::1], real[:, ::1], whole, whole[::1], real[::1], real[:, :, ::1]
     )
+    identity = program.digest(), lanes, str(real)
+    return compile_block(
+        partial(lowering.lower, program, lanes), _ROLLOUT, signature, identity, label
+    )
+
+
+def compile_block(
+    lowered: Callable[[], Any], entry_point: str, signature: Any, identity: object, label: str
+) -> Callable[..., None]:
+    """Compile the source of `run`, which calls the intrinsic `run_block`, or load it if kept."""
+    source = repr((identity, entry_point, _emitter()))
+    name = "truetwin_kernel_" + storage.digest(source.encode())[:24]
     with _lock:
         if name not in _loaded:
-            rollout = _entry_point(name, lowering.lower(program, lanes))
+            module = sys.modules[name] = ModuleType(
+                name
+            )  # Numba imports it when it loads the code.
+            vars(module)["run_block"] = lowered()
+            exec(entry_point, vars(module))
             announcement = f"Compiling a kernel for {label}. It is kept for next time."
             _loaded[name] = load_or_compile(
-                rollout, signature, source, {"nogil": True}, announcement
+                module.run, signature, source, {"nogil": True}, announcement
             )
         return _loaded[name]
 
 
-def _entry_point(name: str, run_block: Any) -> Any:
-    module = sys.modules[name] = ModuleType(name)  # Numba imports it when it loads the code.
-    vars(module)["run_block"] = run_block
-    exec(_ENTRY_POINT, vars(module))
-    return module.rollout
-
-
 @cache
 def _emitter() -> str:
-    return Path(lowering.__file__).read_text(encoding="utf-8")
+    folder = Path(lowering.__file__).parent
+    return "".join((folder / name).read_text("utf-8") for name in ("lowering.py", "stepper.py"))

@@ -55,7 +55,15 @@ def coupled_kernel(
     robot: Robot, sites: Sequence[Site], step_s: float, dtype: type = np.float32
 ) -> Kernel:
     """Compile the robot with these mechanisms. Its streams are the joints' commands."""
-    program, layout = Program(), Layout(sites)
+    layout = Layout(sites)
+    program = coupled_program(robot, layout, step_s, dtype)
+    # One 256-bit register: the dynamics have enough independent work to fill the pipeline.
+    return Kernel(program, layout, 32 // np.dtype(dtype).itemsize, dtype, robot.name)
+
+
+def coupled_program(robot: Robot, layout: Layout, step_s: float, dtype: type) -> Program:
+    """Trace one step of the whole arm. Its starts are those of `stepping.start_values`."""
+    program = Program()
     memory = Memory(program)
     drives = [Drive(layout.bind(program, k), step_s) for k in range(len(robot.joint_names))]
     joints = [TracedJoint.begin(program, memory, drive, k) for k, drive in enumerate(drives)]
@@ -68,6 +76,4 @@ def coupled_kernel(
     motor, friction = np.array(pushes, dtype=object).T
     advance(program, joints, forces.mass, motor + forces.load, friction)
     memory.commit()
-    # One 256-bit register: the dynamics have enough independent work to fill the pipeline.
-    lanes = 32 // np.dtype(dtype).itemsize
-    return Kernel(program, layout, lanes, dtype, robot.name)
+    return program

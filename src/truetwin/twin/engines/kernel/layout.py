@@ -40,17 +40,25 @@ class Layout:
                 members.append(Switched(site.mechanism(**values), inputs[self._rows[site, None]]))
         return members
 
-    def pack(self, settings: Settings, lanes: int, dtype: type) -> tuple[Floats, int]:
-        """Return (blocks, rows, lanes), and the number of candidates before padding."""
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def table(self, settings: Settings, dtype: type) -> Floats:
+        """Return (rows, candidates)."""
         sizes = [np.size(value) for values in settings.values() for value in values.values()]
-        count = max(sizes, default=1)
         # Mechanisms that are off get ones, which are safe to divide by.
-        table: Floats = np.ones((len(self._rows), -(-count // lanes) * lanes), dtype)
+        table: Floats = np.ones((len(self), max(sizes, default=1)), dtype)
         for site in self.sites:
             table[self._rows[site, None]] = site in settings
         for site, values in settings.items():
             for name, value in values.items():
-                table[self._rows[site, name], :count] = value
-        table[:, count:] = table[:, :1]
+                table[self._rows[site, name]] = value
+        return table
+
+    def pack(self, settings: Settings, lanes: int, dtype: type) -> tuple[Floats, int]:
+        """Return (blocks, rows, lanes), and the number of candidates before padding."""
+        table = self.table(settings, dtype)
+        count = table.shape[1]
+        table = np.hstack([table, np.repeat(table[:, :1], -count % lanes, axis=1)])
         blocks = table.reshape(len(table), -1, lanes).transpose(1, 0, 2)
         return np.ascontiguousarray(blocks), count

@@ -44,12 +44,14 @@ def lower(program: Program, lanes: int) -> Any:
             for kind, value in zip(signature.args, arguments, strict=True)
         ]
         scalar = context.get_value_type(signature.args[0].dtype)
-        _Emitter(builder, scalar, lanes, *unpacked[:3]).rollout(program, *unpacked[3:])
+        Emitter(builder, scalar, lanes, *unpacked[:3]).rollout(program, *unpacked[3:])
 
     return intrinsic(typer)
 
 
-class _Emitter:
+class Emitter:
+    """Writes the instructions of a program. `read` and `sample` say where its inputs lie."""
+
     def __init__(
         self, builder: Any, scalar: Any, lanes: int, parameters: Any, start: Any, streams: Any
     ) -> None:
@@ -66,7 +68,7 @@ class _Emitter:
     ) -> None:
         b = self.builder
         self.step = first_step
-        invariant = self.emit(_invariant_nodes(program), {})
+        invariant = self.emit(invariant_nodes(program), {})
         first = self.values([*program.initial, *program.first_outputs], invariant)
         self.states = [cgutils.alloca_once_value(b, v) for v in first[: len(program.initial)]]
         latest = [cgutils.alloca_once_value(b, v) for v in first[len(program.initial) :]]
@@ -85,9 +87,8 @@ class _Emitter:
                     b.store(b.load(slot), old)
                     b.store(value, slot)
             b.store(goal, reached)
-            tiny = self.constant(_TINY)
             for slot in self.states:
-                b.store(b.fsub(b.fadd(b.load(slot), tiny), tiny), slot)
+                b.store(self.flushed(b.load(slot)), slot)
             blend = self.splat(b.load(b.gep(blends.data, [frame.index])))
             for k, (old, slot) in enumerate(zip(earlier, latest, strict=True)):
                 value = b.fadd(b.load(slot), b.fmul(blend, b.fsub(b.load(old), b.load(slot))))
@@ -122,6 +123,10 @@ class _Emitter:
             merged.add_incoming(self.vector(ir.Undefined), skipped_from)
             done[node.index] = merged
         return done
+
+    def flushed(self, value: Any) -> Any:
+        tiny = self.constant(_TINY)
+        return self.builder.fsub(self.builder.fadd(value, tiny), tiny)
 
     def is_on(self, enabled: Any) -> Any:
         first = self.builder.extract_element(enabled, _INT(0))
@@ -177,10 +182,10 @@ class _Emitter:
         result = self.vector(ir.Undefined)
         for lane in map(_INT, range(self.lanes)):
             step = b.zext(b.extract_element(steps, lane), self.step.type)
-            result = b.insert_element(result, self.sample(stream, step), lane)
+            result = b.insert_element(result, self.sample(stream, step, lane), lane)
         return result
 
-    def sample(self, stream: int, step: Any) -> Any:
+    def sample(self, stream: int, step: Any, lane: Any = None) -> Any:
         b = self.builder
         index = b.add(b.mul(step, self.stream_count), step.type(stream))
         return b.load(b.gep(self.streams.data, [index]))
@@ -209,7 +214,7 @@ def _guards(nodes: list[Symbol], outputs: Sequence[Value]) -> dict[int, Symbol |
     return guards
 
 
-def _invariant_nodes(program: Program) -> list[Symbol]:
+def invariant_nodes(program: Program) -> list[Symbol]:
     """Return the nodes of a step that are the same in every step."""
     invariant: dict[int, Symbol] = {}
     for node in needed_by([*program.updates, *program.outputs]):
