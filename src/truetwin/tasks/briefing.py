@@ -23,7 +23,8 @@ from truetwin.robots.grippers.gripper import Gripper
 from truetwin.tasks.annotation.holds import motion_digest
 from truetwin.tasks.filming.cameras import pinhole_of
 from truetwin.tasks.generation.features import own_features, source_schema
-from truetwin.tasks.generation.generator import Brief
+from truetwin.tasks.generation.workcell import Brief
+from truetwin.tasks.packing import is_packed, unpack
 from truetwin.tasks.scene.scenery import read_sceneries, twin_in
 from truetwin.tasks.task import TaskCamera, TaskSpec
 from truetwin.tasks.task_file import load_task
@@ -79,8 +80,16 @@ def demonstrations_of(task: TaskSpec, folder: Path, twin: Twin) -> Recording:
     if not task.used:
         raise TaskError("No demonstration has use: true. Each one's flags say why.")
     _check_planning(task, twin)
+    if is_packed(task):
+        return _demonstrated(task, unpack(source_of(task, folder), twin)[0])
     recording = read_demonstrations(_paths(task, folder), twin, _options(task, folder))
     return _demonstrated(task, recording)
+
+
+def source_of(task: TaskSpec, folder: Path) -> Path:
+    """Return where a task's first logs are on this machine."""
+    first = _paths(task, folder)[0]
+    return hub.fetch(first)[0] if hub.is_address(first) else Path(first)
 
 
 def looks_of(task: TaskSpec, folder: Path) -> Looks | None:
@@ -99,12 +108,11 @@ def brief_of(
     recovery: float = 0.0,
 ) -> Brief:
     """Read the logs and models of a task. Its paths start at `folder`."""
-    recording, paths = demonstrations_of(task, folder, twin), _paths(task, folder)
+    recording, source = demonstrations_of(task, folder, twin), source_of(task, folder)
     vectors = own_features(recording, list(task.objects_in_use), recovery > 0)
-    source = hub.fetch(paths[0])[0] if hub.is_address(paths[0]) else Path(paths[0])
     if source_features:
         schema = source_schema(_schema_of(source, task, cameras), vectors)
-        views = {key: _view_for(key, task) for key in schema.cameras}
+        views = {key: view_for(key, task) for key in schema.cameras}
     else:
         if unknown := [name for name in cameras if name not in task.cameras]:
             known = listed(list(task.cameras)) or "none"
@@ -221,7 +229,8 @@ def _schema_of(source: Path, task: TaskSpec, cameras: Sequence[str]) -> Schema:
     return schema
 
 
-def _view_for(key: str, task: TaskSpec) -> TaskCamera:
+def view_for(key: str, task: TaskSpec) -> TaskCamera:
+    """Return the task's camera for a dataset's feature, or one to stand in for it."""
     name = key.removeprefix(IMAGES)
     if name in task.cameras:
         return task.cameras[name]

@@ -6,7 +6,7 @@ import logging
 import os
 import shutil
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,15 +20,15 @@ from truetwin.core.storage import explain
 from truetwin.core.workers.pool import Pool
 from truetwin.errors import DatasetError, TaskError
 from truetwin.tasks.briefing import brief_of, identity_of, open_task
-from truetwin.tasks.generation.generator import Brief, Generator
+from truetwin.tasks.generation.generator import Generator
 from truetwin.tasks.generation.tally import Tally
+from truetwin.tasks.generation.workcell import Brief
+from truetwin.tasks.packing import keep_sources
 from truetwin.tasks.recorder.recorder import Recorder
 from truetwin.tasks.task import Region, TaskSpec
 from truetwin.tasks.task_file import dump_task
 from truetwin.twin.custom import MechanismFiles
-from truetwin.twin.store import write_twin
 from truetwin.twin.twin import Twin
-from truetwin.vision.pictures.looks import looks_bytes
 
 logger = logging.getLogger(__name__)
 
@@ -204,19 +204,8 @@ def _with_ranges(task: TaskSpec, xy_m: float | None, yaw_deg: float | None) -> T
 def _attach(file: Path, brief: Brief, generator: Generator, folder: Path) -> None:
     """Keep what the episodes were made from: the task as written and as used, and its sources."""
     shutil.copyfile(file, folder / "task.yaml")
-    in_the_twin = {"zeros_rad": {}, "gripper_turn_deg": 0.0}
-    files = {"twin": "twin", "looks": brief.looks and "looks.zip"}
-    used = brief.task.model_copy(update=in_the_twin | files)
-    if brief.looks:
-        (folder / "looks.zip").write_bytes(looks_bytes(brief.looks))
+    used = keep_sources(brief, folder)
     (folder / "task-as-used.yaml").write_bytes(dump_task(used, {}).encode())
-    (folder / "twin").mkdir()
-    # With the units of the frames, which need not be those of the logs that it was fitted to.
-    write_twin(replace(brief.twin, channels=brief.recording.channels), folder / "twin")
-    for number, scenery in enumerate(brief.sceneries.values()):
-        (place := folder / "models" / str(number)).mkdir(parents=True)
-        for name, data in {"model.xml": scenery.xml.encode(), **scenery.assets}.items():
-            (place / name).write_bytes(data)
     steps = [step for script in generator.scripts for step in script.steps]
     for unit in {unit.name: unit for step in steps for unit in step.units}.values():
         unit.save(folder)

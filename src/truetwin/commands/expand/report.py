@@ -7,9 +7,9 @@ import numpy as np
 
 from truetwin.commands.reports.animation import Clip, animations
 from truetwin.commands.reports.page import render
-from truetwin.tasks.generation.generator import Brief
 from truetwin.tasks.generation.journalled import JournalledScene
 from truetwin.tasks.generation.tally import Tally
+from truetwin.tasks.generation.workcell import Brief
 from truetwin.tasks.recorder.journal import Entry
 from truetwin.tasks.scene.tabletop import Tabletop
 

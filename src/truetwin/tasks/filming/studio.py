@@ -1,6 +1,6 @@
 """Film an episode from its states."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import mujoco
@@ -83,7 +83,15 @@ class Studio:
         data, table = self.laid(arrangement)
         painter = Painter(self.figure, setup, table, rng)
         late = setup.pinhole.late_s / self._scene.period_s
-        for at in np.clip(samples - late, 0, len(qpos) - 1).tolist():
-            before, after = qpos[int(at)], qpos[min(int(at) + 1, len(qpos) - 1)]
-            data.qpos[:] = before + at % 1 * (after - before)
-            yield painter.draw(self.figure.poses(data))
+        for at in (samples - late).tolist():
+            yield draw_between(painter, data, qpos, at)
+
+
+def draw_between(
+    painter: Painter, data: mujoco.MjData, qpos: Floats | Sequence[Floats], at: float
+) -> Pixels:
+    """Return the frame at a sample of `qpos` that may be a fraction, or beyond either end."""
+    at = min(max(at, 0), len(qpos) - 1)
+    before, after = qpos[int(at)], qpos[min(int(at) + 1, len(qpos) - 1)]
+    data.qpos[:] = before + at % 1 * (after - before)
+    return painter.draw(painter.figure.poses(data))

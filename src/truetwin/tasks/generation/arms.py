@@ -12,6 +12,7 @@ from truetwin.logs.recording import Channel, Episode
 from truetwin.tasks.planning.script import Script, Step
 from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.twin.envelope import excursions
+from truetwin.twin.safety.bounds import command_bounds
 from truetwin.twin.twin import Twin
 
 _SETTLE_S = 0.2  # after the plan's last sample
@@ -26,10 +27,11 @@ class Arms:
     ) -> None:
         self._twin, self._scene, self._channels, self._pose = twin, scene, channels, usual_pose
 
-    @property
+    @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
         """The lowest and the highest commands, by the stops and the calibration."""
-        return self._learner.low, self._learner.high
+        low, high = command_bounds(self._twin, self._channels).T
+        return low, high
 
     def draw(self, script: Script, rng: np.random.Generator) -> tuple[Twin, int | None]:
         """Return a twin whose gripper can hold the objects, as the real one did; and its seed.

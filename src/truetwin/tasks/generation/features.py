@@ -41,13 +41,23 @@ class Features:
     """The state is simulated and the action is what was sent. Neither is the plan."""
 
     def __init__(self, recording: Recording, scene: Tabletop, schema: Schema) -> None:
-        self._recording, self._scene, self._keys = recording, scene, list(schema.vectors)
-        self._columns = {key: _columns(recording, schema.vectors[key]) for key in (ACTION, STATE)}
-        # An encoder's steps are part of what a policy sees, and tell a reader the units.
-        self._step = np.array([encoder_step(channel) for channel in recording.channels])
-        self._origin = recording.in_log_units(
-            recording.episodes[0].position[recording.episodes[0].has_reading][:1]
+        self._scene, self._keys = scene, list(schema.vectors)
+        sent, shown = (
+            [recording.channels[k] for k in _columns(recording, schema.vectors[key])]
+            for key in (ACTION, STATE)
         )
+        self._sent, self._shown = (
+            np.array([recording.joint_names.index(c.joint) for c in own]) for own in (sent, shown)
+        )
+        self._of_joints = np.argsort(self._sent)
+        self._action_scale, self._action_offset = np.array([c.command_mapping for c in sent]).T
+        self._scale, self._offset = np.array([(c.scale, c.offset) for c in shown]).T
+        # An encoder's steps are part of what a policy sees, and tell a reader the units.
+        step, first = np.array([encoder_step(c) for c in shown]), recording.episodes[0]
+        self._stepped, self._step = step > 0, np.where(step > 0, step, 1)
+        self._origin = (
+            first.position[first.has_reading][0, self._shown] - self._offset
+        ) / self._scale
 
     def of(
         self, rollout: Rollout, actions: Floats, targets: Floats, disturbed: bool
@@ -59,26 +69,25 @@ class Features:
             ENVIRONMENT: to_vectors(poses).reshape(len(targets), -1),
         }
         frames = {key: values[:-1] for key, values in observed.items()} | {
-            ACTION: self._recording.as_commands(actions)[:, self._columns[ACTION]],
+            ACTION: self.action(actions),
             RECOVERY: np.full((len(actions), 1), float(disturbed)),
         }
         terminal = {key: values[-1] for key, values in observed.items() if key in self._keys}
         return {key: frames[key] for key in self._keys}, terminal
 
     def command(self, action: Floats) -> Floats:
-        """Return one of the dataset's actions in SI units, and in the order of the joints."""
-        recording, channels = self._recording, self._recording.channels
-        scale, offset = np.array([channel.command_mapping for channel in channels]).T
-        values = action[np.argsort(self._columns[ACTION])] * scale + offset
-        joints = [channel.joint for channel in channels]
-        return np.asarray(values[[joints.index(name) for name in recording.joint_names]])
+        """Return the dataset's actions, (..., joints), in SI units and the order of the joints."""
+        return np.asarray((action * self._action_scale + self._action_offset)[..., self._of_joints])
+
+    def action(self, command: Floats) -> Floats:
+        """Reverse `command`."""
+        return np.asarray((command[..., self._sent] - self._action_offset) / self._action_scale)
 
     def state(self, readings: Floats) -> Floats:
-        """Return (frames, joints) as the log would hold them."""
-        values = self._recording.in_log_units(readings)
-        steps = np.rint((values - self._origin) / np.where(self._step > 0, self._step, 1))
-        stepped = np.where(self._step > 0, self._origin + steps * self._step, values)
-        return stepped[:, self._columns[STATE]]
+        """Return (..., joints) as the log would hold them."""
+        values = (readings[..., self._shown] - self._offset) / self._scale
+        steps = np.rint((values - self._origin) / self._step)
+        return np.where(self._stepped, self._origin + steps * self._step, values)
 
 
 def source_schema(source: Schema, generated: Mapping[str, Feature]) -> Schema:

@@ -3,60 +3,30 @@
 An attempt depends only on its number and the brief, so any worker gives the same one.
 """
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from truetwin.core.arrays import Floats, Ints
-from truetwin.logs.formats.lerobot.schema import IMAGES, Schema
 from truetwin.logs.formats.lerobot.video import Video, encode_video
-from truetwin.logs.recording import Recording
-from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.poses import to_vectors
-from truetwin.robots.robot import Robot
-from truetwin.tasks.annotation.holds import Seen
-from truetwin.tasks.filming.cameras import pinhole_of
-from truetwin.tasks.filming.studio import Studio
-from truetwin.tasks.generation.arms import Arms
-from truetwin.tasks.generation.features import Features, targets_of
+from truetwin.tasks.generation.features import targets_of
 from truetwin.tasks.generation.recovery import Recovery
 from truetwin.tasks.generation.tracing import trace_of
-from truetwin.tasks.planning.contacts import ContactRules, check_contacts
+from truetwin.tasks.generation.workcell import Brief, Workcell
 from truetwin.tasks.planning.layouts import PlacedLayout, draw_offsets, lay_out, listed_offsets
 from truetwin.tasks.planning.planner import PathPlanner, Plan, Rejection
-from truetwin.tasks.planning.script import write_script
 from truetwin.tasks.recorder.attempt import Attempt, Outcome
 from truetwin.tasks.scene.acceptance import Violation, judge_move
-from truetwin.tasks.scene.collisions import CollisionChecker
 from truetwin.tasks.scene.execution import Rollout, TwinBench, execute
-from truetwin.tasks.scene.scenery import build_scene, poses_seen
-from truetwin.tasks.task import Recipe, TaskCamera, TaskSpec
+from truetwin.tasks.task import Recipe
 from truetwin.twin.twin import Twin
-from truetwin.vision.pictures.looks import Looks
 
 _ALWAYS_SHOWN = 6  # The first attempts keep their motion for the report, as failed ones do.
 _SHOWN_EVERY_S = 0.1  # Enough for an animation, and keeps the journal small.
 _PLANNING_CHECKS = ("geometry", "phase_mapping", "motion_limits", "plan_collision")
 _LAYOUT, _RECIPE, _TWIN, _LOOKS, _RECOVERY = range(5)  # Each has random numbers of its own.
-
-
-@dataclass(frozen=True, eq=False)
-class Brief:
-    """All that a worker needs. It refers to no file."""
-
-    task: TaskSpec
-    twin: Twin
-    recording: Recording  # the demonstrations that are used, in the task's order
-    sceneries: Mapping[str, Robot]  # by the file's name in the task
-    schema: Schema
-    cameras: Mapping[str, TaskCamera]  # by feature
-    vary_looks: bool
-    seed: int
-    recovery: float = 0.0  # the share of attempts that are disturbed
-    looks: Looks | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,27 +40,13 @@ class _Run:
     disturbance: dict[str, Any] | None = None
 
 
-class Generator:
+class Generator(Workcell):
     """Call it with an attempt's number."""
 
     def __init__(self, brief: Brief) -> None:
-        self._brief, self._task, twin = brief, brief.task, brief.twin
-        gripper, planning = Gripper(twin.robot), brief.task.planning
-        seen = poses_seen(twin, brief.recording.episodes)
-        self.scene = build_scene(brief.task, gripper, brief.sceneries, 1 / brief.task.fps, seen)
-        numbers = [k for k, demo in enumerate(brief.task.demonstrations) if demo.use]
-        self.scripts = [
-            write_script(Seen(episode, gripper, twin.zeros), demo, number, self.scene, planning)
-            for episode, demo, number in zip(
-                brief.recording.episodes, brief.task.used, numbers, strict=True
-            )
-        ]
-        self._checker = CollisionChecker(self.scene)
-        check_contacts(brief.task, self._checker)
-        carrying = self.scripts[0].path[self.scripts[0].steps[0].events.transport]
-        self.arms = Arms(twin, self.scene, brief.recording.channels, carrying)
-        self.features = Features(brief.recording, self.scene, brief.schema)
-        self.planner_of = cache(self._planner_of)
+        super().__init__(brief)
+        self._task = brief.task
+        self.scripts = [self.script_of(which) for which in range(len(brief.task.used))]
 
     def __call__(self, number: int) -> Attempt:
         """Make one attempt."""
@@ -137,7 +93,7 @@ class Generator:
             run.rollout, run.actions, targets, bool(run.disturbance)
         )
         facts["beyond_fit"] = self.arms.beyond_fit(run.actions)
-        videos = self._film(run.rollout, setting, number) if self._brief.cameras else {}
+        videos = self._film(run.rollout, setting, number) if self.brief.cameras else {}
         trace = trace_of(script, plan.clock, run.samples)
         return Attempt(number, "accepted", None, checks, facts, frames, terminal, trace, videos)
 
@@ -155,7 +111,7 @@ class Generator:
 
     def _run(self, drawn: Twin, bench: TwinBench, plan: Plan, number: int) -> _Run:
         commands, rng = self.arms.commands(drawn, plan.path), self._rng(number, _RECOVERY)
-        if rng.uniform() >= self._brief.recovery:
+        if rng.uniform() >= self.brief.recovery:
             return _Run(plan, execute(bench, commands), commands, np.arange(len(commands)))
         expert = Recovery(self.scene, drawn, plan, commands, rng)
         rollout = execute(bench, expert.steer(bench, *self.arms.bounds))
@@ -185,42 +141,24 @@ class Generator:
             faults.append(Violation("observed_collision", str(hit), hit.sample))
         return [metrics for metrics, _ in verdicts], faults
 
-    def _planner_of(self, which: int) -> PathPlanner:
-        script = self.scripts[which]
-        rules = ContactRules(script, self.scene, self._checker, self._task)
-        bounds = np.column_stack(self.arms.bounds) + self._brief.twin.zeros[:, None]
-        return PathPlanner(script, self.scene, rules, self._task.planning, bounds)
-
     def _film(self, rollout: Rollout, setting: PlacedLayout, number: int) -> dict[str, Video]:
         schema, rng, samples = (
-            self._brief.schema,
+            self.brief.schema,
             self._rng(number, _LOOKS),
             np.arange(len(rollout.qpos) - 1.0),
         )
-        setups = self._studio.setups(rng, self._brief.vary_looks).values()
+        setups = self.studio.setups(rng, self.brief.vary_looks).values()
         return {
             key: encode_video(
-                self._studio.film(setup, rollout.qpos, setting.arrangement, samples, rng),
+                self.studio.film(setup, rollout.qpos, setting.arrangement, samples, rng),
                 schema.cameras[key],
                 schema.fps,
             )
-            for key, setup in zip(self._brief.cameras, setups, strict=True)
+            for key, setup in zip(self.brief.cameras, setups, strict=True)
         }
 
-    @cached_property
-    def _studio(self) -> Studio:
-        cameras = {}
-        for key, camera in self._brief.cameras.items():
-            name, video = key.removeprefix(IMAGES), self._brief.schema.cameras[key]
-            size_px = video.width, video.height
-            if not self._brief.looks or name not in self._brief.looks.cameras:
-                # A real camera's frames are stretched to another size. Any other sees more or less.
-                camera = camera.model_copy(update={"width": video.width, "height": video.height})
-            cameras[name] = pinhole_of(name, camera, self.scene.gripper).resized(size_px)
-        return Studio(self.scene, cameras, self._brief.looks)
-
     def _rng(self, number: int, *purpose: int) -> np.random.Generator:
-        return np.random.default_rng([self._brief.seed, number, *purpose])
+        return np.random.default_rng([self.brief.seed, number, *purpose])
 
 
 def _described(offsets: Floats, setting: PlacedLayout) -> dict[str, Any]:

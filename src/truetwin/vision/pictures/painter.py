@@ -20,14 +20,14 @@ _SPARE_ROWS = 64  # of noise, so that each frame takes another part of it
 
 
 class Painter:
-    """One camera through one episode."""
+    """One camera through one episode. `rng` draws each frame's noise."""
 
     def __init__(
         self, figure: Figure, setup: Setup, table: TableDisc, rng: np.random.Generator
     ) -> None:
         pinhole, light = setup.pinhole, setup.light
-        self._figure, self._pinhole, self._table, self._light = figure, pinhole, table, light
-        self._blur_px, self._colours, self._rng = (
+        self.figure, self._pinhole, self._table, self._light = figure, pinhole, table, light
+        self._blur_px, self._colours, self.rng = (
             setup.blur_px,
             255 * setup.colours * setup.gains,
             rng,
@@ -45,7 +45,7 @@ class Painter:
 
     def draw(self, poses: Floats) -> Pixels:
         """Return the RGB frame for the figure's bodies at these poses."""
-        moment, light = Exposure(self._figure, poses, self._pinhole, self._table), self._light
+        moment, light = Exposure(self.figure, poses, self._pinhole, self._table), self._light
         if self._pinhole.is_fixed:
             image = self._background.copy()
         else:
@@ -54,7 +54,7 @@ class Painter:
             )
         sun = moment.from_sun(self._sun, light.softness_m)
         kernels.paint(
-            *(image, moment.nearest, self._figure.face_parts, self._colours),
+            *(image, moment.nearest, self.figure.face_parts, self._colours),
             *(
                 moment.light(sun, light.glow),
                 np.array(light.response),
@@ -72,7 +72,7 @@ class Painter:
             cv2.copyTo(blurred, drawn[box], image[box])
         if self._noise is None:
             return np.asarray(image)
-        start = 3 * int(self._rng.integers((len(self._noise) - image.size) // 3))
+        start = 3 * int(self.rng.integers((len(self._noise) - image.size) // 3))
         noise = self._noise[start : start + image.size].reshape(image.shape)
         return np.asarray(cv2.add(image, noise, dtype=cv2.CV_8U))
 

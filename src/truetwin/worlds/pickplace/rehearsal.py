@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from truetwin.tasks.generation.generator import Brief, Generator
-from truetwin.tasks.planning.layouts import draw_offsets, lay_out
+from truetwin.tasks.environment.dealer import Dealer
+from truetwin.tasks.generation.workcell import Brief, Workcell
 from truetwin.tasks.scene.execution import TwinBench
 from truetwin.worlds.grading.agent import Agent
 from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
@@ -27,26 +27,19 @@ class TwinWorld:
 
     def run(self, seed: int, agent: Agent) -> tuple[EpisodeOutcome, Replay]:
         """Let a policy try the layout of one seed."""
-        generator, rng = self._generator, np.random.default_rng([seed, 0])
-        scene, planner = (
-            generator.scene,
-            generator.planner_of(int(rng.integers(len(generator.scripts)))),
-        )
-        script, features, (low, high) = planner.script, generator.features, generator.arms.bounds
-        offsets = draw_offsets(self.brief.task.layouts, script, scene, rng)
-        setting, (twin, _) = lay_out(script, offsets, scene), generator.arms.draw(script, rng)
+        cell, deal = self._dealer.cell, self._dealer.deal(seed)
         trial = PickPlaceTrial(
-            scene,
-            TwinBench(scene, twin, setting.arrangement, planner.start),
-            twin.gains,
-            setting.arrangement,
-            setting.resting(script.steps, len(script.steps)),
-            len(script.path) * scene.period_s,
-            lambda reading: features.state(reading[None])[0],
-            lambda action: np.clip(features.command(action), low, high),
+            cell.scene,
+            TwinBench(cell.scene, deal.twin, deal.arrangement, deal.start),
+            deal.twin.gains,
+            deal.arrangement,
+            deal.goals,
+            len(cell.script_of(deal.which).path) * cell.scene.period_s,
+            cell.features.state,
+            lambda action: np.clip(cell.features.command(action), *cell.arms.bounds),
         )
         return run_trial(trial, agent, seed, self.pushes)
 
     @cached_property
-    def _generator(self) -> Generator:
-        return Generator(self.brief)
+    def _dealer(self) -> Dealer:
+        return Dealer(Workcell(self.brief), stress=None, told=True, seconds=None)

@@ -12,6 +12,7 @@ from truetwin.logs.formats.lerobot.schema import ACTION, ENVIRONMENT, STATE, Fea
 from truetwin.robots.builtin import SO101_JOINTS, builtin
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.poses import to_vectors, upright
+from truetwin.tasks.scene.referee import Goal
 from truetwin.tasks.scene.shapes import Shape
 from truetwin.tasks.scene.tabletop import Arrangement, Item, Tabletop, pose_names
 from truetwin.worlds.grading.agent import Agent
@@ -83,11 +84,12 @@ class StandInWorld:
         """Return the frames of one teleoperated episode, as a LeRobot dataset holds them."""
         rng = np.random.default_rng([seed, number, 2])
         trial = self._trial(rng, _SHOWN_SHARE)
+        target = trial.goals[0].target
         lowered = upright([0, 0, _FINGERTIP_M - _CUBE_M / 2], 0)
-        carry = Carry(trial.arrangement.objects[0] @ lowered, trial.targets[0] @ lowered, _CUBE_M)
+        carry = Carry(trial.arrangement.objects[0] @ lowered, target @ lowered, _CUBE_M)
         rollout, commands = demonstrate(trial.bench, scene().gripper, [carry], 1 / FPS, rng)
         cube = rollout.objects(scene())[:-1, 0]
-        poses = [to_vectors(pose) for pose in (cube, np.broadcast_to(trial.targets, cube.shape))]
+        poses = [to_vectors(pose) for pose in (cube, np.broadcast_to(target, cube.shape))]
         state = _in_log_units(rollout.readings[:-1])
         return {ACTION: _in_log_units(commands), STATE: state, ENVIRONMENT: np.hstack(poses)}
 
@@ -97,7 +99,14 @@ class StandInWorld:
         faults, arrangement = Faults.draw(self.arm), Arrangement(0.0, [], cube)
         bench = StandInBench(scene(), faults, arrangement, REST)
         return PickPlaceTrial(
-            scene(), bench, faults.gain, arrangement, target, _USUAL_S, _in_log_units, _as_command
+            scene(),
+            bench,
+            faults.gain,
+            arrangement,
+            [Goal(0, target[0])],
+            _USUAL_S,
+            _in_log_units,
+            _as_command,
         )
 
 

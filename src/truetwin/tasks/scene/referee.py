@@ -1,0 +1,176 @@
+"""Judge a policy by the outcome, from the true state, in many scenes at once."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from truetwin.core.arrays import Floats
+from truetwin.core.machine_code import compiled
+from truetwin.robots.poses import inverse, to_vectors
+from truetwin.tasks.scene.acceptance import TOPPLED_DEG, Acceptance
+from truetwin.tasks.scene.shapes import Shape
+from truetwin.tasks.scene.tabletop import Tabletop
+
+METRICS = (
+    *("lift_shortfall_m", "placement_xy_m", "placement_height_m", "placement_tilt_deg"),
+    *("withdrawal_shortfall_m", "stay_shortfall_s", "progress"),
+)
+"""With several objects, each is the worst one's, but for `progress`: their mean, from 0 to 1."""
+
+WITHDRAWN_M = 0.015  # how far beyond the object the fingertips must be
+_STAY_S = 0.5  # how long a finished task must stay so
+_NEAR = 4.0  # in an object's radii: the distance over which the reward for nearness fades
+
+_GOAL = np.dtype(
+    [
+        *((name, float) for name in ("moves", "radius_m", "start_m", "highest_m", "way_m")),
+        ("target", float, 7),
+        ("T_container_world", float, (3, 4)),
+        ("container_m", float, 3),  # within this of its middle is inside; zeros for none
+        ("is_round", float),
+    ]
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    """Where one object is to end. In a container, with its pose, anywhere inside will do."""
+
+    item: int
+    target: Floats
+    container: tuple[Shape, Floats] | None = None
+    also_m: Sequence[tuple[float, float]] = ()  # other places on the target's level that count
+
+
+def limits_of(limits: Acceptance) -> dict[str, dict[str, float]]:
+    """Return the steps to success, each with the most that its metrics may be."""
+    return {
+        "lifts": {"lift_shortfall_m": 0.0},
+        "places": {
+            "placement_xy_m": limits.placement_xy_m,
+            "placement_height_m": limits.placement_height_m,
+            "placement_tilt_deg": TOPPLED_DEG,
+        },
+        "lets_go": {"withdrawal_shortfall_m": 0.0},
+        "stays": {"stay_shortfall_s": 0.0},
+    }
+
+
+class Referee:
+    """`begin` an episode in each scene, and `judge` once a frame. The arrays then hold that frame.
+
+    `poses` are what a policy is told: each object's, and then each one's target.
+    """
+
+    def __init__(self, scene: Tabletop, limits: Acceptance, count: int, places: int = 0) -> None:
+        self._scene, items = scene, len(scene.items)
+        self._goals = np.zeros((count, items), _GOAL)
+        self._also_m = np.full((count, items, places, 2), np.inf)
+        self._hand, self._first = scene.gripper.fingers.hand, int(scene.object_qpos[0, 0])
+        self._constants = np.array(
+            [
+                *(limits.lift_m, limits.placement_xy_m, limits.placement_height_m, scene.period_s),
+                *scene.gripper.T_hand_tool[:3, 3],
+            ]
+        )
+        self.metrics, self.tool_m = np.zeros((count, len(METRICS))), np.zeros((count, 3))
+        self.poses = np.zeros((count, 14 * items), np.float32)
+
+    def begin(self, index: int, objects: Floats, goals: Sequence[Goal]) -> None:
+        """Start with objects at these poses. One without a goal may end anywhere."""
+        rows, scene = self._goals[index], self._scene
+        rows[:], self._also_m[index] = np.zeros((), _GOAL), np.inf
+        rows["start_m"] = rows["highest_m"] = objects[:, 2, 3]
+        rows["target"] = to_vectors(objects)
+        self.metrics[index, METRICS.index("stay_shortfall_s")] = _STAY_S
+        for goal in goals:
+            row = rows[goal.item]
+            row["moves"], row["target"] = 1, to_vectors(goal.target[None])[0]
+            row["radius_m"] = np.linalg.norm(scene.outlines_m[goal.item], axis=1).max()
+            row["way_m"] = math.dist(goal.target[:3, 3], objects[goal.item, :3, 3])
+            self._also_m[index, goal.item, : len(goal.also_m)] = np.reshape(goal.also_m, (-1, 2))
+            if goal.container:
+                shape, pose = goal.container
+                row["T_container_world"], row["is_round"] = inverse(pose)[:3], shape.kind != "bin"
+                row["container_m"] = shape.half_m + np.array([0, 0, scene.rest_height_m(goal.item)])
+
+    def insist(self, index: int) -> None:
+        """From now on, let only the targets themselves count."""
+        self._also_m[index] = np.inf
+
+    def judge(self, qpos: Floats, xpos: Floats, xmat: Floats, some: slice = slice(None)) -> None:
+        """Take MuJoCo's arrays of those names, each with a first axis for `some` of the scenes."""
+        _judge(
+            *(qpos[:, self._first :], xpos[:, self._hand], xmat[:, self._hand], self._constants),
+            *(self._goals[some], self._also_m[some]),
+            *(self.metrics[some], self.tool_m[some], self.poses[some]),
+        )
+
+
+@compiled(nogil=True)
+def _judge(
+    objects: Floats,
+    hand_m: Floats,
+    hand_axes: Floats,
+    constants: Floats,
+    goals: NDArray[np.void],
+    also_m: Floats,
+    metrics: Floats,
+    tool_m: Floats,
+    poses: Floats,
+) -> None:
+    lift_m, most_aside_m, most_above_m, period_s = constants[:4]
+    items = goals.shape[1]
+    for k in range(len(goals)):
+        tool, out = tool_m[k], metrics[k]
+        for axis in range(3):
+            tool[axis] = hand_m[k, axis]
+            for along in range(3):
+                tool[axis] += hand_axes[k, 3 * axis + along] * constants[4 + along]
+        out[:5], progress, moved, is_done = 0.0, 0.0, 0, True
+        for item in range(items):
+            goal, pose = goals[k, item], objects[k, 7 * item : 7 * item + 7]
+            for part in range(7):
+                poses[k, 7 * item + part] = -pose[part] if part > 2 and pose[3] < 0 else pose[part]
+                poses[k, 7 * (items + item) + part] = goal["target"][part]
+            if not goal["moves"]:
+                continue
+            x, y, z = pose[0], pose[1], pose[2]
+            goal["highest_m"] = max(goal["highest_m"], z)
+            low_m = max(lift_m - (goal["highest_m"] - goal["start_m"]), 0.0)
+            aside_m = math.hypot(x - goal["target"][0], y - goal["target"][1])
+            for place in also_m[k, item]:
+                aside_m = min(aside_m, math.hypot(x - place[0], y - place[1]))
+            above_m = abs(z - goal["target"][2])
+            upright = 1 - 2 * (pose[4] ** 2 + pose[5] ** 2)
+            tilt_deg = math.degrees(math.acos(min(max(upright, -1.0), 1.0)))
+            if goal["container_m"][0]:
+                T, half = goal["T_container_world"], goal["container_m"]
+                across = abs(T[0, 0] * x + T[0, 1] * y + T[0, 3]) / half[0]
+                along = abs(T[1, 0] * x + T[1, 1] * y + T[1, 3]) / half[1]
+                far = math.hypot(across, along) if goal["is_round"] else max(across, along)
+                if far < 1 and z + T[2, 3] < half[2]:
+                    aside_m = above_m = tilt_deg = 0.0
+            away_m = math.sqrt((x - tool[0]) ** 2 + (y - tool[1]) ** 2 + (z - tool[2]) ** 2)
+            close_m = max(WITHDRAWN_M - (away_m - goal["radius_m"]), 0.0)
+            for metric, value in enumerate((low_m, aside_m, above_m, tilt_deg, close_m)):
+                out[metric] = max(out[metric], value)
+
+            is_placed = aside_m <= most_aside_m and above_m <= most_above_m
+            is_placed = is_placed and tilt_deg <= TOPPLED_DEG
+            is_done = is_done and is_placed and low_m == 0 and close_m == 0
+            near = 1 - math.tanh(away_m / (_NEAR * goal["radius_m"]))
+            if low_m > 0:
+                progress += 0.2 * near + 0.2 * (1 - low_m / lift_m)
+            elif is_placed:
+                progress += 1 - 0.1 * close_m / (WITHDRAWN_M + goal["radius_m"])
+            else:
+                left = math.hypot(aside_m, above_m) / max(goal["way_m"], goal["radius_m"])
+                progress += 0.3 + 0.2 * near + 0.4 * (1 - math.tanh(left))
+            moved += 1
+        # The first frame that is done has lasted a period. Rounding must not cost another.
+        left_s = out[5] - period_s if is_done else _STAY_S
+        out[5], out[6] = left_s if left_s > 1e-9 else 0.0, progress / max(moved, 1)
