@@ -34,6 +34,7 @@ from .logs.reading import LogOptions as LogOptions
 from .logs.reading import read_logs as read_logs
 from .logs.recording import Episode as Episode
 from .logs.recording import Recording as Recording
+from .tasks.environment.lerobot import LeRobotEnv as LeRobotEnv
 from .tasks.environment.single import TaskEnv as TaskEnv
 from .tasks.environment.vector import TaskVectorEnv as TaskVectorEnv
 from .tasks.policies.policy import Policy as Policy

@@ -15,24 +15,37 @@ LISTED = (Heading.PREDICT, 2)
 @calls("export")
 def export(
     call: FunctionCall,
-    twin: flags.TwinPath,
-    out: Annotated[str, typer.Option(metavar="FILE", help="Where the export goes.")],
+    twin: Annotated[
+        str,
+        typer.Argument(metavar="TWIN|TASK", help="A twin's folder; for lerobot, a task's file."),
+    ],
+    out: Annotated[str, typer.Option(metavar="PATH", help="The file, or for lerobot the folder.")],
     to: Annotated[
         str | None,
         typer.Option(
-            metavar="FORMAT", help="mjcf, urdf or isaaclab. By default, as --out is named."
+            metavar="FORMAT", help="mjcf, urdf, isaaclab or lerobot. By default, as --out is named."
+        ),
+    ] = None,
+    cameras: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAMES",
+            help="For lerobot: the task's cameras to film. By default, the dataset's.",
         ),
     ] = None,
     mechanisms: flags.Mechanisms = None,
     force: flags.Force = False,
 ) -> None:
-    """Write a twin for another simulator, and say what that loses."""
+    """Write a twin for another simulator, or a task as a simulator for LeRobot."""
     from truetwin.commands.reports.errors import error_rows
 
     result = call()
     refitted = ", with the servos refitted for a plain simulator" if result.export_score else ""
     say(f"Wrote {result.file}{refitted}.")
-    say(f"Left out: {', '.join(result.left_out) or 'nothing'}.")
+    if result.format != "lerobot":
+        say(f"Left out: {', '.join(result.left_out) or 'nothing'}.")
+    if result.draws:
+        say(f"Arms to randomise over: {result.draws}, with draws.py to apply one.")
     if result.twin_score and result.export_score:
         if result.format == "mjcf":
             say("What that costs on the fit's held-out motion, measured in plain MuJoCo:")

@@ -16,7 +16,10 @@ LISTED = (Heading.CONTROL, 3)
 @calls("grade", verdict="passed")
 def grade(
     call: FunctionCall,
-    world: Annotated[str, typer.Argument(metavar="WORLD", help=f"One of {', '.join(SUITES)}.")],
+    world: Annotated[
+        str,
+        typer.Argument(metavar="TASK|WORLD", help=f"A task's file, or one of {', '.join(SUITES)}."),
+    ],
     controller: Annotated[
         str | None,
         typer.Option(
@@ -26,10 +29,12 @@ def grade(
         ),
     ] = None,
     policy: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(
             metavar="PATH",
-            help="For courier: a submission, or planner. For pick-place: a policy's folder.",
+            help="For a task: a LeRobot checkpoint's folder or Hub name, a Python file (it is run),"
+            " or truetwin's own; repeat it to rank several. For courier: a submission, or"
+            " planner. For pick-place: a policy's folder.",
         ),
     ] = None,
     task: Annotated[
@@ -42,12 +47,16 @@ def grade(
         typer.Option(
             metavar="NAME",
             help="For a pickup: nominal (the default), long-delay, noisy or wrong-model."
-            " For pick-place: nominal or pushes; by default, both.",
+            " For pick-place: nominal or pushes; by default, both. For a task: any of nominal,"
+            " bumped-camera, late-image, weak-servo and other-object, with commas. By default,"
+            " all.",
         ),
     ] = None,
     seeds: Annotated[
         int | None,
-        typer.Option(metavar="N", help="How many episodes: 200, or 1000 a split for courier."),
+        typer.Option(
+            metavar="N", help="How many episodes: 200; 100 for a task; 1000 a split for courier."
+        ),
     ] = None,
     public: Annotated[
         bool, typer.Option("--public", help="Use the seeds for tuning, counting up from --seed.")
@@ -62,7 +71,7 @@ def grade(
     timeout: Annotated[
         float | None,
         typer.Option(
-            metavar="S", help="A controller's call that takes longer is a hang. By default, 5."
+            metavar="S", help="A call that takes longer is a hang. By default, 5; for a task, 120."
         ),
     ] = None,
     seed: flags.Seed = 0,
@@ -70,9 +79,17 @@ def grade(
     cluster: flags.Cluster = None,
     force: flags.Force = False,
 ) -> None:
-    """Grade a controller or a policy on held-out seeds. Exit 1 if it misses the world's gate."""
+    """Try policies in a task's twin, or a controller in a world. Exit 1 if a gate is missed."""
     result = call()
-    for scenario, graded in result.grades.items():
+    if standings := getattr(result, "policies", None):
+        from truetwin.commands.grade.task_report import tables, verdict
+
+        for heading, rows in tables(standings).items():
+            say(f"{heading}:")
+            print_table(rows)
+            say()
+        say(verdict(standings, result.split))
+    for scenario, graded in () if standings else result.grades.items():
         say(f"{result.name} on {result.world}, {scenario}:")
         for rows in graded.tables():
             print_table(rows)

@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from truetwin.commands.grade.registry import SUITES
 from truetwin.core import storage
@@ -13,6 +13,9 @@ from truetwin.core.progress import Progress, portion, silent
 from truetwin.errors import GradeError
 from truetwin.worlds.grading.options import GradeOptions, one_of
 from truetwin.worlds.grading.suite import Graded, Suite
+
+if TYPE_CHECKING:
+    from truetwin.worlds.tryout.entrants import PolicyLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +61,11 @@ class GradeResult:
 
 
 def grade(
-    world: str,
+    world: str | os.PathLike[str],
     controller: str | os.PathLike[str] | Callable[[Any], Any] | None = None,
     out: str | os.PathLike[str] | None = None,
     *,
-    policy: str | os.PathLike[str] | None = None,
+    policy: "PolicyLike | Sequence[PolicyLike] | None" = None,
     task: str | os.PathLike[str] | None = None,
     mechanisms: Sequence[str | os.PathLike[str]] = (),
     scenario: str | None = None,
@@ -78,11 +81,12 @@ def grade(
 ) -> GradeResult:
     """Grade a controller in a pickup world, or a `policy` in another. `out` is for a report.
 
+    `world` may be a task's file. It takes any policy, or a list of them, which it ranks.
     A controller is a built-in one's name, a file with a `Controller` class, or a class. A class
     runs in this process, where a hang cannot be stopped, so it cannot go to a `cluster`.
     None stands for the world's own default, and an option that the world lacks is refused.
     """
-    kind: type[Suite[Any]] = pkgutil.resolve_name(SUITES[one_of(SUITES, world, "world")])
+    world = os.fspath(world)
     arguments = {
         "controller": controller,
         "policy": policy,
@@ -96,9 +100,26 @@ def grade(
         "workers": workers,
         "cluster": cluster,
     }
-    given = {name: value for name, value in arguments.items() if value is not None}
-    if foreign := [name for name in given if name not in kind.takes]:
-        raise GradeError(f"{world} does not take {_flags(foreign)}. It takes {_flags(kind.takes)}.")
+    given: dict[str, Any] = {name: value for name, value in arguments.items() if value is not None}
+    if world not in SUITES and (Path(world).exists() or Path(world).suffix):
+        from truetwin.commands.grade.task import TAKES, grade_task  # It imports all of a task.
+
+        _check_taken(world, given, TAKES)
+        return grade_task(
+            world, given, seed, None if out is None else _page(Path(out)), force, progress
+        )
+    if world not in SUITES:
+        raise GradeError(
+            f"There is no world {world!r}. Choose from {', '.join(SUITES)}, or pass a task's file."
+        )
+    kind: type[Suite[Any]] = pkgutil.resolve_name(SUITES[world])
+    _check_taken(world, given, kind.takes)
+    if isinstance(policy, list | tuple) and len(policy) == 1:
+        given["policy"] = policy[0]
+    if not isinstance(given.get("policy", ""), str | os.PathLike):
+        raise GradeError(
+            f"{world} takes the path of one policy. A task's file takes any, and several."
+        )
     options = GradeOptions(world, seed, **{**kind.defaults, **given})
     scenarios = list(kind.scenarios)
     if options.scenario is not None:
@@ -117,6 +138,11 @@ def grade(
             draft.write_text(render_grade(suite, options, grades), encoding="utf-8")
     details, path = suite.details(grades), report.path if report else None
     return GradeResult(world, suite.name, options.split, grades, details, suite.notes, path)
+
+
+def _check_taken(world: str, given: Iterable[str], takes: Sequence[str]) -> None:
+    if foreign := [name for name in given if name not in takes]:
+        raise GradeError(f"{world} does not take {_flags(foreign)}. It takes {_flags(takes)}.")
 
 
 def _page(out: Path) -> Path:

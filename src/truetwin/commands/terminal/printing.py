@@ -62,6 +62,7 @@ def send_messages_to_stderr() -> None:
     logger = logging.getLogger("truetwin")
     logger.handlers = [_Stderr()]
     logger.setLevel(logging.INFO)
+    logger.propagate = False  # Importing LeRobot gives the root logger a handler too.
     if isinstance(sys.stdout, io.TextIOWrapper):  # A narrow encoding must not lose the result.
         sys.stdout.reconfigure(errors="backslashreplace")
 

@@ -60,6 +60,14 @@ class Readings:
         steps = self.range_ticks(-100.0, 100.0, _MILLIDEGREE_RANGES)
         return steps and steps / 1000
 
+    @property
+    def may_be_normalized(self) -> bool:
+        """Whether two or more values inside -100..100 are whole ticks of some servo's range."""
+        shares = (self.values[np.abs(self.values) < 99.999] + 100) / 200
+        ticks = np.outer(shares, _RANGES)
+        fits = np.abs(ticks - np.round(ticks)) <= self.rounding / 200 * _RANGES
+        return len(set(shares)) > 1 and bool(fits.all(axis=0).any())
+
     def range_ticks(self, low: float, high: float, possible: Ints = _RANGES) -> int | None:
         """Return the number of ticks from `low` to `high`, if the values determine it."""
         shares = (self.values - low) / (high - low)

@@ -50,7 +50,8 @@ class OpenedTask:
         if unknown := [name for name in names if name not in known]:
             has = listed(list(known)) or "none"
             raise TaskError(f"The task has no camera {unknown[0]!r}; it has {has}. Add it there.")
-        return cameras if isinstance(cameras, Mapping) else {name: known[name] for name in names}
+        given = cameras if isinstance(cameras, Mapping) else known
+        return {name: (given[name][0], given[name][1]) for name in names}
 
     def filmed(self, sizes: Sizes, vary_looks: bool = False) -> Brief:
         """Return the brief with these cameras."""

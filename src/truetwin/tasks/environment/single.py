@@ -128,6 +128,10 @@ class TaskEnv(gymnasium.Env[Observation, Any]):
         """Return the scene as an onlooker sees it."""
         return self.viewfinder.picture(None) if self.render_mode else None
 
+    def pictures(self) -> Observation:
+        """Return the images of the present observation."""
+        return {key: self.viewfinder.picture(key.removeprefix(IMAGES)) for key in self._cameras}
+
     def _look(self, bench: TwinBench) -> None:
         self._state = self.dealer.cell.features.state(bench.reading)
         self.viewfinder.qpos.append(bench.data.qpos.copy())
@@ -135,9 +139,7 @@ class TaskEnv(gymnasium.Env[Observation, Any]):
 
     def _observe(self) -> Observation:
         seen = {STATE: self._state.astype(np.float32), ENVIRONMENT: self.referee.poses[0].copy()}
-        return seen | {
-            key: self.viewfinder.picture(key.removeprefix(IMAGES)) for key in self._cameras
-        }
+        return seen | self.pictures()
 
     def _info(self, diverged: bool) -> Info:
         metrics = dict(zip(METRICS, self.referee.metrics[0].tolist(), strict=True))

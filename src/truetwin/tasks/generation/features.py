@@ -49,6 +49,7 @@ class Features:
         self._sent, self._shown = (
             np.array([recording.joint_names.index(c.joint) for c in own]) for own in (sent, shown)
         )
+        self.channels = {ACTION: sent, STATE: shown}
         self._of_joints = np.argsort(self._sent)
         self._action_scale, self._action_offset = np.array([c.command_mapping for c in sent]).T
         self._scale, self._offset = np.array([(c.scale, c.offset) for c in shown]).T

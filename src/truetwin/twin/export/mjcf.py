@@ -28,6 +28,7 @@ _FILL_BUFFERS = (
     " (mujoco.mj_initCtrlHistory); they start at zero."
 )
 _FINEST_STEP_S = 0.001  # The delay buffers are long enough for scenes with steps down to this.
+_SPARE_DELAY_S = 0.03  # and for the draws that are later than the twin
 
 
 def native_spec(twin: Twin) -> mujoco.MjSpec:
@@ -113,7 +114,7 @@ def _add_servo(spec: mujoco.MjSpec, native: NativeJoint, name: str) -> mujoco.Mj
         servo.forcerange = -native.torque_limit, native.torque_limit
     servo.delay = native.delay_s
     if native.delay_s > 0:
-        servo.nsample = math.ceil(native.delay_s / _FINEST_STEP_S) + 2
+        servo.nsample = math.ceil((native.delay_s + _SPARE_DELAY_S) / _FINEST_STEP_S) + 2
         servo.interp = 1  # linear, as the twin reads between steps
     return servo
 

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from truetwin.core.progress import Progress
-from truetwin.errors import GradeError
-from truetwin.logs.columns import key_of
-from truetwin.logs.formats.lerobot.schema import ACTION, ENVIRONMENT, STATE, Feature
+from truetwin.errors import GradeError, PolicyError
+from truetwin.logs.formats.lerobot.schema import Feature
 from truetwin.tasks.briefing import brief_of, open_task
 from truetwin.tasks.generation.generator import Generator
+from truetwin.tasks.policies.expectations import Expectations
 from truetwin.tasks.policies.policy import Description
 from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.worlds.grading.candidates import open_arm_policy
@@ -79,15 +79,7 @@ def _world_for(
 
 
 def _check_fit(about: Description, features: Mapping[str, Feature], fps: int) -> None:
-    for key, names in (
-        (STATE, about.state),
-        (ENVIRONMENT, about.environment),
-        (ACTION, about.action),
-    ):
-        if list(map(key_of, names)) != list(map(key_of, features[key].names)):
-            raise GradeError(
-                f"The policy's {key} is {', '.join(names)}, but here it is"
-                f" {', '.join(features[key].names)}. Train on a dataset of this task."
-            )
-    if about.fps != fps:
-        raise GradeError(f"The policy acts at {about.fps:g} fps, but this task runs at {fps}.")
+    try:
+        Expectations.of(about).check_features(features, fps)
+    except PolicyError as error:
+        raise GradeError(str(error)) from error
