@@ -23,6 +23,7 @@ from .commands.solve.function import open_world as open_world
 from .commands.solve.function import solve as solve
 from .commands.verify.function import verify as verify
 from .commands.view.function import view as view
+from .control.compensation.robot import CompensatedRobot as CompensatedRobot
 from .control.compensation.stream import Compensator as Compensator
 from .errors import TruetwinError as TruetwinError
 from .explore.assistant.options import Containment as Containment

@@ -128,7 +128,7 @@ class FilmedTable:
         )
 
     def annotated(self, table_m=None):
-        annotator = Annotator(self.twin(), self.episodes(), table_m, None)
+        annotator = Annotator(self.twin(), self.episodes(), table_m, None, {})
         return annotator.annotate("Move it.", SourceLogs(paths=("none",)), True, silent)
 
     def _frame(self, episode, name, row, empty=False):

@@ -88,8 +88,12 @@ def demonstrations_of(task: TaskSpec, folder: Path, twin: Twin) -> Recording:
 
 def source_of(task: TaskSpec, folder: Path) -> Path:
     """Return where a task's first logs are on this machine."""
-    first = _paths(task, folder)[0]
-    return hub.fetch(first)[0] if hub.is_address(first) else Path(first)
+    return place_of(_paths(task, folder)[0])
+
+
+def place_of(logs: str) -> Path:
+    """Return a path as it is, and for an address on the Hub its copy in the cache."""
+    return hub.fetch(logs)[0] if hub.is_address(logs) else Path(logs)
 
 
 def looks_of(task: TaskSpec, folder: Path) -> Looks | None:

@@ -15,7 +15,8 @@ from truetwin.logs.formats.lerobot import hub
 from truetwin.logs.reading import LogOptions, Paths
 from truetwin.tasks.annotation.given import GivenScene
 from truetwin.tasks.annotation.scene import Annotation, Annotator
-from truetwin.tasks.briefing import gripper_of, open_task, read_demonstrations
+from truetwin.tasks.annotation.tracked import read_tracks
+from truetwin.tasks.briefing import gripper_of, open_task, place_of, read_demonstrations
 from truetwin.tasks.scene.scenery import read_sceneries
 from truetwin.tasks.task import SourceLogs, TaskSpec
 from truetwin.tasks.task_file import dump_task
@@ -120,7 +121,8 @@ def annotate(
         flags["calibration"] = [_from(file, path) for path in options.calibration]
     paths = [logs] if isinstance(logs, str | os.PathLike) else logs
     source = SourceLogs(paths=tuple(_from(file, path) for path in paths), options=flags)
-    annotator = Annotator(opened, recording.episodes, table_height, given)
+    tracks = read_tracks(place_of(os.fspath(paths[0]))) if len(paths) == 1 else {}
+    annotator = Annotator(opened, recording.episodes, table_height, given, tracks)
     found = annotator.annotate(instruction, source, video, progress)
     files = {
         "twin": None if isinstance(twin, Twin) else _from(file, twin),

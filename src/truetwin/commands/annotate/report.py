@@ -21,6 +21,7 @@ def describe_scene(found: Annotation, origins: Mapping[str, str]) -> list[str]:
     if not task.used:
         return []
     source = "by the gripper's heights" if "table" not in found.filmed else "as the video shows"
+    source = "by the poses in the dataset" if found.tracked else source
     source = "as measured" if origins["table_height_m"] == "measured" else source
     lines = [f"The table is at {1000 * task.used[0].table_m:.1f} mm, {source}."]
     if zeros := [

@@ -60,7 +60,7 @@ class Compensator:
         self._time_s = np.arange(self._now + round(_HORIZON_S * rate_hz)) / rate_hz
         pose = twin.envelope.rest if twin.envelope else np.zeros(len(channels))
         self._learner = Learner(twin, pose, self._period_s, channels, seed)
-        self._check = SafetyCheck(twin, table_height, max_speed, channels)
+        self.check = SafetyCheck(twin, table_height, max_speed, channels)
         self._filters = self._learner.response.filters(len(self._time_s))
         self.reset()
 
@@ -69,9 +69,9 @@ class Compensator:
         """The joints, in the order of poses and commands."""
         return tuple(channel.name for channel in self._units.channels)
 
-    def reset(self) -> None:
-        """Forget the past, for a new episode."""
-        self._past: _Past | None = None
+    def reset(self, pose: ArrayLike | None = None) -> None:
+        """Forget the past, for a new episode. The arm rests at `pose`, or else on the path."""
+        self._past = None if pose is None else self._at_rest(self._in_si(pose)[0])
 
     def step(self, upcoming: ArrayLike) -> Floats:
         """Return the command for now, from (poses, joints): the one wanted now, and later ones.
@@ -82,14 +82,14 @@ class Compensator:
         learner, now, poses = self._learner, self._now, self._in_si(upcoming)
         time_s, known = self._time_s, slice(self._now, self._now + len(poses))
         past = self._past or self._at_rest(np.clip(poses[0], learner.low, learner.high))
-        self._refuse(self._check.unit(time_s[known], poses), past)
+        self._refuse(self.check.unit(time_s[known], poses), past)
         poses = np.clip(poses, learner.low, learner.high)
         so_far = np.vstack([past.path[:now], poses])
-        self._refuse(self._check.of_rows(time_s[: known.stop], so_far), past)
+        self._refuse(self.check.of_rows(time_s[: known.stop], so_far), past)
         # The last step has tested its whole path, so only what differs from that is new.
         differs = np.append((so_far != past.path[: known.stop]).any(axis=1)[now:-1], True)
         new = slice(now - 1 + int(np.argmax(differs)) * bool(past.steps), known.stop)
-        self._refuse(self._check.collision(time_s[new], so_far[new]), past)
+        self._refuse(self.check.collision(time_s[new], so_far[new]), past)
 
         path = np.vstack([so_far, self._coasting(poses)])
         # Each command keeps the correction that earlier calls found for it.
@@ -99,9 +99,9 @@ class Compensator:
             error = path - readings
             error[: now + 1] = 0  # too late to change
             command[now:] = learner.improved(command, error, path, self._filters)[now:]
-        command[now] = self._check.pace.slowed(time_s[: now + 1], command[: now + 1])[now]
+        command[now] = self.check.pace.slowed(time_s[: now + 1], command[: now + 1])[now]
         soon = slice(now, now + 2)
-        self._refuse(self._check.of_prediction(time_s[soon], readings[soon]), past)
+        self._refuse(self.check.of_prediction(time_s[soon], readings[soon]), past)
 
         velocity = (readings[2] - readings[0]) / 2 / self._period_s
         later = (np.vstack([rows[1:], rows[-1]]) for rows in (path, command))
@@ -134,9 +134,9 @@ class Compensator:
         """Guess the rest of the horizon: the path slows to a stop, or stops at once if it must."""
         beyond_s = self._period_s * np.arange(1, len(self._time_s) - self._now - len(poses) + 1)
         # A finger that snaps open or shut is not on its way anywhere.
-        velocity = (poses[-1] - poses[-2:][0]) / self._period_s * self._check.twin.robot.arm_joints
+        velocity = (poses[-1] - poses[-2:][0]) / self._period_s * self.check.twin.robot.arm_joints
         coasted = poses[-1] + velocity * _COASTING_S * np.tanh(beyond_s[:, None] / _COASTING_S)
         coasted = np.clip(coasted, self._learner.low, self._learner.high)
-        if self._check.collision(np.append(0, beyond_s), np.vstack([poses[-1], coasted])):
+        if self.check.collision(np.append(0, beyond_s), np.vstack([poses[-1], coasted])):
             coasted[:] = poses[-1]
         return np.asarray(coasted)

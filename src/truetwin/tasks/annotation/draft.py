@@ -40,6 +40,7 @@ class SceneDraft:
     object_poses: Mapping[tuple[int, int], PlanarPose] = field(default_factory=dict)
     receptacle_poses: Mapping[tuple[int, int], PlanarPose] = field(default_factory=dict)
     filmed: frozenset[str] = frozenset()  # the things whose shape it gave, and "table"
+    tracked: bool = False  # The dataset's poses gave the heights of the table and the objects.
     doubt_m: float = 0.0  # how loosely it places the objects
 
 

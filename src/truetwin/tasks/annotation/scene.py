@@ -24,6 +24,7 @@ from truetwin.tasks.annotation.levels import Shown, check_table, first_draft
 from truetwin.tasks.annotation.proposal import annotate_all
 from truetwin.tasks.annotation.sighted import ObjectFinder, filmed_episodes, sighted_table_m
 from truetwin.tasks.annotation.targets import with_targets
+from truetwin.tasks.annotation.tracked import TrackedSpots, Tracks
 from truetwin.tasks.annotation.trials import SceneTrials
 from truetwin.tasks.annotation.zeros import level_zeros
 from truetwin.tasks.scene.replaying import Replayed
@@ -56,6 +57,7 @@ class Annotation:
     filmed: frozenset[str] = frozenset()  # the things whose shape the video gave, and "table"
     coloured: frozenset[str] = frozenset()  # those whose colour it gave
     looks: Looks | None = None
+    tracked: bool = False  # The dataset's poses gave the heights.
     replays: Sequence[Replayed] = ()  # of the demonstrations that are used, if they have commands
 
 
@@ -68,7 +70,9 @@ class Annotator:
         episodes: Sequence[Episode],
         table_m: float | None,
         given: GivenScene | None,
+        tracks: Tracks,
     ) -> None:
+        self._tracks = tracks
         self._twin, self._episodes, self._table_m, self._given = twin, episodes, table_m, given
         self._gripper, self._turn_deg = Gripper(twin.robot), 0.0
         self._objects: dict[str, Object]
@@ -94,17 +98,25 @@ class Annotator:
         twin, sceneries = twin_in(task, self._twin), given.sceneries if given else {}
         trials = SceneTrials(task, twin, self._everything, self._raws, sceneries)
         draft = given.draft() if given else first_draft(self._shown, self._objects, self._table_m)
+        tracked = TrackedSpots(self._tracks, self._shown)
         if footage := self._footage(rig, draft):
             draft = self._sighted(footage, draft, trials, portion(progress, 0.3, 0.6))
+        elif tracked.are_known and not given:
+            draft = tracked.sized(draft, self._table_m is not None)
         draft = trials.sided(draft)
         if not given:
             is_known = self._table_m is not None or "table" in draft.filmed
             draft = trials.stalling(trials.best(draft, is_known, portion(progress, 0.6, 0.7)))
         shown, replays = trials.settle(draft, portion(progress, 0.7, 0.8))
-        scene = {"objects": dict(draft.objects), "receptacles": dict(draft.receptacles)}
+        objects = dict(draft.objects)
+        if tracked.are_known and not (given or footage):
+            objects, shown = tracked.in_their_axes(objects, shown)
+        scene = {"objects": objects, "receptacles": dict(draft.receptacles)}
         task = task.model_copy(update=scene | {"demonstrations": tuple(shown)})
         filmed = draft.filmed if footage else frozenset()
-        result = Annotation(task, self._everything, self._objects, filmed, replays=replays)
+        result = Annotation(
+            task, self._everything, self._objects, filmed, tracked=draft.tracked, replays=replays
+        )
         if not footage:
             return result
         footage.table = self._disc(draft)

@@ -40,6 +40,8 @@ _ROOM_M = 0.003  # that the gripper is given on its way in
 _OPEN_M = 0.016  # Fingers that are this much wider than the object are not yet pushing it.
 _NUDGE_COST = 0.15  # A nudge is worth it if it gains this share of its length in room.
 _GIVE_M = 0.0015  # Fingers that stall further in than this are not just sinking into the contact.
+_MOST_LEAN = 0.15  # of its width, by which an object is narrowed in one round
+_STALL_ROUNDS = 2
 _GOLDEN_DEG = 137.5  # Directions that are this far apart go evenly around.
 _TRIES = 8  # starting poses of one episode
 # An object that the video placed is tried there first, and then only as far off as it may be.
@@ -94,11 +96,12 @@ class SceneTrials:
             grasps_m = self._tips_m[:, spot] - first.levels[spot].height_m
             changes += [
                 partial(alternatives.rings, name=name, widest_m=widest_m),
-                partial(alternatives.heights, name=name, grasps_m=grasps_m),
+                *[partial(alternatives.heights, name=name, grasps_m=grasps_m)]
+                * (not first.tracked),
                 partial(alternatives.footprints, name=name),
             ]
         changes.append(alternatives.dropped)
-        if not fixed_table and not first.filmed:
+        if not (fixed_table or first.filmed or first.tracked):
             changes.append(alternatives.lowered)
         best, least = first, self._cost(first)
         for done, change in enumerate(changes):
@@ -114,21 +117,33 @@ class SceneTrials:
         return best
 
     def stalling(self, draft: SceneDraft) -> SceneDraft:
-        """Widen the objects until the fingers stall where the real ones did.
+        """Change the objects' widths until the fingers stall where the real ones did.
 
-        Simulated fingers sink in by up to a millimetre, and would squeeze that much less.
+        Simulated fingers sink in by up to a millimetre, and would squeeze that much less. A hinged
+        jaw leans, and meets a tall object where the gap is narrower than between its tips.
         """
         if not self._can_try:
             return draft
-        (replayer, checker), short_m = self._scene(draft), defaultdict(list)
-        for k in spread(self._used, _GLANCE):
-            shown, replay = self._first_success(draft, k, replayer, checker, slice(None), tries=1)
-            for move, found in zip(shown.moves, () if replay.fault else replay.moves, strict=False):
-                short_m[move.object].append(found["real_held_width_m"] - found["held_width_m"])
-        wider = draft
-        for name, own_m in short_m.items():
-            wider = alternatives.widened(wider, name, float(np.clip(np.median(own_m), 0, _GIVE_M)))
-        return self.better(wider, draft, margin=0.0)
+        fitted = draft
+        for _ in range(_STALL_ROUNDS):
+            (replayer, checker), short_m = self._scene(fitted), defaultdict(list)
+            for k in spread(self._used, _GLANCE):
+                shown, replay = self._first_success(
+                    fitted, k, replayer, checker, slice(None), tries=1
+                )
+                for move, found in zip(
+                    shown.moves, () if replay.fault else replay.moves, strict=False
+                ):
+                    short_m[move.object].append(found["real_held_width_m"] - found["held_width_m"])
+            changes_m = {name: float(np.median(own_m)) for name, own_m in short_m.items()}
+            for name, by_m in changes_m.items():
+                held_m = fitted.objects[name].wall_m or fitted.objects[name].size_m[0]
+                fitted = alternatives.widened(
+                    fitted, name, min(max(by_m, -_MOST_LEAN * held_m), _GIVE_M)
+                )
+            if min(changes_m.values(), default=0.0) > -_GIVE_M:
+                break
+        return self.better(fitted, draft, margin=0.0)
 
     def better(self, usual: SceneDraft, other: SceneDraft, margin: float = _MISS) -> SceneDraft:
         """Return the first, unless a share `margin` more of the episodes succeed in the second."""

@@ -15,11 +15,13 @@ from truetwin.core.workers.alarm import Late, within
 from truetwin.errors import TaskError
 from truetwin.logs.formats.lerobot.schema import ENVIRONMENT, IMAGES, CameraFeature
 from truetwin.logs.formats.lerobot.video import encode_video
+from truetwin.robots.poses import apply, inverse
 from truetwin.tasks.environment.dealer import Dealer
 from truetwin.tasks.environment.opening import OpenedTask, Sizes
 from truetwin.tasks.environment.single import Observation, TaskEnv
 from truetwin.tasks.generation.workcell import Workcell
 from truetwin.tasks.scene.referee import limits_of
+from truetwin.vision.pinhole import TO_OPENCV
 from truetwin.worlds.grading.agent import episode_fault
 from truetwin.worlds.grading.ladder import EpisodeOutcome
 from truetwin.worlds.tryout.entrants import Actor, Entrant
@@ -27,6 +29,7 @@ from truetwin.worlds.tryout.mishaps import Mishap, mishap_of
 
 NOMINAL = "nominal"
 
+_MARK_RGB = (11, 107, 203)  # of the cross at each target
 _VIDEO_FPS = 10
 _MOST_VIDEO_CAMERAS = 2  # beside the overview
 
@@ -178,13 +181,18 @@ def _film(env: TaskEnv, seed: int, tried: Tried) -> bytes:
     assert tried.qpos is not None
     env.reset(seed=seed)
     env.viewfinder.qpos = list(tried.qpos)
-    width, height = env.dealer.overview.pinhole.size_px
+    pinhole = env.dealer.overview.pinhole
+    width, height = pinhole.size_px
+    targets_m = np.array([goal.target[:3, 3] for goal in env.deal.goals])
+    marks = pinhole.pixels(apply(inverse(pinhole.pose @ TO_OPENCV), targets_m)).round().astype(int)
 
     def frames() -> Iterator[Pixels]:
         for frame in (
             np.arange(0, len(env.viewfinder.qpos), env.fps / _VIDEO_FPS).astype(int).tolist()
         ):
             views = [env.viewfinder.picture(None, frame)]
+            for mark in marks.tolist():
+                cv2.drawMarker(views[0], mark, _MARK_RGB, cv2.MARKER_CROSS, 9)
             for name in tried.cameras[:_MOST_VIDEO_CAMERAS]:
                 seen = env.viewfinder.picture(name, frame)
                 views.append(cv2.resize(seen, (width, height), interpolation=cv2.INTER_AREA))

@@ -39,7 +39,10 @@ def mishap_of(
     """Explain a failed episode from each frame's state, by the first object that failed."""
     found = []
     for goal in deal.goals:
-        path_m, name = qpos[:, scene.object_qpos[goal.item, :3]], scene.items[goal.item].name
+        path_m, name = (
+            qpos[:, scene.object_qpos[goal.item, :3]],
+            f"the {scene.items[goal.item].name}",
+        )
         radius_m = np.linalg.norm(scene.outlines_m[goal.item], axis=1).max()
         gap_m = np.linalg.norm(path_m - tool_m, axis=1) - radius_m
         rise_m = path_m[:, 2] - path_m[0, 2]
@@ -56,9 +59,7 @@ def mishap_of(
             stage, frame = "reach", int(gap_m.argmin())
         elif not was_lifted[-1]:
             moved_m = np.linalg.norm(path_m[-1, :2] - path_m[0, :2])
-            detail = (
-                f"{name} rises {1000 * rise_m.max():.0f} mm, and is pushed {1000 * moved_m:.0f}"
-            )
+            detail = f"{name} rises {1000 * rise_m.max():.0f} mm, and moves {1000 * moved_m:.0f} mm"
             stage, frame = "grasp", int(gap_m.argmin())
         elif is_placed:
             stage, frame, detail = (
