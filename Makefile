@@ -54,8 +54,8 @@ lowest:
 	add_lowest --extra agent; \
 	"$$scratch/bin/python" -m pytest --quiet $(LOWEST_AGENT_TESTS)
 
-# The real LeRobot reads what truetwin records, and drives mock servos for it. It needs Python 3.12
-# and torch, which micromamba installs in .conformance, unless LEROBOT_PYTHON names a Python that
+# The real LeRobot reads what truetwin records, drives mock servos for it, and runs in its twin. It
+# needs Python 3.12 and torch, which micromamba installs in .conformance, unless LEROBOT_PYTHON names a Python that
 # has LeRobot and truetwin already.
 LEROBOT_PYTHON ?= .conformance/bin/python
 MAMBA ?= micromamba
@@ -64,7 +64,8 @@ conformance: .venv/.installed-dev $(if $(filter .conformance/%,$(LEROBOT_PYTHON)
 	HF_HOME="$$cache" HF_HUB_OFFLINE=1 HF_DATASETS_DISABLE_PROGRESS_BARS=1 TQDM_DISABLE=1 SVT_LOG=1 \
 	$(LEROBOT_PYTHON) tests/conformance/check.py $(BIN)/python 2> "$$cache/log" \
 	  || { tail -n 50 "$$cache/log" >&2; exit 1; }; \
-	HF_HOME="$$cache" HF_HUB_OFFLINE=1 $(LEROBOT_PYTHON) tests/conformance/play.py
+	HF_HOME="$$cache" HF_HUB_OFFLINE=1 $(LEROBOT_PYTHON) tests/conformance/play.py; \
+	HF_HOME="$$cache" HF_HUB_OFFLINE=1 $(LEROBOT_PYTHON) tests/conformance/simulate.py
 
 .conformance/.installed: tests/conformance/requirements.txt pyproject.toml
 	rm -rf .conformance
@@ -77,7 +78,7 @@ conformance: .venv/.installed-dev $(if $(filter .conformance/%,$(LEROBOT_PYTHON)
 bench: .venv/.installed-dev
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	set -e; for name in kernel sage other_arms scenes safety reading cameras faults discovery backlash probing forecasting control compensation \
-	    replays transfer expansion recording imitation courier tabletops; do \
+	    replays transfer expansion recording imitation environments prediction courier tabletops; do \
 	  $(BIN)/python -m benchmarks.$$name; done
 
 constraints:

@@ -4,12 +4,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from truetwin.core.inference.parameter import Parameter
 from truetwin.logs.recording import Episode
 from truetwin.robots.builtin import SO101_JOINTS, builtin
+from truetwin.twin.bands import SIGNS
 from truetwin.twin.effect import Effect
 from truetwin.twin.envelope import Envelope
 from truetwin.twin.mechanisms import library
 from truetwin.twin.twin import Twin
+from truetwin.twin.uncertainty import Uncertainty
 
 SERVO = {
     "servo": {"gain": 15.0},
@@ -36,6 +39,14 @@ def make_twin(robot=None, every_joint=STICKY, whole_arm=None, **by_joint):
         for name, values in mechanisms.items()
     ]
     return Twin(robot, tuple(effects), robot.limits)
+
+
+def unsure(twin, miss=0.004):
+    """Return the twin as if a fit had left one gain in doubt by 5%, and missed by this much."""
+    priors = {f"{twin.joint_names[1]}.servo.gain": Parameter("N m/rad", 0.02, 2000.0, 5.0)}
+    joints = len(twin.joint_names)
+    spread = np.array([[0.05**2]]), np.zeros(1), np.zeros((joints, len(SIGNS)))
+    return replace(twin, uncertainty=Uncertainty(priors, *spread, np.full(joints, miss)))
 
 
 def waves(robot, seconds=4.0, rate_hz=50.0, seed=0, reach=0.25):

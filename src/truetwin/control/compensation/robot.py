@@ -114,27 +114,29 @@ class CompensatedRobot:
     def _anchor(self) -> None:
         """Begin at the arm's reading, unless it is still following the stream."""
         paused = time.monotonic() - self._sent_s > _PAUSE_S
-        if self._seen is None and not paused:
+        if not (paused or (self._seen and self._is_lost(self._reading(self._seen)))):
             return
-        seen = self.robot.get_observation() if paused else self._seen
-        assert self._units is not None
-        assert seen is not None
-        reading = self._units.in_si_units(
-            np.array([[seen[c.name] for c in self._units.channels]], float)
-        )[0]
-        if (
-            not paused
-            and (np.abs(reading - self._pose) < _LOST * self._twin.travel)[self._is_arm].all()
-        ):
-            return
+        reading = self._reading(self.robot.get_observation())  # One odd reading is no evidence.
         if hazard := self._stream.check.unit(np.zeros(1), reading[None]):
-            raise ArmError(f"The arm is not where the twin can be: {hazard.what}")
+            if self._command is None:
+                raise ArmError(f"The arm is not where the twin can be: {hazard.what}")
+            return
+        if not (paused or self._is_lost(reading)):
+            return
         # A finger that is gripping stands short of its command, and must not be told to stay there.
         pose = reading if self._command is None else np.where(self._is_arm, reading, self._pose)
         self._pose: Floats = np.clip(pose, self._stream.check.low, self._stream.check.high)
         self._command, self._is_behind = self._pose, True
         self._stream.check.note_reading(reading)
         self._stream.reset(self._pose)
+
+    def _reading(self, observation: Mapping[str, Any]) -> Floats:
+        assert self._units is not None
+        values = [observation[channel.name] for channel in self._units.channels]
+        return np.asarray(self._units.in_si_units(np.array([values], float))[0])
+
+    def _is_lost(self, reading: Floats) -> bool:
+        return bool((np.abs(reading - self._pose) > _LOST * self._twin.travel)[self._is_arm].any())
 
     def _follow(self, wanted: Floats) -> None:
         path, reach = [self._pose], self._reach * (_CATCHING_UP if self._is_behind else 1.0)

@@ -3,6 +3,7 @@
 import os
 import random
 import re
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -93,6 +94,8 @@ def _own(name: str, policy: Policy) -> Entrant:
 
 
 def _of_file(code: str, file: Path) -> Actor:
+    if str(file.parent) not in sys.path:  # so that it can import the files beside it
+        sys.path.append(str(file.parent))
     with user_code.blaming(file, GradeError):
         module = user_code.run(code, file)
     if not callable(function := getattr(module, "policy", None)):

@@ -1,6 +1,8 @@
 """Put policies through the same layouts of a task, as it is and under each stress."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
@@ -49,7 +51,8 @@ class Tryout:
         self._entrants: list[Entrant] = []
         self._cameras: list[Sizes] = []
         for policy in policies:
-            entrant = open_entrant(policy, opened.brief.schema)
+            with redirect_stdout(sys.stderr):  # `--json` has stdout to itself.
+                entrant = open_entrant(policy, opened.brief.schema)
             if taken := sum(own.name.partition(" #")[0] == entrant.name for own in self._entrants):
                 entrant = replace(entrant, name=f"{entrant.name} #{taken + 1}")
             if entrant.local and options.cluster is not None:
