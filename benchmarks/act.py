@@ -14,7 +14,7 @@ import truetwin
 from benchmarks.common import SHARED, row, twin_of
 from truetwin.worlds.grading.grade import wilson
 
-EPISODES, STEPS, LAYOUTS = 400, 10_000, 100
+EPISODES, STEPS, LAYOUTS = 400, 14_000, 100
 SMALL_ACT = {
     "type": "act",
     "device": "cpu",
@@ -26,8 +26,16 @@ SMALL_ACT = {
     "use_vae": "false",
     "dropout": 0,
     "chunk_size": 40,
-    "n_action_steps": 20,
-    "optimizer_lr": 5e-4,
+    "n_action_steps": 40,
+}
+# ACT's own preset is for a hundred thousand steps. A short training needs a high rate that decays.
+SCHEDULE = {
+    "use_policy_training_preset": "false",
+    "optimizer__type": "adamw",
+    "optimizer__lr": 1e-3,
+    "optimizer__weight_decay": 1e-4,
+    "scheduler__type": "cosine_annealing_with_warmup",
+    "scheduler__num_warmup_steps": 200,
 }
 
 
@@ -57,6 +65,7 @@ def main(folder: Path) -> None:
             num_workers=0,
             steps=STEPS,
             trackio__enable="false",
+            **SCHEDULE,
             **{f"policy__{key}": value for key, value in SMALL_ACT.items()},
         )
     result = truetwin.grade(task, out=folder / "graded", policy=trained, seeds=LAYOUTS, force=True)

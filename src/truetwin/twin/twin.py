@@ -202,6 +202,8 @@ class Twin:
                     f"The twin became unstable in episode {episode.name}. Check the commands'"
                     " units, and any values that were edited in twin.json."
                 )
+            # The kernel rounds to float32. A joint that sticks must still read as it began.
+            prediction += episode.position[0] - prediction[0]
         return predictions
 
     def bands(self, episodes: Recording | Sequence[Episode]) -> list[Floats]:

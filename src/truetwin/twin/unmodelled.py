@@ -17,8 +17,8 @@ LEVEL = 0.9
 """The share of a joint's errors that lie within its miss."""
 
 # How far each moves the reading, in misses, as a standard deviation. With errors like a real
-# arm's, 40 draws then hold nine readings in ten, and a draw errs under twice as much as the twin.
-_BY_OFFSET, _BY_DELAY, _BY_FRICTION = 0.9, 0.7, 0.3
+# arm's, 40 draws then hold nine readings in ten, and a draw errs 1.6 times as much as the twin.
+_BY_OFFSET, _BY_DELAY, _BY_FRICTION = 0.7, 0.7, 0.3
 # A joint that hardly moved, or hardly sticks, would otherwise get any delay or friction.
 _MOST_DELAY_SD_S, _MOST_FRICTION_SD = 0.01, 0.4
 _MISS_PER_MAE = 2.4  # on the SO-101's recordings, from 1.8 to 3.2
