@@ -9,7 +9,7 @@ import av
 import numpy as np
 import pytest
 from scipy.stats import binomtest
-from support.demos import PICK, show
+from support.demos import PICK, edited, show
 from support.tryouts import POSES, STATE, Replaying, tasks_in
 
 import truetwin
@@ -18,6 +18,8 @@ from truetwin.logs.recording import Channel
 from truetwin.tasks.environment.opening import open_as_dataset
 from truetwin.tasks.generation.workcell import Workcell
 from truetwin.tasks.policies.expectations import Expectations
+from truetwin.twin.envelope import Envelope
+from truetwin.twin.store import write_twin
 from truetwin.worlds.tryout.standings import differ
 
 
@@ -129,6 +131,16 @@ def test_a_file_that_needs_the_colour_is_brittle_to_another_object(tasks, cli, t
 def test_a_policy_that_looks_at_no_image_is_spared_the_cameras_stresses(tasks):
     result = truetwin.grade(tasks[1], policy=Replaying(), seeds=1)
     assert list(result.success) == ["nominal", "weak-servo", "other-object"]
+
+
+def test_a_policy_that_outruns_the_twins_logs_is_called_a_guess(tasks, tmp_path):
+    twin, hurried = truetwin.load_twin(tasks[1].with_name("twin")), Replaying("hurried")
+    episodes = truetwin.read_logs(tasks[1].with_name("demos.csv"), twin=twin).episodes
+    write_twin(replace(twin, envelope=Envelope.of(twin.geometry, episodes, twin.travel)), tmp_path)
+    hurried.actions = hurried.actions[::3]
+    task = edited(tasks[1], "seen", twin=str(tmp_path))
+    notes = truetwin.grade(task, policy=[Replaying(), hurried], seeds=1, scenario="nominal").notes
+    assert [note.split()[0] for note in notes if "faster than" in note] == ["hurried"]
 
 
 def test_a_later_fault_or_hang_fails_only_its_episode(tasks, tmp_path):

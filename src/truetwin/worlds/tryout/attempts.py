@@ -21,6 +21,7 @@ from truetwin.tasks.environment.opening import OpenedTask, Sizes
 from truetwin.tasks.environment.single import Observation, TaskEnv
 from truetwin.tasks.generation.workcell import Workcell
 from truetwin.tasks.scene.referee import limits_of
+from truetwin.twin.twin import Twin
 from truetwin.vision.pinhole import TO_OPENCV
 from truetwin.worlds.grading.agent import episode_fault
 from truetwin.worlds.grading.ladder import EpisodeOutcome
@@ -30,6 +31,7 @@ from truetwin.worlds.tryout.mishaps import Mishap, mishap_of
 NOMINAL = "nominal"
 
 _MARK_RGB = (11, 107, 203)  # of the cross at each target
+_KEPT_UP_S, _BEYOND_THE_LOGS = 0.1, 1.3  # how long a speed must last, and how much higher it is
 _VIDEO_FPS = 10
 _MOST_VIDEO_CAMERAS = 2  # beside the overview
 
@@ -43,6 +45,7 @@ class Tried:
     object_m: tuple[float, float]  # where the first object began
     target_m: tuple[float, float]
     cameras: tuple[str, ...]  # that the policy looked through
+    is_too_fast: bool  # The arm moved clearly faster than in any of the twin's logs.
     qpos: Floats | None = field(repr=False)  # of each frame, if it failed
 
 
@@ -117,7 +120,13 @@ class Attempts:
         metrics = {} if failure else info["metrics"] | {"time_s": time_s}
         outcome = EpisodeOutcome(turn.seed, metrics, failure)
         return Tried(
-            outcome, mishap, began_m, _xy(first.target), (*looked,), qpos if mishap else None
+            outcome,
+            mishap,
+            began_m,
+            _xy(first.target),
+            (*looked,),
+            _is_too_fast(deal.twin, qpos, scene.period_s),
+            qpos if mishap else None,
         )
 
     def _new_cell(self, cameras: tuple[tuple[str, tuple[int, int]], ...]) -> Workcell:
@@ -170,6 +179,16 @@ def _as_numbers(action: Any, env: TaskEnv) -> Floats:
             f"its action is not one finite number for each of {', '.join(env.action_names)}"
         )
     return values
+
+
+def _is_too_fast(twin: Twin, qpos: Floats, period_s: float) -> bool:
+    if twin.envelope is None:
+        return False
+    arm, frames = twin.robot.arm_joints, max(round(_KEPT_UP_S / period_s), 1)
+    links = qpos[:, twin.robot.qpos_ids] / twin.travel
+    speeds = np.abs(links[frames:] - links[:-frames]) / (frames * period_s)
+    seen = np.maximum(twin.envelope.fastest, twin.envelope.top_speed) / twin.travel
+    return bool((speeds[:, arm] > _BEYOND_THE_LOGS * seen[arm].max()).any())
 
 
 def _xy(pose: Floats) -> tuple[float, float]:

@@ -25,6 +25,7 @@ from truetwin.worlds.tryout.standings import Standing, ranked
 
 SCENARIOS = (NOMINAL, *STRESSES)
 
+_NOTABLE_SHARE = 0.2
 _BROKEN = 3  # episodes in a row without one action
 _WORST = 3  # videos of a policy's first scenario; each other one gets one
 
@@ -92,6 +93,7 @@ class Tryout:
                     worst = _worst(tried, own[scenarios[0]] if s else None) if filming else []
                     shown += [Turn(k, scenario, one.outcome.seed, one) for one in worst]
                     tried[:] = [replace(one, qpos=None) for one in tried]
+                self.notes += _on_speed(entrant, own[scenarios[0]])
                 for turn, video in zip(shown, pool.map(shown), strict=True):
                     films.append(
                         Film(
@@ -134,6 +136,15 @@ class Tryout:
 
 def _cameras_of(episodes: Mapping[str, Sequence[Tried]]) -> set[str]:
     return {name for tried in episodes.values() for one in tried for name in one.cameras}
+
+
+def _on_speed(entrant: Entrant, tried: Sequence[Tried]) -> Iterator[str]:
+    if (share := sum(one.is_too_fast for one in tried) / len(tried)) >= _NOTABLE_SHARE:
+        yield (
+            f"{entrant.name} moves faster than any of the twin's logs in {share:.0%} of the"
+            " episodes. The real arm may not keep up, so this grade is a guess. A probe would"
+            " teach the twin."
+        )
 
 
 def _refuse_if_broken(entrant: Entrant, tried: Sequence[Tried]) -> None:
