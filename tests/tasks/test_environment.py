@@ -159,7 +159,7 @@ def test_anywhere_in_a_bowl_will_do_but_not_on_its_rim_or_beside_it(tasks):
         referee.begin(k, start, [Goal(0, upright([0.2, 0, 0.013], 0), bowl)])
         qpos[k, -7:] = *at_m, *on_its_side
     for _ in range(15):
-        referee.judge(qpos, np.zeros((3, 20, 3)), np.zeros((3, 20, 9)))
+        referee.judging(qpos, np.zeros((3, 20, 3)), np.zeros((3, 20, 9)))()
     assert (referee.metrics[:, METRICS.index("stay_shortfall_s")] == 0).tolist() == [
         True,
         False,

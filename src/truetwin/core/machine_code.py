@@ -15,7 +15,7 @@ import threading
 import zipfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import cache, wraps
+from functools import cache, partial, wraps
 from pathlib import Path
 from types import FunctionType
 from typing import Any, TypeVar, TypeVarTuple
@@ -55,17 +55,27 @@ def compiled(
             source = inspect.getsource(sys.modules[function.__module__])
             return load_or_compile(function, signature, source, options)
 
-        @wraps(function)
-        def call(*arguments: *Arguments) -> Result:
+        def version_of(*arguments: *Arguments) -> Callable[..., Result]:
             key = tuple(map(_type_key, arguments))
             if key not in versions:
                 with _lock:
                     versions[key] = version_for(tuple(map(numba.typeof, arguments)))
-            return versions[key](*arguments)
+            return versions[key]
 
+        @wraps(function)
+        def call(*arguments: *Arguments) -> Result:
+            return version_of(*arguments)(*arguments)
+
+        vars(call)["version_of"] = version_of
         return function if numba.config.DISABLE_JIT else call
 
     return decorate
+
+
+def bound(function: Callable[[*Arguments], Result], *arguments: *Arguments) -> Callable[[], Result]:
+    """Tie a `compiled` function to arrays that change in place. That saves looking it up."""
+    version_of = getattr(function, "version_of", None)
+    return partial(version_of(*arguments) if version_of else function, *arguments)
 
 
 def _type_key(value: object) -> object:

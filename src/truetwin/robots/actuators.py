@@ -12,7 +12,8 @@ _TRN = mujoco.mjtTrn
 
 def actuators_of(model: mujoco.MjModel, joint: int) -> list[int]:
     """Return the actuators that act on a joint directly."""
-    direct = np.isin(model.actuator_trntype, [int(_TRN.mjTRN_JOINT), int(_TRN.mjTRN_JOINTINPARENT)])
+    kinds = model.actuator_trntype
+    direct = (kinds == int(_TRN.mjTRN_JOINT)) | (kinds == int(_TRN.mjTRN_JOINTINPARENT))
     return [int(k) for k in np.flatnonzero(direct & (model.actuator_trnid[:, 0] == joint))]
 
 

@@ -5,6 +5,7 @@ symbols. So they use only arithmetic and the functions of `truetwin.core.symboli
 """
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -107,6 +108,7 @@ class _Declared:
         return {key: value for key, value in declared.items() if isinstance(value, Parameter)}
 
     @classmethod
+    @cache
     def fills(cls, slot: str) -> bool:
         """Tell whether it overrides a slot, itself or through a class that it inherits from."""
         empty = (None, vars(Mechanism).get(slot), vars(ArmMechanism).get(slot))

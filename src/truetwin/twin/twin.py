@@ -68,7 +68,8 @@ class Twin:
     @property
     def zeros(self) -> Floats:
         """Each link's position in the model when its encoder reads zero."""
-        return np.array([drive_of(self.effects, n, self.step_s).zero for n in self.joint_names])
+        shifting = [effect for effect in self.effects if effect.mechanism.fills("zero")]
+        return np.array([drive_of(shifting, n, self.step_s).zero for n in self.joint_names])
 
     @property
     def cameras(self) -> dict[str, Camera]:

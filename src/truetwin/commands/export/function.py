@@ -98,9 +98,9 @@ def export(
                 for name, data in files.items():
                     (place / name).write_bytes(data)
     validation = twin.validation
-    scores = (validation.after, validation.exported) if validation else (None, None)
+    own, exports = (validation.after, validation.exported) if validation else (None, None)
     lacking, table = (*exported.also_left_out, *left_out(twin)), [*beside][1] / "draws.csv"
-    return ExportResult(file, to, lacking, exported.notes, *scores, table if draws else None)
+    return ExportResult(file, to, lacking, exported.notes, own, exports, table if draws else None)
 
 
 def _to_lerobot(

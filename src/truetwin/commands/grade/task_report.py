@@ -110,7 +110,7 @@ def _map(episodes: Sequence[Tried]) -> dict[str, Any]:
     return {
         "ahead": ahead.round(2).tolist(),
         "left": left.round(2).tolist(),
-        "success": np.where(weights.sum(axis=-1) > 0.5, shares, None).tolist(),  # type: ignore[call-overload]
+        "success": np.where(weights.sum(axis=-1) > 0.5, shares, np.array(None)).tolist(),
         "episodes": [
             {
                 "at": at.round(2).tolist(),

@@ -37,6 +37,11 @@ class CompensatedRobot:
     says why: an exception would end LeRobot's loop, which takes the torque away.
     """
 
+    _units: Recording | None  # known once the robot is connected
+    _seen: Mapping[str, Any] | None  # the observation since the last action
+    _pose: Floats  # where the arm should now be
+    _command: Floats | None  # the last one sent
+
     def __init__(
         self,
         robot: Any,
@@ -74,7 +79,7 @@ class CompensatedRobot:
     def get_observation(self) -> dict[str, Any]:
         """Return the robot's own."""
         observation: dict[str, Any] = self.robot.get_observation()
-        self._seen: Mapping[str, Any] | None = dict(observation)
+        self._seen = dict(observation)
         return observation
 
     def send_action(
@@ -107,8 +112,7 @@ class CompensatedRobot:
         return dict(self.robot.send_action({**action, **dict(zip(names, values, strict=True))}))
 
     def _forget(self) -> None:
-        self._units: Recording | None = None
-        self._command: Floats | None = None
+        self._units = self._command = None
         self._seen, self._sent_s = None, -math.inf
 
     def _anchor(self) -> None:
@@ -125,7 +129,7 @@ class CompensatedRobot:
             return
         # A finger that is gripping stands short of its command, and must not be told to stay there.
         pose = reading if self._command is None else np.where(self._is_arm, reading, self._pose)
-        self._pose: Floats = np.clip(pose, self._stream.check.low, self._stream.check.high)
+        self._pose = np.clip(pose, self._stream.check.low, self._stream.check.high)
         self._command, self._is_behind = self._pose, True
         self._stream.check.note_reading(reading)
         self._stream.reset(self._pose)

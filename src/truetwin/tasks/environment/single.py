@@ -75,6 +75,13 @@ class TaskEnv(gymnasium.Env[Observation, Any]):
         self.referee, self._episode = self.dealer.referee(1), episode
         self._reward, self._cameras = reward or self.reward, list(schema.cameras)
         self._bench: TwinBench | None = None
+        rows, features = np.zeros((3, 1, len(self.action_names))), self.dealer.cell.features
+        state = np.zeros_like(rows[0], np.float32)
+        self._send, self._show = (
+            features.sending(rows[0], rows[1]),
+            features.showing(rows[2], state),
+        )
+        (self._action, self._command, self._reading), self._state = rows[:, 0], state[0]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -87,7 +94,10 @@ class TaskEnv(gymnasium.Env[Observation, Any]):
         self.deal = deal = self.dealer.deal(int(self.np_random.integers(2**63)), episode)
         self._bench = bench = TwinBench(self.dealer.scene, deal.twin, deal.arrangement, deal.start)
         self.model, self.data, self.drawn = bench.model, bench.data, deal.twin
-        self._arrays = bench.data.qpos[None], bench.data.xpos[None], bench.data.xmat[None]
+        self._qpos = bench.data.qpos
+        self._judge = self.referee.judging(
+            self._qpos[None], bench.data.xpos[None], bench.data.xmat[None]
+        )
         self.viewfinder, self._taken = Viewfinder(self.dealer, deal), 0
         mujoco.mj_kinematics(self.model, self.data)
         self.referee.begin(0, deal.arrangement.objects, deal.goals)
@@ -99,15 +109,15 @@ class TaskEnv(gymnasium.Env[Observation, Any]):
         """Send one action, and run until the next is due. Beyond its range, it is clipped."""
         if (bench := self._bench) is None:
             raise TaskError("Call reset before step.")
-        cell, values = self.dealer.cell, np.asarray(action, dtype=float)
-        if values.shape != bench.reading.shape or not np.isfinite(values).all():
+        if fits := np.shape(action) == self._action.shape:
+            self._action[:] = action
+        if not (fits and self._send()):
             names = ", ".join(self.action_names)
             raise TaskError(f"An action must be one finite number for each of {names}.")
-        low, high = cell.arms.bounds
         with no_log_file():
-            bench.step(np.minimum(np.maximum(cell.features.command(values), low), high))
+            bench.step(self._command)
         self._taken += 1
-        diverged = not np.abs(bench.data.qpos).max() < FAR
+        diverged = not self._qpos.dot(self._qpos) < FAR**2
         if not diverged:  # Otherwise the episode is cut short as it last was.
             self._look(bench)
         observation, info = self._observe(), self._info(diverged)
@@ -124,7 +134,7 @@ class TaskEnv(gymnasium.Env[Observation, Any]):
         """Return the progress less one. It is never positive, so that finishing early pays."""
         return float(info["metrics"]["progress"] - 1)
 
-    def render(self) -> Pixels | None:  # type: ignore[override]
+    def render(self) -> Pixels | None:
         """Return the scene as an onlooker sees it."""
         return self.viewfinder.picture(None) if self.render_mode else None
 
@@ -133,13 +143,14 @@ class TaskEnv(gymnasium.Env[Observation, Any]):
         return {key: self.viewfinder.picture(key.removeprefix(IMAGES)) for key in self._cameras}
 
     def _look(self, bench: TwinBench) -> None:
-        self._state = self.dealer.cell.features.state(bench.reading)
-        self.viewfinder.qpos.append(bench.data.qpos.copy())
-        self.referee.judge(*self._arrays)
+        self._reading[:] = bench.reading
+        self._show()
+        self.viewfinder.qpos.append(self._qpos.copy())
+        self._judge()
 
     def _observe(self) -> Observation:
-        seen = {STATE: self._state.astype(np.float32), ENVIRONMENT: self.referee.poses[0].copy()}
-        return seen | self.pictures()
+        seen = {STATE: self._state.copy(), ENVIRONMENT: self.referee.poses[0].copy()}
+        return seen | self.pictures() if self._cameras else seen
 
     def _info(self, diverged: bool) -> Info:
         metrics = dict(zip(METRICS, self.referee.metrics[0].tolist(), strict=True))

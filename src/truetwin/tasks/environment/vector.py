@@ -84,7 +84,7 @@ class TaskVectorEnv(LockstepEnv):
 
     def _advance(self, actions: Floats) -> tuple[Observation, Floats, Bools, Bools, Infos]:
         cell, qpos = self.dealer.cell, self._arrays[0]
-        commands, before = np.clip(cell.features.command(actions), *cell.arms.bounds), qpos.copy()
+        commands, before = cell.features.command(actions), qpos.copy()
         reading = self._arms.hold(commands, self.dealer.scene.steps_a_command)
         # An episode that diverges is cut short as it last was.
         diverged = ~(np.abs(qpos).max(axis=1) < FAR)
@@ -102,7 +102,7 @@ class TaskVectorEnv(LockstepEnv):
 
     def _judge(self, some: slice) -> None:
         qpos, xpos, xmat = (array[some] for array in self._arrays)
-        self._referee.judge(qpos, xpos, xmat, some)
+        self._referee.judging(qpos, xpos, xmat, some)()
 
     def _observe(self) -> Observation:
         state = self.dealer.cell.features.state(self._reading).astype(np.float32)

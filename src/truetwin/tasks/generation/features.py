@@ -9,8 +9,8 @@ from truetwin.errors import TaskError
 from truetwin.logs.columns import key_of
 from truetwin.logs.formats.lerobot.schema import ACTION, ENVIRONMENT, STATE, Feature, Schema
 from truetwin.logs.recording import Recording
-from truetwin.logs.units.ranges import encoder_step
 from truetwin.robots.poses import to_vectors
+from truetwin.tasks.generation.units import ColumnUnits
 from truetwin.tasks.planning.layouts import PlacedLayout
 from truetwin.tasks.planning.planner import Plan
 from truetwin.tasks.planning.script import Script
@@ -37,28 +37,19 @@ def targets_of(script: Script, setting: PlacedLayout, plan: Plan, frames: int) -
     return targets
 
 
-class Features:
+class Features(ColumnUnits):
     """The state is simulated and the action is what was sent. Neither is the plan."""
 
-    def __init__(self, recording: Recording, scene: Tabletop, schema: Schema) -> None:
+    def __init__(
+        self, recording: Recording, scene: Tabletop, schema: Schema, bounds: tuple[Floats, Floats]
+    ) -> None:
         self._scene, self._keys = scene, list(schema.vectors)
         sent, shown = (
             [recording.channels[k] for k in _columns(recording, schema.vectors[key])]
             for key in (ACTION, STATE)
         )
-        self._sent, self._shown = (
-            np.array([recording.joint_names.index(c.joint) for c in own]) for own in (sent, shown)
-        )
+        super().__init__(recording, sent, shown, bounds)
         self.channels = {ACTION: sent, STATE: shown}
-        self._of_joints = np.argsort(self._sent)
-        self._action_scale, self._action_offset = np.array([c.command_mapping for c in sent]).T
-        self._scale, self._offset = np.array([(c.scale, c.offset) for c in shown]).T
-        # An encoder's steps are part of what a policy sees, and tell a reader the units.
-        step, first = np.array([encoder_step(c) for c in shown]), recording.episodes[0]
-        self._stepped, self._step = step > 0, np.where(step > 0, step, 1)
-        self._origin = (
-            first.position[first.has_reading][0, self._shown] - self._offset
-        ) / self._scale
 
     def of(
         self, rollout: Rollout, actions: Floats, targets: Floats, disturbed: bool
@@ -75,20 +66,6 @@ class Features:
         }
         terminal = {key: values[-1] for key, values in observed.items() if key in self._keys}
         return {key: frames[key] for key in self._keys}, terminal
-
-    def command(self, action: Floats) -> Floats:
-        """Return the dataset's actions, (..., joints), in SI units and the order of the joints."""
-        return np.asarray((action * self._action_scale + self._action_offset)[..., self._of_joints])
-
-    def action(self, command: Floats) -> Floats:
-        """Reverse `command`."""
-        return np.asarray((command[..., self._sent] - self._action_offset) / self._action_scale)
-
-    def state(self, readings: Floats) -> Floats:
-        """Return (..., joints) as the log would hold them."""
-        values = (readings[..., self._shown] - self._offset) / self._scale
-        steps = np.rint((values - self._origin) / self._step)
-        return np.where(self._stepped, self._origin + steps * self._step, values)
 
 
 def source_schema(source: Schema, generated: Mapping[str, Feature]) -> Schema:

@@ -55,7 +55,7 @@ class Workcell:
         first = self.script_of(0)
         carrying = first.path[first.steps[0].events.transport]
         self.arms = Arms(brief.twin, self.scene, brief.recording.channels, carrying)
-        self.features = Features(brief.recording, self.scene, brief.schema)
+        self.features = Features(brief.recording, self.scene, brief.schema, self.arms.bounds)
 
     def scene_of(self, task: TaskSpec) -> Tabletop:
         """Build the scene of the task, or of one that differs from it in its objects."""

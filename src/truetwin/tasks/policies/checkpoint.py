@@ -129,11 +129,9 @@ class Checkpoint:
             own = in_dataset.get(key, key)
             if feature.type.name != "VISUAL":
                 sizes[own] = int(np.prod(feature.shape))
-                ends = [statistics.get(f"{key}.{end}") for end in ("min", "max")]
-                if None not in ends and not (key == ACTION and self._is_relative):
-                    ranges[own] = np.array(
-                        [end.float().cpu().numpy().ravel() for end in ends], float
-                    )
+                names = f"{key}.min", f"{key}.max"
+                if set(names) <= set(statistics) and not (key == ACTION and self._is_relative):
+                    ranges[own] = np.array([statistics[name].flatten().tolist() for name in names])
             elif renames:  # Fine-tuned, it keeps the base model's sizes and its spare cameras.
                 cameras |= {own.removeprefix(IMAGES): None} if key in in_dataset else {}
             elif "empty_camera" not in key:

@@ -58,9 +58,10 @@ class TwinBench:
     ) -> None:
         self.model = copy.copy(scene.model)
         self.reading: Floats = start - twin.zeros
-        self._arm = CompiledTwin(self.model, twin, scene.steps_a_command)
-        self.push: Floats = self._arm.push
         self.data = mujoco.MjData(self.model)
+        self._arm = CompiledTwin(self.model, twin, scene.steps_a_command, scratch=self.data)
+        self.push: Floats = self._arm.push
+        mujoco.mj_resetData(self.model, self.data)
         scene.arrange(self.data, arrangement)
         self.data.qpos = scene.qpos(start[None], arrangement.objects[None])[0]
 

@@ -1,14 +1,14 @@
 """Judge a policy by the outcome, from the true state, in many scenes at once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from truetwin.core.arrays import Floats
-from truetwin.core.machine_code import compiled
+from truetwin.core.machine_code import bound, compiled
 from truetwin.robots.poses import inverse, to_vectors
 from truetwin.tasks.scene.acceptance import TOPPLED_DEG, Acceptance
 from truetwin.tasks.scene.shapes import Shape
@@ -60,7 +60,7 @@ def limits_of(limits: Acceptance) -> dict[str, dict[str, float]]:
 
 
 class Referee:
-    """`begin` an episode in each scene, and `judge` once a frame. The arrays then hold that frame.
+    """`begin` an episode in each scene, and judge once a frame. The arrays then hold that frame.
 
     `poses` are what a policy is told: each object's, and then each one's target.
     """
@@ -101,12 +101,21 @@ class Referee:
         """From now on, let only the targets themselves count."""
         self._also_m[index] = np.inf
 
-    def judge(self, qpos: Floats, xpos: Floats, xmat: Floats, some: slice = slice(None)) -> None:
-        """Take MuJoCo's arrays of those names, each with a first axis for `some` of the scenes."""
-        _judge(
-            *(qpos[:, self._first :], xpos[:, self._hand], xmat[:, self._hand], self._constants),
-            *(self._goals[some], self._also_m[some]),
-            *(self.metrics[some], self.tool_m[some], self.poses[some]),
+    def judging(
+        self, qpos: Floats, xpos: Floats, xmat: Floats, some: slice = slice(None)
+    ) -> Callable[[], None]:
+        """Return what judges a frame of `some` scenes, from MuJoCo's arrays of those names."""
+        return bound(
+            _judge,
+            qpos[:, self._first :],
+            xpos[:, self._hand],
+            xmat[:, self._hand],
+            self._constants,
+            self._goals[some],
+            self._also_m[some],
+            self.metrics[some],
+            self.tool_m[some],
+            self.poses[some],
         )
 
 

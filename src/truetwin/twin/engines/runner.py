@@ -41,6 +41,7 @@ class AttachedTwin:
         limits: Floats,
         fitted_step_s: float,
         overlaps: Overlaps | None = None,
+        scratch: mujoco.MjData | None = None,
     ) -> None:
         model, robot = arm.model, arm.robot
         self.joint_names = robot.joint_names
@@ -56,7 +57,9 @@ class AttachedTwin:
         shift_s = (step_s - fitted_step_s) / 2
         self._delay_steps = [max(d.delay_s + shift_s, 0.0) / step_s for d in self._drives]
         self._history: deque[list[float]] = deque(maxlen=math.floor(max(self._delay_steps)) + 2)
-        self._controls = self._take_over((step_s + fitted_step_s) / 2)
+        self._controls = self._take_over(
+            (step_s + fitted_step_s) / 2, scratch or mujoco.MjData(model)
+        )
 
     def reset(self, data: mujoco.MjData, position: ArrayLike | None = None) -> None:
         """Forget past commands. With `position`, also put the arm at rest at those readings."""
@@ -109,20 +112,21 @@ class AttachedTwin:
         readings = [timeline.start, *(self.step(data, sent) for sent in timeline.command[:-1])]
         return timeline.at_frames(np.array(readings))
 
-    def _take_over(self, damping_step_s: float) -> list[int | None]:
+    def _take_over(self, damping_step_s: float, scratch: mujoco.MjData) -> list[int | None]:
         """Give the joints the twin's passive terms, and return each joint's index in `ctrl`."""
         model, dofs = self._model, self._dofs
         # Implicit damping equals explicit damping with h D more inertia. In this form MuJoCo's
         # constraint solver sees it too, whichever integrator the scene uses.
         model.dof_armature[dofs] = [d.armature + damping_step_s * d.damping for d in self._drives]
         model.dof_damping[dofs] = model.dof_dampingpoly[dofs] = 0
-        controls: list[int | None] = []
+        controls, every = list[int | None](), list[int]()
         for joint in self._joints:
-            actuators, every = actuators_of(model, joint), list(leverages(model, joint))
-            for field in ("gainprm", "biasprm", "damping", "dampingpoly", "armature"):
-                getattr(model, f"actuator_{field}")[every] = 0
+            actuators = actuators_of(model, joint)
+            every += leverages(model, joint)
             controls.append(int(model.actuator_ctrladr[actuators[0]]) if actuators else None)
-        mujoco.mj_setConst(model, mujoco.MjData(model))
+        for field in ("gainprm", "biasprm", "damping", "dampingpoly", "armature"):
+            getattr(model, f"actuator_{field}")[every] = 0
+        mujoco.mj_setConst(model, scratch)
         model.dof_invweight0[dofs] *= _CREEP_REDUCTION
         model.dof_solimp[dofs] = model.jnt_solimp[self._joints] = RIGID_SOLIMP
         model.dof_solref[dofs] = model.jnt_solref[self._joints] = (2 * self._step_s, 1)

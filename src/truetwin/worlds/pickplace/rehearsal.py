@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from truetwin.tasks.environment.dealer import Dealer
 from truetwin.tasks.generation.workcell import Brief, Workcell
 from truetwin.tasks.scene.execution import TwinBench
@@ -36,7 +34,7 @@ class TwinWorld:
             deal.goals,
             len(cell.script_of(deal.which).path) * cell.scene.period_s,
             cell.features.state,
-            lambda action: np.clip(cell.features.command(action), *cell.arms.bounds),
+            cell.features.command,
         )
         return run_trial(trial, agent, seed, self.pushes)
 

@@ -62,10 +62,11 @@ def run_trial(
     due = {start: Disturbance.draw(rng, scene.period_s) for start in starts}
     disturber, referee = Disturber(bench, scene.gripper, trial.gains), Referee(scene, _LIMITS, 1)
     referee.begin(0, trial.arrangement.objects, trial.goals)
+    look = referee.judging(bench.data.qpos[None], bench.data.xpos[None], bench.data.xmat[None])
 
     def judge() -> dict[str, float]:
         mujoco.mj_kinematics(bench.model, bench.data)
-        referee.judge(bench.data.qpos[None], bench.data.xpos[None], bench.data.xmat[None])
+        look()
         return dict(zip(METRICS, referee.metrics[0].tolist(), strict=True))
 
     def commands() -> Iterator[Floats]:

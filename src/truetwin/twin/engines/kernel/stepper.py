@@ -21,9 +21,9 @@ from truetwin.twin.engines.kernel.lowering import Emitter, invariant_nodes
 from truetwin.twin.engines.kernel.program import Program
 
 _ENTRY_POINT = """\
-def run(rows, history, arms, first_step, steps):
+def run(rows, history, wires, arms, first_step, steps):
     for column in range(0, arms, {lanes}):
-        run_block(rows, history, column, first_step, steps)
+        run_block(rows, history, wires, column, first_step, steps)
 """
 _CACHE_LINE = 64  # bytes
 
@@ -54,7 +54,7 @@ class StepperCode:
         run = compile_block(
             partial(_lower, program, sizes, lanes),
             _ENTRY_POINT.format(lanes=lanes),
-            numba.void(real[:, ::1], real[:, :, ::1], whole, whole, whole),
+            numba.void(real[:, ::1], real[:, :, ::1], whole[:, ::1], whole, whole, whole),
             (program.digest(), sizes, str(real)),
             label,
         )
@@ -64,7 +64,7 @@ class StepperCode:
 class Stepper:
     """Every array is (rows, arms). Set `starts` in place, and read `outputs` after `run`.
 
-    A stream can be read up to `remembered` steps ago.
+    A stream can be read up to `remembered` steps ago. Code of one lane can also be `wire`d.
     """
 
     def __init__(self, code: StepperCode, arms: int, remembered: int) -> None:
@@ -74,10 +74,26 @@ class Stepper:
         self._rows: Floats = np.ones((1 + sum(code.sizes), width), code.dtype)
         ring = 1 << remembered.bit_length()
         self._history: Floats = np.zeros((ring, code.streams, width), code.dtype)
+        self._past = self._history[..., :arms]
         parts = np.split(self._rows[:, :arms], np.cumsum([1, *code.sizes[:-1]]))
         (self._new,), self._parameters, self.starts, self.states, self.outputs = parts
-        self._run, self._arms, self._any_new = code.run, arms, True
-        self.step = ring  # so that the first step has a past
+        self._arms, self._any_new = arms, True
+        self._wires = np.zeros((len(self.starts) + len(self.outputs), 2), np.int64)
+        self._wired: list[Floats] = []  # It keeps the memory behind each wire alive.
+        for first, own in ((0, self.starts), (len(self.starts), self.outputs)):
+            self.wire(first, own.T, np.arange(len(own)))
+        self._run, self.step = partial(code.run, self._rows, self._history, self._wires, arms), 0
+
+    def wire(self, first: int, array: Floats, columns: Ints) -> None:
+        """Have some rows of the starts, or after them of the outputs, lie in (arms, columns).
+
+        Copying to and from MuJoCo's arrays would take as long as its step does.
+        """
+        assert (len(array), array.dtype) == (self._arms, self._rows.dtype)
+        assert 0 <= columns.min() <= columns.max() < array.shape[1]
+        wires = self._wires[first : first + len(columns)]
+        wires[:, 0], wires[:, 1] = array.ctypes.data + array.strides[1] * columns, array.strides[0]
+        self._wired.append(array)
 
     def restart(self, arms: Ints | slice, parameters: Floats) -> None:
         """Give some arms other parameters. Their next step is their first."""
@@ -85,51 +101,57 @@ class Stepper:
 
     def feed(self, streams: Floats, steps: int) -> None:
         """Hold (streams, arms) for the coming steps. For a new arm, they also fill the past."""
-        history, ring = self._history[..., : self._arms], len(self._history)
+        history, ring = self._past, len(self._past)
         if self._any_new:
-            new = np.flatnonzero(self._new)
+            new, self._any_new = np.flatnonzero(self._new), False
             history[..., new] = streams[:, new]
-        first = self.step % ring
+        # The machine code counts in 32 bits, and looks back no further than step 0.
+        self.step = ring + (first := self.step % ring)
         history[first : first + steps] = streams
         if first + steps > ring:
             history[: first + steps - ring] = streams
 
     def run(self, steps: int) -> None:
         """Take steps that have been fed."""
-        self._run(self._rows, self._history, self._arms, self.step, steps)
-        # The machine code counts in 32 bits, and only the place in the ring matters.
-        self.step = (self.step + steps) % len(self._history) + len(self._history)
-        self._any_new = False
+        self._run(self.step, steps)
+        self.step += steps
 
     def peek(self) -> None:
         """Get the outputs of one more step, without taking it."""
         before = self.states.copy()
-        self._run(self._rows, self._history, self._arms, self.step, 1)
+        self._run(self.step, 1)
         self.states[:] = before
 
 
 def _lower(program: Program, sizes: tuple[int, ...], lanes: int) -> Any:
-    def typer(context, rows, history, column, first_step, steps):  # type: ignore[no-untyped-def]
-        return types.void(rows, history, column, first_step, steps), generate
+    def typer(context, rows, history, wires, column, first_step, steps):  # type: ignore[no-untyped-def]
+        return types.void(rows, history, wires, column, first_step, steps), generate
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        rows, history = (
+        rows, history, wires = (
             context.make_array(kind)(context, builder, value)
-            for kind, value in zip(signature.args[:2], arguments, strict=False)
+            for kind, value in zip(signature.args[:3], arguments, strict=False)
         )
         emitter = _StepEmitter(
             builder, context.get_value_type(signature.args[0].dtype), lanes, rows, rows, history
         )
-        emitter.steps(program, sizes, *arguments[2:])
+        emitter.steps(program, sizes, wires, *arguments[3:])
 
     return intrinsic(typer)
 
 
 class _StepEmitter(Emitter):
     def steps(
-        self, program: Program, sizes: tuple[int, ...], column: Any, first_step: Any, count: Any
+        self,
+        program: Program,
+        sizes: tuple[int, ...],
+        wires: Any,
+        column: Any,
+        first_step: Any,
+        count: Any,
     ) -> None:
         b, self.column, self.step = self.builder, column, first_step
+        self.wires, self.starts = wires, sizes[1]
         kinds = "parameter", "start", "state", "output"
         self.first_row = dict(zip(kinds, np.cumsum([1, *sizes]).tolist(), strict=False))
         invariant = self.emit(invariant_nodes(program), {})
@@ -146,13 +168,13 @@ class _StepEmitter(Emitter):
             for slot, value in zip(self.states, new, strict=False):
                 b.store(value, slot)
             for k, value in enumerate(new[len(self.states) :]):
-                b.store(value, self.row(self.first_row["output"] + k), align=4)
+                b.store(value, self.place("output", k), align=4)
         for slot, row in zip(self.states, kept, strict=True):
             b.store(self.flushed(b.load(slot)), row, align=4)
 
     def read(self, kind: str, slot: int, args: list[Any]) -> Any:
         if kind in ("parameter", "start"):
-            return self.builder.load(self.row(self.first_row[kind] + slot), align=4)
+            return self.builder.load(self.place(kind, slot), align=4)
         return super().read(kind, slot, args)
 
     def sample(self, stream: int, step: Any, lane: Any = None) -> Any:
@@ -161,6 +183,15 @@ class _StepEmitter(Emitter):
         row = b.add(b.mul(place, self.stream_count), step.type(stream))
         arm = b.add(self.column, b.zext(lane, ir.IntType(64)))
         return b.load(b.gep(self.streams.data, [b.add(b.mul(row, b.extract_value(shape, 2)), arm)]))
+
+    def place(self, kind: str, slot: int) -> Any:
+        if kind == "parameter" or self.lanes > 1:
+            return self.row(self.first_row[kind] + slot)
+        b, wire = self.builder, slot + self.starts * (kind == "output")
+        address, stride = (
+            b.load(b.gep(self.wires.data, [self.column.type(2 * wire + k)])) for k in (0, 1)
+        )
+        return b.inttoptr(b.add(address, b.mul(stride, self.column)), self.vector.as_pointer())
 
     def row(self, number: int) -> Any:
         b = self.builder
