@@ -47,7 +47,7 @@ class ForSB3(VecEnv):
 
 
 def missed_mrad(twin, act):
-    """Return how far the joints end from their goals, on average, on arms that were not trained on."""
+    """Return how far the joints end from their goals, on average, on new arms."""
     env = truetwin.TwinVectorEnv(twin, 1000, seconds=2)
     seen, truncated, joints = env.reset(seed=1)[0], [False], len(twin.joint_names)
     while not any(truncated):

@@ -11,7 +11,11 @@ from support.twins import make_twin
 
 import truetwin
 from truetwin.errors import OutputError, TaskError
+from truetwin.logs.formats.lerobot.schema import Feature
+from truetwin.logs.formats.lerobot.writer import write_lerobot
 from truetwin.robots.builtin import builtin
+from truetwin.robots.poses import to_vectors, upright
+from truetwin.tasks.scene.tabletop import pose_names
 from truetwin.tasks.task_file import load_task
 
 
@@ -188,3 +192,35 @@ def test_the_real_droid_block_is_picked_7_cm_higher_than_it_is_placed(shared, tm
     )
     drop_m = move["pick"]["support_height_m"] - move["place"]["support_height_m"]
     assert drop_m == pytest.approx(0.07, abs=0.005)
+
+
+@pytest.mark.slow
+def test_a_leaning_jaw_does_not_widen_the_object(tmp_path):
+    size_m = (0.03, 0.03, 0.035)
+    task = annotated(tmp_path, [show(size_m=size_m)]).out
+    (move,) = truetwin.replay(task).to_dict()["episodes"][0]["moves"]
+    assert move["held_width_m"] == pytest.approx(move["real_held_width_m"], abs=0.0008)
+    assert load_task(task)[0].objects["object"].width_m == pytest.approx(0.03, abs=0.0015)
+
+
+@pytest.mark.parametrize("quarters", [0, 1])
+def test_poses_in_the_dataset_give_the_heights_and_the_objects_axes(tmp_path, quarters):
+    shown, joints = show(), Feature(make_twin().joint_names)
+    poses = to_vectors(shown.objects[:-1, 0] @ upright(0, quarters * np.pi / 2))
+    frames = {
+        "action": np.degrees(shown.commands),
+        "observation.state": np.degrees(shown.rollout.readings[:-1]),
+        "observation.environment_state": np.hstack(
+            [poses, np.broadcast_to(poses[-1], poses.shape)]
+        ),
+    }
+    features = dict(zip(frames, (joints, joints, Feature(pose_names(["cube"]))), strict=True))
+    (dataset := tmp_path / "dataset").mkdir()
+    write_lerobot(dataset, features, [frames], fps=30, task="Move it.", robot_type="so101")
+    task = truetwin.annotate(dataset, make_twin(), tmp_path / "task.yaml").out
+    env = truetwin.TaskEnv(task, twin=make_twin(), episode=0)
+    told = env.reset()[0]["observation.environment_state"]
+    true = frames["observation.environment_state"][0]
+    assert told[[2, 9]] == pytest.approx(true[[2, 9]], abs=3e-4)
+    assert told == pytest.approx(true, abs=0.03)
+    assert env.model.geom_size[-1, quarters] * 2 == pytest.approx(SIZE_M[0], abs=0.002)

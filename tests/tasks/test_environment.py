@@ -149,6 +149,11 @@ def test_a_target_that_nothing_shows_is_met_where_it_was_shown_unless_the_policy
         assert run(truetwin.TaskEnv(moved, told=told), Replaying(), seed=0)[-1][2] is not told
 
 
+def test_a_policy_need_not_lift_higher_than_the_demonstration_did(tasks):
+    high = edited(tasks[0], "high", acceptance={"lift_m": 0.2})
+    assert run(truetwin.TaskEnv(high), Replaying(), options={"episode": 0})[-1][2]
+
+
 def test_anywhere_in_a_bowl_will_do_but_not_on_its_rim_or_beside_it(tasks):
     scene = truetwin.TaskEnv(tasks[0]).dealer.scene
     bowl = Shape("bowl", (0.12, 0.04), wall_m=0.003), upright([0.2, 0.0, 0.02], 0.3)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -20,7 +20,6 @@ from truetwin.tasks.scene.referee import Goal, Referee
 from truetwin.tasks.scene.replaying import arrangement_of, resting_pose
 from truetwin.tasks.scene.shapes import CONTAINERS
 from truetwin.tasks.scene.tabletop import LEVEL_M, Arrangement
-from truetwin.tasks.task import Demonstration
 from truetwin.twin.twin import Twin
 from truetwin.vision.pictures.variety import Setup
 
@@ -29,6 +28,7 @@ ANY = "any"
 
 _PATIENCE = 2.0  # the time limit, in lengths of the usual demonstration
 _AFTER_LONGEST_S = 2.0  # and no less than this after the longest
+_AMPLE, _LEAST_LIFT_M = 1.3, 0.001  # of a demonstrated lift, against the task's limit
 _OVERVIEW_PX = 400  # the width of the camera for onlookers
 _LAYOUT, _TWIN, _LOOKS, _STRESS = range(4)  # Each has random numbers of its own.
 
@@ -69,6 +69,7 @@ class Dealer:
         if not 0 < seconds < math.inf:
             raise TaskError(f"An episode must last a positive number of seconds, not {seconds}.")
         self.most_steps = max(round(seconds * task.fps), 1)
+        self._lifts_m = cache(self._shown_lifts_m)
         self.episodes = tuple(shown.episode for shown in task.used)
 
     @property
@@ -102,8 +103,7 @@ class Dealer:
             start = logged.position[logged.has_reading][0] + twin.zeros
         if self._stress == "weak-servo":
             twin = stresses.weakened(twin)
-        shown = self._task.used[which]
-        goals = self._goals(shown, places, arrangement)
+        goals = self._goals(which, places, arrangement)
         return Deal(key, which, episode is not None, twin, start, arrangement, goals)
 
     def setups(self, deal: Deal) -> dict[str, Setup]:
@@ -153,11 +153,9 @@ class Dealer:
     def _item(self, name: str) -> int:
         return [item.name for item in self.scene.items].index(name)
 
-    def _goals(
-        self, shown: Demonstration, places: Sequence[Floats], arrangement: Arrangement
-    ) -> list[Goal]:
-        goals = []
-        for move, place in zip(shown.moves, places, strict=True):
+    def _goals(self, which: int, places: Sequence[Floats], arrangement: Arrangement) -> list[Goal]:
+        goals, shown = [], self._task.used[which]
+        for move, place, lift_m in zip(shown.moves, places, self._lifts_m(which), strict=True):
             spot, container, also_m = move.place, None, []
             if spot.receptacle:
                 shape = self.scene.receptacles[name := spot.receptacle.name]
@@ -167,5 +165,18 @@ class Dealer:
             elif not (self._told or move.onto or spot.support_height_m > shown.table_m + LEVEL_M):
                 moves = (own for other in self._task.used for own in other.moves)
                 also_m = [own.place.xy_m for own in moves if own.object == move.object]
-            goals.append(Goal(self._item(move.object), place, container, also_m))
+            goals.append(Goal(self._item(move.object), place, container, also_m, lift_m))
         return goals
+
+    def _shown_lifts_m(self, which: int) -> list[float]:
+        """A demonstration that hardly lifts, as from a stand down to the table, asks for less."""
+        episode, lifts_m = self.brief.recording.episodes[which], []
+        for move in self._task.used[which].moves:
+            numbers = episode.frame_numbers
+            held = (move.frames.lift <= numbers) & (numbers <= move.frames.release)
+            path = episode.position[held & episode.has_reading] + self.brief.twin.zeros
+            heights_m = self.scene.gripper.poses(path)[:, 2, 3]
+            rise_m = float(heights_m.max() - heights_m[0])
+            is_ample = rise_m > _AMPLE * self._task.acceptance.lift_m
+            lifts_m.append(math.inf if is_ample else max(rise_m / 2, _LEAST_LIFT_M))
+        return lifts_m

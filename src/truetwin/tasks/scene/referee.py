@@ -26,7 +26,10 @@ _NEAR = 4.0  # in an object's radii: the distance over which the reward for near
 
 _GOAL = np.dtype(
     [
-        *((name, float) for name in ("moves", "radius_m", "start_m", "highest_m", "way_m")),
+        *(
+            (name, float)
+            for name in ("moves", "radius_m", "start_m", "highest_m", "way_m", "lift_m")
+        ),
         ("target", float, 7),
         ("T_container_world", float, (3, 4)),
         ("container_m", float, 3),  # within this of its middle is inside; zeros for none
@@ -43,6 +46,7 @@ class Goal:
     target: Floats
     container: tuple[Shape, Floats] | None = None
     also_m: Sequence[tuple[float, float]] = ()  # other places on the target's level that count
+    lift_m: float = math.inf  # It need rise no more than this, whatever the task's limit.
 
 
 def limits_of(limits: Acceptance) -> dict[str, dict[str, float]]:
@@ -66,13 +70,13 @@ class Referee:
     """
 
     def __init__(self, scene: Tabletop, limits: Acceptance, count: int, places: int = 0) -> None:
-        self._scene, items = scene, len(scene.items)
+        self._scene, self._lift_m, items = scene, limits.lift_m, len(scene.items)
         self._goals = np.zeros((count, items), _GOAL)
         self._also_m = np.full((count, items, places, 2), np.inf)
         self._hand, self._first = scene.gripper.fingers.hand, int(scene.object_qpos[0, 0])
         self._constants = np.array(
             [
-                *(limits.lift_m, limits.placement_xy_m, limits.placement_height_m, scene.period_s),
+                *(limits.placement_xy_m, limits.placement_height_m, scene.period_s),
                 *scene.gripper.T_hand_tool[:3, 3],
             ]
         )
@@ -91,6 +95,7 @@ class Referee:
             row["moves"], row["target"] = 1, to_vectors(goal.target[None])[0]
             row["radius_m"] = np.linalg.norm(scene.outlines_m[goal.item], axis=1).max()
             row["way_m"] = math.dist(goal.target[:3, 3], objects[goal.item, :3, 3])
+            row["lift_m"] = min(goal.lift_m, self._lift_m)
             self._also_m[index, goal.item, : len(goal.also_m)] = np.reshape(goal.also_m, (-1, 2))
             if goal.container:
                 shape, pose = goal.container
@@ -131,14 +136,14 @@ def _judge(
     tool_m: Floats,
     poses: Floats,
 ) -> None:
-    lift_m, most_aside_m, most_above_m, period_s = constants[:4]
+    most_aside_m, most_above_m, period_s = constants[:3]
     items = goals.shape[1]
     for k in range(len(goals)):
         tool, out = tool_m[k], metrics[k]
         for axis in range(3):
             tool[axis] = hand_m[k, axis]
             for along in range(3):
-                tool[axis] += hand_axes[k, 3 * axis + along] * constants[4 + along]
+                tool[axis] += hand_axes[k, 3 * axis + along] * constants[3 + along]
         out[:5], progress, moved, is_done = 0.0, 0.0, 0, True
         for item in range(items):
             goal, pose = goals[k, item], objects[k, 7 * item : 7 * item + 7]
@@ -149,7 +154,7 @@ def _judge(
                 continue
             x, y, z = pose[0], pose[1], pose[2]
             goal["highest_m"] = max(goal["highest_m"], z)
-            low_m = max(lift_m - (goal["highest_m"] - goal["start_m"]), 0.0)
+            low_m = max(goal["lift_m"] - (goal["highest_m"] - goal["start_m"]), 0.0)
             aside_m = math.hypot(x - goal["target"][0], y - goal["target"][1])
             for place in also_m[k, item]:
                 aside_m = min(aside_m, math.hypot(x - place[0], y - place[1]))
@@ -173,7 +178,7 @@ def _judge(
             is_done = is_done and is_placed and low_m == 0 and close_m == 0
             near = 1 - math.tanh(away_m / (_NEAR * goal["radius_m"]))
             if low_m > 0:
-                progress += 0.2 * near + 0.2 * (1 - low_m / lift_m)
+                progress += 0.2 * near + 0.2 * (1 - low_m / goal["lift_m"])
             elif is_placed:
                 progress += 1 - 0.1 * close_m / (WITHDRAWN_M + goal["radius_m"])
             else:

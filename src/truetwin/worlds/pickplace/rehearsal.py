@@ -1,6 +1,7 @@
 """A task as a world for policies: its layouts, on twins drawn from the belief."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from truetwin.tasks.environment.dealer import Dealer
@@ -31,7 +32,7 @@ class TwinWorld:
             TwinBench(cell.scene, deal.twin, deal.arrangement, deal.start),
             deal.twin.gains,
             deal.arrangement,
-            deal.goals,
+            [replace(goal, lift_m=math.inf) for goal in deal.goals],
             len(cell.script_of(deal.which).path) * cell.scene.period_s,
             cell.features.state,
             cell.features.command,

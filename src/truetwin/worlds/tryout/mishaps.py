@@ -49,7 +49,7 @@ def mishap_of(
         aside_m, above_m = np.split(path_m[-1] - goal.target[:3, 3], [2])
         off = f"{1000 * np.linalg.norm(aside_m):.0f} mm from its target"
         sinking = np.diff(tool_m[:, 2] - path_m[:, 2], prepend=tool_m[0, 2] - path_m[0, 2])
-        was_lifted = np.maximum.accumulate(rise_m) >= limits.lift_m
+        was_lifted = np.maximum.accumulate(rise_m) >= min(limits.lift_m, goal.lift_m)
         falls = was_lifted & (
             np.minimum(sinking, -np.gradient(rise_m)) > _FALLING_M_S * scene.period_s
         )
