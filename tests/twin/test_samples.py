@@ -86,6 +86,33 @@ def test_an_export_carries_draws_that_plain_mujoco_runs(twin, tmp_path):
         assert near < 0.2 * far
 
 
+@pytest.mark.slow
+def test_the_exports_randomizer_gives_mjx_the_arms_that_mujoco_runs(tmp_path):
+    import jax
+    from mujoco import mjx
+
+    result = truetwin.export(unsure(make_twin()), tmp_path / "arm.xml")
+    module = runpy.run_path(str(result.draws.with_name("draws.py")))
+    model = mujoco.MjModel.from_xml_path(str(result.file))
+    model.opt.disableflags |= mujoco.mjtDisableBit.mjDSBL_CONTACT  # They are slow to compile.
+    keys = jax.random.split(jax.random.key(0), 3)
+    arms, axes = module["randomizer"](model)(mjx.put_model(model), rng=keys)  # as Brax calls it
+
+    def run(arm):
+        start = mjx.make_data(model).replace(ctrl=jax.numpy.full(model.nu, 0.2))
+        return jax.lax.fori_loop(0, 30, lambda _, data: mjx.step(arm, data), start).qpos
+
+    ends = np.array(jax.jit(jax.vmap(run, in_axes=(axes,)))(arms))
+    assert np.ptp(ends, axis=0).max() > 5e-3
+    biases = module["fields"](model, range(256))["actuator_biasprm"]
+    for end, own in zip(ends, np.array(arms.actuator_biasprm), strict=True):
+        module["apply"](model, np.abs(biases - own).sum(axis=(1, 2)).argmin())
+        model.actuator_delay[:], data = 0, mujoco.MjData(model)
+        data.ctrl[:] = 0.2
+        mujoco.mj_step(model, data, 30)
+        assert end == pytest.approx(data.qpos, abs=5e-4)
+
+
 def commands_of(twin, episode):
     return (episode.command - twin.limits.mean(axis=1)) / np.ptp(twin.limits, axis=1) * 2
 
