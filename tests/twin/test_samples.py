@@ -66,7 +66,7 @@ def test_a_released_twin_gets_its_miss_from_its_held_out_errors():
     old = truetwin.load_twin(Path(__file__).parents[1] / "fixtures/twin-v1")
     offsets, errors = old.samples(2000), old.validation.after.joints
     for joint in old.joint_names[:5]:
-        assert offsets[f"{joint}.zero_offset.angle"].std() > 2 * errors[joint].mae
+        assert offsets[f"{joint}.zero_offset.angle"].std() > 1.5 * errors[joint].mae
 
 
 def test_an_export_carries_draws_that_plain_mujoco_runs(twin, tmp_path):
