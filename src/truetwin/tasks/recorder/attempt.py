@@ -54,3 +54,4 @@ class Attempt:
     terminal: Mapping[str, Floats] = field(default_factory=dict)  # after the last action; (width,)
     trace: PlanTrace | None = None
     videos: Mapping[str, Video] = field(default_factory=dict)
+    task: str | None = None  # the episode's text; None for the schema's

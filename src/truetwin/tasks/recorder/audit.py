@@ -123,7 +123,7 @@ def _episodes(
         yield _problem(folder, INFO, cause)
         return
     with examining(folder, INFO):
-        schema = Schema.of_dataset(folder, "")
+        schema = Schema.of_dataset(folder, manifest.task)
     events = {}
     for bundle in sorted(manifest.bundles):
         with examining(folder, f"{ATTACHMENTS}/{bundle}/prototype.json") as file:

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from truetwin.core import storage
 from truetwin.errors import DatasetError
-from truetwin.logs.formats.lerobot.layout import DATA, VIDEO
+from truetwin.logs.formats.lerobot.layout import DATA, EPISODES, TASKS, VIDEO
+from truetwin.logs.formats.lerobot.listing import listed_tasks
 from truetwin.logs.formats.lerobot.schema import Schema
 from truetwin.logs.formats.lerobot.stream import (
     Filing,
@@ -15,6 +16,7 @@ from truetwin.logs.formats.lerobot.stream import (
     append_episodes,
     extend_table,
     read_episodes,
+    read_tasks,
 )
 from truetwin.logs.formats.lerobot.video import read_packets
 from truetwin.tasks.recorder.journal import EpisodeReceipt
@@ -38,7 +40,8 @@ def add_episodes(
         storage.check_digest(file, receipt.payload_sha256, DatasetError)
         payload = read_payload(file)
         statistics = {key: video.statistics for key, video in payload.videos.items()}
-        episodes.append(NewEpisode(payload.vectors, statistics, partial(_video, file)))
+        text = payload.task or schema.task
+        episodes.append(NewEpisode(payload.vectors, statistics, partial(_video, file), text))
         lineages.append(payload.lineage)
     first = receipts[0].episode
     exists = first % filing.episodes_per_file > 0
@@ -58,11 +61,20 @@ def mismatches(
     first = receipts[0]
     start = first.episode % filing.episodes_per_file
     data, lineage = (filing.file(template, first.episode) for template in (DATA, LINEAGE))
-    frames = (frames_digest(part, schema.vectors) for part in read_episodes(locate(data), start))
+    parts = read_episodes(locate(data), start)
     rows = map(lineage_digest, read_lineage(locate(lineage), start))
+    tasks, listing = read_tasks(locate(TASKS)), filing.listing(first.episode).path(EPISODES)
+    listed = {row["episode_index"]: row["tasks"] for row in listed_tasks(locate(listing))}
     for receipt in receipts:
-        if next(frames, None) != receipt.frames_sha256:
+        part, text = next(parts, None), receipt.task or schema.task
+        if part is None or frames_digest(part, schema.vectors) != receipt.frames_sha256:
             yield data, receipt.episode
+        elif text not in tasks:
+            yield TASKS, receipt.episode
+        elif (part["task_index"] != tasks[text]).any():
+            yield data, receipt.episode
+        if listed.get(receipt.episode) != [text]:
+            yield listing, receipt.episode
         if next(rows, None) != receipt.lineage_sha256:
             yield lineage, receipt.episode
     for camera in schema.cameras:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from truetwin.core import storage
 from truetwin.core.storage import disk
@@ -13,11 +13,12 @@ from truetwin.core.storage.sealed import SealedRecord, is_whole
 from truetwin.errors import DatasetError
 from truetwin.tasks.recorder.attempt import Outcome
 from truetwin.tasks.recorder.manifest import JOURNAL, DatasetManifest, payload_name
+from truetwin.tasks.recorder.sparse import Sparse
 
 MAX_LINE_BYTES = 4 * storage.MIB  # An attempt's line takes about 10 KiB.
 
 
-class EpisodeReceipt(BaseModel):
+class EpisodeReceipt(Sparse):
     """What was read back of an episode. The digests are of content, whichever file holds it."""
 
     episode: NonNegativeInt
@@ -27,6 +28,7 @@ class EpisodeReceipt(BaseModel):
     frames_sha256: str
     lineage_sha256: str
     video_sha256: dict[str, str]
+    task: str | None = None  # its text, unless that is the dataset's own
 
 
 class Entry(SealedRecord):

@@ -20,6 +20,8 @@ PENDING = f"{HOME}/pending"
 STAGING = f"{HOME}/staging"
 LOCK = f"{HOME}/lock"
 
+TASK_TEXT = "task text"  # its key in the layout
+
 VERSION = 1
 MAX_BYTES = 64 * storage.MIB  # half a million files
 
@@ -52,6 +54,11 @@ class DatasetManifest(SealedRecord):
     journal_bytes: NonNegativeInt = 0
     journal_sha256: str = storage.digest(b"")
     files: dict[InnerPath, str] = Field(default_factory=dict)
+
+    @property
+    def task(self) -> str:
+        """The text of the episodes that have none of their own."""
+        return self.layout[TASK_TEXT]
 
     @property
     def extras(self) -> set[str]:

@@ -20,6 +20,7 @@ from truetwin.tasks.recorder.manifest import (
     MANIFEST,
     PENDING,
     STAGING,
+    TASK_TEXT,
     DatasetManifest,
     names_under,
     read_manifest,
@@ -115,7 +116,7 @@ def _layout(schema: Schema) -> dict[str, str]:
     return {
         "frame rate": str(schema.fps),
         "robot type": str(schema.robot_type),
-        "task text": schema.task,
+        TASK_TEXT: schema.task,
         "set of features": storage.digest(json.dumps(schema.features()).encode()),
     }
 

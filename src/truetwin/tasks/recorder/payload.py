@@ -11,7 +11,7 @@ import numpy as np
 
 from truetwin.core import storage
 from truetwin.errors import DatasetError
-from truetwin.logs.formats.lerobot.schema import Schema
+from truetwin.logs.formats.lerobot.schema import Schema, check_text
 from truetwin.logs.formats.lerobot.tables import Columns, frame_count, stored_vectors
 from truetwin.logs.formats.lerobot.video import Video, read_packets
 from truetwin.tasks.recorder import rules
@@ -30,6 +30,7 @@ class EpisodePayload:
     vectors: Columns
     lineage: Lineage
     videos: dict[str, Video]
+    task: str | None  # None for the schema's
 
     @classmethod
     def of(
@@ -44,7 +45,11 @@ class EpisodePayload:
         rules.check_terminal(attempt.terminal, schema)
         rules.check_videos(attempt.videos, schema, frame_count(vectors))
         lineage = make_lineage(episode, entry.number, attempt.terminal, attempt.trace)
-        return cls(entry, vectors, lineage, {key: attempt.videos[key] for key in schema.cameras})
+        if attempt.task is not None:
+            check_text(attempt.task)
+        videos = {key: attempt.videos[key] for key in schema.cameras}
+        task = None if attempt.task == schema.task else attempt.task
+        return cls(entry, vectors, lineage, videos, task)
 
     def to_bytes(self) -> bytes:
         """Return the file's content, which the same payload always repeats."""
@@ -53,6 +58,7 @@ class EpisodePayload:
             "lineage": self.lineage,
             "vectors": list(self.vectors),
             "videos": {key: video.statistics for key, video in self.videos.items()},
+            **({"task": self.task} if self.task else {}),
         }
         arrays: dict[str, Any] = {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)}
         for k, values in enumerate(self.vectors.values()):
@@ -76,6 +82,7 @@ class EpisodePayload:
             video_sha256={
                 k: storage.digest(b"".join(read_packets(v.data))) for k, v in self.videos.items()
             },
+            task=self.task,
         )
 
 
@@ -89,9 +96,8 @@ def read_payload(file: Path) -> EpisodePayload:
             key: Video(arrays[f"video{k}"].tobytes(), statistics)
             for k, (key, statistics) in enumerate(header["videos"].items())
         }
-        return EpisodePayload(
-            Entry.model_validate(header["entry"]), vectors, header["lineage"], videos
-        )
+        entry = Entry.model_validate(header["entry"])
+        return EpisodePayload(entry, vectors, header["lineage"], videos, header.get("task"))
     except (LookupError, TypeError, ValueError) as error:
         raise DatasetError(f"{file} is damaged: it is not an episode's payload.") from error
 

@@ -72,11 +72,12 @@ def _head(folder: Path, manifest: DatasetManifest) -> dict[str, Any]:
 def _evidence(
     entry: Entry, manifest: DatasetManifest, schema: Schema, sources: Iterator[list[str]]
 ) -> dict[str, Any]:
-    if entry.episode is None:
+    if entry.receipt is None:
         return {"episode": None}
-    filing, episode = manifest.filing, entry.episode
+    filing, episode = manifest.filing, entry.receipt.episode
     return {
         "episode": episode,
+        "task": entry.receipt.task or manifest.task,
         "data": filing.file(DATA, episode),
         "videos": {key: filing.file(VIDEO, episode, key) for key in schema.cameras},
         "lineage": filing.file(LINEAGE, episode),

@@ -86,20 +86,51 @@ def count_tasks(folder: Path, info: Info) -> int:
     """Read the list of tasks, which must count from 0 without gaps."""
     with examining(folder, V2_TASKS if info.is_v2 else TASKS) as file:
         if info.is_v2:
-            numbers = sorted(row["task_index"] for row in _lines(file))
+            numbers = sorted(row["task_index"] for row in json_lines(file))
         else:
             table = read_columns(file, lambda _: ["task_index"], MAX_ROW_VALUES)
             numbers = table["task_index"].to_pylist()
-            index = (pq.read_schema(file).pandas_metadata or {}).get("index_columns")
-            if not index or not isinstance(index[0], str):
+            if not _text_column(file):
                 raise ValueError("the text of the tasks is not its pandas index")
         if numbers != list(range(len(numbers))):
             raise ValueError("task_index does not count from 0")
     return len(numbers)
 
 
+def task_rows(file: Path) -> list[dict[str, Any]]:
+    """Read the tasks of v3.0, each with its `task_index` and its text as `task`."""
+    rows = _text_rows(file, "task_index", text := _text_column(file) or "task")
+    return [{"task_index": row["task_index"], "task": row[text]} for row in rows]
+
+
+def listed_tasks(file: Path) -> list[dict[str, Any]]:
+    """Read the `episode_index` and `tasks` of each row in a list of episodes of v3.0."""
+    return _text_rows(file, "episode_index", "tasks")
+
+
+def _text_rows(file: Path, *columns: str) -> list[dict[str, Any]]:
+    with pq.ParquetFile(file) as parquet:
+        if missing := [name for name in columns if name not in parquet.schema_arrow.names]:
+            raise KeyError(missing[0])
+        groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+        chunks = [group.column(k) for group in groups for k in range(group.num_columns)]
+        read = [chunk for chunk in chunks if chunk.path_in_schema.split(".")[0] in columns]
+        if (
+            sum(chunk.num_values for chunk in read) > MAX_ROW_VALUES
+            or sum(chunk.total_uncompressed_size for chunk in read) > _MAX_LINES_BYTES
+        ):
+            raise ValueError(f"its texts take over {_MAX_LINES_BYTES // storage.MIB} MiB")
+        return list(parquet.read(list(columns), use_threads=False).to_pylist())
+
+
+def _text_column(file: Path) -> str | None:
+    """Name the column that pandas makes the index, from which LeRobot takes a task's text."""
+    index = (pq.read_schema(file).pandas_metadata or {}).get("index_columns")
+    return index[0] if index and isinstance(index[0], str) else None
+
+
 def _v2_rows(file: Path) -> Iterator[EpisodeRow]:
-    for line in _lines(file):
+    for line in json_lines(file):
         yield EpisodeRow(episode_index=line["episode_index"], length=line["length"])
 
 
@@ -112,7 +143,8 @@ def _v3_rows(file: Path, cameras: list[str]) -> Iterator[EpisodeRow]:
         yield from (EpisodeRow.from_columns(row, cameras) for row in batch.to_pylist())
 
 
-def _lines(file: Path) -> Iterator[dict[str, Any]]:
+def json_lines(file: Path) -> Iterator[dict[str, Any]]:
+    """Yield the rows of a list of v2.x."""
     lines = storage.read_bytes(file, _MAX_LINES_BYTES, DatasetError).splitlines()
     for number, line in enumerate(lines, 1):
         if line.strip():

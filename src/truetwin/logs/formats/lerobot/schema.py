@@ -26,6 +26,7 @@ _DTYPES = ("float32", "float64", "int32", "int64", "bool")
 _MAX_WIDTH = 100_000  # of a copied vector, since each of its values gets a name
 _MIN_PIXELS = 16  # a side: one block of the encoders
 _MAX_PIXELS = 8192  # a side: 8K video
+_MAX_TEXT = 10_000  # characters of a task's text, which each of its episodes repeats
 
 Entry = Mapping[str, Any]
 """One feature as `info.json` describes it."""
@@ -147,6 +148,16 @@ class Schema:
                 f"The features of {file} cannot be copied: {error} Use a copy of the dataset"
                 " without that feature, or do not match its features."
             ) from error
+
+
+def check_text(text: object) -> None:
+    """Refuse what cannot be stored as a task's text."""
+    if not isinstance(text, str) or not text.strip() or len(text) > _MAX_TEXT:
+        raise SchemaError(
+            f"A task must be a text of 1 to {_MAX_TEXT:,} characters, not {text!r:.40}."
+        )
+    if text.encode(errors="replace").decode() != text:
+        raise SchemaError(f"The task {text!r:.40} is not valid Unicode.")
 
 
 def _vector(info: Info, key: str, copied: Entry) -> Feature:

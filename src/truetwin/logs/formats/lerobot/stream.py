@@ -27,6 +27,7 @@ from truetwin.logs.formats.lerobot.layout import (
     VideoIndex,
     read_info,
 )
+from truetwin.logs.formats.lerobot.listing import task_rows
 from truetwin.logs.formats.lerobot.schema import Schema
 from truetwin.logs.formats.lerobot.stats import Statistics, pooled, statistics_of
 from truetwin.logs.formats.lerobot.video import join_videos
@@ -52,6 +53,10 @@ class Filing:
         """Name the file of data, or of a camera's video, that holds an episode."""
         return FileIndex.numbered(episode // self.episodes_per_file).path(template, camera)
 
+    def listing(self, episode: int) -> FileIndex:
+        """Say which file of `meta/episodes` lists an episode."""
+        return FileIndex.numbered(episode // self.rows_per_file)
+
 
 class Files(Protocol):
     """Where a growing dataset's files are read from, and their successors written to."""
@@ -70,12 +75,13 @@ class NewEpisode:
     vectors: tables.Columns
     image_statistics: Mapping[str, Statistics]
     video: Callable[[str], bytes]
+    task: str
 
 
 def start_dataset(files: Files, schema: Schema) -> None:
     """Write a dataset of no episodes."""
-    tables.write_json(files.new(INFO), tables.info_document(schema, 0, 0))
-    tables.write_parquet(files.new(TASKS), [tables.task_table(schema.task)])
+    tables.write_json(files.new(INFO), tables.info_document(schema, 0, 0, 1))
+    tables.write_parquet(files.new(TASKS), [tables.task_table([schema.task])])
 
 
 def append_episodes(
@@ -89,21 +95,25 @@ def append_episodes(
     data = filing.file(DATA, first)
     parts = list(read_episodes(files.old(data))) if earlier else []
     overall = storage.read_json(files.old(STATS), MAX_META_BYTES, DatasetError) if first else {}
+    # An empty dataset lists the schema's text, which its episodes may never use.
+    tasks = read_tasks(files.old(TASKS)) if first else {}
 
     rows = []
-    rows_file = FileIndex.numbered(first // filing.rows_per_file)
+    rows_file = filing.listing(first)
     offset = sum(map(tables.frame_count, parts))
     for number, episode in enumerate(episodes, first):
-        parts.append(tables.with_bookkeeping(episode.vectors, number, frames, schema.fps))
+        task = tasks.setdefault(episode.task, len(tasks))
+        parts.append(tables.with_bookkeeping(episode.vectors, number, frames, schema.fps, task))
         length = tables.frame_count(episode.vectors)
         added = statistics_of(parts[-1]) | dict(episode.image_statistics)
         overall = {key: pooled(overall[key], added[key]) for key in added} if overall else added
         start_s, stop_s = offset / schema.fps, (offset + length) / schema.fps
         video = VideoIndex.numbered(data_file, from_timestamp=start_s, to_timestamp=stop_s)
         row = tables.episode_row(parts[-1], data_file, dict.fromkeys(schema.cameras, video))
-        rows.append(row.columns(schema.task, added, rows_file))
+        rows.append(row.columns(episode.task, added, rows_file))
         frames, offset = frames + length, offset + length
 
+    tables.write_parquet(files.new(TASKS), [tables.task_table(list(tasks))])
     for camera in schema.cameras:
         name = filing.file(VIDEO, first, camera)
         kept: list[Path | bytes] = [files.old(name)] if earlier else []
@@ -114,7 +124,13 @@ def append_episodes(
     is_continued = first % filing.rows_per_file > 0
     extend_table(files, rows_file.path(EPISODES), pa.Table.from_pylist(rows), is_continued)
     tables.write_json(files.new(STATS), overall)
-    tables.write_json(files.new(INFO), tables.info_document(schema, first + len(rows), frames))
+    document = tables.info_document(schema, first + len(rows), frames, len(tasks))
+    tables.write_json(files.new(INFO), document)
+
+
+def read_tasks(file: Path) -> dict[str, int]:
+    """Return the `task_index` of each text, in a table that was written here."""
+    return {row["task"]: row["task_index"] for row in task_rows(file)}
 
 
 def read_episodes(file: Path, start: int = 0) -> Iterator[tables.Columns]:

@@ -1,7 +1,7 @@
 """The tables and documents of a LeRobot v3.0 dataset, whether it is written at once or grows."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,9 @@ def frame_count(columns: Columns) -> int:
     return len(next(iter(columns.values())))
 
 
-def with_bookkeeping(vectors: Columns, number: int, first_row: int, fps: int) -> Columns:
+def with_bookkeeping(
+    vectors: Columns, number: int, first_row: int, fps: int, task_index: int
+) -> Columns:
     """Add the columns that LeRobot requires to one episode's vectors."""
     frame = np.arange(frame_count(vectors))[:, None]
     added = {
@@ -61,7 +63,7 @@ def with_bookkeeping(vectors: Columns, number: int, first_row: int, fps: int) ->
         "frame_index": frame,
         "episode_index": np.full_like(frame, number),
         "index": first_row + frame,
-        "task_index": np.zeros_like(frame),
+        "task_index": np.full_like(frame, task_index),
     }
     return vectors | {key: added[key].astype(dtype) for key, dtype in BOOKKEEPING.items()}
 
@@ -99,8 +101,8 @@ def episode_row(columns: Columns, data_file: int, videos: dict[str, VideoIndex])
     )
 
 
-def task_table(task: str) -> pa.Table:
-    """Return the table of a dataset's one task."""
+def task_table(texts: Sequence[str]) -> pa.Table:
+    """Return the table of a dataset's tasks, numbered in this order."""
     # LeRobot takes the text from the pandas index, which only this metadata makes of a column.
     types = {"task_index": ("int64", "int64"), "task": ("unicode", "object")}
     columns = [
@@ -108,17 +110,18 @@ def task_table(task: str) -> pa.Table:
         for key, (kind, dtype) in types.items()
     ]
     pandas = {"index_columns": ["task"], "column_indexes": [], "columns": columns}
-    return pa.table({"task_index": [0], "task": [task]}, metadata={"pandas": json.dumps(pandas)})
+    rows = {"task_index": list(range(len(texts))), "task": list(texts)}
+    return pa.table(rows, metadata={"pandas": json.dumps(pandas)})
 
 
-def info_document(schema: Schema, episodes: int, frames: int) -> dict[str, Any]:
+def info_document(schema: Schema, episodes: int, frames: int, tasks: int) -> dict[str, Any]:
     """Return the content of `info.json`."""
     return Info(
         codebase_version="v3.0",
         robot_type=schema.robot_type,
         total_episodes=episodes,
         total_frames=frames,
-        total_tasks=1,
+        total_tasks=tasks,
         chunks_size=FILES_PER_CHUNK,
         fps=schema.fps,
         splits={"train": f"0:{episodes}"},

@@ -26,32 +26,41 @@ def write_lerobot(
     episodes: Sequence[Mapping[str, Floats]],
     *,
     fps: int,
-    task: str,
+    task: str | Sequence[str],
     robot_type: str | None,
     units: Mapping[str, Sequence[str]] | None = None,
 ) -> None:
     """Fill an empty folder. Each episode maps every feature's key to its (frames, width).
 
     Values are stored as given. LeRobot ignores their `units`, which are listed beside their names.
+    `task` is one text for all the episodes, or one for each.
     """
-    schema = Schema(fps, robot_type, task, features)
     if not episodes:
         raise SchemaError("A dataset needs at least one episode.")
+    texts = [task] * len(episodes) if isinstance(task, str) else task
+    if len(texts) != len(episodes):
+        raise SchemaError(f"There are {len(texts)} task texts for {len(episodes)} episodes.")
+    schema = Schema(fps, robot_type, texts[0], features)
+    tasks = {text: k for k, text in enumerate(dict.fromkeys(texts))}
     parts: list[tables.Columns] = []
     frames = 0
     for number, episode in enumerate(episodes):
         vectors = tables.stored_vectors(schema, episode, number)
-        parts.append(tables.with_bookkeeping(vectors, number, frames, schema.fps))
+        task_index = tasks[texts[number]]
+        parts.append(tables.with_bookkeeping(vectors, number, frames, schema.fps, task_index))
         frames += tables.frame_count(vectors)
     whole = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
     file = FileIndex.numbered(0)
-    rows = [tables.episode_row(p, 0, {}).columns(task, statistics_of(p), file) for p in parts]
-    info = tables.info_document(schema, len(parts), frames)
+    rows = [
+        tables.episode_row(part, 0, {}).columns(text, statistics_of(part), file)
+        for part, text in zip(parts, texts, strict=True)
+    ]
+    info = tables.info_document(schema, len(parts), frames, len(tasks))
     for key, names in (units or {}).items():
         info["features"][key]["units"] = list(names)
 
     tables.write_parquet(folder / file.path(DATA), map(tables.frame_table, parts))
     tables.write_parquet(folder / file.path(EPISODES), [pa.Table.from_pylist(rows)])
-    tables.write_parquet(folder / TASKS, [tables.task_table(task)])
+    tables.write_parquet(folder / TASKS, [tables.task_table(list(tasks))])
     tables.write_json(folder / INFO, info)
     tables.write_json(folder / STATS, statistics_of(whole))
