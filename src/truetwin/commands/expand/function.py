@@ -24,6 +24,7 @@ from truetwin.tasks.generation.generator import Generator
 from truetwin.tasks.generation.tally import Tally
 from truetwin.tasks.generation.workcell import Brief
 from truetwin.tasks.packing import keep_sources
+from truetwin.tasks.recorder.provenance import pin_sources
 from truetwin.tasks.recorder.recorder import Recorder
 from truetwin.tasks.task import Region, TaskSpec
 from truetwin.tasks.task_file import dump_task
@@ -206,6 +207,12 @@ def _attach(file: Path, brief: Brief, generator: Generator, folder: Path) -> Non
     shutil.copyfile(file, folder / "task.yaml")
     used = keep_sources(brief, folder)
     (folder / "task-as-used.yaml").write_bytes(dump_task(used, {}).encode())
-    steps = [step for script in generator.scripts for step in script.steps]
-    for unit in {unit.name: unit for step in steps for unit in step.units}.values():
-        unit.save(folder)
+    origins = {}
+    for script, episode in zip(generator.scripts, brief.recording.episodes, strict=True):
+        for unit in (unit for step in script.steps for unit in step.units):
+            if unit.name not in origins:
+                unit.save(folder)
+                origins[unit.name] = episode
+    calibrations = [file.parent / path for path in brief.task.logs.options.get("calibration", ())]
+    twin = folder / "twin/twin.json" if brief.twin.rig else None
+    pin_sources(origins, calibrations, twin).write(folder)

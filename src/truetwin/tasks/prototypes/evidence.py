@@ -104,20 +104,35 @@ def verify_droid_unit_evidence(
                 f"{original_recording} does not have the SHA-256 digest given here. Pass the"
                 " original recording, unchanged."
             )
-        streams = _streams(episode)
-        checks.check_names(stored, (*streams, _GRIPPER, "metadata"))
-        for name, stream in streams.items():
-            if not checks.agree(stored[name], stream):
-                raise PrototypeError(f"{name} differs from the recording. Save the evidence again.")
-        with checks.within(_GRIPPER):
-            gripper = TypeAdapter(_Rows).validate_python(stored[_GRIPPER])
-        checks.check_shape(_GRIPPER, gripper, (len(episode.timestamps), None))
-        for name, expected in _described(source, episode, cut, gripper).items():
-            if not _same(getattr(source, name), expected):
-                raise PrototypeError(
-                    f"unit {source.unit_id!r} differs in {name} from the unit described here. Pass"
-                    " its own evidence, or build it again from the recording."
-                )
+        _compare(stored, cut, episode, source)
+
+
+def check_unit_evidence(evidence: Path, source: Real2SimTrajectory) -> None:
+    """Raise unless `source` is the unit that the evidence describes. No recording is needed."""
+    stored = files.read_arrays(evidence)
+    with checks.within(evidence):
+        cut = _decode(stored.get("metadata"))
+        streams: dict[str, Any] = {f.name: stored.get(f.name) for f in fields(DroidEpisode)}
+        _compare(stored, cut, DroidEpisode(**streams | {"sha256": cut.source_revision}), source)
+
+
+def _compare(
+    stored: Mapping[str, Any], cut: _Cut, episode: DroidEpisode, source: Real2SimTrajectory
+) -> None:
+    streams = _streams(episode)
+    checks.check_names(stored, (*streams, _GRIPPER, "metadata"))
+    for name, stream in streams.items():
+        if not checks.agree(stored[name], stream):
+            raise PrototypeError(f"{name} differs from the recording. Save the evidence again.")
+    with checks.within(_GRIPPER):
+        gripper = TypeAdapter(_Rows).validate_python(stored[_GRIPPER])
+    checks.check_shape(_GRIPPER, gripper, (len(episode.timestamps), None))
+    for name, expected in _described(source, episode, cut, gripper).items():
+        if not _same(getattr(source, name), expected):
+            raise PrototypeError(
+                f"unit {source.unit_id!r} differs in {name} from the unit described here. Pass its"
+                " own evidence, or build it again from the recording."
+            )
 
 
 def _described(

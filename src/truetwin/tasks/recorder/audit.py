@@ -15,6 +15,7 @@ from truetwin.logs.formats.lerobot.layout import INFO
 from truetwin.logs.formats.lerobot.listing import DatasetProblem, FileProblemError, examining
 from truetwin.logs.formats.lerobot.schema import Schema
 from truetwin.tasks.prototypes.bundles import load_prototype
+from truetwin.tasks.prototypes.evidence import check_unit_evidence
 from truetwin.tasks.recorder import rules
 from truetwin.tasks.recorder.contents import mismatches
 from truetwin.tasks.recorder.journal import Entry, Journal
@@ -32,6 +33,14 @@ from truetwin.tasks.recorder.manifest import (
     NewerFormatError,
     names_under,
     read_manifest,
+)
+from truetwin.tasks.recorder.provenance import PROVENANCE, Provenance, read_provenance
+from truetwin.tasks.recorder.sources import (
+    BUNDLE_MANIFEST,
+    EVIDENCE,
+    RECORDING,
+    events_of,
+    read_recording,
 )
 from truetwin.tasks.recorder.transaction import PLAN
 
@@ -78,6 +87,8 @@ def audit(folder: Path) -> DatasetAudit:
         if not result.problems:
             result.problems += _episodes(folder, manifest, journal, result.format)
     except FileProblemError as error:
+        if isinstance(error.__cause__, NewerFormatError):
+            raise error.__cause__ from None
         result.problems.append(error.problem)
     return result
 
@@ -89,8 +100,6 @@ def _only_begun(folder: Path) -> bool:
 def _manifest(folder: Path) -> DatasetManifest:
     try:
         return read_manifest(folder)
-    except NewerFormatError:
-        raise
     except DatasetError as error:
         raise FileProblemError(DatasetProblem(MANIFEST, str(error))) from error
 
@@ -124,11 +133,12 @@ def _episodes(
         return
     with examining(folder, INFO):
         schema = Schema.of_dataset(folder, manifest.task)
-    events = {}
-    for bundle in sorted(manifest.bundles):
-        with examining(folder, f"{ATTACHMENTS}/{bundle}/prototype.json") as file:
-            unit = load_prototype(file).unit
-        events[bundle] = [*(phase.start for phase in unit.phases), len(unit.qpos) - 1]
+    events = {
+        bundle: _bundle_events(folder, manifest, bundle) for bundle in sorted(manifest.bundles)
+    }
+    if (name := f"{ATTACHMENTS}/{PROVENANCE}") in manifest.files:
+        with examining(folder, name) as file:
+            _check_provenance(read_provenance(file), manifest)
 
     filing, size = manifest.filing, manifest.filing.episodes_per_file
     accepted = islice((entry for entry in journal if entry.receipt), manifest.episodes)
@@ -146,6 +156,29 @@ def _episodes(
                     _check_rules(entry, lineage, schema, events)
                 except rules.RuleError as error:
                     yield _problem(folder, name, f"is wrong in episode {entry.episode}: {error}")
+
+
+def _bundle_events(folder: Path, manifest: DatasetManifest, bundle: str) -> list[int]:
+    """Check a bundle, and any evidence beside it."""
+    place = f"{ATTACHMENTS}/{bundle}"
+    with examining(folder, f"{place}/{BUNDLE_MANIFEST}") as file:
+        prototype = load_prototype(file)
+    source = prototype.unit.source
+    if any(f"{place}/{name}" in manifest.files for name in (EVIDENCE, RECORDING)):
+        with examining(folder, f"{place}/{EVIDENCE}") as file:
+            check_unit_evidence(file, source)
+        with examining(folder, f"{place}/{RECORDING}") as file:
+            if read_recording(file).sha256 != source.source_revision:
+                raise ValueError("it pins another recording than its bundle was cut from")
+    return events_of(prototype)
+
+
+def _check_provenance(provenance: Provenance, manifest: DatasetManifest) -> None:
+    if strange := provenance.videos.keys() - manifest.bundles:
+        raise ValueError(f"it names the bundle {min(strange)!r}, which is not attached")
+    for pin in provenance.calibrations:
+        if pin.kind == "twin_cameras" and manifest.files.get(pin.name) != pin.sha256:
+            raise ValueError(f"it pins another {pin.name} than the attached one")
 
 
 def _check_rules(

@@ -20,6 +20,8 @@ from truetwin.tasks.recorder.manifest import (
     DatasetManifest,
     read_manifest,
 )
+from truetwin.tasks.recorder.provenance import PROVENANCE, Pin, Provenance, read_provenance
+from truetwin.tasks.recorder.sources import EVIDENCE, RECORDING, read_recording
 
 
 def check_index_path(path: Path, folder: Path) -> None:
@@ -50,11 +52,29 @@ def write_index(folder: Path, path: Path) -> None:
     path.chmod(path.stat().st_mode & ~(stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH))
 
 
-def _sources(folder: Path, manifest: DatasetManifest) -> Iterator[list[str]]:
-    """Yield the bundles of each episode's calls."""
+def _sources(folder: Path, manifest: DatasetManifest) -> Iterator[dict[str, Any]]:
+    """Yield the bundles of each episode's calls, and the pins of what those were made from."""
+    name = f"{ATTACHMENTS}/{PROVENANCE}"
+    provenance = read_provenance(folder / name) if name in manifest.files else Provenance()
+    pins = {
+        bundle: [*provenance.videos.get(bundle, ()), *_droid_pins(folder, manifest, bundle)]
+        for bundle in manifest.bundles
+    }
     for first in range(0, manifest.episodes, manifest.filing.episodes_per_file):
         for row in read_lineage(folder / manifest.filing.file(LINEAGE, first)):
-            yield [f"{ATTACHMENTS}/{call['source']}" for call in row["calls"]]
+            bundles = [call["source"] for call in row["calls"]]
+            own = dict.fromkeys(pin for bundle in bundles for pin in pins[bundle])
+            yield {
+                "sources": [f"{ATTACHMENTS}/{bundle}" for bundle in bundles],
+                "pins": [pin.model_dump() for pin in (*own, *provenance.calibrations)],
+            }
+
+
+def _droid_pins(folder: Path, manifest: DatasetManifest, bundle: str) -> Iterator[Pin]:
+    if (name := f"{ATTACHMENTS}/{bundle}/{EVIDENCE}") in manifest.files:
+        size = (folder / name).stat().st_size
+        yield Pin(kind="droid_evidence", name=name, sha256=manifest.files[name], bytes=size)
+        yield read_recording(folder / ATTACHMENTS / bundle / RECORDING)
 
 
 def _head(folder: Path, manifest: DatasetManifest) -> dict[str, Any]:
@@ -70,7 +90,7 @@ def _head(folder: Path, manifest: DatasetManifest) -> dict[str, Any]:
 
 
 def _evidence(
-    entry: Entry, manifest: DatasetManifest, schema: Schema, sources: Iterator[list[str]]
+    entry: Entry, manifest: DatasetManifest, schema: Schema, sources: Iterator[dict[str, Any]]
 ) -> dict[str, Any]:
     if entry.receipt is None:
         return {"episode": None}
@@ -81,5 +101,5 @@ def _evidence(
         "data": filing.file(DATA, episode),
         "videos": {key: filing.file(VIDEO, episode, key) for key in schema.cameras},
         "lineage": filing.file(LINEAGE, episode),
-        "sources": next(sources),
+        **next(sources),
     }

@@ -24,8 +24,16 @@ from truetwin.logs.formats.lerobot.arrow_columns import (
     as_matrix,
     read_columns,
 )
-from truetwin.logs.formats.lerobot.layout import INFO, EpisodeRow, FeatureEntry, Info, VideoIndex
+from truetwin.logs.formats.lerobot.layout import (
+    INFO,
+    EpisodeRow,
+    FeatureEntry,
+    Info,
+    VideoIndex,
+    VideoSpan,
+)
 from truetwin.logs.formats.lerobot.listing import MAX_ROW_VALUES
+from truetwin.logs.formats.locating import FootageFile, ListedFootage
 
 _PREFIX = re.compile(r"^observation\.images?\.(?=.)")  # of a key, and no part of a camera's name
 _LISTS = "meta/episodes"  # where v3.0 says which video holds each episode
@@ -58,15 +66,39 @@ class Cameras:
     def footage(self, episode: int, rows: int, data: Sequence[Path]) -> tuple[CameraFootage, ...]:
         """Return the footage of an episode whose `rows` are in the files `data`."""
         return tuple(
-            CameraFootage(name, partial(self._video, key, episode, rows))
+            ListedFootage(
+                name,
+                partial(self._video, key, episode, rows),
+                locate=partial(self._video_file, key, episode, rows),
+            )
             if is_video
-            else CameraFootage(name, partial(self._images, key, episode, data))
+            else ListedFootage(
+                name,
+                partial(self._images, key, episode, data),
+                locate=partial(self._data_files, data),
+            )
             for name, key, is_video in self._cameras
         )
 
     def _video(self, key: str, episode: int, rows: int, numbers: Ints) -> Frames:
         if not len(numbers):
             return
+        (span, is_whole_file), fps = self._span(key, episode, rows), self._info.fps
+        frames = round((span.stop_s - span.start_s) * fps)
+        stretch = RowStretch(span.start_s, frames, fps, is_whole_file=is_whole_file)
+        yield from read_video(self._files, span.file, stretch, numbers)
+
+    def _video_file(self, key: str, episode: int, rows: int) -> list[FootageFile]:
+        span, is_whole_file = self._span(key, episode, rows)
+        span_s = None if is_whole_file else (span.start_s, span.stop_s)
+        return [FootageFile(self._files, span.file, span_s)]
+
+    def _data_files(self, data: Sequence[Path]) -> list[FootageFile]:
+        names = (file.relative_to(self._files.root).as_posix() for file in data)
+        return [FootageFile(self._files, name) for name in names]
+
+    def _span(self, key: str, episode: int, rows: int) -> tuple[VideoSpan, bool]:
+        """Say where an episode's video lies, and whether that is a whole file."""
         info, row = self._info, EpisodeRow(episode_index=episode, length=rows)
         # A description without a version still shows its layout in its template.
         if "{file_index" in (info.video_path or ""):
@@ -74,10 +106,7 @@ class Cameras:
         with self._blaming(INFO):
             if not info.fps:
                 raise ValueError("fps is not a positive number")
-            span = info.video_span(row, key)
-        frames = round((span.stop_s - span.start_s) * info.fps)
-        stretch = RowStretch(span.start_s, frames, info.fps, is_whole_file=not row.videos)
-        yield from read_video(self._files, span.file, stretch, numbers)
+            return info.video_span(row, key), not row.videos
 
     def _listed(self, key: str, episode: int) -> VideoIndex:
         """Find an episode's row of v3.0. A damaged table costs only the episodes that it lists."""
