@@ -40,6 +40,7 @@ from .tasks.environment.single import TaskEnv as TaskEnv
 from .tasks.environment.vector import TaskVectorEnv as TaskVectorEnv
 from .tasks.policies.policy import Policy as Policy
 from .tasks.policies.policy import load_policy as load_policy
+from .tasks.recorder.dataset_recorder import DatasetRecorder as DatasetRecorder
 from .twin.environment import TwinEnv as TwinEnv
 from .twin.store import load_twin as load_twin
 from .twin.twin import Twin as Twin

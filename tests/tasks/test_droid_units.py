@@ -12,10 +12,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.transform import Rotation
 from support import logs
 
+import truetwin
 from truetwin import prototypes
 from truetwin.errors import PrototypeError
 from truetwin.prototypes import JointSpec, PhaseAnnotation, load_droid_episode
 from truetwin.prototypes import verify_droid_unit_evidence as verify
+from truetwin.tasks.recorder.manifest import read_manifest
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -270,3 +272,52 @@ def test_a_flipped_bit_fails_verification(h5, name, message):
     h5.with_name(name).write_bytes(data)
     with refused(message):
         verify(evidence, h5, unit)
+
+
+def recorded(h5, evidence, recording):
+    """Record an episode that follows the unit, and return the dataset."""
+    joints = [*(JointSpec(name, "revolute") for name in ARM), JointSpec("finger", "prismatic")]
+    bundle, out = h5.with_name("bundle"), h5.with_name("dataset")
+    prototypes.prepare_prototype(build(h5), joints=joints, control_dt=0.07, directory=bundle)
+    bundles = {"move": {"folder": bundle, "evidence": evidence, "recording": recording}}
+    with truetwin.DatasetRecorder(out, {"action": 1}, fps=14, task="Go", bundles=bundles) as own:
+        own.add({"action": np.zeros(9)}, {"held": True}, trace=[("move", k) for k in range(9)])
+    return out
+
+
+def test_a_dataset_keeps_the_evidence_and_pins_the_recording(h5, tmp_path):
+    evidence = save(h5)
+    out, original = recorded(h5, evidence, h5), h5.read_bytes()
+    h5.unlink()
+    index = json.loads(truetwin.verify(out, index=tmp_path / "index.json").index.read_text())
+    kept, recording = index["attempts"][0]["pins"]
+    assert (out / kept["name"]).read_bytes() == evidence.read_bytes()
+    assert kept["sha256"] == hashlib.sha256(evidence.read_bytes()).hexdigest()
+    about = {"sha256": hashlib.sha256(original).hexdigest(), "bytes": len(original)}
+    assert recording == {"kind": "droid_recording", "name": "trajectory.h5"} | about
+    assert not list(out.rglob("*.h5"))
+
+
+@pytest.mark.parametrize("fault", ["differs in qpos", "does not have the SHA-256", "Give both"])
+def test_evidence_that_does_not_match_makes_no_dataset(h5, tmp_path, fault):
+    evidence = save(h5, start=5) if "qpos" in fault else save(h5)
+    other = logs.write_droid_h5(tmp_path / "other.h5", MOTION)
+    put(other, STATE + "cartesian_position", FLANGE)
+    recording = {"differs in qpos": h5, "Give both": None}.get(fault, other)
+    with pytest.raises(truetwin.TruetwinError, match=fault):
+        recorded(h5, evidence, recording)
+    assert [file.name for file in (tmp_path / "dataset").rglob("*.*")] == []
+
+
+@pytest.mark.parametrize("name", ["evidence.npz", "recording.json"])
+def test_verify_holds_kept_evidence_against_its_bundle(h5, name):
+    out = recorded(h5, save(h5), h5)
+    inner = f"truetwin/attachments/sources/move/droid/{name}"
+    other = save(h5, "other.npz", calibrated_gripper_qpos=2 * FINGER_M).read_bytes()
+    if name == "recording.json":
+        other = json.dumps(json.loads((out / inner).read_text()) | {"sha256": "0" * 64}).encode()
+    (out / inner).write_bytes(other)
+    manifest = read_manifest(out)  # Its digest is mended, as a faulty writer would have it.
+    manifest.files[inner] = hashlib.sha256(other).hexdigest()
+    (out / "truetwin/manifest.json").write_bytes(manifest.sealed())
+    assert [problem.file for problem in truetwin.verify(out).problems] == [inner]

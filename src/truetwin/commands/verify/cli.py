@@ -36,7 +36,7 @@ def verify(
     elif not result.finished:
         so_far = f", with {size} so far" if result.attempts else ""
         say(f"{dataset} is unfinished{so_far}. Its run is still going, or was interrupted.")
-        say("To finish it, run the same command again.")
+        say("To finish it, run the same command or recording loop again.")
     elif result.attempts is None:
         say(f"{dataset} is a well-formed LeRobot {result.version} dataset of {size}.")
     else:

@@ -17,7 +17,7 @@ REQUIRED_CHECKS = (
     "observed_collision",
     "task",
 )
-"""An attempt becomes an episode only if these are present, and every check is true."""
+"""An attempt of `expand` becomes an episode only if these are present, and every check is true."""
 
 
 @dataclass(frozen=True)

@@ -140,6 +140,7 @@ def _episodes(
         with examining(folder, name) as file:
             _check_provenance(read_provenance(file), manifest)
 
+    demands = rules.Demands.of(manifest)
     filing, size = manifest.filing, manifest.filing.episodes_per_file
     accepted = islice((entry for entry in journal if entry.receipt), manifest.episodes)
     for file_number, group in groupby(accepted, lambda entry: (entry.episode or 0) // size):
@@ -153,7 +154,7 @@ def _episodes(
                 )
             for entry, lineage in zip(entries, read_lineage(file), strict=True):
                 try:
-                    _check_rules(entry, lineage, schema, events)
+                    _check_rules(entry, lineage, schema, demands, events)
                 except rules.RuleError as error:
                     yield _problem(folder, name, f"is wrong in episode {entry.episode}: {error}")
 
@@ -182,12 +183,15 @@ def _check_provenance(provenance: Provenance, manifest: DatasetManifest) -> None
 
 
 def _check_rules(
-    entry: Entry, lineage: Lineage, schema: Schema, events: dict[str, list[int]]
+    entry: Entry,
+    lineage: Lineage,
+    schema: Schema,
+    demands: rules.Demands,
+    events: dict[str, list[int]],
 ) -> None:
     assert entry.receipt
-    rules.check_checks(entry.checks)
-    rules.check_terminal(terminal_of(lineage), schema)
-    rules.check_trace(trace_of(lineage), entry.receipt.frames, events)
+    terminal, trace = terminal_of(lineage), trace_of(lineage)
+    demands.check(entry.checks, terminal, trace, entry.receipt.frames, schema)
     for number, call in enumerate(lineage["calls"]):
         # A last phase of one sample starts at the last sample, which may then be listed once.
         if set(call["source_events"]) != set(expected := events[call["source"]]):

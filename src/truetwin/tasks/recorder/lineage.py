@@ -60,6 +60,11 @@ def make_lineage(
     }
 
 
+def untraced(frames: int) -> PlanTrace:
+    """Return the trace of an episode that follows no plan."""
+    return PlanTrace(np.full(frames, -1), np.full(frames, -1), ())
+
+
 def terminal_of(lineage: Lineage) -> dict[str, Floats]:
     """Return the observation after the last action."""
     return {part["key"]: np.array(part["values"]) for part in lineage["terminal"]}

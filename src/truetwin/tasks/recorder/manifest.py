@@ -10,6 +10,7 @@ from truetwin.core import storage
 from truetwin.core.storage.sealed import SealedRecord, is_sealed
 from truetwin.errors import DatasetError
 from truetwin.logs.formats.lerobot.stream import Filing
+from truetwin.tasks.recorder.sparse import Sparse
 
 HOME = "truetwin"
 MANIFEST = f"{HOME}/manifest.json"
@@ -40,7 +41,7 @@ class NewerFormatError(DatasetError):
     """A dataset may be whole, but this truetwin cannot tell."""
 
 
-class DatasetManifest(SealedRecord):
+class DatasetManifest(Sparse, SealedRecord):
     """The dataset as of the last change to LeRobot's files. The journal may be ahead."""
 
     format: Literal["truetwin-dataset"] = "truetwin-dataset"
@@ -48,6 +49,7 @@ class DatasetManifest(SealedRecord):
     identity: dict[str, str]
     layout: dict[str, str]  # the schema, in the same form as the identity
     filing: Filing
+    own_checks: tuple[str, ...] | None = None  # that a user's loop requires; None for `expand`
     finished: bool = False
     attempts: NonNegativeInt = 0
     episodes: NonNegativeInt = 0

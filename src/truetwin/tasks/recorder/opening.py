@@ -1,7 +1,7 @@
 """Decide what a folder is for: a new dataset, one to resume, one to replace, or not ours."""
 
 import json
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from truetwin.errors import DatasetError, OutputError
 from truetwin.logs.formats.lerobot.layout import INFO
 from truetwin.logs.formats.lerobot.schema import Schema
 from truetwin.logs.formats.lerobot.stream import Filing, start_dataset
+from truetwin.tasks.recorder.advice import Advice
 from truetwin.tasks.recorder.journal import Journal
 from truetwin.tasks.recorder.manifest import (
     ATTACHMENTS,
@@ -31,39 +32,51 @@ FILING = Filing()
 """For new datasets. Each keeps the one it was started with."""
 
 
-def locked(folder: Path) -> AbstractContextManager[None]:
+def new_manifest(
+    schema: Schema, identity: Mapping[str, str], own_checks: Sequence[str] | None
+) -> DatasetManifest:
+    """Describe a dataset of no episodes."""
+    return DatasetManifest(
+        identity=dict(sorted(identity.items())),
+        layout=_layout(schema),
+        filing=FILING,
+        own_checks=None if own_checks is None else tuple(sorted(set(own_checks))),
+    )
+
+
+def locked(folder: Path, advice: Advice) -> AbstractContextManager[None]:
     """Be the only writer of a folder that is new, or ours."""
-    _refuse_foreign(folder)  # before the lock, which is a file
+    _refuse_foreign(folder, advice)  # before the lock, which is a file
     disk.make_folder(folder / HOME)
-    busy = f"Another process is recording into {folder}. Wait for it, or choose another --out."
+    busy = f"Another process is recording into {folder}. Wait for it, or choose {advice.elsewhere}."
     return disk.locked(folder / LOCK, DatasetError(busy))
 
 
 def prepare(
     folder: Path,
     schema: Schema,
-    identity: Mapping[str, str],
+    fresh: DatasetManifest,
     attachments: Callable[[Path], None],
     force: bool,
     inputs: Collection[Path],
+    advice: Advice,
 ) -> None:
-    """Leave in a locked folder a sound dataset of this schema and identity."""
+    """Leave in a locked folder a sound dataset that began as `fresh`."""
     complete(folder)
-    fresh = DatasetManifest(
-        identity=dict(sorted(identity.items())), layout=_layout(schema), filing=FILING
-    )
     old = fresh
     if (folder / MANIFEST).exists():
-        old = _our_manifest(folder)
+        old = _our_manifest(folder, advice)
+        if old.own_checks is not None and fresh.own_checks is None:
+            raise DatasetError(
+                f"{folder} was recorded by a DatasetRecorder, and its episodes may not be made"
+                f" again, so it is {advice.kept}. Choose {advice.elsewhere}."
+            )
         obstacle = _difference(folder, old, fresh) or _damage(folder, old)
         if not obstacle:
             return
         storage.spare_inputs((folder / name for name in old.files), inputs)
         if not force:
-            raise DatasetError(
-                f"{obstacle} Pass --force to discard its episodes and start over, or choose another"
-                " --out."
-            )
+            raise DatasetError(f"{obstacle} {advice.start_over}")
     change = Transaction(folder, old)
     start_dataset(change, schema)
     change.new(JOURNAL).touch()
@@ -71,7 +84,7 @@ def prepare(
     change.commit([*old.files, *names_under(folder, PENDING)], **dict(fresh))
 
 
-def _refuse_foreign(folder: Path) -> None:
+def _refuse_foreign(folder: Path, advice: Advice) -> None:
     if not folder.exists() or (folder / PLAN).exists() or (folder / MANIFEST).exists():
         return
     if folder.is_dir():
@@ -82,14 +95,14 @@ def _refuse_foreign(folder: Path) -> None:
         if leftovers.issuperset(entries) or (folder / MANIFEST).exists():
             return
     raise OutputError(
-        f"{folder} exists, and has no {MANIFEST} to show that truetwin recorded it, so it is kept"
-        " even with --force. Choose another --out."
+        f"{folder} exists, and has no {MANIFEST} to show that truetwin recorded it, so it is"
+        f" {advice.kept}. Choose {advice.elsewhere}."
     )
 
 
-def _our_manifest(folder: Path) -> DatasetManifest:
+def _our_manifest(folder: Path, advice: Advice) -> DatasetManifest:
     """Read the manifest, unless replacing the files it lists could lose the user's work."""
-    kept = f"{folder} is kept even with --force. Choose another --out."
+    kept = f"{folder} is {advice.kept}. Choose {advice.elsewhere}."
     try:
         manifest = read_manifest(folder)
     except DatasetError as error:
@@ -106,8 +119,8 @@ def _our_manifest(folder: Path) -> DatasetManifest:
         # Damage cannot be told from an edit.
         if (file := folder / name).exists() and (fault := storage.fault(file, sha256)):
             raise DatasetError(
-                f"{file} {fault}, and may hold your edits, so it is kept even with --force. Restore"
-                " it, move it away, or choose another --out."
+                f"{file} {fault}, and may hold your edits, so it is {advice.kept}. Restore it,"
+                f" move it away, or choose {advice.elsewhere}."
             )
     return manifest
 
@@ -122,7 +135,10 @@ def _layout(schema: Schema) -> dict[str, str]:
 
 
 def _difference(folder: Path, old: DatasetManifest, new: DatasetManifest) -> str | None:
-    for was, now in ((old.identity, new.identity), (old.layout, new.layout)):
+    if old.own_checks is None and new.own_checks is not None:
+        return f"{folder} was recorded by `expand`, under rules of its own."
+    checks = [{"set of required checks": ", ".join(m.own_checks or ["none"])} for m in (old, new)]
+    for was, now in ((old.identity, new.identity), (old.layout, new.layout), checks):
         if keys := [key for key in was | now if was.get(key) != now.get(key)]:
             values = (key + _change(was.get(key, "none"), now.get(key, "none")) for key in keys)
             return f"{folder} was recorded with another {' and '.join(values)}."

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from truetwin.logs.formats.lerobot.video import Video, read_packets
 from truetwin.tasks.recorder import rules
 from truetwin.tasks.recorder.attempt import Attempt
 from truetwin.tasks.recorder.journal import Entry, EpisodeReceipt
-from truetwin.tasks.recorder.lineage import Lineage, lineage_digest, make_lineage
+from truetwin.tasks.recorder.lineage import Lineage, lineage_digest, make_lineage, untraced
 
 MAX_BYTES = 2048 * storage.MIB  # An episode is held in memory whole, with its videos.
 
@@ -34,17 +34,15 @@ class EpisodePayload:
 
     @classmethod
     def of(
-        cls, attempt: Attempt, entry: Entry, episode: int, schema: Schema, bundles: Collection[str]
+        cls, attempt: Attempt, entry: Entry, episode: int, schema: Schema, demands: rules.Demands
     ) -> "EpisodePayload":
         """Check an accepted attempt, which is to become this episode."""
-        rules.check_checks(entry.checks)
         vectors = stored_vectors(schema, attempt.frames, episode)
-        if attempt.trace is None:
-            raise rules.RuleError("it has no trace")
-        rules.check_trace(attempt.trace, frame_count(vectors), bundles)
-        rules.check_terminal(attempt.terminal, schema)
-        rules.check_videos(attempt.videos, schema, frame_count(vectors))
-        lineage = make_lineage(episode, entry.number, attempt.terminal, attempt.trace)
+        frames = frame_count(vectors)
+        demands.check(entry.checks, attempt.terminal, attempt.trace, frames, schema)
+        rules.check_videos(attempt.videos, schema, frames)
+        trace = attempt.trace if attempt.trace and attempt.trace.calls else untraced(frames)
+        lineage = make_lineage(episode, entry.number, attempt.terminal, trace)
         if attempt.task is not None:
             check_text(attempt.task)
         videos = {key: attempt.videos[key] for key in schema.cameras}

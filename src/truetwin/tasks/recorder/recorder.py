@@ -7,7 +7,7 @@ and the payloads are removed. Opening the dataset carries on from whichever step
 
 import json
 import shutil
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from truetwin.core.storage import disk
 from truetwin.errors import DatasetError, TruetwinError
 from truetwin.logs.formats.lerobot.schema import Schema, SchemaError
 from truetwin.tasks.recorder import opening
+from truetwin.tasks.recorder.advice import FOR_EXPAND, FOR_OWN_LOOP, Advice
 from truetwin.tasks.recorder.attempt import Attempt
 from truetwin.tasks.recorder.contents import add_episodes
 from truetwin.tasks.recorder.journal import MAX_LINE_BYTES, Entry, Journal
@@ -29,13 +30,11 @@ from truetwin.tasks.recorder.manifest import (
     read_manifest,
 )
 from truetwin.tasks.recorder.payload import EpisodePayload, read_payload
-from truetwin.tasks.recorder.rules import RuleError
+from truetwin.tasks.recorder.rules import Demands, RuleError
 from truetwin.tasks.recorder.transaction import PLAN, Transaction, complete
 
 BATCH = 25
 """Episodes enter LeRobot's files this many at a time, because each entry rewrites some files."""
-
-_CARRY_ON = "What is confirmed is safe. Remove the cause, and run the same command to carry on."
 
 
 class Recorder:
@@ -44,8 +43,8 @@ class Recorder:
     _manifest: DatasetManifest
     _journal: Journal
 
-    def __init__(self, folder: Path, schema: Schema) -> None:
-        self.folder, self._schema = folder, schema
+    def __init__(self, folder: Path, schema: Schema, advice: Advice) -> None:
+        self.folder, self._schema, self._advice = folder, schema, advice
         self._recover()
         self._settled = True
 
@@ -59,19 +58,22 @@ class Recorder:
         attachments: Callable[[Path], None],
         force: bool = False,
         inputs: Collection[Path] = (),
+        own_checks: Sequence[str] | None = None,
     ) -> Iterator["Recorder"]:
         """Start a dataset, or resume the one that has this schema and identity.
 
         `attachments` fills a folder, once, with what the episodes were made from. `force` replaces
         a dataset of ours that cannot be resumed, unless one of its files is among the `inputs`.
+        `own_checks` makes it a user's own dataset, with these in place of the rules of `expand`.
         """
-        folder = Path(folder)
+        folder, advice = Path(folder), FOR_EXPAND if own_checks is None else FOR_OWN_LOOP
+        fresh = opening.new_manifest(schema, identity, own_checks)
         with ExitStack() as stack:
-            with disk.writing_to(folder, _CARRY_ON):
-                stack.enter_context(opening.locked(folder))
+            with disk.writing_to(folder, advice.carry_on):
+                stack.enter_context(opening.locked(folder, advice))
                 stack.callback(_discard_drafts, folder)
-                opening.prepare(folder, schema, identity, attachments, force, inputs)
-                recorder = cls(folder, schema)
+                opening.prepare(folder, schema, fresh, attachments, force, inputs, advice)
+                recorder = cls(folder, schema, advice)
             try:
                 yield recorder
             except BaseException:
@@ -90,33 +92,42 @@ class Recorder:
         """How many episodes are confirmed."""
         return self._journal.episodes
 
-    def commit(self, attempt: Attempt) -> None:
+    def commit(self, attempt: Attempt) -> Entry:
         """Record the next attempt durably. After an `OutputError` it may be committed again."""
-        if not self._settled:
-            self._flush()
-        last = self._journal.last
-        again = last is not None and last.number == attempt.number
-        if not again and attempt.number != self.attempted:
+        self.settle()
+        if (last := self._journal.last) and last.number == attempt.number:
+            if not self.holds(attempt):
+                raise DatasetError(f"{self.folder} already has another attempt {attempt.number}.")
+            return last
+        if attempt.number != self.attempted:
             raise DatasetError(
                 f"Attempt {attempt.number} is out of turn: {self.folder} needs {self.attempted}."
             )
-        episode = self.accepted - (1 if again and last and last.receipt else 0)
-        entry, payload = self._checked(attempt, episode)
-        data = payload.to_bytes() if payload else None
-        if again and last:
-            if not _is_entry_of(last, entry, data):
-                raise DatasetError(f"{self.folder} already has another attempt {attempt.number}.")
-            return
+        entry, payload, data = self._checked(attempt, self.accepted)
         with self._changing():
             if self._manifest.finished:
                 self._publish()
-            if payload and data:
-                disk.write(self.folder / payload_name(episode), data)
+            if payload:
+                disk.write(self.folder / payload_name(self.accepted), data)
                 self._confirm(payload, storage.digest(data))
             else:
                 self._journal.append(entry)
             if self._batch_is_due():
                 self._publish()
+        assert self._journal.last
+        return self._journal.last
+
+    def settle(self) -> None:
+        """After a write that failed, finish what it began. Its attempt may then be confirmed."""
+        if not self._settled:
+            self._flush()
+
+    def holds(self, attempt: Attempt) -> bool:
+        """Tell whether the last confirmed attempt is this very one."""
+        last = self._journal.last
+        receipt = last.receipt if last else None
+        entry, _, data = self._checked(attempt, receipt.episode if receipt else self.accepted)
+        return receipt.payload_sha256 == storage.digest(data) if receipt else last == entry
 
     def attempts(self) -> Iterator[Entry]:
         """Yield the confirmed attempts, from the disk."""
@@ -130,12 +141,15 @@ class Recorder:
         with self._changing():
             self._publish(extras)
 
-    def _checked(self, attempt: Attempt, episode: int) -> tuple[Entry, EpisodePayload | None]:
+    def _checked(
+        self, attempt: Attempt, episode: int
+    ) -> tuple[Entry, EpisodePayload | None, bytes]:
         try:
             entry = _entry(attempt)
             if attempt.outcome != "accepted":
-                return entry, None
-            return entry, EpisodePayload.of(attempt, entry, episode, self._schema, self._bundles)
+                return entry, None, b""
+            payload = EpisodePayload.of(attempt, entry, episode, self._schema, self._demands)
+            return entry, payload, payload.to_bytes()
         except (RuleError, SchemaError) as error:
             cause = str(error).rstrip(".")
             raise DatasetError(f"Attempt {attempt.number} gets no receipt: {cause}.") from error
@@ -180,7 +194,7 @@ class Recorder:
         """Take the state from the disk, and finish what was begun there."""
         complete(self.folder)
         self._manifest = read_manifest(self.folder)
-        self._bundles = self._manifest.bundles  # once, since it goes through every file's name
+        self._demands = Demands.of(self._manifest)  # once, since it goes through every file's name
         self._journal = Journal(self.folder, self._manifest)
         self._journal.settle()
         file = self.folder / payload_name(self.accepted)
@@ -197,7 +211,7 @@ class Recorder:
     @contextmanager
     def _changing(self) -> Iterator[None]:
         """Write. If that fails, only the disk knows how far it got, so it is asked next time."""
-        with disk.writing_to(self.folder, _CARRY_ON):
+        with disk.writing_to(self.folder, self._advice.carry_on):
             if not self._settled:
                 self._recover()
             self._settled = False
@@ -208,29 +222,25 @@ class Recorder:
 def _entry(attempt: Attempt) -> Entry:
     try:
         text = json.dumps(dict(attempt.record), default=_plain)
-        if len(text) > MAX_LINE_BYTES // 2:
-            raise RuleError(f"its record takes over {MAX_LINE_BYTES // 2 // storage.MIB} MiB")
-        return Entry(
+        entry = Entry(
             number=int(attempt.number),
             outcome=attempt.outcome,
             reason=attempt.reason,
             checks={name: bool(passed) for name, passed in attempt.checks.items()},
             record=json.loads(text, parse_constant=lambda _: None),
         )
-    except (TypeError, ValueError) as error:
+        size = len(entry.sealed())
+    except (TypeError, ValueError, RecursionError) as error:
         raise RuleError(f"it cannot be stored: {' '.join(str(error).split())[:200]}") from error
+    if size > MAX_LINE_BYTES // 2:
+        raise RuleError(f"its record takes over {MAX_LINE_BYTES // 2 // storage.MIB} MiB")
+    return entry
 
 
 def _plain(value: Any) -> Any:
     if not hasattr(value, "tolist"):
         raise TypeError(f"its record holds a {type(value).__name__}, which is not JSON")
     return value.tolist()
-
-
-def _is_entry_of(stored: Entry, entry: Entry, payload: bytes | None) -> bool:
-    if stored.receipt and payload:
-        return stored.receipt.payload_sha256 == storage.digest(payload)
-    return stored == entry
 
 
 def _discard_drafts(folder: Path) -> None:

@@ -1,6 +1,7 @@
 """What an episode must show before it gets a receipt. `verify` applies the same rules again."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,21 +9,59 @@ from truetwin.core.arrays import Floats, Ints
 from truetwin.logs.formats.lerobot.schema import Schema
 from truetwin.logs.formats.lerobot.video import Video, read_stream
 from truetwin.tasks.recorder.attempt import REQUIRED_CHECKS, Call, PlanTrace
+from truetwin.tasks.recorder.manifest import DatasetManifest
 
 
 class RuleError(Exception):
     """An episode breaks a rule. The text says which, and the caller says where."""
 
 
-def check_checks(checks: Mapping[str, bool]) -> None:
+@dataclass(frozen=True)
+class Demands:
+    """What one dataset asks of its episodes. Its manifest decides, and never an episode."""
+
+    checks: tuple[str, ...]
+    bundles: Collection[str]
+    trace: bool
+    terminal: bool
+
+    @classmethod
+    def of(cls, manifest: DatasetManifest) -> "Demands":
+        """`expand` must show everything. A user's loop has its own checks, and may have no plan."""
+        bundles = manifest.bundles
+        if manifest.own_checks is None:
+            return cls(REQUIRED_CHECKS, bundles, trace=True, terminal=True)
+        return cls(manifest.own_checks, bundles, trace=bool(bundles), terminal=False)
+
+    def check(
+        self,
+        checks: Mapping[str, bool],
+        terminal: Mapping[str, Floats],
+        trace: PlanTrace | None,
+        frames: int,
+        schema: Schema,
+    ) -> None:
+        """Require what is demanded, and that whatever else is given is sound too."""
+        _check_checks(checks, self.checks)
+        if trace is not None and (trace.calls or self.trace):
+            _check_trace(trace, frames, self.bundles)
+        elif self.trace:
+            raise RuleError("it has no trace")
+        if terminal or self.terminal:
+            _check_terminal(terminal, schema)
+
+
+def _check_checks(checks: Mapping[str, bool], required: Collection[str]) -> None:
     """Require that every check was made, and passed."""
-    if missing := [name for name in REQUIRED_CHECKS if name not in checks]:
+    if missing := [name for name in required if name not in checks]:
         raise RuleError(f"it lacks the checks {', '.join(missing)}")
+    if not checks:
+        raise RuleError("it has no check, and needs at least one")
     if failed := [name for name, passed in checks.items() if not passed]:
         raise RuleError(f"it failed the checks {', '.join(failed)}")
 
 
-def check_terminal(terminal: Mapping[str, Floats], schema: Schema) -> None:
+def _check_terminal(terminal: Mapping[str, Floats], schema: Schema) -> None:
     """Require a last value of every observed vector."""
     for key in schema.vectors:
         if key.startswith("observation.") and key not in terminal:
@@ -48,7 +87,7 @@ def check_videos(videos: Mapping[str, Video], schema: Schema, frames: int) -> No
             raise RuleError(f"its video {key} has {words(*found)}, not {words(*wanted)}")
 
 
-def check_trace(trace: PlanTrace, frames: int, bundles: Collection[str]) -> None:
+def _check_trace(trace: PlanTrace, frames: int, bundles: Collection[str]) -> None:
     """Require that the actions follow every sample of every plan, and the plans their sources."""
     calls = _indices(trace.step_call_index, "step_call_index", frames)
     samples = _indices(trace.step_plan_index, "step_plan_index", frames)

@@ -76,8 +76,7 @@ def encode_video(images: Iterable[NDArray[np.uint8]], camera: CameraFeature, fps
             for image in images:
                 _check_image(image, camera)
                 if not frames:
-                    with _keeping_priority():
-                        coder.open()
+                    _open_encoder(coder, camera, fps)
                 for channel in range(3):
                     sample = image[::stride, ::stride, channel].ravel()
                     histogram[channel] += np.bincount(sample, minlength=256)
@@ -90,6 +89,18 @@ def encode_video(images: Iterable[NDArray[np.uint8]], camera: CameraFeature, fps
     if not frames:
         raise DatasetError("A video needs at least one image.")
     return Video(buffer.getvalue(), image_statistics(histogram, frames))
+
+
+def _open_encoder(coder: Any, camera: CameraFeature, fps: int) -> None:
+    import av
+
+    try:
+        with _keeping_priority():
+            coder.open()
+    except av.FFmpegError as error:
+        raise DatasetError(
+            f"The {camera.codec} encoder refuses {camera.width}x{camera.height} at {fps} fps."
+        ) from error
 
 
 @contextmanager
