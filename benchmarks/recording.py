@@ -1,5 +1,10 @@
-"""`expand` at scale, and killed. Pass a task; by default one is made from so101_tape."""
+"""`expand` at scale and killed, and a user's own recording loop killed.
 
+Pass a task; by default one is made from so101_tape. `--own-loop` runs that part alone.
+"""
+
+import hashlib
+import multiprocessing
 import os
 import random
 import signal
@@ -7,11 +12,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from multiprocessing.connection import Connection
 from pathlib import Path
+
+import numpy as np
 
 import truetwin
 from benchmarks.common import row, run_command
 from benchmarks.expansion import FIVE, TAPE, twin_of
+from truetwin import DatasetRecorder
 
 KILLS = 50
 
@@ -66,7 +75,63 @@ def kills(task: Path, folder: Path, reference: Path) -> None:
     )
 
 
+def own_loop(out: Path, attempts: int, answers: Connection | None = None) -> None:
+    """Record with a camera, three texts and some failures. Send each number that is answered."""
+    features = {"action": 6, "observation.state": 6, "observation.images.top": (64, 64)}
+    with DatasetRecorder(out, features, fps=30, task="Reach") as recorder:
+        while (number := recorder.attempted) < attempts:
+            rng = np.random.default_rng(number)
+            path = rng.normal(size=(rng.integers(10, 30), 6)).cumsum(axis=0)
+            colours = rng.integers(0, 256, (len(path), 1, 1, 3), np.uint8)
+            frames = dict(
+                zip(features, (path, 0.9 * path, np.tile(colours, (64, 64, 1))), strict=True)
+            )
+            task = (None, "Push", "Stack")[number % 3]
+            recorder.add(frames, {"reached": rng.random() < 0.8}, task=task)
+            if answers:
+                answers.send(number)
+
+
+def own_loop_kills(folder: Path) -> None:
+    """Kill the loop at random moments. It is forked, so that no kill falls among the imports."""
+    out, reference, rng = folder / "own killed", folder / "own undisturbed", random.Random(0)
+    context, answered, lost = multiprocessing.get_context("fork"), [], 0
+    for _ in range(KILLS):
+        inbox, answers = context.Pipe(duplex=False)
+        process = context.Process(target=own_loop, args=(out, 10**9, answers))
+        process.start()
+        time.sleep(rng.uniform(0.0, 1.0))
+        process.kill()
+        process.join()
+        assert process.exitcode == -signal.SIGKILL, "The loop ended before it was killed."
+        while inbox.poll():
+            answered.append(inbox.recv())
+        journal = out / "truetwin/journal.jsonl"
+        confirmed = journal.read_bytes().count(b"\n") if journal.exists() else 0
+        lost += sum(number >= confirmed for number in answered)
+    lost += len(answered) - len(set(answered))  # An attempt that was made again had been lost.
+    for place in (out, reference):
+        own_loop(place, confirmed + 10)
+    found = truetwin.verify(out)
+    same = found.passed and digests(out) == digests(reference)
+    row(
+        f"{KILLS} kills of a user's own loop, over {found.episodes} episodes",
+        f"{lost} lost, {'the same' if same else 'other'} bytes",
+        "0, the same",
+        same and not lost,
+    )
+
+
+def digests(folder: Path) -> dict[Path, bytes]:
+    """Name and hash every file, the journal and the manifest too."""
+    files = filter(Path.is_file, folder.rglob("*"))
+    return {file.relative_to(folder): hashlib.sha256(file.read_bytes()).digest() for file in files}
+
+
 def main(folder: Path) -> None:
+    own_loop_kills(folder)  # first, since a process that has threads must not fork
+    if sys.argv[1:] == ["--own-loop"]:
+        return
     if sys.argv[1:]:
         task = Path(sys.argv[1])
     else:

@@ -132,6 +132,20 @@ def check_training_batch(root, planted):
     print("ok: batches chunks of actions from chosen episodes, with the right statistics")
 
 
+def check_own_loop(scratch):
+    """A user's loop records episodes with several texts, in two runs."""
+    truetwin("conformance.own_loop", scratch / "loop")
+    planted = json.loads((scratch / "loop.json").read_text())
+    dataset = compare(scratch / "loop", planted, "loads a user's own loop, with several task texts")
+    texts = list(dict.fromkeys(frame["task"] for frame in planted))
+    assert dataset.meta.total_tasks == len(texts) > 2
+    assert [dataset.meta.get_task_index(text) for text in texts] == list(range(len(texts)))
+    for episode in dataset.meta.episodes:
+        assert episode["tasks"] == [planted[episode["dataset_from_index"]]["task"]]
+    twice = merge(scratch / "loop-twice", scratch / "loop", scratch / "loop")
+    compare(twice, 2 * planted, "keeps each episode's text in a merge")
+
+
 def merge(out, *roots):
     aggregate_datasets([f"local/{r.name}" for r in roots], "local/merged", list(roots), out)
     return out
@@ -181,6 +195,7 @@ def main(scratch):
     check_training_batch(scratch / "own", planted)
     planted = generate(scratch / "killed", 7, "--unfinished")
     compare(scratch / "killed", planted, "loads a dataset whose writer died", whole=False)
+    check_own_loop(scratch)
 
     for codec in ("libsvtav1", "h264", "hevc"):
         real, ours = scratch / f"real-{codec}", scratch / f"ours-{codec}"
