@@ -113,7 +113,8 @@ def check_unit_evidence(evidence: Path, source: Real2SimTrajectory) -> None:
     with checks.within(evidence):
         cut = _decode(stored.get("metadata"))
         streams: dict[str, Any] = {f.name: stored.get(f.name) for f in fields(DroidEpisode)}
-        _compare(stored, cut, DroidEpisode(**streams | {"sha256": cut.source_revision}), source)
+        streams["sha256"] = cut.source_revision
+        _compare(stored, cut, DroidEpisode(**streams), source)
 
 
 def _compare(

@@ -96,8 +96,8 @@ def _feature(key: str, given: Any) -> Feature | CameraFeature:
         case {"dtype": "video", "shape": [_, _, 3] as shape}:
             return _feature(key, shape)
         case {"dtype": str(dtype), "shape": [width], **rest}:
-            names = FeatureEntry.model_validate({"names": rest.get("names")}).names
-            vector = _feature(key, names or rest.get("names") or width)
+            flat = FeatureEntry.model_validate({"names": rest.get("names")}).names
+            vector = _feature(key, flat or rest.get("names") or width)
             if isinstance(vector, Feature) and len(vector.names) == width:
                 return replace(vector, dtype=dtype)
     raise SchemaError(

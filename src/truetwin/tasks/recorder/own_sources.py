@@ -71,10 +71,10 @@ class OwnSources(storage.Record):
         for what, own_pins in (pins | {"calibration": provenance.calibrations}).items():
             if own_pins:
                 parts[what] = storage.digest(repr(sorted(str(p.sha256) for p in own_pins)).encode())
-        given = {key: str(value) for key, value in self.identity.items()}
-        if taken := given.keys() & parts.keys():
+        named = {key: str(value) for key, value in self.identity.items()}
+        if taken := named.keys() & parts.keys():
             raise DatasetError(f"The recorder itself sets identity[{min(taken)!r}]. Leave it out.")
-        return given | parts
+        return named | parts
 
     def attach(self, provenance: Provenance, folder: Path) -> None:
         """Fill a new dataset's attachments."""
