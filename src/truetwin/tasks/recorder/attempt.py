@@ -17,7 +17,7 @@ REQUIRED_CHECKS = (
     "observed_collision",
     "task",
 )
-"""An attempt becomes an episode only if these are present, and every check is true."""
+"""An attempt of `expand` becomes an episode only if these are present, and every check is true."""
 
 
 @dataclass(frozen=True)
@@ -54,3 +54,4 @@ class Attempt:
     terminal: Mapping[str, Floats] = field(default_factory=dict)  # after the last action; (width,)
     trace: PlanTrace | None = None
     videos: Mapping[str, Video] = field(default_factory=dict)
+    task: str | None = None  # the episode's text; None for the schema's

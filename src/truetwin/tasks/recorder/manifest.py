@@ -10,6 +10,7 @@ from truetwin.core import storage
 from truetwin.core.storage.sealed import SealedRecord, is_sealed
 from truetwin.errors import DatasetError
 from truetwin.logs.formats.lerobot.stream import Filing
+from truetwin.tasks.recorder.sparse import Sparse
 
 HOME = "truetwin"
 MANIFEST = f"{HOME}/manifest.json"
@@ -19,6 +20,8 @@ ATTACHMENTS = f"{HOME}/attachments"
 PENDING = f"{HOME}/pending"
 STAGING = f"{HOME}/staging"
 LOCK = f"{HOME}/lock"
+
+TASK_TEXT = "task text"  # its key in the layout
 
 VERSION = 1
 MAX_BYTES = 64 * storage.MIB  # half a million files
@@ -38,7 +41,7 @@ class NewerFormatError(DatasetError):
     """A dataset may be whole, but this truetwin cannot tell."""
 
 
-class DatasetManifest(SealedRecord):
+class DatasetManifest(Sparse, SealedRecord):
     """The dataset as of the last change to LeRobot's files. The journal may be ahead."""
 
     format: Literal["truetwin-dataset"] = "truetwin-dataset"
@@ -46,12 +49,18 @@ class DatasetManifest(SealedRecord):
     identity: dict[str, str]
     layout: dict[str, str]  # the schema, in the same form as the identity
     filing: Filing
+    own_checks: tuple[str, ...] | None = None  # that a user's loop requires; None for `expand`
     finished: bool = False
     attempts: NonNegativeInt = 0
     episodes: NonNegativeInt = 0
     journal_bytes: NonNegativeInt = 0
     journal_sha256: str = storage.digest(b"")
     files: dict[InnerPath, str] = Field(default_factory=dict)
+
+    @property
+    def task(self) -> str:
+        """The text of the episodes that have none of their own."""
+        return self.layout[TASK_TEXT]
 
     @property
     def extras(self) -> set[str]:
