@@ -18,7 +18,7 @@ from truetwin.tasks.scene.shapes import Shape
 from truetwin.tasks.scene.tabletop import Arrangement, Item, Tabletop
 from truetwin.twin.store import write_twin
 from truetwin.worlds.pickplace.bench import StandInBench
-from truetwin.worlds.pickplace.operator import REST, Carry, demonstrate
+from truetwin.worlds.pickplace.operator import REST, Carry, carrying, demonstrate
 from truetwin.worlds.standin import Faults
 
 RATE_HZ, TABLE_M, FINGERTIP_M = 30, -0.021, 0.006
@@ -51,9 +51,9 @@ def show(moves=((PICK, PLACE, 0.0),), objects=(PICK,), size_m=SIZE_M, stand_m=0.
     stands = [at(moves[0][1], stand_m)] if stand_m else []
     bench = StandInBench(scene, Faults.draw(1), Arrangement(TABLE_M, stands, poses), REST)
     carries = [Carry(at(a, FINGERTIP_M), at(b, FINGERTIP_M + up), size_m[0]) for a, b, up in moves]
-    rollout, commands = demonstrate(
-        bench, gripper(), carries, 1 / RATE_HZ, np.random.default_rng(seed)
-    )
+    rng = np.random.default_rng(seed)
+    stops = [stop for carry in carries for stop in carrying(carry, gripper(), rng)]
+    rollout, commands = demonstrate(bench, gripper(), stops, 1 / RATE_HZ, rng)
     return Shown(rollout, commands, rollout.objects(scene))
 
 

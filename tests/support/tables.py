@@ -128,8 +128,10 @@ class FilmedTable:
         )
 
     def annotated(self, table_m=None):
-        annotator = Annotator(self.twin(), self.episodes(), table_m, None, {})
-        return annotator.annotate("Move it.", SourceLogs(paths=("none",)), True, silent)
+        annotator = Annotator(
+            self.twin(), self.episodes(), ["Move it."] * self.count, table_m, None, {}
+        )
+        return annotator.annotate(SourceLogs(paths=("none",)), True, silent)
 
     def _frame(self, episode, name, row, empty=False):
         """With `empty`, the arm and the things are not there."""

@@ -216,9 +216,11 @@ class Replayer:
 @pytest.fixture
 def rehearsed(monkeypatch):
     """Make seed 0's layout that of a demonstration, and return the demonstration."""
-    trial = StandInWorld._trial
+    assignment = StandInWorld._assignment
     monkeypatch.setattr(
-        StandInWorld, "_trial", lambda self, *_: trial(self, np.random.default_rng(3), 0.5)
+        StandInWorld,
+        "_assignment",
+        lambda self, *_: assignment(self, np.random.default_rng(3), 0.5),
     )
     return StandInWorld(1).demonstration(0, 0)
 

@@ -17,8 +17,9 @@ from truetwin.logs.formats.lerobot import hub
 from truetwin.logs.formats.lerobot.layout import INFO
 from truetwin.logs.formats.lerobot.meta import read_meta
 from truetwin.logs.formats.lerobot.schema import IMAGES, CameraFeature, Schema
+from truetwin.logs.formats.lerobot.texts import task_texts
 from truetwin.logs.reading import LogOptions, Paths, open_logs
-from truetwin.logs.recording import Recording
+from truetwin.logs.recording import Episode, Recording
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.tasks.annotation.holds import motion_digest
 from truetwin.tasks.filming.cameras import pinhole_of
@@ -96,6 +97,16 @@ def place_of(logs: str) -> Path:
     return hub.fetch(logs)[0] if hub.is_address(logs) else Path(logs)
 
 
+def texts_of(logs: Sequence[str | os.PathLike[str]], episodes: Sequence[Episode]) -> list[str]:
+    """Return each episode's task in words, or "" where its logs have none."""
+    found = [task_texts(place_of(os.fspath(path))) for path in logs]
+    if len(found) == 1:
+        return [found[0].get(str(episode.number), "").strip()[:2000] for episode in episodes]
+    # Merged logs number their episodes anew, so only a text that all of them have is sure.
+    every = {text for own in found for text in own.values() or [""]}
+    return [every.pop().strip()[:2000] if len(every) == 1 else ""] * len(episodes)
+
+
 def looks_of(task: TaskSpec, folder: Path) -> Looks | None:
     """Read what the logs' video showed, if the task has that."""
     return read_looks(folder / task.looks) if task.looks else None
@@ -113,7 +124,7 @@ def brief_of(
 ) -> Brief:
     """Read the logs and models of a task. Its paths start at `folder`."""
     recording, source = demonstrations_of(task, folder, twin), source_of(task, folder)
-    vectors = own_features(recording, list(task.objects_in_use), recovery > 0)
+    vectors = own_features(recording, task.objects_told, recovery > 0)
     if source_features:
         schema = source_schema(_schema_of(source, task, cameras), vectors)
         views = {key: view_for(key, task) for key in schema.cameras}

@@ -16,7 +16,8 @@ from pydantic import (
 
 from truetwin.core.storage import FileFormat
 from truetwin.errors import TaskError
-from truetwin.tasks.scene.acceptance import PHASES, Acceptance
+from truetwin.tasks.scene.acceptance import PHASES, Acceptance, Events
+from truetwin.tasks.scene.articulation import Articulation
 from truetwin.tasks.scene.shapes import CONTAINERS, HOLLOW, ShapeKind
 
 FORMAT = FileFormat(  # Version 2 only added keys, each with a default.
@@ -29,7 +30,8 @@ MOST_BELOW_TABLE_M = 0.1  # that an arm's wrong zeros can put an object
 # A dataset is resumed only if its task's digest is the same, so unused keys must not change it.
 _WRITTEN_IF_USED = (
     *("wall_m", "receptacle", "receptacles", "zeros_rad", "gripper_turn_deg", "looks"),
-    *("pixel_aspect", "distortion", "late_s"),
+    *("pixel_aspect", "distortion", "late_s", "joint", "offset_m", "stands_for", "travel"),
+    *("skill", "skipped", "instruction", "tidy", "lift", "lower", "release", "retract"),
 )
 
 
@@ -53,6 +55,7 @@ Degrees = Annotated[float, Field(ge=-360, le=360)]
 Point = tuple[Metres, Metres, Metres]
 Color = tuple[Annotated[float, Field(ge=0, le=1)], ...]
 Name = Annotated[str, AfterValidator(_checked_name)]
+Instruction = Annotated[str, Field(min_length=1, max_length=2000)]
 Frame = Annotated[int, Field(ge=0)]
 Phase = Literal["approach", "close", "lift", "transport", "lower", "release", "retract"]
 FreePhase = Literal["approach", "transport", "lower", "retract"]
@@ -122,13 +125,22 @@ class Receptacle(Solid):
 
 
 class Object(Solid):
-    """Something to pick up."""
+    """Something that the arm moves: loose, or a part on a joint."""
 
     color: Annotated[Color, Field(min_length=3, max_length=3)] = (0.85, 0.2, 0.15)
     friction: Annotated[float, Field(gt=0, le=5)] = 0.8
     density_kg_m3: Annotated[float, Field(ge=1, le=25_000)] = 700.0
     least_mass_kg: Annotated[float, Field(ge=0, le=100)] = 0.015
     mass_kg: Annotated[float, Field(ge=1e-4, le=100)] | None = None
+    joint: Articulation | None = None
+    offset_m: Point = (0.0, 0.0, 0.0)  # of a part's shape, from the origin of its pose
+    stands_for: Name | None = None  # the object whose place it takes in an observation
+
+    @model_validator(mode="after")
+    def _is_centred_if_loose(self) -> Self:
+        if any(self.offset_m) and (self.file or not self.joint):
+            raise ValueError("offset_m is for a part with a joint, whose shape is not mjcf")
+        return self
 
 
 class Fixture(Solid):
@@ -148,43 +160,55 @@ class ReceptacleSpot(Section):
 
 
 class Spot(Section):
-    """Where an object stands upright."""
+    """Where an object stands upright. A part would, at a `travel` of zero."""
 
     xy_m: tuple[Metres, Metres]
     yaw_deg: Degrees
     support_height_m: Metres
     receptacle: ReceptacleSpot | None = None
+    travel: Annotated[float, Field(ge=-7, le=7)] = 0.0
 
 
 class PhaseFrames(Section):
-    """The frame of the log at which each phase begins, and the last one of the move."""
+    """The frame of the log at which each phase begins, and the last one of the move.
+
+    A skill has only some of the phases, and an episode may end before the last of those.
+    """
 
     approach: Frame
     close: Frame
-    lift: Frame
+    lift: Frame | None = None
     transport: Frame
-    lower: Frame
-    release: Frame
-    retract: Frame
+    lower: Frame | None = None
+    release: Frame | None = None
+    retract: Frame | None = None
     end: Frame
 
 
 class Move(Section):
-    """One pick and place."""
+    """One skill, done to one object."""
 
     object: Name
+    skill: Name = "place"
     frames: PhaseFrames
+    skipped: tuple[tuple[Frame, Frame], ...] = ()  # failed tries, each from one frame to another
     held_width_m: Annotated[float, Field(ge=0, le=1)]
     fingertip_height_m: Annotated[float, Field(ge=0, le=1)]
     pick: Spot
     place: Spot
     onto: Name | None = None  # the object that this one is stacked on
 
+    @property
+    def at(self) -> Events:
+        """Its frames. A phase that it lacks has no length."""
+        return Events.of(self.frames.model_dump())
+
 
 class Demonstration(Section):
     """One episode of the logs."""
 
     episode: str
+    instruction: Instruction | None = None  # if not the task's
     use: bool = True
     flags: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
@@ -196,6 +220,13 @@ class Demonstration(Section):
     def spots(self) -> list[Spot]:
         """Each move's pick and place, in turn."""
         return [spot for move in self.moves for spot in (move.pick, move.place)]
+
+    @property
+    def objects(self) -> list[str]:
+        """Those that it moves, or stacks on."""
+        return list(
+            dict.fromkeys(filter(None, (n for m in self.moves for n in (m.object, m.onto))))
+        )
 
     @property
     def table_m(self) -> float:
@@ -261,6 +292,7 @@ class Planning(Section):
         Literal["approach", "transport", "retract"], Literal["qpos", "eef_pose"]
     ] = {"approach": "qpos", "transport": "qpos", "retract": "qpos"}
     gripper: Literal["semantic", "recorded"] = "semantic"
+    tidy: bool = True  # Pauses and hesitations are cut short.
     lift_clearance_m: Annotated[float, Field(ge=0, le=1)] = 0.045
     retime_phases: tuple[FreePhase, ...] = ("approach", "transport", "lower", "retract")
     vary_phases: tuple[Literal["approach", "transport", "retract"], ...] = (
@@ -308,7 +340,7 @@ class TaskSpec(Section):
 
     format: str = FORMAT.name
     version: int = FORMAT.version
-    instruction: Annotated[str, Field(min_length=1, max_length=2000)]
+    instruction: Instruction
     fps: Annotated[int, Field(ge=5, le=1000)]
     twin: str | None = None
     logs: SourceLogs
@@ -329,24 +361,39 @@ class TaskSpec(Section):
 
     @property
     def objects_in_use(self) -> dict[str, Object]:
-        """The objects that some used demonstration moves. Only they are in the scene."""
-        names = {move.object for demonstration in self.used for move in demonstration.moves}
+        """The objects that some used demonstration needs. Only they are in the scene."""
+        names = {name for shown in self.used for name in shown.objects}
         return {name: solid for name, solid in self.objects.items() if name in names}
+
+    @property
+    def objects_told(self) -> list[str]:
+        """Those of them that have a place of their own in an observation."""
+        used = self.objects_in_use
+        return [name for name, solid in used.items() if solid.stands_for not in used]
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         for kind, ids in (("recipes", self.recipes), ("layouts.listed", self.layouts.listed)):
             if len({entry.id for entry in ids}) < len(ids):
                 raise ValueError(f"two of {kind} have the same id")
+        for name, solid in self.objects.items():
+            other = self.objects.get(solid.stands_for or name)
+            if solid.stands_for and (other is None or other.stands_for):
+                raise ValueError(f"{name} must stand for another object, which stands for none")
         for demonstration in self.used:
-            where, moved = f"in the demonstration of episode {demonstration.episode}", set[str]()
-            for move in demonstration.moves:
-                if move.object not in self.objects:
-                    known = ", ".join(self.objects)
-                    raise ValueError(f"{where}, {move.object} is not one of the objects ({known})")
-                if move.onto and move.onto not in moved - {move.object}:
-                    raise ValueError(f"{where}, `onto` must be another object, moved earlier")
-                moved.add(move.object)
+            where = f"in the demonstration of episode {demonstration.episode}"
+            if strange := [name for name in demonstration.objects if name not in self.objects]:
+                known = ", ".join(self.objects)
+                raise ValueError(f"{where}, {strange[0]} is not one of the objects ({known})")
+            told = [self.objects[name].stands_for or name for name in demonstration.objects]
+            if len(set(told)) < len(told):
+                raise ValueError(f"{where}, two objects stand for the same one")
+            for k, move in enumerate(demonstration.moves):
+                moved = [own.object for own in demonstration.moves]
+                if move.onto == move.object or move.onto in set(moved[k:]) - set(moved[:k]):
+                    raise ValueError(
+                        f"{where}, `onto` must be another object, moved earlier or never"
+                    )
                 for under in (move.pick.receptacle, move.place.receptacle):
                     if under and under.name not in self.receptacles:
                         known = ", ".join(self.receptacles) or "there are none"

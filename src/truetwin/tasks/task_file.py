@@ -28,7 +28,8 @@ _COMMENTS = {
     "zeros_rad": "Added to the twin's zeros. Without video, they only make the table flat.",
     "gripper_turn_deg": "How the real gripper is bolted on, from where the model has it.",
     "objects": "The shape may be box, cylinder, ring, bin, bowl, or mjcf with a file and a body."
-    " The hollow ones need wall_m. mass_kg replaces the density and the least mass.",
+    " The hollow ones need wall_m. mass_kg replaces the density and the least mass."
+    " A part with a joint swings or slides; its travel is in radians or metres.",
     "receptacles": "What objects stand on or in: a box, cylinder, bin or bowl.",
     "obstacles": "By name, each with a shape, position_m and yaw_deg.",
     "layouts": "How far objects and targets move, either way. Or list layouts, such as"
@@ -40,7 +41,8 @@ _COMMENTS = {
     "allowed_contacts": "Such as {between: [fingers, support], phases: [close], depth_m: 0.001}.",
     "cameras": "Rendered only if --cameras names them. The mount is world or gripper.",
     "looks": "The backgrounds, colours and light of the logs' video.",
-    "demonstrations": "Each of the frames is where that phase begins in the log.",
+    "demonstrations": "Each of the frames is where that phase begins in the log. A move without a"
+    " skill is a place.",
 }
 
 
@@ -152,7 +154,7 @@ class _Unmarker:
         if isinstance(value, dict):
             # A key left empty, as after deleting its last entry, has its default.
             return {k: self.plain(v, f"{place}.{k}") for k, v in value.items() if v is not None}
-        if isinstance(value, bool) and not place.endswith((".use", ".supports")):
+        if isinstance(value, bool) and not place.endswith((".use", ".supports", ".tidy")):
             # YAML reads yes and no as booleans, which would pass for 1 and 0.
             return str(value).lower()
         if isinstance(value, list):

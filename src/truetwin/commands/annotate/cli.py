@@ -29,7 +29,8 @@ def annotate(
         ),
     ] = None,
     instruction: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="The task in words, for the dataset.")
+        str | None,
+        typer.Option(metavar="TEXT", help="The task in words. By default, each episode's own."),
     ] = None,
     scene: Annotated[
         str | None,
@@ -41,11 +42,11 @@ def annotate(
     mechanisms: flags.Mechanisms = None,
     force: flags.Force = False,
 ) -> None:
-    """Find the picks and places in demonstrations, and their scene. Exit 1 if none is sound."""
+    """Find the skills in demonstrations, and their scene. Exit 1 if none is sound."""
     result = call()
     summary = result.to_dict()
     total = counted(summary["episodes"], "episode")
-    say(f"A sound pick and place is in {summary['sound']} of {total}.")
+    say(f"{summary['sound']} of {total} can be used.")
     remarks = [
         f"Episode {shown['episode']}{'' if shown['use'] else ' is left out'}: {remark}"
         for key in ("flags", "notes")

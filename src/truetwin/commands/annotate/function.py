@@ -16,7 +16,7 @@ from truetwin.logs.reading import LogOptions, Paths
 from truetwin.tasks.annotation.given import GivenScene
 from truetwin.tasks.annotation.scene import Annotation, Annotator
 from truetwin.tasks.annotation.tracked import read_tracks
-from truetwin.tasks.briefing import gripper_of, open_task, place_of, read_demonstrations
+from truetwin.tasks.briefing import gripper_of, open_task, place_of, read_demonstrations, texts_of
 from truetwin.tasks.scene.scenery import read_sceneries
 from truetwin.tasks.task import SourceLogs, TaskSpec
 from truetwin.tasks.task_file import dump_task
@@ -25,16 +25,25 @@ from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
 from truetwin.vision.pictures.looks import looks_bytes
 
-INSTRUCTION = "Pick up the object and place it on the target."
-
 _INFERRED = (
     *("fps", "zeros_rad", "gripper_turn_deg", "width_m", "wall_m", "frames", "held_width_m"),
-    *("xy_m", "yaw_deg", "onto", "fingertip_height_m"),
+    *(
+        "xy_m",
+        "yaw_deg",
+        "onto",
+        "skill",
+        "skipped",
+        "travel",
+        "axis",
+        "pivot_m",
+        "offset_m",
+        "fingertip_height_m",
+    ),
     *("support_height_m", "table_height_m", "speed_limits", "acceleration_limits"),
 )
 _ASSUMED = (
     *("shape", "length_m", "height_m", "color", "friction", "density_kg_m3", "least_mass_kg"),
-    *("position_m", "look_at_m", "fov_deg"),
+    *("position_m", "look_at_m", "fov_deg", "range", "resistance_n"),
 )
 _SIZES = ("shape", "width_m", "length_m", "height_m")
 _LENS = ("position_m", "look_at_m", "up", "fov_deg", "pixel_aspect", "distortion", "late_s")
@@ -85,7 +94,7 @@ def annotate(
     out: str | os.PathLike[str] = "task.yaml",
     *,
     table_height: float | None = None,
-    instruction: str = INSTRUCTION,
+    instruction: str | None = None,
     scene: str | os.PathLike[str] | None = None,
     video: bool = True,
     options: LogOptions | None = None,
@@ -93,16 +102,17 @@ def annotate(
     force: bool = False,
     progress: Progress = silent,
 ) -> AnnotateResult:
-    """Find the picks and places in demonstrations and the scene around them, and write a task.
+    """Find the skills in demonstrations and the scene around them, and write a task.
 
     `table_height` is a measured height of the table in the model's frame, in metres. `scene` is
     another task, whose table, things and zeros are kept, so that only the poses are found.
+    `instruction` replaces the episodes' own texts, whose words help to tell skills apart.
     """
     if scene is not None and table_height is not None:
         raise TaskError("--scene gives the table, so leave out --table-height.")
     if table_height is not None and not abs(table_height) <= 2:
         raise TaskError(f"--table-height is in metres, within ±2, not {table_height}.")
-    if not 0 < len(instruction.strip()) <= 2000:
+    if instruction is not None and not 0 < len(instruction.strip()) <= 2000:
         raise TaskError("--instruction must have from 1 to 2,000 characters.")
     file = Path(out)
     if file.is_dir() or file.suffix.lower() not in (".yaml", ".yml"):
@@ -122,8 +132,9 @@ def annotate(
     paths = [logs] if isinstance(logs, str | os.PathLike) else logs
     source = SourceLogs(paths=tuple(_from(file, path) for path in paths), options=flags)
     tracks = read_tracks(place_of(os.fspath(paths[0]))) if len(paths) == 1 else {}
-    annotator = Annotator(opened, recording.episodes, table_height, given, tracks)
-    found = annotator.annotate(instruction, source, video, progress)
+    texts = [instruction or own for own in texts_of(paths, recording.episodes)]
+    annotator = Annotator(opened, recording.episodes, texts, table_height, given, tracks)
+    found = annotator.annotate(source, video, progress)
     files = {
         "twin": None if isinstance(twin, Twin) else _from(file, twin),
         "looks": found.looks and looks_file.name,
@@ -174,6 +185,11 @@ def _origins(found: Annotation, is_measured: bool) -> dict[str, str]:
                 own.append("height_m")
                 origins[f"{key}.{name}.width_m"] = "assumed"
             elif guess := found.guessed.get(name):
+                if not found.tracked and not any(
+                    m.held_width_m for s in task.used for m in s.moves if m.object == name
+                ):
+                    origins[f"{key}.{name}.width_m"] = "assumed"  # It was only touched.
+                    origins |= {f"{key}.{name}.joint.{k}": "assumed" for k in ("axis", "pivot_m")}
                 own += [size for size in _SIZES if getattr(thing, size) != getattr(guess, size)]
             inferred += [f"{key}.{name}.{value}" for value in own]
     for name in found.looks.cameras if found.looks else ():

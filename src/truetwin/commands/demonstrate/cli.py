@@ -43,9 +43,17 @@ def pick_place(
     arm: Annotated[
         int, typer.Option(metavar="N", help="Which stand-in. Each has its own faults.")
     ] = 0,
+    skill: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="place, side (a place, grasped from the side), hold, drop, stack, push, swing or"
+            " slide.",
+        ),
+    ] = "place",
     seed: flags.Seed = 0,
     force: flags.Force = False,
 ) -> None:
-    """Record a scripted operator who moves a cube with a simulated SO-101."""
+    """Record a scripted operator who does one skill with a simulated SO-101."""
     result = call()
     say(f"Wrote {counted(result.episodes, 'episode')} of stand-in arm {arm} to {result.out}.")

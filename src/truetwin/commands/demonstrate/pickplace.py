@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from truetwin.commands.annotate.function import INSTRUCTION
 from truetwin.core import storage
 from truetwin.core.progress import Progress, silent
 from truetwin.errors import TaskError
 from truetwin.logs.formats.lerobot.schema import ACTION
 from truetwin.logs.formats.lerobot.writer import write_lerobot
-from truetwin.worlds.pickplace import world as standin
+from truetwin.worlds.pickplace.chores import CHORES, FPS
 from truetwin.worlds.pickplace.world import StandInWorld
 
 
@@ -33,24 +32,27 @@ def demonstrate_pick_place(
     *,
     count: int = 5,
     arm: int = 0,
+    skill: str = "place",
     seed: int = 0,
     force: bool = False,
     progress: Progress = silent,
 ) -> PickPlaceDemonstrations:
-    """Record a scripted operator who moves a cube with one of many stand-in arms."""
+    """Record a scripted operator who does one skill with one of many stand-in arms."""
     if not (1 <= count <= 1000 and 0 <= arm < 2**32 and seed >= 0):
         raise TaskError("--count must be from 1 to 1,000, and --arm and --seed not negative.")
-    world, folder, episodes = StandInWorld(arm), Path(out), []
+    if skill not in CHORES:
+        raise TaskError(f"There is no --skill {skill!r}. Choose from {', '.join(CHORES)}.")
+    world, folder, episodes = StandInWorld(arm, skill=skill), Path(out), []
     with storage.Output(folder, "pick-place demonstrations", force, folder=True).publish() as draft:
         for number in range(count):
             progress("Demonstrating", number / count)
             episodes.append(world.demonstration(seed, number))
         write_lerobot(
             draft,
-            standin.FEATURES,
+            world.features,
             episodes,
-            fps=standin.FPS,
-            task=INSTRUCTION,
+            fps=FPS,
+            task=CHORES[skill].text,
             robot_type=world.robot_type,
         )
     return PickPlaceDemonstrations(folder, count, sum(len(frames[ACTION]) for frames in episodes))

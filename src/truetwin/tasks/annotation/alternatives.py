@@ -9,6 +9,7 @@ import numpy as np
 from truetwin.core.arrays import Floats
 from truetwin.tasks.annotation.draft import Level, SceneDraft
 from truetwin.tasks.annotation.levels import BITE_M
+from truetwin.tasks.scene.shapes import CONTAINERS
 from truetwin.tasks.task import Object
 
 _SLENDER = 0.6  # of its height. What is thinner would hardly stand up, and may be a wall.
@@ -51,7 +52,8 @@ def footprints(draft: SceneDraft, name: str) -> Iterator[SceneDraft]:
 def dropped(draft: SceneDraft) -> Iterator[SceneDraft]:
     """Take away what an object is put on. It may have been dropped, or the video misread."""
     for spot in range(1, len(draft.levels), 2):
-        if name := draft.levels[spot].receptacle:
+        name = draft.levels[spot].receptacle
+        if name and (name in draft.filmed or draft.receptacles[name].shape not in CONTAINERS):
             levels = (*draft.levels[:spot], Level(draft.table_m), *draft.levels[spot + 1 :])
             yield replace(draft, levels=levels, filmed=draft.filmed - {name})
 
@@ -60,7 +62,7 @@ def lowered(draft: SceneDraft) -> Iterator[SceneDraft]:
     """Lower the table and the supports, under objects whose tops stay where they are."""
     for name, thing in draft.objects.items():
         draft = _changed(draft, name, height_m=round(thing.size_m[-1] + _LOWER_M, 4))
-    levels = tuple(Level(level.height_m - _LOWER_M) for level in draft.levels)
+    levels = tuple(replace(level, height_m=level.height_m - _LOWER_M) for level in draft.levels)
     yield replace(draft, table_m=draft.table_m - _LOWER_M, levels=levels)
 
 

@@ -58,7 +58,7 @@ def placed(
     `nudges_m` moves the object at some spots, along its own x and y.
     """
     if len(raw.spots) != len(draft.levels):
-        return raw  # It is flagged for its other number of holds.
+        return raw  # It is of another group.
 
     def spot_at(index: int, name: str) -> Spot:
         shown, level, thing = raw.spots[index], draft.levels[index], draft.objects[name]
@@ -81,6 +81,7 @@ def placed(
         if move.object not in draft.objects:
             return raw
         pick, place = (spot_at(2 * k + end, move.object) for end in (0, 1))
+        place = pick if move.place == move.pick else place
         tip_m = move.pick.support_height_m + move.fingertip_height_m - pick.support_height_m
         height_m = draft.objects[move.object].height_m or math.inf
         highest_m = max(height_m - _FIRM_BITE_M, 0.3 * height_m)

@@ -19,7 +19,8 @@ from truetwin.robots.robot import Robot
 from truetwin.tasks.annotation.draft import spread
 from truetwin.tasks.annotation.holds import Seen
 from truetwin.tasks.filming.studio import arm_figure, figure_of
-from truetwin.tasks.scene.replaying import arrangement_of, resting_pose
+from truetwin.tasks.scene.replaying import arrangement_of
+from truetwin.tasks.scene.scenery import resting_pose
 from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.tasks.task import Demonstration
 from truetwin.twin.twin import Twin
@@ -154,10 +155,8 @@ def _objects_at(
     objects, names = arrangement_of(shown, scene).objects, [item.name for item in scene.items]
     for move in shown.moves:
         item = names.index(move.object)
-        lift, release, retract = seen.rows_of(
-            [move.frames.lift, move.frames.release, move.frames.retract]
-        )
-        if time_s > seen.episode.time_s[(release + retract) // 2]:
+        lift, release, retract = seen.rows_of([move.at.lift, move.at.release, move.at.retract])
+        if release < retract and time_s > seen.episode.time_s[(release + retract) // 2]:
             objects[item] = resting_pose(move.place, item, scene)
         elif time_s > seen.episode.time_s[lift]:
             objects[item] = seen.gripper.poses(pose)[0] @ inverse(seen.tool[lift]) @ objects[item]

@@ -1,6 +1,5 @@
-"""Find where a gripper holds something, and divide the motion around that into phases."""
+"""Find where a gripper holds something, and when it closes on it and lets it go."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,6 @@ from truetwin.core import storage
 from truetwin.core.arrays import Bools, Floats, Ints
 from truetwin.logs.recording import Episode
 from truetwin.robots.grippers.gripper import Gripper
-from truetwin.tasks.scene.acceptance import Events
 
 SHORTEST_PHASE = 3  # frames
 
@@ -31,7 +29,6 @@ _LEAD_S = 0.2  # of stillness that is kept at each end of an episode
 _EMPTY_M = 0.005  # If the narrowest gap ever seen is below this, it is the empty gripper's.
 _THINNEST_M = 0.0025  # of an object that can be told from nothing
 _AT_REST = 0.02  # rad; an arm this near its first or last pose is waiting
-_RISE_M = 0.045  # A lift ends this high, and a lowering begins there.
 _SMOOTHING_S = 0.04  # about one frame
 
 
@@ -142,34 +139,20 @@ def find_holds(seen: Seen) -> list[Hold]:
     return holds
 
 
-def propose_events(seen: Seen, holds: Sequence[Hold]) -> list[Events]:
-    """Return the phases of each hold. They may be too short, or out of order, for a rushed one."""
-    contacts = [_contacts(seen, hold) for hold in holds]
+def busy_rows(seen: Seen, first: int, last: int) -> tuple[int, int]:
+    """Return where an episode's motion begins and ends, well before and after two rows."""
     arm = seen.path[:, seen.gripper.kinematics.joints]
     # Waiting at either end is cut off. A policy that saw it would learn to wait for ever.
     moving = [np.flatnonzero(np.abs(arm - arm[end]).max(axis=1) > _AT_REST) for end in (0, -1)]
     lead, room = seen.frames_in(_LEAD_S), seen.frames_in(1.0)
-    start = max(min(moving[0].min(initial=len(arm)) - lead, contacts[0][0] - room), 0)
-    end = min(max(moving[1].max(initial=0) + lead, contacts[-1][3] + room), len(arm) - 1)
-    halves = [(before[3] + after[0]) // 2 for before, after in itertools.pairwise(contacts)]
-    events = []
-    for approach, (close, lift, release, retract), last in zip(
-        [start, *(half + 1 for half in halves)], contacts, [*halves, end], strict=True
-    ):
-        height_m, length = seen.tool[lift : max(release, lift) + 1, 2, 3], release - lift
-        rising = _climb(height_m, seen.frames_in(0.6), 0.5 * length)
-        falling = _climb(
-            height_m[::-1], seen.frames_in(0.5), min(0.8 * length - rising, 0.4 * length)
-        )
-        marks = approach, close, lift, lift + rising, release - falling, release, retract, last
-        events.append(Events(*map(int, marks)))
-    return events
+    start = max(min(moving[0].min(initial=len(arm)) - lead, first - room), 0)
+    return int(start), int(min(max(moving[1].max(initial=0) + lead, last + room), len(arm) - 1))
 
 
-def _contacts(seen: Seen, hold: Hold) -> tuple[int, int, int, int]:
-    """Return the frames at which the close, the lift, the release and the retract begin."""
+def contact_rows(seen: Seen, hold: Hold) -> tuple[int, int, int, int]:
+    """Return the rows at which the close, the lift, the release and the retract begin."""
     sent, least = seen.sent_opening, seen.frames_in(_CONTACT_S)
-    lift = hold.first + seen.frames_in(_SETTLE_S)
+    lift = hold.first + round(_SETTLE_S / seen.period_s + 0.5 - 1e-3)
     earliest = max(hold.first - seen.frames_in(1.0), 0)
     before = sent[earliest : hold.first + 1] - hold.opening
     close = earliest + int(np.flatnonzero(before >= min(0.9 * before.max(), before.max()))[-1])
@@ -178,13 +161,6 @@ def _contacts(seen: Seen, hold: Hold) -> tuple[int, int, int, int]:
     after = seen.opening[hold.last :][: seen.frames_in(0.7)] - hold.opening
     opened = hold.last + int(np.argmax(after >= min(0.8 * after.max(), after.max())))
     return min(close, lift - least), lift, release, max(opened, release + least)
-
-
-def _climb(height_m: Floats, least: int, most: float) -> int:
-    """Return how many frames the tool takes to rise clear, or to get as high as it does."""
-    risen_m = height_m - height_m[0]
-    needed = int(np.argmax(risen_m >= min(_RISE_M, risen_m.max())))
-    return int(min(max(needed, least), most))
 
 
 def _runs(marked: Bools) -> list[tuple[int, int]]:

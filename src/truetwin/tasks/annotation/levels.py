@@ -12,6 +12,7 @@ from truetwin.robots.collision.shapes import outline, solid_geoms
 from truetwin.robots.kinematics import full_qpos
 from truetwin.tasks.annotation.draft import Level, SceneDraft
 from truetwin.tasks.annotation.holds import Seen
+from truetwin.tasks.scene.shapes import CONTAINERS
 from truetwin.tasks.scene.tabletop import STAND_MARGIN_M
 from truetwin.tasks.task import Demonstration, Object, Receptacle
 
@@ -40,9 +41,9 @@ def fingertips_m(shown: Shown) -> Floats:
     )
 
 
-def floor_m(shown: Shown) -> float:
+def floor_m(everything: Sequence[Seen]) -> float:
     """Return the highest that a table can be. A few episodes may have pressed on it."""
-    return float(np.quantile([_lowest_m(seen) for seen, _ in shown], 0.1, method="lower"))
+    return float(np.quantile([_lowest_m(seen) for seen in everything], 0.1, method="lower"))
 
 
 def check_table(
@@ -79,6 +80,10 @@ def first_draft(
     # An object may be dropped from higher up, but it cannot be put down lower than its support.
     steps_m = np.quantile(tips_m[:, 1::2] - tips_m[:, ::2], 0.2, axis=0, method="lower")
     steps_m[np.abs(steps_m) < STEP_M] = 0
+    # Where a log ends before the release, the object may still be in the air.
+    steps_m[
+        [all(raw.moves[k].frames.release is None for _, raw in shown) for k in range(len(moves))]
+    ] = 0
     rises_m, owners = np.zeros(2 * len(moves)), np.repeat([move.object for move in moves], 2)
     now_m: dict[str, float] = {}
     for k, move in enumerate(moves):
@@ -92,7 +97,8 @@ def first_draft(
         lowest_m[name] = float(np.median(tips_m[:, spot]) - rises_m[spot] - usual_m)
 
     stands = stands or table_m is None
-    table_m = min(floor_m(shown), *lowest_m.values()) if table_m is None else table_m
+    if table_m is None:
+        table_m = min(floor_m([seen for seen, _ in shown]), *lowest_m.values())
     heights_m, things = table_m + rises_m, dict(objects)
     for name, spot in firsts.items():
         if lowest_m[name] - table_m > _TALLEST_GUESS_M and stands:
@@ -109,17 +115,27 @@ def with_stands(draft: SceneDraft, pattern: Demonstration) -> SceneDraft:
 
     Stands from before are made anew, since they are sized for their objects.
     """
-    things = {name: thing for name, thing in draft.receptacles.items() if name in draft.filmed}
-    levels, lying = list(draft.levels), dict[str, Level]()
+    things = {
+        name: thing
+        for name, thing in draft.receptacles.items()
+        if name in draft.filmed or thing.shape in CONTAINERS
+    }
+    levels, lying, objects = list(draft.levels), dict[str, Level](), dict(draft.objects)
     for k, move in enumerate(pattern.moves):
         for spot in (2 * k, 2 * k + 1):
             rise_m = round(levels[spot].height_m - draft.table_m, 4)
             if spot % 2 == 0 and move.object in lying:
                 levels[spot] = lying[move.object]
+            elif spot % 2 and move.onto and move.onto not in lying:
+                height = {"height_m": max(rise_m, BITE_M)}
+                objects[move.onto] = objects[move.onto].model_copy(update=height)
+                levels[spot] = Level(draft.table_m + height["height_m"])
+            elif spot % 2 and move.place == move.pick:  # It is not put down.
+                levels[spot] = levels[spot - 1]
             elif spot % 2 and move.onto:
                 below_m = draft.objects[move.onto].height_m or 0
                 levels[spot] = Level(lying[move.onto].height_m + below_m)
-            elif rise_m < 0.001:
+            elif rise_m < 0.001 - 1e-9:
                 levels[spot] = Level(draft.table_m)
             elif levels[spot].receptacle not in things:
                 count = sum(own.startswith("stand") for own in things)
@@ -129,7 +145,7 @@ def with_stands(draft: SceneDraft, pattern: Demonstration) -> SceneDraft:
                 things[name] = Receptacle(width_m=width_m, length_m=length_m, height_m=rise_m)
                 levels[spot] = Level(draft.table_m + rise_m, name)
         lying[move.object] = levels[2 * k + 1]
-    return replace(draft, levels=tuple(levels), receptacles=things)
+    return replace(draft, objects=objects, levels=tuple(levels), receptacles=things)
 
 
 def _lowest_m(seen: Seen) -> float:

@@ -63,10 +63,7 @@ def sighted_table_m(
         takes.append(video.stills(k, varied_times_s(seen.episode.time_s, seen.path, _TABLE_STILLS)))
     low_m, high_m = np.add(guess_m, _TABLE_RANGE_M)
     table_m = table_height_m(takes, middle_m, radius_m, (low_m, high_m))
-    if (
-        table_m is None
-        or table_m > floor_m([(video.everything[k], raws[k]) for k in episodes]) + _IN_TABLE_M
-    ):
+    if table_m is None or table_m > floor_m([video.everything[k] for k in episodes]) + _IN_TABLE_M:
         return None
     if measured_m is not None and abs(table_m - measured_m) > _OFF_VIDEO_M:
         raise TaskError(
@@ -196,7 +193,7 @@ class ObjectFinder:
         for k, move in enumerate(raw.moves):
             if move.object != name:
                 continue
-            at = move.frames
+            at = move.at
             approach, close, transport, lower, retract, end = seen.rows_of(
                 [at.approach, at.close, at.transport, at.lower, at.retract, at.end]
             )
@@ -213,6 +210,8 @@ class ObjectFinder:
                 (2 * k, (-np.inf, time_s[close]), (time_s[transport], np.inf)),
                 (2 * k + 1, (time_s[retract], np.inf), (-np.inf, time_s[lower])),
             ):
+                if spot % 2 and move.frames.retract is None:
+                    continue
                 shown, foot_m = raw.spots[spot], self._first.levels[spot].height_m
                 width_m, length_m, height_m = (
                     np.resize(box.size_m, 3)

@@ -41,7 +41,7 @@ def with_targets(
     episodes = filmed_episodes(video, shown)
     pattern = shown[episodes[0]]
     for k, move in enumerate(pattern.moves):
-        if move.onto:
+        if move.onto or move.place == move.pick:
             continue
         progress("Looking for the target", k / len(pattern.moves))
         spot, name = 2 * k + 1, f"target_{k + 1}" if k else "target"

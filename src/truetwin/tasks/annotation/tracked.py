@@ -18,14 +18,23 @@ from truetwin.logs.formats.lerobot.reader import read_lerobot
 from truetwin.logs.formats.lerobot.schema import ENVIRONMENT
 from truetwin.logs.formats.options import ReadOptions
 from truetwin.robots.poses import from_vectors, tilt_of, wrapped, yaw_of
+from truetwin.tasks.annotation.acts import Act
 from truetwin.tasks.annotation.draft import Level, SceneDraft
-from truetwin.tasks.annotation.levels import BITE_M, Shown, fingertips_m, floor_m
+from truetwin.tasks.annotation.holds import Seen
+from truetwin.tasks.annotation.levels import (
+    BITE_M,
+    STEP_M,
+    Shown,
+    fingertips_m,
+    floor_m,
+    with_stands,
+)
 from truetwin.tasks.scene.acceptance import TOPPLED_DEG
 from truetwin.tasks.scene.tabletop import pose_names
 from truetwin.tasks.task import Demonstration, Object
 
 Tracks = Mapping[str, Floats]
-"""By episode, (frames, objects, 7): a position and a quaternion for each row of the log."""
+"""By episode, (frames, 2 * objects, 7): each object's pose, and then each one's target's."""
 
 _SAME_M = 0.03  # between a tracked object and the fingers that take it
 _USUAL_ASPECTS = (0.5, 2.0)  # of an object's height to its width
@@ -40,28 +49,42 @@ def read_tracks(folder: Path) -> Tracks:
     if not objects or tuple(names) != pose_names(objects):
         return {}
     episodes = read_lerobot(folder, ReadOptions(state=ENVIRONMENT)).episodes.values()
-    return {
-        e.name: e.position[:, : 7 * len(objects)].reshape(-1, len(objects), 7) for e in episodes
-    }
+    return {e.name: e.position.reshape(-1, 2 * len(objects), 7) for e in episodes}
+
+
+def poses_in(tracks: Tracks, seen: Seen) -> Floats | None:
+    """Return (rows, 2 * objects, 4, 4) for an episode's rows, if all are poses."""
+    track, numbers = tracks.get(seen.episode.name), seen.episode.frame_numbers
+    if track is None or len(track) <= numbers[-1]:
+        return None
+    vectors = track[numbers].reshape(-1, 7).astype(float)
+    if not np.allclose(
+        np.linalg.norm(vectors[:, 3:], axis=1) + 0 * vectors.sum(axis=1), 1, atol=0.01
+    ):
+        return None
+    return from_vectors(vectors).reshape(len(numbers), -1, 4, 4)
 
 
 class TrackedSpots:
     """The tracked pose at each spot of the demonstrations, if all agree with the gripper."""
 
-    def __init__(self, tracks: Tracks, shown: Shown) -> None:
+    def __init__(self, shown: Shown, acts: Sequence[Sequence[Act]]) -> None:
         self._shown = shown
-        self._poses = {raw.episode: _at_spots(tracks.get(raw.episode), raw) for _, raw in shown}
+        by_episode = zip(shown, zip(*acts, strict=True), strict=True)
+        self._poses = {raw.episode: _at_spots(own) for (_, raw), own in by_episode}
         self.are_known = all(poses is not None for poses in self._poses.values())
 
     def sized(self, draft: SceneDraft, measured_table: bool) -> SceneDraft:
         """Give the table and the objects heights at which each middle is where it was tracked."""
-        if any(level.height_m != draft.table_m for level in draft.levels):
+        if any(level.height_m != draft.table_m for level in draft.levels[::2]):
             return draft  # The middle does not tell a support's height from the object's.
         names = [move.object for move in self._shown[0][1].moves]
         middles_m = np.median([poses[::2, 2, 3] for poses in self._known.values()], axis=0)
         widths_m = np.array([draft.objects[name].size_m[0] for name in names])
         gripped_m = np.quantile(fingertips_m(self._shown)[:, ::2], 0.8, axis=0, method="higher")
-        highest_m = min(floor_m(self._shown), np.min(2 * middles_m - gripped_m - BITE_M))
+        highest_m = min(
+            floor_m([seen for seen, _ in self._shown]), np.min(2 * middles_m - gripped_m - BITE_M)
+        )
         table_m, aspects = draft.table_m, 2 * middles_m / widths_m
         if not measured_table:  # An arm usually stands on its table, and an object is squat.
             is_usual = (_USUAL_ASPECTS[0] < aspects).all() and (aspects < _USUAL_ASPECTS[1]).all()
@@ -74,8 +97,13 @@ class TrackedSpots:
             name: draft.objects[name].model_copy(update={"height_m": round(float(height_m), 4)})
             for name, height_m in zip(names, heights_m, strict=True)
         }
-        levels = (Level(float(table_m)),) * len(draft.levels)
-        return replace(draft, table_m=float(table_m), objects=objects, levels=levels, tracked=True)
+        rises_m = (
+            np.median([poses[1::2, 2, 3] for poses in self._known.values()], axis=0) - middles_m
+        )
+        rises_m = np.column_stack([0 * rises_m, rises_m * (rises_m > STEP_M / 2)]).ravel()
+        levels = tuple(Level(float(table_m + rise_m)) for rise_m in rises_m)
+        draft = replace(draft, table_m=float(table_m), objects=objects, levels=levels, tracked=True)
+        return with_stands(draft, self._shown[0][1])
 
     def in_their_axes(
         self, objects: Mapping[str, Object], shown: Sequence[Demonstration]
@@ -114,20 +142,15 @@ class TrackedSpots:
         return {name: poses for name, poses in self._poses.items() if poses is not None}
 
 
-def _at_spots(track: Floats | None, raw: Demonstration) -> Floats | None:
-    """Return (spots, 4, 4), of whichever object is nearest to each grasp."""
-    if track is None or len(track) <= raw.moves[-1].frames.end:
-        return None
+def _at_spots(acts: Sequence[Act]) -> Floats | None:
+    """Return (spots, 4, 4), if each object stood upright between the fingers that took it."""
     poses = []
-    for move in raw.moves:
-        before, after = track[[move.frames.close, move.frames.end]]
-        apart_m = np.linalg.norm(before[:, :2] - move.pick.xy_m, axis=1)
-        if not (np.isfinite([before, after]).all() and apart_m.min() < _SAME_M):
+    for act in acts:
+        if act.track is None:
             return None
-        vectors = np.array([before[apart_m.argmin()], after[apart_m.argmin()]])
-        if not np.allclose(np.linalg.norm(vectors[:, 3:], axis=1), 1, atol=0.01):
+        before = act.track.poses[max(act.first - act.seen.frames_in(0.5), 0)]
+        is_taken = math.dist(before[:2, 3], act.point_m(act.first)[:2]) < _SAME_M
+        if not is_taken or math.degrees(tilt_of(before)) > TOPPLED_DEG:
             return None
-        poses += list(from_vectors(vectors))
-    return (
-        np.array(poses) if all(math.degrees(tilt_of(p)) < TOPPLED_DEG for p in poses[::2]) else None
-    )
+        poses += [before, act.track.poses[act.rows[1]] if act.grip.released else before]
+    return np.array(poses)

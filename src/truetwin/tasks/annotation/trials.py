@@ -180,7 +180,7 @@ class SceneTrials:
         limit_m = self._task.acceptance.placement_xy_m
         for k in sorted({*spread(self._used, count), *self._highest}):
             seen, moves = self._everything[k], self._raws[k].moves
-            first, last = seen.rows_of([moves[0].frames.close, moves[-1].frames.retract])
+            first, last = seen.rows_of([moves[0].frames.close, moves[-1].at.retract])
             around = seen.frames_in(_AROUND_S)
             frames = slice(max(first - around, 0), last + around)
             shown, replay = self._first_success(draft, k, replayer, checker, frames, tries=3)
@@ -246,7 +246,7 @@ class SceneTrials:
     ) -> Floats:
         """Order them by how well the gripper's recorded way in clears the object."""
         seen, scene, own = self._everything[episode], replayer.scene, shown.moves[move]
-        close, lift = seen.rows_of([own.frames.close, own.frames.lift])
+        close, lift = seen.rows_of([own.at.close, own.at.lift])
         rows = np.arange(max(close - seen.frames_in(_AROUND_S), 0), lift)
         gaps_m = self._gripper.gap_m(seen.opening[rows])
         gaps_m = gaps_m[np.searchsorted(rows, close - seen.frames_in(0.5)) :]

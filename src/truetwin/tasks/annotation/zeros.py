@@ -69,13 +69,14 @@ def _softened(errors: Floats) -> Floats:
 
 
 def _spot_slopes(seen: Seen, shown: Demonstration) -> Floats:
-    frames = [frame for move in shown.moves for frame in (move.frames.lift, move.frames.release)]
+    ends = [(m.at.lift, m.at.lift if m.place == m.pick else m.at.release) for m in shown.moves]
+    frames = [frame for own in ends for frame in own]
     return _slopes(seen, seen.path[seen.rows_of(frames)])
 
 
 def _low_heights(seen: Seen, shown: Demonstration) -> tuple[Floats, Floats]:
     """Return the gripper's lowest points: before the first grasp, after the last, and between."""
-    cuts = seen.rows_of([shown.moves[0].frames.close // 2, shown.moves[-1].frames.retract])
+    cuts = seen.rows_of([shown.moves[0].frames.close // 2, shown.moves[-1].at.retract])
     parts = np.split(np.arange(len(seen.path)), np.clip(cuts, [1, 2], len(seen.path) - 1))
     rows = [part[seen.lowest_m[part].argmin()] for part in parts]
     return seen.lowest_m[rows], _slopes(seen, seen.path[rows])

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -17,9 +17,10 @@ from truetwin.tasks.filming.studio import Studio
 from truetwin.tasks.generation.workcell import Brief, Workcell
 from truetwin.tasks.planning.layouts import draw_offsets, lay_out, listed_offsets
 from truetwin.tasks.scene.referee import Goal, Referee
-from truetwin.tasks.scene.replaying import arrangement_of, resting_pose
-from truetwin.tasks.scene.shapes import CONTAINERS
+from truetwin.tasks.scene.replaying import arrangement_of
+from truetwin.tasks.scene.scenery import resting_pose
 from truetwin.tasks.scene.tabletop import LEVEL_M, Arrangement
+from truetwin.tasks.skills.library import skill_of
 from truetwin.twin.twin import Twin
 from truetwin.vision.pictures.variety import Setup
 
@@ -99,7 +100,10 @@ class Dealer:
             which, twin = self._place_of(episode, which), cell.brief.twin
             shown, logged = self._task.used[which], cell.brief.recording.episodes[which]
             arrangement = arrangement_of(shown, self.scene)
-            places = [resting_pose(m.place, self._item(m.object), self.scene) for m in shown.moves]
+            places = [
+                resting_pose(m.place, self.scene.item_named(m.object), self.scene)
+                for m in shown.moves
+            ]
             start = logged.position[logged.has_reading][0] + twin.zeros
         if self._stress == "weak-servo":
             twin = stresses.weakened(twin)
@@ -150,22 +154,24 @@ class Dealer:
             )
         return drawn
 
-    def _item(self, name: str) -> int:
-        return [item.name for item in self.scene.items].index(name)
+    def text_of(self, deal: Deal) -> str:
+        """Return an episode's task in words."""
+        return self._task.used[deal.which].instruction or self._task.instruction
 
     def _goals(self, which: int, places: Sequence[Floats], arrangement: Arrangement) -> list[Goal]:
         goals, shown = [], self._task.used[which]
         for move, place, lift_m in zip(shown.moves, places, self._lifts_m(which), strict=True):
-            spot, container, also_m = move.place, None, []
-            if spot.receptacle:
-                shape = self.scene.receptacles[name := spot.receptacle.name]
-                container = (
-                    (shape, arrangement.receptacles[name]) if shape.kind in CONTAINERS else None
-                )
-            elif not (self._told or move.onto or spot.support_height_m > shown.table_m + LEVEL_M):
+            skill, spot, also_m = skill_of(move, self.scene), move.place, []
+            is_marked = spot.receptacle or spot.support_height_m > shown.table_m + LEVEL_M
+            if not (self._told or is_marked or skill.joint):
                 moves = (own for other in self._task.used for own in other.moves)
-                also_m = [own.place.xy_m for own in moves if own.object == move.object]
-            goals.append(Goal(self._item(move.object), place, container, also_m, lift_m))
+                also_m = [
+                    own.place.xy_m
+                    for own in moves
+                    if (own.object, own.skill) == (move.object, move.skill)
+                ]
+            goal = skill.goal(move, place, arrangement, self.scene)
+            goals.append(replace(goal, also_m=also_m, lift_m=min(lift_m, goal.lift_m)))
         return goals
 
     def _shown_lifts_m(self, which: int) -> list[float]:
@@ -173,7 +179,7 @@ class Dealer:
         episode, lifts_m = self.brief.recording.episodes[which], []
         for move in self._task.used[which].moves:
             numbers = episode.frame_numbers
-            held = (move.frames.lift <= numbers) & (numbers <= move.frames.release)
+            held = (move.at.lift <= numbers) & (numbers <= move.at.release)
             path = episode.position[held & episode.has_reading] + self.brief.twin.zeros
             heights_m = self.scene.gripper.poses(path)[:, 2, 3]
             rise_m = float(heights_m.max() - heights_m[0])

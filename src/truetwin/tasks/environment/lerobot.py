@@ -42,8 +42,14 @@ class LeRobotEnv(gymnasium.ObservationWrapper[Observation, Any, Observation]):
             spaces["pixels"] = gymnasium.spaces.Dict(spaces["pixels"])
         self.observation_space = gymnasium.spaces.Dict(spaces)
         # LeRobot does not look for these behind a wrapper.
-        self.task = self.task_description = inner.task_description
         self._max_episode_steps = inner.max_steps
+
+    @property
+    def task_description(self) -> str:
+        """The present episode's task in words."""
+        return self._inner.task_description
+
+    task = task_description
 
     def observation(self, observation: Observation) -> Observation:
         """Rename the keys."""

@@ -95,6 +95,7 @@ class TaskEnv(gymnasium.Env[Observation, Any]):
         self._bench = bench = TwinBench(self.dealer.scene, deal.twin, deal.arrangement, deal.start)
         self.model, self.data, self.drawn = bench.model, bench.data, deal.twin
         self._qpos = bench.data.qpos
+        self.task = self.task_description = self.dealer.text_of(deal)
         self._judge = self.referee.judging(
             self._qpos[None], bench.data.xpos[None], bench.data.xmat[None]
         )

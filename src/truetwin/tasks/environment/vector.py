@@ -73,8 +73,7 @@ class TaskVectorEnv(LockstepEnv):
         for env in envs.tolist():
             deal = self.dealer.deal(int(self.np_random.integers(2**63)), self._episode)
             mujoco.mj_resetData(scene.model, data)
-            scene.arrange(data, deal.arrangement)
-            data.qpos = scene.qpos(deal.start[None], deal.arrangement.objects[None])[0]
+            scene.begin(data, deal.arrangement, deal.start)
             self._reading[env], self._taken[env] = deal.start - deal.twin.zeros, 0
             self._arms.begin(env, deal.twin, data, self._reading[env])
             self.drawn[env], self._viewfinders[env] = deal.twin, Viewfinder(self.dealer, deal)

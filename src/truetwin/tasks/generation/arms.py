@@ -63,6 +63,8 @@ class Arms:
         return [(twin.joint_names[excursion.joint], excursion.kind) for excursion in found]
 
     def _holds(self, drawn: Twin, script: Script, step: Step) -> bool:
+        if not step.skill.lifts:
+            return True
         wide = max(script.sent_opening[step.events.close], step.grasp.clear)
         close_s = (step.events.lift - step.events.close) * self._scene.period_s
         return step.grasp.can_hold(drawn, self._scene, step.item, wide, close_s)

@@ -55,7 +55,9 @@ class Features(ColumnUnits):
         self, rollout: Rollout, actions: Floats, targets: Floats, disturbed: bool
     ) -> tuple[dict[str, Floats], dict[str, Floats]]:
         """Return the frames, and the observation after the last action."""
-        poses = np.concatenate([rollout.objects(self._scene), targets], axis=1).reshape(-1, 4, 4)
+        objects = rollout.objects(self._scene)
+        told = self._scene.told(objects[0])
+        poses = np.concatenate([objects[:, told], targets[:, told]], axis=1).reshape(-1, 4, 4)
         observed = {
             STATE: self.state(rollout.readings),
             ENVIRONMENT: to_vectors(poses).reshape(len(targets), -1),

@@ -3,7 +3,7 @@
 An attempt depends only on its number and the brief, so any worker gives the same one.
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,9 @@ from truetwin.tasks.generation.workcell import Brief, Workcell
 from truetwin.tasks.planning.layouts import PlacedLayout, draw_offsets, lay_out, listed_offsets
 from truetwin.tasks.planning.planner import PathPlanner, Plan, Rejection
 from truetwin.tasks.recorder.attempt import Attempt, Outcome
-from truetwin.tasks.scene.acceptance import Violation, judge_move
+from truetwin.tasks.scene.acceptance import Violation
 from truetwin.tasks.scene.execution import Rollout, TwinBench, execute
+from truetwin.tasks.scene.referee import Referee
 from truetwin.tasks.task import Recipe
 from truetwin.twin.twin import Twin
 
@@ -45,7 +46,7 @@ class Generator(Workcell):
 
     def __init__(self, brief: Brief) -> None:
         super().__init__(brief)
-        self._task = brief.task
+        self._task, self._referee = brief.task, Referee(self.scene, brief.task.acceptance, 1)
         self.scripts = [self.script_of(which) for which in range(len(brief.task.used))]
 
     def __call__(self, number: int) -> Attempt:
@@ -95,7 +96,18 @@ class Generator(Workcell):
         facts["beyond_fit"] = self.arms.beyond_fit(run.actions)
         videos = self._film(run.rollout, setting, number) if self.brief.cameras else {}
         trace = trace_of(script, plan.clock, run.samples)
-        return Attempt(number, "accepted", None, checks, facts, frames, terminal, trace, videos)
+        return Attempt(
+            number,
+            "accepted",
+            None,
+            checks,
+            facts,
+            frames,
+            terminal,
+            trace,
+            videos,
+            task=script.instruction,
+        )
 
     def _choose(self, number: int) -> tuple[int, Floats, Recipe, str | None]:
         """Return an attempt's demonstration, its offsets, its recipe, and its listed layout."""
@@ -127,15 +139,15 @@ class Generator(Workcell):
     def _judge(
         self, planner: PathPlanner, setting: PlacedLayout, run: _Run
     ) -> tuple[list[dict[str, float]], list[Violation]]:
-        scene, rollout, limits = self.scene, run.rollout, self._task.acceptance
+        scene, rollout = self.scene, run.rollout
         if not rollout.stable:
             return [], [Violation("unstable", "the simulation diverged")]
         tool, objects = scene.gripper.poses(rollout.links(scene)), rollout.objects(scene)
-        events = [*run.plan.events[:-1], replace(run.plan.events[-1], end=len(tool) - 1)]
-        verdicts = [
-            judge_move(limits, tool, objects[:, step.item], place, at, step.grasp.T_object_tool)
-            for step, at, place in zip(planner.script.steps, events, setting.places, strict=True)
-        ]
+        events = [*run.plan.events[:-1], run.plan.events[-1].until(len(tool) - 1)]
+        verdicts = []
+        for step, at, place in zip(planner.script.steps, events, setting.places, strict=True):
+            goal = step.skill.goal(step.move, place, setting.arrangement, scene)
+            verdicts.append(step.skill.judge(self._referee, step, goal, tool, objects, at))
         faults = [fault for _, found in verdicts for fault in found]
         if hit := planner.rules.first_collision(rollout.qpos, setting.arrangement, events):
             faults.append(Violation("observed_collision", str(hit), hit.sample))

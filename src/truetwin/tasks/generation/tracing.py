@@ -15,10 +15,10 @@ def trace_of(script: Script, clock: Floats, samples: Ints) -> PlanTrace:
     call_index, plan_index = np.full((2, max(len(clock), samples.max()) + 2), -1)
     calls: list[Call] = []
     for step in script.steps:
-        for unit, start in zip(step.units, step.starts, strict=True):
+        for unit, start, places in zip(step.units, step.starts, step.places, strict=True):
             events = unit.prototype.unit.report.time_map.execution_event_indices
-            within = np.flatnonzero((clock >= start) & (clock <= start + events[-1]))
-            place = clock[within] - start
+            within = np.flatnonzero((clock >= start) & (clock <= start + len(places) - 1))
+            place = np.interp(clock[within] - start, range(len(places)), places)
             call_index[within], plan_index[within] = len(calls), np.arange(len(within))
             left, right = np.floor(place).astype(np.int64), np.ceil(place).astype(np.int64)
             calls.append(

@@ -1,4 +1,4 @@
-"""Which contacts a pick and place may have, phase by phase."""
+"""Which contacts a script may have, phase by phase."""
 
 import itertools
 from collections.abc import Sequence
@@ -47,7 +47,11 @@ class ContactRules:
         for step in script.steps:
             held, phases = names[step.item], {}
             for phase in step.events.phases():
-                standing = [name for name in names if name != held or phase != "transport"]
+                standing = [
+                    name
+                    for name in names
+                    if name != held or phase != "transport" or not step.skill.lifts
+                ]
                 phases[phase] = [
                     *always,
                     *(Allowed(name, SUPPORT, depth_m) for name in standing),

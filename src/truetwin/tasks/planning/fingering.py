@@ -55,6 +55,8 @@ def finger_positions(
     opens = np.sign(gripper.fingers.open - gripper.fingers.closed)
     for step, pick in zip(script.steps, setting.picks, strict=True):
         at, grasp = step.events, step.grasp
+        if not step.move.held_width_m:
+            continue
         # The fingers meet the object from afar while the tool still stands aside.
         for sample in range(at.close, at.lift):
             aside_m = (inverse(tool[at.lift]) @ tool[sample])[0, 3]
@@ -64,7 +66,7 @@ def finger_positions(
         square = gripper.position(grasp.contact)
         for samples, contact in (
             (slice(at.close, at.lift), square if touching is None else touching),
-            (slice(at.lift, at.retract), square),
+            (slice(at.lift, at.retract + (at.release == at.retract)), square),
         ):
             positions[samples] = opens * np.maximum(opens * positions[samples], opens * contact)
     return positions

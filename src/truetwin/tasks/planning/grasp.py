@@ -8,13 +8,15 @@ from truetwin.core.arrays import Floats
 from truetwin.core.symbolic import shrink
 from truetwin.errors import TaskError
 from truetwin.robots.grippers.gripper import Gripper
-from truetwin.robots.poses import ease, inverse, pose_of, turn_onto, upright
+from truetwin.robots.poses import ease, inverse, pose_of, turn_onto
 from truetwin.tasks.scene.projection import Projector
 from truetwin.tasks.scene.shapes import HOLLOW
 from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.twin.engines.drive import Drive
 from truetwin.twin.engines.runner import drive_of
 from truetwin.twin.twin import Twin
+
+SIDEWAYS = np.radians(50)  # A gripper that is tilted further comes from the side.
 
 _SIDE_ROOM_M = 0.006  # the least on each side of the object, before closing
 _SIDE_ROOM_SHARE = 0.25  # the same as a share of its width, if that is more
@@ -103,25 +105,34 @@ def _arrives(drive: Drive, start: float, contact: float, sent: float, within_s: 
     return False
 
 
+def nearest_axis(direction: Floats) -> Floats:
+    """Return the one of ±x, ±y and ±z that is nearest to a direction."""
+    axis = np.abs(direction).argmax()
+    return np.asarray(np.eye(3)[axis] * np.copysign(1, direction[axis]))
+
+
 def fit_grasp(
-    scene: Tabletop, item: int, shown: Floats, held: float, sent: float, fingertip_m: float
+    scene: Tabletop, item: int, shown: Floats, held: float, sent: float, fingertip_m: float | None
 ) -> Grasp:
     """Square a demonstrated T_object_tool to the object, and centre it between the pads.
 
     `held` and `sent` are the measured and the commanded opening while the real object was held.
+    Without a `fingertip_m`, the height is as shown.
     """
     gripper, thing = scene.gripper, scene.items[item]
-    heading = np.arctan2(shown[1, 0], shown[0, 0])
-    if thing.shape.kind == "box":
-        heading = np.round(heading / (np.pi / 2)) * np.pi / 2
-    rotation = turn_onto(shown[:3, 0], upright(0, heading)[:3, 0]) @ shown[:3, :3]
+    across, middle_m = shown[:3, 0] * [1, 1, fingertip_m is None], scene.middles_m[item]
+    across /= np.linalg.norm(across)
+    across = nearest_axis(across) if thing.shape.kind == "box" else across
+    rotation = turn_onto(shown[:3, 0], across) @ shown[:3, :3]
     point_m = gripper.grasp_point_m(shown, held)
     if thing.shape.kind != "mjcf":
         # A round thing is held across its middle, or it squirts out; a box well within its ends.
-        along = upright(0, heading)[:3, 1]
-        is_round = len(thing.shape.size_m) == 2
+        along, is_round = np.cross([0, 0, 1], across), len(thing.shape.size_m) == 2
         most_m = _ROUNDING_M if is_round else float(thing.shape.half_m @ np.abs(along)) / 2
-        point_m = point_m - along * (along @ point_m - np.clip(along @ point_m, -most_m, most_m))
+        aside_m = along @ (point_m - middle_m)
+        point_m = point_m - along * (aside_m - np.clip(aside_m, -most_m, most_m))
+        if thing.shape.kind not in HOLLOW:
+            point_m = point_m - across * (across @ (point_m - middle_m))
 
     projector, widest_m = Projector(scene, item), float(gripper.gap_m(1.0))
     narrowest_m = min(float(gripper.gap_m(held)) + _SIDE_ROOM_M, widest_m)
@@ -129,13 +140,14 @@ def fit_grasp(
         opening = gripper.opening_for(gap_m)
         pose = pose_of(rotation, point_m - rotation @ gripper.centre_m(opening))
         lowest_m = gripper.lowest_m(pose, held) + scene.rest_height_m(item)
-        pose[2, 3] += fingertip_m - lowest_m
+        tip_m = max(lowest_m, 0.0) if fingertip_m is None else fingertip_m
+        pose[2, 3] += 0.0 if fingertip_m is None else tip_m - lowest_m
         if found := projector.centre(inverse(pose), opening):
             break
     else:
         raise TaskError(
             f"the fingers cannot close on {thing.name}. They open to {1000 * widest_m:.0f} mm, and"
-            f" their tips are {1000 * fingertip_m:.1f} mm above its foot. Check its size, where it"
+            f" their tips are {1000 * tip_m:.1f} mm above its foot. Check its size, where it"
             " is picked, and fingertip_height_m."
         )
     contact, shift_m = found
@@ -144,4 +156,4 @@ def fit_grasp(
     clear = gripper.opening_for(width_m + 2 * max(_SIDE_ROOM_M, _SIDE_ROOM_SHARE * width_m))
     is_inside = thing.shape.kind in HOLLOW and width_m < thing.shape.half_m[:2].min()
     squeezed = contact - max(held - sent, _LEAST_SQUEEZE)
-    return Grasp(pose, contact, clear, squeezed, fingertip_m, is_inside)
+    return Grasp(pose, contact, clear, squeezed, tip_m, is_inside)

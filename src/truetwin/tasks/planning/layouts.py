@@ -10,8 +10,8 @@ import numpy as np
 from truetwin.core.arrays import Floats
 from truetwin.robots.poses import apply, inverse, upright
 from truetwin.tasks.planning.script import Script, Step
-from truetwin.tasks.scene.scenery import receptacle_pose, spot_pose
-from truetwin.tasks.scene.tabletop import LEVEL_M, PARKED_M, Arrangement, Tabletop
+from truetwin.tasks.scene.scenery import base_spot, receptacle_pose, spot_pose
+from truetwin.tasks.scene.tabletop import LEVEL_M, Arrangement, Tabletop
 from truetwin.tasks.task import Layouts, ListedLayout, Spot
 
 _NOTABLE_M = 0.003  # Supports that differ by less were the same one, seen twice.
@@ -63,6 +63,7 @@ class _Site:
 
     top: Floats  # the pose of the support's surface
     step: Step
+    item: int  # that stands there
     receptacle: str | None
 
 
@@ -73,19 +74,22 @@ def _sites(
     sites: dict[tuple[int, int], _Site] = {}
     receptacles: dict[str, Floats] = {}
 
-    def site_of(spot: Spot, offset: Floats, step: Step) -> _Site:
+    def site_of(spot: Spot, offset: Floats, step: Step, item: int) -> _Site:
         if spot.receptacle is None:
-            return _Site(_moved(spot, offset), step, None)
+            return _Site(_moved(spot, offset), step, item, None)
         name, shown = spot.receptacle.name, spot_pose(spot, spot.support_height_m)
         T_spot_receptacle = inverse(shown) @ receptacle_pose(spot, scene)
         receptacles.setdefault(name, _moved(spot, offset) @ T_spot_receptacle)
-        return _Site(receptacles[name] @ inverse(T_spot_receptacle), step, name)
+        return _Site(receptacles[name] @ inverse(T_spot_receptacle), step, item, name)
 
     for k, step in enumerate(script.steps):
         if all(earlier.item != step.item for earlier in script.steps[:k]):
-            sites[k, 0] = site_of(step.pick, offsets[k, 0], step)
-        if step.onto is None:
-            sites[k, 1] = site_of(step.place, offsets[k, 1], step)
+            sites[k, 0] = site_of(step.move.pick, offsets[k, 0], step, step.item)
+        if step.onto is None and step.skill.has_own_place:
+            sites[k, 1] = site_of(step.move.place, offsets[k, 1], step, step.item)
+        elif step.onto is not None and all(own.item != step.onto for own in sites.values()):
+            under = base_spot(step.move, scene, script.table_m)
+            sites[k, 1] = site_of(under, offsets[k, 1], step, step.onto)
     return sites, receptacles
 
 
@@ -99,6 +103,11 @@ def _is_crowded(
             top_m = max(pose[2, 3] + half_m[2], site.top[2, 3])
             if _crowds(pose, half_m[:2], top_m, site, scene):
                 return True
+    for site, other in itertools.permutations(sites.values(), 2):
+        if site.item == site.step.onto and other.item != site.item:
+            half_m = np.ptp(scene.outlines_m[site.item], axis=0) / 2
+            if _crowds(site.top, half_m[:2], site.top[2, 3] + 2 * half_m[2], other, scene):
+                return True
     radii_m = {name: scene.receptacles[name].half_m[:2].min() for name in receptacles}
     return any(
         math.dist(receptacles[a][:2, 3], receptacles[b][:2, 3]) < radii_m[a] + radii_m[b]
@@ -109,7 +118,7 @@ def _is_crowded(
 def lay_out(script: Script, offsets: Floats, scene: Tabletop) -> PlacedLayout:
     """Move each spot by its offset. It takes its receptacle along, or else a stand, if raised."""
     (sites, receptacles), levelled = _sites(script, offsets, scene), False
-    bare = [site for site in sites.values() if not site.receptacle]
+    bare = [site for site in sites.values() if not (site.receptacle or site.step.skill.joint)]
     for _ in bare:
         for high, low in itertools.permutations(bare, 2):
             top_m = high.top[2, 3]
@@ -118,29 +127,25 @@ def lay_out(script: Script, offsets: Floats, scene: Tabletop) -> PlacedLayout:
                 low.top[2, 3] = high.top[2, 3]
 
     def standing(site: _Site) -> Floats:
-        return np.asarray(site.top @ upright([0, 0, scene.rest_height_m(site.step.item)], 0))
+        return np.asarray(site.top @ upright([0, 0, scene.rest_height_m(site.item)], 0))
 
-    first = np.array(
-        [
-            upright([PARKED_M + k, 0, script.table_m + scene.rest_height_m(k)], 0)
-            for k in range(len(scene.items))
-        ]
-    )
+    first, mounts = scene.parked(script.table_m), {}
     for (_, end), site in sites.items():
-        if end == 0:
-            first[site.step.item] = standing(site)
-    now, shown, picks, places = first.copy(), {s.item: s.pick for s in script.steps[::-1]}, [], []
+        if end == 0 or site.item == site.step.onto:
+            first[site.item] = standing(site)
+        if joint := scene.items[site.item].joint:
+            mounts[site.item] = standing(site)
+            first[site.item] = standing(site) @ joint.pose(site.step.move.pick.travel)
+    now, picks, places = first.copy(), [], []
     for k, step in enumerate(script.steps):
         picks.append(now[step.item].copy())
-        if step.onto is None:
+        if step.onto is None and step.skill.has_own_place:
             places.append(standing(sites[k, 1]))
         else:
-            below = spot_pose(shown.get(step.onto, step.place), 0.0)
-            rise_m = scene.outlines_m[step.onto][:, 2].max() + scene.rest_height_m(step.item)
-            places.append(now[step.onto] @ inverse(below) @ spot_pose(step.place, rise_m))
-        now[step.item], shown[step.item] = places[-1], step.place
+            places.append(step.skill.target(step, now, offsets[k, 1], scene))
+        now[step.item] = places[-1]
     stands = [site.top for site in bare if site.top[2, 3] > script.table_m + LEVEL_M]
-    arrangement = Arrangement(script.table_m, stands, first, receptacles)
+    arrangement = Arrangement(script.table_m, stands, first, receptacles, mounts)
     return PlacedLayout(arrangement, picks, places, levelled)
 
 

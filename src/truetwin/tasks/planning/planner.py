@@ -11,17 +11,17 @@ from truetwin.robots.ik import Goals, solve_path
 from truetwin.robots.poses import angle_of, inverse, tilt_of
 from truetwin.robots.retiming import MotionLimits, resample, retime
 from truetwin.tasks.planning.contacts import ContactRules
+from truetwin.tasks.planning.detours import WAYS, Avoidance
 from truetwin.tasks.planning.fingering import finger_commands, finger_positions
 from truetwin.tasks.planning.layouts import PlacedLayout
 from truetwin.tasks.planning.script import Script
-from truetwin.tasks.planning.shaping import Anchors, Shaper, anchor, straight_samples
+from truetwin.tasks.planning.shaping import Anchors, Shaper, straight_samples
 from truetwin.tasks.planning.variation import stretches_to_retime, variation
 from truetwin.tasks.scene.acceptance import Events
 from truetwin.tasks.scene.projection import Projector
 from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.tasks.task import Planning, Recipe
 
-_EXTRA_CLEARANCES_M = (0.0, 0.015, 0.04)  # tried in turn, while the plan collides
 _PASSES = (10, 6, 4)  # iterations of IK; the anchors are corrected between them
 _REACHED_M = 0.003  # the most that the tool may miss an object or a target by
 _FOLLOWED_M = 0.015  # and any other goal by
@@ -84,44 +84,39 @@ class PathPlanner:
 
     def plan(self, setting: PlacedLayout, recipe: Recipe, rng: np.random.Generator) -> Plan:
         """Return a plan that is within the limits and free of collisions, or raise `Rejection`."""
-        obstacles_m: list[Floats] = []
-        seed, names = (
-            int(rng.integers(2**32)),
-            [obstacle.name for obstacle in self._scene.obstacles],
-        )
-        extras_m = list(_EXTRA_CLEARANCES_M[: 1 if self._planning.authority == "qpos" else None])
-        first = None
-        while extras_m:
+        seed, names = int(rng.integers(2**32)), [own.name for own in self._scene.obstacles]
+        bounds_m, first = list[Floats](), None
+        ways = list(WAYS[: 1 if self._planning.authority == "qpos" else None])
+        while ways:
+            side, extra_m = ways.pop(0)
+            if side and not bounds_m:
+                continue
             try:
-                plan, qpos = self._draft(setting, recipe, seed, obstacles_m, extras_m[0])
+                plan, qpos = self._draft(setting, recipe, seed, Avoidance(side, extra_m, bounds_m))
             except Rejection:
                 if first is None:
                     raise
-                break  # The way round the collision is no good, so the collision is the reason.
+                continue  # This way round is no good, so the collision is the reason.
             collision = self.rules.first_collision(qpos, setting.arrangement, plan.events)
             if collision is None:
                 return plan
-            first, hit = first or collision, set(collision.pair) & set(names)
-            for name in hit:  # It is passed over next time.
-                obstacles_m += self._scene.obstacle_bounds_m(names.index(name))
-                names[names.index(name)] = ""
-            extras_m = extras_m if hit and self._planning.authority != "qpos" else extras_m[1:]
+            first = first or collision
+            for name in (
+                set(collision.pair) & set(names) if self._planning.authority != "qpos" else ()
+            ):
+                bounds_m += self._scene.obstacle_bounds_m(names.index(name))
+                names[names.index(name)], ways = "", list(WAYS)
         raise Rejection("plan_collision", str(first))
 
     def _draft(
-        self,
-        setting: PlacedLayout,
-        recipe: Recipe,
-        seed: int,
-        obstacles_m: Sequence[Floats],
-        extra_m: float,
+        self, setting: PlacedLayout, recipe: Recipe, seed: int, avoidance: Avoidance
     ) -> tuple[Plan, Floats]:
         """Return a plan within the limits, and the scene's `qpos` that it predicts."""
         script, scene, lift_m = self.script, self._scene, self._planning.lift_clearance_m
         # A lift cannot be slowed down, but it can be made smaller.
         for plain_lift in (False, True):
             try:
-                shaper = Shaper(script, setting, scene, obstacles_m, lift_m, extra_m, plain_lift)
+                shaper = Shaper(script, setting, scene, avoidance, lift_m, plain_lift)
                 arm, goals, anchors = self._solve(shaper, setting)
                 rng, loose = np.random.default_rng(seed), self._stiffness < _AT_REST
                 bump = variation(arm, script, scene, recipe, rng, loose)
@@ -131,27 +126,22 @@ class PathPlanner:
                 if plain_lift or rejection.reason == "unreachable":
                     raise
         plan, fingers = self._with_gripper(timed, clock, arm, anchors, setting)
-        plan.facts["extra_clearance_m"] = extra_m
+        plan.facts.update(extra_clearance_m=avoidance.extra_m, detour=avoidance.side)
         return plan, self._predicted(plan, fingers, anchors, setting)
 
     def _solve(
         self, shaper: Shaper, setting: PlacedLayout
     ) -> tuple[Floats, Goals | None, list[Anchors]]:
-        script, scene, path = self.script, self._scene, self._guide
+        scene, path = self._scene, self._guide
         if self._planning.authority == "qpos":
             return path, None, self._as_shown(setting)
         kinematics, tool = scene.gripper.kinematics, None
         for iterations in _PASSES:
-            anchors = []
-            for k, step in enumerate(script.steps):
-                ends = None if tool is None else (tool[step.events.lift], tool[step.events.release])
-                spots = setting.picks[k], setting.places[k]
-                anchors.append(anchor(step, script.sent_opening, *spots, scene, ends))
-                shaper.shape(k, anchors[k], None if tool is None else tool[:, :3, 3])
+            anchors = shaper.shape(tool)
             # The first pass only finds out where the tool goes, and so what it passes over.
             guarded = (self._stiffness < _AT_REST) & (tool is not None)
             floor_m = np.where(guarded, shaper.floor_m, -np.inf)
-            stiffness = np.maximum(self._stiffness, _POSTURE * (shaper.weights[:, 0] > 0))
+            stiffness = np.maximum(self._stiffness, _POSTURE * (shaper.weights[:, 2] > 0))
             goals = Goals(shaper.poses, shaper.weights, stiffness, floor_m, self._low, self._high)
             path = solve_path(kinematics, self._guide, goals, scene.period_s, path, iterations)
             tool = kinematics.poses(path)
@@ -161,7 +151,7 @@ class PathPlanner:
 
     def _check_reached(self, tool: Floats, goals: Goals) -> None:
         missed_m = np.linalg.norm((tool - goals.poses)[:, :3, 3], axis=1) * (
-            goals.weights[:, 0] > 0
+            goals.weights[:, 2] > 0
         )
         for step in self.script.steps:
             for what, k in (("object", step.events.lift), ("target", step.events.release)):
@@ -186,7 +176,7 @@ class PathPlanner:
             at, grasp = step.events, step.grasp
             held = grasp.held(pick, tool[at.lift], self._scene.gripper)
             wide = (max(sent[k], grasp.clear) for k in (at.close, at.retract))
-            anchors.append(Anchors(tool[at.lift], tool[at.release], held, *wide))
+            anchors.append(Anchors(held, *wide))
         return anchors
 
     def _timed(
@@ -255,7 +245,10 @@ class PathPlanner:
             carried = tool[at.lift : at.release + 1] @ inverse(anchors[k].held)
             objects[at.lift : at.release + 1, step.item] = carried
             objects[at.release : at.retract, step.item] = carried[-1]
-            objects[at.retract :, step.item] = setting.places[k]
+            if at.release < at.retract:
+                objects[at.retract :, step.item] = setting.places[k]
+            if not step.skill.lifts:  # It gives way to the gripper, so only the physics can tell.
+                objects[at.close + 1 : at.retract, step.item] = self._scene.parked(1.0)[step.item]
         return self._scene.qpos(path, objects)
 
     def _rest_stiffness(self) -> Floats:

@@ -3,6 +3,7 @@
 import itertools
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -18,34 +19,15 @@ from truetwin.tasks.prototypes.bundles import prepare_prototype
 from truetwin.tasks.prototypes.joints import JointSpec
 from truetwin.tasks.prototypes.normalize import normalize_trajectory
 from truetwin.tasks.prototypes.prototype import SkillMotionPrototype, build_motion_prototype
-from truetwin.tasks.prototypes.trajectory import (
-    PhaseAnnotation,
-    PhaseKind,
-    Real2SimTrajectory,
-    Reference,
-    Skill,
-)
+from truetwin.tasks.prototypes.trajectory import PhaseAnnotation, Real2SimTrajectory
 from truetwin.tasks.scene.acceptance import Events
-from truetwin.tasks.scene.scenery import spot_pose
+from truetwin.tasks.scene.scenery import resting_pose
 from truetwin.tasks.scene.tabletop import Tabletop
-from truetwin.tasks.task import Move, Planning, Spot
+from truetwin.tasks.skills.pick import as_seen
+from truetwin.tasks.skills.skill import ArmSkill
+from truetwin.tasks.task import Move, Planning
 
 _COMMANDS = "joint positions, in the units of qpos"
-
-# Each skill's phases: ours, then the bundle's name, kind and reference for it.
-SKILLS: dict[Skill, dict[str, tuple[str, PhaseKind, Reference]]] = {
-    "pick_up": {
-        "approach": ("approach", "free", "object"),
-        "close": ("close", "contact", "object"),
-        "lift": ("lift", "hold", "gravity"),
-    },
-    "move_held_object": {"transport": ("transport", "free", "target")},
-    "place": {
-        "lower": ("approach", "free", "target"),
-        "release": ("release", "contact", "target"),
-        "retract": ("retract", "free", "target"),
-    },
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +35,7 @@ class Unit:
     """One skill of one demonstration, on the control grid."""
 
     name: str  # of its bundle within a dataset
+    phases: tuple[str, ...]  # our names for its own
     prototype: SkillMotionPrototype
     sent_opening: Floats  # (samples,) as commanded
     joints: tuple[JointSpec, ...]
@@ -70,46 +53,56 @@ class Unit:
 
 
 def units_of(
-    seen: Seen, move: Move, item: int, scene: Tabletop, planning: Planning, label: str
+    seen: Seen, move: Move, skill: ArmSkill, scene: Tabletop, planning: Planning, label: str
 ) -> list[Unit]:
-    """Return the pick, the transport and the place of one move."""
-    events, gripper, episode = _events(seen, move), scene.gripper, seen.episode
-    robot, opening = gripper.robot, gripper.opening_for(move.held_width_m)
-
-    def as_seen(spot: Spot, frame: int) -> Floats:
-        """Put the object under the fingertips, since a measured table may not agree with them."""
-        support_m = gripper.lowest_m(seen.tool[frame], opening) - move.fingertip_height_m
-        return spot_pose(spot, support_m + scene.rest_height_m(item))
-
-    picked, target = as_seen(move.pick, events.lift), as_seen(move.place, events.release)
+    """Return the parts of one move that its log has."""
+    events, gripper, episode = rows_of(seen, move), scene.gripper, seen.episode
+    robot, item, given = gripper.robot, scene.item_named(move.object), move.frames.model_dump()
+    picked, target = (
+        as_seen(scene, move, spot, seen.tool[row])
+        if skill.lifts
+        else resting_pose(spot, item, scene)
+        for spot, row in ((move.pick, events.lift), (move.place, events.release))
+    )
     carried = seen.tool @ inverse(seen.tool[events.lift]) @ picked
-    spans = events.phases() | {"retract": (events.retract, events.end + 1)}
-    joints, units = _joint_specs(robot), []
-    for skill, phases in SKILLS.items():
+    spans = {n: (a, b + (b == events.end)) for n, (a, b) in events.phases().items() if n in given}
+    joints, units = _joint_specs(robot), list[Unit]()
+    for kind, phases in skill.units.items():
+        if not spans.keys() >= phases.keys():
+            break
         first, stop = spans[next(iter(phases))][0], spans[list(phases)[-1]][1]
+        annotations = tuple(
+            PhaseAnnotation(
+                name,
+                spans[ours][0] - first,
+                spans[ours][1] - first,
+                sort,
+                reference,
+                operators_of(ours, skill, planning),
+                authority_of(ours, planning),
+            )
+            for ours, (name, sort, reference) in phases.items()
+        )
         source = Real2SimTrajectory(
             source_id=episode.name,
             source_revision=seen.digest,
-            unit_id=f"{label}-{skill}",
-            skill_id=skill,
+            unit_id=f"{label}-{kind}",
+            skill_id=kind,
             origin="measured",
             joint_names=robot.joint_names,
             joint_units=tuple("m" if slides else "rad" for slides in robot.slides),
             qpos=episode.position[first:stop],
             timestamps=episode.time_s[first:stop],
             time_unit="s",
-            phases=tuple(
-                _phase(skill, phase, spans[phase][0] - first, spans[phase][1] - first, planning)
-                for phase in phases
-            ),
+            phases=annotations,
             eef_poses=to_vectors(seen.tool[first:stop]),
             pose_length_unit="m",
             quaternion_order="wxyz",
             pose_origin="fk_derived",
             world_from_pose_frame=np.eye(4),
             observed_link_to_tcp=np.eye(4),
-            object_pose=picked if skill == "pick_up" else carried[first],
-            target_pose=None if skill == "pick_up" else target,
+            object_pose=carried[first] if units else picked,
+            target_pose=target if units else None,
             commands=None if seen.commands is None else seen.commands[first : stop - 1],
             command_representation=_COMMANDS if seen.is_commanded else None,
             command_alignment="between_states" if seen.is_commanded else None,
@@ -128,19 +121,22 @@ def units_of(
                 )
         sent = unit.report.time_map.blend(seen.sent_opening[first:stop, None])[:, 0]
         name = f"sources/{source.unit_id}"
-        units.append(Unit(name, build_motion_prototype(unit), sent, joints, scene.period_s))
+        units.append(
+            Unit(name, tuple(phases), build_motion_prototype(unit), sent, joints, scene.period_s)
+        )
     return units
 
 
-def _events(seen: Seen, move: Move) -> Events:
-    numbers, given = seen.episode.frame_numbers, Events(**move.frames.model_dump())
+def rows_of(seen: Seen, move: Move) -> Events:
+    """Return a move's events among the rows that have a reading, if each phase is long enough."""
+    numbers, given = seen.episode.frame_numbers, move.at
     if given.end > numbers[-1]:
         raise TaskError(f"end is frame {given.end}, but the last frame is {numbers[-1]}.")
     events = Events(*np.searchsorted(numbers, astuple(given)).tolist())
     for (name, (first, stop)), frames in zip(
         events.phases().items(), itertools.pairwise(astuple(given)), strict=True
     ):
-        if stop - first < SHORTEST_PHASE:
+        if stop - first < SHORTEST_PHASE and getattr(move.frames, name) is not None:
             raise TaskError(
                 f"the phase {name} is too short: it runs from frame {frames[0]} to {frames[1]},"
                 f" and needs at least {SHORTEST_PHASE} frames."
@@ -148,13 +144,17 @@ def _events(seen: Seen, move: Move) -> Events:
     return events
 
 
-def _phase(skill: Skill, ours: str, start: int, stop: int, planning: Planning) -> PhaseAnnotation:
-    operators = ("joint_residual", "task_space_residual") * (ours in planning.vary_phases)
-    operators += ("retime",) * (ours in planning.retime_phases)
-    chosen = next((value for key, value in planning.phase_authority.items() if key == ours), None)
-    authority = (chosen or "eef_pose") if planning.authority == "hybrid" else planning.authority
-    name, kind, reference = SKILLS[skill][ours]
-    return PhaseAnnotation(name, start, stop, kind, reference, operators, authority)
+def operators_of(phase: str, skill: ArmSkill, planning: Planning) -> tuple[str, ...]:
+    """Return the ways in which plans may vary a phase."""
+    may_vary = phase in planning.vary_phases and (skill.lifts or phase != "transport")
+    operators = ("joint_residual", "task_space_residual") * may_vary
+    return operators + ("retime",) * (phase in planning.retime_phases)
+
+
+def authority_of(phase: str, planning: Planning) -> Literal["qpos", "eef_pose"]:
+    """Return which of the demonstrated streams a phase follows."""
+    chosen = next((value for key, value in planning.phase_authority.items() if key == phase), None)
+    return (chosen or "eef_pose") if planning.authority == "hybrid" else planning.authority
 
 
 def _joint_specs(robot: Robot) -> tuple[JointSpec, ...]:

@@ -63,9 +63,8 @@ def _joint_shift(jacobian: Floats, shift_m: Floats) -> Floats:
 
 def _permitted(script: Script, operator: str) -> list[tuple[str, int, int]]:
     return [
-        (phase.name, start + phase.start, min(start + phase.stop, step.events.end))
+        (name, max(first, step.starts[0]), last)
         for step in script.steps
-        for unit, start in zip(step.units, step.starts, strict=True)
-        for phase in unit.prototype.unit.phases
-        if operator in phase.allowed_operators
+        for name, (first, last) in step.events.phases().items()
+        if first < last and operator in step.operators[name]
     ]

@@ -17,7 +17,10 @@ _PHASES = {
     "pick_up": {"approach": "object", "close": "object", "lift": "gravity"},
     "move_held_object": {"transport": "target"},
     "place": {"approach": "target", "release": "target", "retract": "target"},
+    "move_in_contact": {"approach": "object", "close": "object", "transport": "object"},
+    "let_go": {"release": "target", "retract": "target"},
 }
+_OF_THE_OBJECT = ("pick_up", "move_in_contact")  # The others move with the target.
 _NEVER_FREE = ("close", "lift", "release")
 _LEVEL_RAD = 1e-5  # A matrix typed with six decimals may seem tilted by this much,
 _LEVEL_M = 1e-6  # or raised.
@@ -41,12 +44,12 @@ class SkillMotionPrototype:
 
 @checks.arguments
 def build_motion_prototype(unit: InstanceOf[NormalizedReal2SimUnit]) -> SkillMotionPrototype:
-    """Fix the grasp: at the first `lift` sample of a pick, and at sample 0 of the other skills."""
+    """Fix the grasp: where `close` ends, or else at sample 0."""
     _check_skill(unit)
     if unit.world_tcp is None:
         return SkillMotionPrototype(unit, None)
     assert unit.source.object_pose is not None
-    grasp = unit.phases[-1].start if unit.source.skill_id == "pick_up" else 0
+    grasp = unit.phases[-1].start if unit.source.skill_id in _OF_THE_OBJECT else 0
     return SkillMotionPrototype(
         unit, np.linalg.inv(unit.source.object_pose) @ unit.world_tcp[grasp]
     )
@@ -77,7 +80,7 @@ def retarget_motion_prototype(
     with checks.within(f"Unit {source.unit_id!r}"):
         if unit.world_tcp is None or prototype.object_to_tcp is None:
             raise PrototypeError("it has no TCP poses to retarget. Give its source eef_poses.")
-        if source.skill_id == "pick_up":
+        if source.skill_id in _OF_THE_OBJECT:
             shift = _shift("object_pose", object_pose, source.object_pose, object_supported_regrasp)
             return _pick(unit.world_tcp, shift, lift=unit.phases[-1].start)
         if object_supported_regrasp:
@@ -105,7 +108,7 @@ def _check_skill(unit: NormalizedReal2SimUnit) -> None:
                 )
             if phase.name in _NEVER_FREE and phase.kind == "free":
                 raise PrototypeError(f"phase {phase.name!r} must be contact or hold, not free.")
-        for name in ("object_pose",) if skill == "pick_up" else ("object_pose", "target_pose"):
+        for name in ("object_pose",) if skill in _OF_THE_OBJECT else ("object_pose", "target_pose"):
             if getattr(source, name) is None:
                 raise PrototypeError(f"{skill} needs {name}. Give it in the source trajectory.")
 

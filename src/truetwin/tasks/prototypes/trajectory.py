@@ -10,7 +10,7 @@ from truetwin.errors import PrototypeError
 from truetwin.tasks.prototypes import checks
 from truetwin.tasks.prototypes.checks import Items, Names, Rigid, Sha256, Text, Whole, array
 
-Skill = Literal["pick_up", "move_held_object", "place"]
+Skill = Literal["pick_up", "move_held_object", "place", "move_in_contact", "let_go"]
 PhaseKind = Literal["free", "contact", "hold"]
 Reference = Literal["object", "target", "gravity"]
 JointUnit = Literal["rad", "deg", "m", "mm"]

@@ -2,8 +2,9 @@
 
 import itertools
 import math
+from collections.abc import Mapping
 from dataclasses import astuple, dataclass
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat
@@ -44,7 +45,7 @@ class Violation:
 
 @dataclass(frozen=True)
 class Events:
-    """The samples at which the phases of one pick and place begin, and the one at which it ends."""
+    """The samples at which the phases of one move begin, and the one at which it ends."""
 
     approach: int
     close: int
@@ -54,6 +55,18 @@ class Events:
     release: int
     retract: int
     end: int
+
+    @classmethod
+    def of(cls, starts: Mapping[str, int]) -> Self:
+        """Give each phase that is not named no length, just before the next."""
+        marks = [starts["end"]]
+        for name in PHASES[::-1]:
+            marks.append(starts.get(name, marks[-1]))
+        return cls(*marks[::-1])
+
+    def until(self, end: int) -> Self:
+        """Let the last phase that has a length go on to another sample."""
+        return type(self)(*(end if mark == self.end else mark for mark in astuple(self)))
 
     def phases(self) -> dict[str, tuple[int, int]]:
         """Return each phase's first sample, and the next one's. The last runs to `end`."""

@@ -62,8 +62,7 @@ class TwinBench:
         self._arm = CompiledTwin(self.model, twin, scene.steps_a_command, scratch=self.data)
         self.push: Floats = self._arm.push
         mujoco.mj_resetData(self.model, self.data)
-        scene.arrange(self.data, arrangement)
-        self.data.qpos = scene.qpos(start[None], arrangement.objects[None])[0]
+        scene.begin(self.data, arrangement, start)
 
     def step(self, command: Floats) -> None:
         """Send a command, and run until the next is due."""

@@ -18,9 +18,11 @@ from truetwin.robots.robot import Robot
 from truetwin.tasks.scene.collisions import FINGERS
 from truetwin.tasks.scene.shapes import Shape
 from truetwin.tasks.scene.tabletop import SUPPORT, Item, Obstacle, Tabletop
-from truetwin.tasks.task import Solid, Spot, TaskSpec
+from truetwin.tasks.task import Move, Object, Solid, Spot, TaskSpec
 from truetwin.twin.sightings import sightings
 from truetwin.twin.twin import Twin
+
+_UNDER_A_BASE_M = 0.02  # With less room under it, a base stands on the table.
 
 
 def model_files(task: TaskSpec) -> list[str]:
@@ -46,12 +48,34 @@ def read_sceneries(task: TaskSpec, folder: Path) -> dict[str, Robot]:
 def shape_of(solid: Solid, sceneries: Mapping[str, Robot]) -> Shape:
     """Return the shape that a task describes."""
     scenery = sceneries[solid.file] if solid.file else None
-    return Shape(solid.shape, solid.size_m, scenery, solid.body, solid.color, solid.wall_m or 0.0)
+    sizes = solid.wall_m or 0.0, solid.offset_m if isinstance(solid, Object) else (0.0, 0.0, 0.0)
+    return Shape(solid.shape, solid.size_m, scenery, solid.body, solid.color, *sizes)
 
 
 def spot_pose(spot: Spot, height_m: float) -> Floats:
     """Return the pose of an object whose origin is at this height."""
     return upright([*spot.xy_m, height_m], math.radians(spot.yaw_deg))
+
+
+def mount_pose(spot: Spot, item: int, scene: Tabletop) -> Floats:
+    """Return the pose of an object that stands at a spot; of a part, at a travel of zero."""
+    return spot_pose(spot, spot.support_height_m + scene.rest_height_m(item))
+
+
+def resting_pose(spot: Spot, item: int, scene: Tabletop) -> Floats:
+    """Return the pose of an object at a spot."""
+    pose, joint = mount_pose(spot, item, scene), scene.items[item].joint
+    return pose @ joint.pose(spot.travel) if joint else pose
+
+
+def base_spot(move: Move, scene: Tabletop, table_m: float) -> Spot:
+    """Return where an object stands that a move stacks on, and that none has placed."""
+    assert move.onto
+    foot_m = move.place.support_height_m - np.ptp(
+        scene.outlines_m[scene.item_named(move.onto)][:, 2]
+    )
+    is_raised = foot_m > table_m + _UNDER_A_BASE_M
+    return move.place.model_copy(update={"support_height_m": foot_m if is_raised else table_m})
 
 
 def receptacle_pose(spot: Spot, scene: Tabletop) -> Floats:
@@ -95,6 +119,8 @@ def build_scene(
             thing.density_kg_m3,
             thing.least_mass_kg,
             thing.mass_kg,
+            thing.joint,
+            None if name in task.objects_told else thing.stands_for,
         )
         for name, thing in task.objects_in_use.items()
     ]

@@ -35,6 +35,7 @@ class Shape:
     body: str | None = None  # within the scenery; by default, all of it
     color: Sequence[float] = (0.5, 0.5, 0.55)
     wall_m: float = 0.0  # of a hollow shape, and of its floor
+    offset_m: Sequence[float] = (0.0, 0.0, 0.0)  # of that middle, from its body's origin
 
     @property
     def half_m(self) -> Floats:
@@ -54,7 +55,10 @@ def add_shape(spec: mujoco.MjSpec, name: str, shape: Shape) -> Any:
         _attach(spec, body, name, shape, shape.scenery)
         return body
     for k, piece in enumerate(_pieces(shape)):
-        body.add_geom(name=f"{body.name} {k}" if k else body.name, rgba=[*shape.color, 1], **piece)
+        geom = body.add_geom(
+            name=f"{body.name} {k}" if k else body.name, rgba=[*shape.color, 1], **piece
+        )
+        geom.pos += shape.offset_m
     return body
 
 

@@ -15,9 +15,10 @@ from truetwin.robots.collision.parts import Parts
 from truetwin.robots.collision.shapes import geometry_digest, outline, solid_geoms
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.kinematics import full_qpos
-from truetwin.robots.poses import to_vectors
+from truetwin.robots.poses import inverse, to_vectors
 from truetwin.robots.robot import compile_spec
 from truetwin.robots.topology import subtree
+from truetwin.tasks.scene.articulation import Articulation
 from truetwin.tasks.scene.shapes import PREFIX, Shape, add_shape
 from truetwin.twin.engines.timeline import STEP_S
 
@@ -31,6 +32,7 @@ FOLDED_SLACK_M = 0.005  # beyond the overlap in which the real arm came to rest 
 
 _GEOM = mujoco.mjtGeom
 _STAND_DEPTH_M = 1.0
+_CARRIAGE_M = 0.02  # stands for its size
 _SUNK_M = 3.0  # deeper than half of any shape
 _TWIST_M = 0.002  # the radius of a contact's patch, for friction against turning
 # At MuJoCo's default softness, a gripper sinks millimetres into a light object.
@@ -40,7 +42,7 @@ _FIRM_SOLIMP = (0.85, 0.998, 0.0007, 0.5, 2.0)
 
 @dataclass(frozen=True, eq=False)
 class Item:
-    """A loose object. Without a mass, the density gives it one, of at least `least_kg`."""
+    """Something that moves. Without a mass, the density gives it one, of at least `least_kg`."""
 
     name: str
     shape: Shape
@@ -48,6 +50,8 @@ class Item:
     density_kg_m3: float
     least_kg: float = 0.0
     mass_kg: float | None = None
+    joint: Articulation | None = None  # Without one, it is loose.
+    stands_for: str | None = None  # the item as which a policy is told of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +72,7 @@ class Arrangement:
     stands: Sequence[Floats]  # the pose of each one's top
     objects: Floats  # (objects, 4, 4)
     receptacles: Mapping[str, Floats] = field(default_factory=dict)  # those that are there
+    mounts: Mapping[int, Floats] = field(default_factory=dict)  # of jointed objects, by their place
 
 
 def pose_names(objects: Sequence[str]) -> tuple[str, ...]:
@@ -100,6 +105,8 @@ class Tabletop:
         self._stands = stands
         bare = [_measured(item) for item in items]
         self.outlines_m = [points for points, _ in bare]  # each in its object's own frame
+        self.middles_m = [(p.min(axis=0) + p.max(axis=0)) / 2 for p in self.outlines_m]
+        self._parts = {k: item.joint for k, item in enumerate(items) if item.joint}
         self.masses_kg = [mass_kg for _, mass_kg in bare]
         reach_m = np.abs(np.vstack(self.outlines_m)[:, :2]).max(axis=0)
         self.stand_half_m = reach_m + STAND_MARGIN_M
@@ -146,6 +153,9 @@ class Tabletop:
             body.pos, body.quat = np.split(to_vectors(obstacle.pose[None])[0], [3])
         for item, mass_kg in zip(self.items, self.masses_kg, strict=True):
             _add_loose(spec, item, mass_kg)
+        bearers = [body.name for body in spec.bodies if body.mocap]
+        for k in self._parts:
+            _add_mount(spec, self.items[k], self.masses_kg[k], self.middles_m[k], bearers)
         for geom in spec.geoms:
             if geom.parent.name.startswith(PREFIX) and (geom.contype or geom.conaffinity):
                 geom.contype = geom.conaffinity = 2**31 - 1
@@ -166,10 +176,49 @@ class Tabletop:
             vector = to_vectors(pose[None])[0]
             data.mocap_pos[first + 1 + k], data.mocap_quat[first + 1 + k] = vector[:3], vector[3:]
 
+    def begin(self, data: mujoco.MjData, arrangement: Arrangement, start: Floats) -> None:
+        """Make ready to simulate an episode, with the arm's links at `start`."""
+        self.arrange(data, arrangement)
+        data.qpos = self.qpos(start[None], arrangement.objects[None])[0]
+        for k, joint in self._parts.items():
+            name, pose = f"{PREFIX}mount of {self.items[k].name}", arrangement.objects[k]
+            mount, place = arrangement.mounts.get(k, pose), self.model.body(name).mocapid[0]
+            data.mocap_pos[place], data.mocap_quat[place] = np.split(
+                to_vectors(mount[None])[0], [3]
+            )
+            data.joint(name).qpos = joint.travel_of(inverse(mount) @ pose)
+
     def qpos(self, path: Floats, objects: Floats) -> Floats:
-        """Join (samples, joints) and (samples, objects, 4, 4) into the scene's `qpos`."""
+        """Join (samples, joints) and (samples, objects, 4, 4) into the scene's `qpos`.
+
+        The parts' travels come last, and are left at zero: only the physics reads them.
+        """
         vectors = to_vectors(objects.reshape(-1, 4, 4)).reshape(len(path), -1)
-        return np.hstack([full_qpos(self.gripper.robot, path), vectors])
+        travels = np.zeros((len(path), len(self._parts)))
+        return np.hstack([full_qpos(self.gripper.robot, path), vectors, travels])
+
+    def told(self, objects: Floats) -> list[int]:
+        """Return the items whose poses a policy gets, in an episode that begins with these."""
+        told = {item.name: k for k, item in enumerate(self.items) if not item.stands_for}
+        for k, item in enumerate(self.items):
+            if item.stands_for and objects[k, 0, 3] < PARKED_M - 1:
+                told[item.stands_for] = k
+        return list(told.values())
+
+    def parked(self, table_m: float) -> Floats:
+        """Return poses for all the objects, far from the arm."""
+        poses = np.tile(np.eye(4), (len(self.items), 1, 1))
+        poses[:, 0, 3] = PARKED_M + np.arange(len(poses))
+        poses[:, 2, 3] = [table_m + self.rest_height_m(k) for k in range(len(poses))]
+        return poses
+
+    def radius_m(self, item: int) -> float:
+        """Return how far an object reaches from its middle."""
+        return float(np.linalg.norm(self.outlines_m[item] - self.middles_m[item], axis=1).max())
+
+    def item_named(self, name: str) -> int:
+        """Return an object's place among the items."""
+        return [item.name for item in self.items].index(name)
 
     def rest_height_m(self, item: int) -> float:
         """Return how far an upright object's origin is above its support."""
@@ -204,6 +253,45 @@ def _add_loose(spec: mujoco.MjSpec, item: Item, mass_kg: float | None) -> None:
         # The higher priority makes its friction count, where MuJoCo would take the greater.
         geom.density, geom.condim, geom.priority = density, 4, 1
         geom.friction = item.friction, item.friction * _TWIST_M, 0
+
+
+def _add_mount(
+    spec: mujoco.MjSpec, item: Item, mass_kg: float, middle_m: Floats, bearers: Sequence[str]
+) -> None:
+    """Weld a part to an unseen carriage on its joint, so that its pose is in `qpos` as any's is."""
+    assert item.joint
+    joint, name, part = item.joint, f"{PREFIX}mount of {item.name}", spec.body(PREFIX + item.name)
+    lever_m, firm = math.hypot(*joint.sweep_m(middle_m)), (2 * spec.option.timestep, 1)
+    carriage = spec.worldbody.add_body(name=name, mocap=True).add_body(
+        name=f"{name} carriage", mass=mass_kg, ipos=middle_m, explicitinertial=True, gravcomp=1
+    )
+    carriage.inertia = np.full(3, mass_kg * _CARRIAGE_M**2)
+    is_hinge = joint.kind == "hinge"
+    carriage.add_joint(
+        name=name,
+        type=mujoco.mjtJoint.mjJNT_HINGE if is_hinge else mujoco.mjtJoint.mjJNT_SLIDE,
+        axis=joint.direction,
+        pos=joint.pivot_m,
+        range=np.degrees(joint.range) if is_hinge and spec.compiler.degree else joint.range,
+        limited=True,
+        armature=0,
+        damping=0,
+        frictionloss=joint.resistance_n * max(lever_m, _CARRIAGE_M),
+        solref_limit=firm,
+        solref_friction=firm,
+    )
+    spec.add_equality(
+        type=mujoco.mjtEq.mjEQ_WELD,
+        objtype=mujoco.mjtObj.mjOBJ_BODY,
+        name1=carriage.name,
+        name2=part.name,
+        solref=firm,
+        solimp=(0.99, 0.99, 0.001, 0.5, 2),
+    ).data[:10] = [*middle_m, *np.zeros(7)]  # Zeros keep the pose that both are compiled in.
+    for body in (part, *part.find_all("body")):
+        body.gravcomp = 1
+        for bearer in bearers:
+            spec.add_exclude(bodyname1=bearer, bodyname2=body.name)
 
 
 def _alone(item: Item) -> mujoco.MjModel:

@@ -18,8 +18,7 @@ class StandInBench:
     ) -> None:
         self.model = install(faults, copy.copy(scene.model))
         self.data, self._period_s = mujoco.MjData(self.model), scene.period_s
-        scene.arrange(self.data, arrangement)
-        self.data.qpos = scene.qpos(start[None], arrangement.objects[None])[0]
+        scene.begin(self.data, arrangement, start)
         self._firmware = Firmware(faults, self.model, self.data, start, start)
         self.reading = self._firmware.hold(start, 0.0)
         self.push: Floats = self._firmware.push

@@ -32,7 +32,7 @@ class TwinWorld:
             TwinBench(cell.scene, deal.twin, deal.arrangement, deal.start),
             deal.twin.gains,
             deal.arrangement,
-            [replace(goal, lift_m=math.inf) for goal in deal.goals],
+            [replace(g, lift_m=math.inf) if g.lets_go else g for g in deal.goals],
             len(cell.script_of(deal.which).path) * cell.scene.period_s,
             cell.features.state,
             cell.features.command,

@@ -18,7 +18,7 @@ from truetwin.worlds.grading.grade import Grade
 from truetwin.worlds.grading.options import GradeOptions
 from truetwin.worlds.grading.seeds import run_seeds
 from truetwin.worlds.grading.suite import Suite
-from truetwin.worlds.pickplace import world as standin
+from truetwin.worlds.pickplace.chores import FPS
 from truetwin.worlds.pickplace.rehearsal import TwinWorld
 from truetwin.worlds.pickplace.world import StandInWorld
 
@@ -62,8 +62,8 @@ def _world_for(
                 "The policy's data is not of a stand-in arm. Pass --task with the task that it was"
                 " expanded from, to grade it on that task's twin."
             )
-        _check_fit(about, standin.FEATURES, standin.FPS)
-        return world, standin.scene(), f"stand-in arm {world.arm}"
+        _check_fit(about, world.features, FPS)
+        return world, world.scene, f"stand-in arm {world.arm}"
     content, _, twin = open_task(Path(task), None, options.mechanisms)
     brief = brief_of(content, Path(task).parent, twin)
     generator = Generator(brief)

@@ -1,39 +1,27 @@
-"""The stand-in arm moves a cube across a table. No twin has seen its faults, or the cube."""
+"""The stand-in arm at one of its chores. No twin has seen its faults, or its things."""
 
 import math
 import re
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.logs.formats.lerobot.schema import ACTION, ENVIRONMENT, STATE, Feature
 from truetwin.robots.builtin import SO101_JOINTS, builtin
-from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.poses import to_vectors, upright
-from truetwin.tasks.scene.referee import Goal
-from truetwin.tasks.scene.shapes import Shape
-from truetwin.tasks.scene.tabletop import Arrangement, Item, Tabletop, pose_names
+from truetwin.tasks.scene.tabletop import Tabletop, pose_names
 from truetwin.worlds.grading.agent import Agent
 from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
 from truetwin.worlds.pickplace.bench import StandInBench
-from truetwin.worlds.pickplace.operator import REST, Carry, demonstrate
+from truetwin.worlds.pickplace.chores import CHORES, FPS, Assignment, scene_of
+from truetwin.worlds.pickplace.operator import REST, demonstrate
 from truetwin.worlds.pickplace.trial import PickPlaceTrial, Replay, ladder, run_trial
 from truetwin.worlds.standin import TICK_RAD, Faults
 
-FPS = 30
 JOINTS = tuple(f"{name}.pos" for name in SO101_JOINTS)
-FEATURES = {
-    ACTION: Feature(JOINTS),
-    STATE: Feature(JOINTS),
-    ENVIRONMENT: Feature(pose_names(["object"])),
-}
 
-_CUBE_M = 0.025  # its edge
-_FINGERTIP_M = 0.008  # above the table, in a grasp
 _USUAL_S = 9.0  # about a demonstration's length
-_SPOTS = np.array([(0.21, 0.08, -0.6), (0.21, -0.08, -1.2)])  # x, y and yaw of the cube and target
 _REGION = np.array([0.04, 0.04, math.radians(25)])
 _SHOWN_SHARE = 0.5  # Demonstrations keep to the middle of the region.
 _KIND = "truetwin_standin_"
@@ -44,30 +32,35 @@ _SCALE = np.append(np.full(5, TICK_RAD * 4095 / 360), TICK_RAD * np.ptp(_GRIPPER
 _OFFSET = np.append(np.zeros(5), TICK_RAD * _GRIPPER_TICKS[0])
 
 
-@cache
-def scene() -> Tabletop:
-    """Return the table, the arm and the cube."""
-    cube = Item("object", Shape("box", (_CUBE_M,) * 3, color=(0.85, 0.2, 0.15)), 0.7, 1200.0)
-    return Tabletop(Gripper(builtin("so101")), [cube], [], 1, 1 / FPS)
-
-
 @dataclass(frozen=True)
 class StandInWorld:
     """`arm` chooses one of many stand-ins."""
 
     arm: int = 0
     pushes: bool = False
+    skill: str = "place"
 
     @classmethod
     def of_dataset(cls, robot_type: str | None) -> "StandInWorld | None":
         """Return the world whose demonstrations a dataset comes from, if any."""
-        found = re.fullmatch(_KIND + "([0-9]{1,10})", robot_type or "")
-        return cls(int(found[1])) if found else None
+        found = re.fullmatch(f"{_KIND}([0-9]{{1,10}})(?:_({'|'.join(CHORES)}))?", robot_type or "")
+        return cls(int(found[1]), skill=found[2] or "place") if found else None
 
     @property
     def robot_type(self) -> str:
         """What its datasets call the arm."""
-        return f"{_KIND}{self.arm}"
+        return f"{_KIND}{self.arm}" + f"_{self.skill}" * (self.skill != "place")
+
+    @property
+    def scene(self) -> Tabletop:
+        """The table, the arm and the things."""
+        return scene_of(self.skill)
+
+    @property
+    def features(self) -> dict[str, Feature]:
+        """The vectors of its datasets."""
+        poses = Feature(pose_names([item.name for item in self.scene.items]))
+        return {ACTION: Feature(JOINTS), STATE: Feature(JOINTS), ENVIRONMENT: poses}
 
     @property
     def ladder(self) -> Ladder:
@@ -76,34 +69,38 @@ class StandInWorld:
 
     def run(self, seed: int, agent: Agent) -> tuple[EpisodeOutcome, Replay]:
         """Let a policy try the layout of one seed."""
-        return run_trial(
-            self._trial(np.random.default_rng([seed, 0]), 1.0), agent, seed, self.pushes
-        )
+        assignment = self._assignment(np.random.default_rng([seed, 0]), 1.0)
+        return run_trial(self._trial(assignment), agent, seed, self.pushes)
 
     def demonstration(self, seed: int, number: int) -> dict[str, Floats]:
         """Return the frames of one teleoperated episode, as a LeRobot dataset holds them."""
-        rng = np.random.default_rng([seed, number, 2])
-        trial = self._trial(rng, _SHOWN_SHARE)
-        target = trial.goals[0].target
-        lowered = upright([0, 0, _FINGERTIP_M - _CUBE_M / 2], 0)
-        carry = Carry(trial.arrangement.objects[0] @ lowered, target @ lowered, _CUBE_M)
-        rollout, commands = demonstrate(trial.bench, scene().gripper, [carry], 1 / FPS, rng)
-        cube = rollout.objects(scene())[:-1, 0]
-        poses = [to_vectors(pose) for pose in (cube, np.broadcast_to(target, cube.shape))]
+        rng, scene = np.random.default_rng([seed, number, 2]), self.scene
+        assignment = self._assignment(rng, _SHOWN_SHARE)
+        bench, stops = self._trial(assignment).bench, assignment.stops(rng)
+        rollout, commands = demonstrate(bench, scene.gripper, stops, 1 / FPS, rng)
+        objects = rollout.objects(scene)[:-1]
+        targets = np.tile(objects[0], (len(objects), 1, 1, 1))
+        targets[:, 0] = assignment.goal.target
+        poses = to_vectors(np.hstack([objects, targets]).reshape(-1, 4, 4)).reshape(
+            len(objects), -1
+        )
         state = _in_log_units(rollout.readings[:-1])
-        return {ACTION: _in_log_units(commands), STATE: state, ENVIRONMENT: np.hstack(poses)}
+        return {ACTION: _in_log_units(commands), STATE: state, ENVIRONMENT: poses}
 
-    def _trial(self, rng: np.random.Generator, share: float) -> PickPlaceTrial:
-        spots = _SPOTS + share * _REGION * rng.uniform(-1, 1, _SPOTS.shape)
-        cube, target = (upright([x, y, _CUBE_M / 2], yaw)[None] for x, y, yaw in spots)
-        faults, arrangement = Faults.draw(self.arm), Arrangement(0.0, [], cube)
-        bench = StandInBench(scene(), faults, arrangement, REST)
+    def _assignment(self, rng: np.random.Generator, share: float) -> Assignment:
+        chore = CHORES[self.skill]
+        spots = chore.spots + share * _REGION * rng.uniform(-1, 1, (2, 3))
+        first, second = (upright([x, y, 0], yaw) for x, y, yaw in spots)
+        return chore.assign(first, second)
+
+    def _trial(self, assignment: Assignment) -> PickPlaceTrial:
+        faults, arrangement = Faults.draw(self.arm), assignment.arrangement
         return PickPlaceTrial(
-            scene(),
-            bench,
+            self.scene,
+            StandInBench(self.scene, faults, arrangement, REST),
             faults.gain,
             arrangement,
-            [Goal(0, target[0])],
+            [assignment.goal],
             _USUAL_S,
             _in_log_units,
             _as_command,
