@@ -14,7 +14,7 @@ from truetwin.robots.files import read_robot
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.ik import Goals, solve_path
 from truetwin.robots.kinematics import full_qpos
-from truetwin.robots.retiming import MotionLimits, resample, retime
+from truetwin.robots.retiming import MotionLimits, resample, slowed, stretched
 from truetwin.robots.robot import Robot
 from truetwin.robots.selection import driving
 from truetwin.tasks.scene.acceptance import Acceptance, Events, judge_move
@@ -174,8 +174,7 @@ def steps(*stops):
 
 
 def test_retiming_scales_only_the_permitted_stretch_and_keeps_its_events():
-    lax = MotionLimits(np.array([99.0]), np.array([999.0]))
-    clock = retime(steps(0, 1, 0, 1), 0.02, lax, {(30, 60): 1.15})
+    clock = stretched(91, 0.02, [(30, 60)], 1.15)
     assert len(clock) == 91 + 5  # 34.5 intervals are rounded up
     assert np.array_equal(clock[:32], np.arange(32))
     assert np.array_equal(clock[-32:], np.arange(59, 91))
@@ -184,12 +183,13 @@ def test_retiming_scales_only_the_permitted_stretch_and_keeps_its_events():
 
 def test_retiming_slows_a_stretch_to_its_limits_but_never_a_protected_one():
     path, limits = steps(0, 0.3, 1.3, 1.0), MotionLimits(np.array([1.2]), np.array([20.0]))
-    slowed = resample(path, retime(path, 0.02, limits, {(30, 60): 1.0}))[:, 0]
+    gentle = resample(path, slowed(path, 0.02, limits, np.arange(90) // 30 == 1))[:, 0]
     assert np.abs(np.diff(path[:, 0])).max() / 0.02 > 2.4
-    assert np.abs(np.diff(slowed)).max() / 0.02 <= 1.2
-    assert np.abs(np.diff(slowed, 2)).max() / 0.02**2 <= 20
-    elsewhere = resample(path, retime(path, 0.02, limits, {(0, 30): 1.0}))
-    assert np.array_equal(elsewhere[-61:], path[-61:])
+    assert np.abs(np.diff(gentle)).max() / 0.02 <= 1.2
+    assert np.abs(np.diff(gentle, 2)).max() / 0.02**2 <= 20
+    assert gentle[:25] == pytest.approx(path[:25, 0], abs=1e-4)
+    elsewhere = resample(path, slowed(path, 0.02, limits, np.arange(90) < 30))
+    assert elsewhere[-55:] == pytest.approx(path[-55:], abs=1e-4)
 
 
 @pytest.fixture(scope="module")

@@ -38,16 +38,6 @@ class Goals:
     low: Floats  # (samples, joints)
     high: Floats
 
-    def at(self, clock: Floats, poses: Floats) -> "Goals":
-        """Return the same demands at fractional samples, with new poses."""
-        before, after = np.floor(clock).astype(int), np.ceil(clock).astype(int)
-        weights, stiffness, floor_m, low = (
-            np.minimum(rows[before], rows[after])
-            for rows in (self.weights, self.stiffness, self.floor_m, self.low)
-        )
-        high = np.maximum(self.high[before], self.high[after])
-        return Goals(poses, weights, stiffness, floor_m, low, high)
-
 
 def solve_path(
     kinematics: Kinematics,
@@ -83,6 +73,8 @@ def solve_path(
 
         gradient = (residuals[:, None] @ slopes)[:, 0] + _AT_LIMIT**2 * beyond
         gradient += _times(springs, path - guide)
+        # A joint that is drawn away from its limit is let go.
+        at_limit &= (inside < 0) | (gradient * (goals.low + goals.high - 2 * path) > 0)
         band = np.zeros((2 * joints + 1, samples, joints))
         band[rows - columns, :, columns] = (slopes.mT @ slopes)[:, rows, columns].T
         band[::joints] += springs[:, :, None]

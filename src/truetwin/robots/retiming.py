@@ -1,20 +1,21 @@
-"""Speed and acceleration checks, and slowing a path down while its events stay exact."""
+"""Speed and acceleration checks, and changing the pace of a path."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 from scipy.ndimage import gaussian_filter1d, maximum_filter1d, spline_filter1d
 
-from truetwin.core.arrays import Floats
+from truetwin.core.arrays import Bools, Floats
 from truetwin.robots.poses import ease
 
 _RAMP_S = 0.15  # over which the pace changes
-_ROUNDS = 5  # of slowing down and checking again
+_ROUNDS = 8  # of slowing down and checking again
 _HEADROOM = 1.08  # Each round slows down more than it must, so that few are needed.
 _FINE = 8  # steps an interval, over which the pace is summed
-_SLOWEST = 6.0  # times a phase's own length
+_SLOWEST = 6.0  # times a path's own time
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,32 +46,41 @@ def resample(path: Floats, clock: Floats) -> Floats:
     return np.where(part == 0, path[whole], smooth)
 
 
-def retime(
-    path: Floats, period_s: float, limits: MotionLimits, scales: Mapping[tuple[int, int], float]
-) -> Floats:
+def stretched(samples: int, period_s: float, stretches: Sequence[tuple[int, int]], scale: float) -> Floats:
     """Return a clock: for each new sample, its place among the old ones.
 
-    `scales` has the first and last sample of each stretch that may change, and its new length as a
-    multiple of the old. Stretches are slowed further where they break a limit. Their end samples
-    and those next to them stay on the grid, as does everything outside. Check the result.
+    Each stretch, from its first sample to its last, becomes `scale` times as long. Its end samples
+    and those next to them stay on the grid, as does everything outside.
     """
-    slowness = np.ones(len(path) - 1)  # of each interval
-    freedom = np.zeros(len(slowness))
-    for (first, last), scale in scales.items():
+    slowness, freedom = np.ones(samples - 1), np.zeros(samples - 1)  # of each interval
+    for first, last in stretches:
         free = freedom[first:last] = _freedom(last - first, period_s)
         if free.any():
             slowness[first:last] += (scale - 1) * (last - first) * free / free.sum()
-    width = max(round(_RAMP_S / period_s), 1)
+    return _clock(np.maximum(slowness, 0.25), freedom, stretches)
+
+
+def slowed(path: Floats, period_s: float, limits: MotionLimits, may_slow: Bools) -> Floats:
+    """Return a clock that slows a path down where it breaks a limit. Check the result.
+
+    `may_slow` marks the intervals between its samples that may take longer.
+    """
+    slowness, samples = np.ones(len(path) - 1), np.arange(len(path), dtype=float)
+    clock, width = samples, max(_RAMP_S / period_s, 1)
+    freedom = gaussian_filter1d(may_slow.astype(float), width / 2, mode="nearest") * may_slow
     for _ in range(_ROUNDS):
-        clock = _clock(np.maximum(slowness, 0.25), freedom, scales)
         speed, acceleration = limits.ratios(resample(path, clock), period_s).max(axis=2)
         haste = np.maximum(speed, np.sqrt(acceleration))
-        if haste.max() <= 1 or not freedom.any():
+        if haste.max() <= 1:
             break
-        needed = np.ones(len(slowness))
-        np.maximum.at(needed, np.minimum(clock.astype(int), len(needed) - 1), haste * _HEADROOM)
-        spread = gaussian_filter1d(maximum_filter1d(needed, 4 * width + 1), width, mode="nearest")
+        needed, near = np.ones(len(slowness)), np.minimum(clock.astype(int), len(slowness) - 1)
+        np.maximum.at(needed, near, np.where(haste > 1, haste * _HEADROOM, 1))
+        spread = gaussian_filter1d(maximum_filter1d(needed, round(3 * width) | 1), width, mode="nearest")
         slowness = np.minimum(slowness * (1 + (spread - 1) * freedom), _SLOWEST)
+        extra = (slowness - 1).sum()
+        whole = 1 + (slowness - 1) * math.ceil(extra) / max(extra, 1e-9)
+        ends = np.cumsum(np.append(0, whole))
+        clock = CubicSpline(ends, samples)(np.arange(round(ends[-1]) + 1)).clip(0, samples[-1])
     return clock
 
 
@@ -80,7 +90,7 @@ def _freedom(intervals: int, period_s: float) -> Floats:
     return ease(from_an_end / min(2 * _RAMP_S / period_s, max(intervals / 2 - 1, 1)))
 
 
-def _clock(slowness: Floats, freedom: Floats, stretches: Mapping[tuple[int, int], float]) -> Floats:
+def _clock(slowness: Floats, freedom: Floats, stretches: Sequence[tuple[int, int]]) -> Floats:
     parts, done = [], 0
     for first, last in sorted(stretches):
         slow, free = slowness[first:last], freedom[first:last]

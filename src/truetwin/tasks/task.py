@@ -74,7 +74,7 @@ class Section(BaseModel):
         return {
             key: value
             for key, value in dump(self).items()
-            if key not in _WRITTEN_IF_USED or value != fields[key].default
+            if key not in _WRITTEN_IF_USED or value not in (fields[key].default, [])
         }
 
 

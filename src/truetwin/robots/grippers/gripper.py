@@ -87,6 +87,11 @@ class Gripper:
         """Return points that outline the hand and the fingers, in the tool frame."""
         return _at(self._corners_m, opening)
 
+    def corners_along(self, T_world_tool: Floats, openings: Floats) -> Floats:
+        """Return those points in the world, (samples, points, 3), at about each opening."""
+        rows = np.rint(np.clip(openings, 0, 1) * (len(_OPENINGS) - 1)).astype(int)
+        return apply(T_world_tool, self._corners_m[rows])
+
     def lowest_m(self, T_world_tool: Floats, opening: float) -> float:
         """Return the height of the gripper's lowest point."""
         return float(apply(T_world_tool, self.corners_m(opening))[..., 2].min())

@@ -12,7 +12,7 @@ from truetwin.core.arrays import Floats
 from truetwin.robots.poses import wrapped
 from truetwin.tasks.task import Demonstration, Object, Receptacle, ReceptacleSpot, Spot
 
-_LEAST_FINGERTIP_M = 0.003  # Plans keep the fingers off the support,
+_LEAST_FINGERTIP_M = 0.005  # Plans keep the fingers off the support,
 _FIRM_BITE_M = 0.014  # and this much of the object between them, however the person took it.
 
 PlanarPose = tuple[float, float, float]  # x and y in metres, and the yaw in radians

@@ -29,6 +29,7 @@ _LEAD_S = 0.2  # of stillness that is kept at each end of an episode
 _EMPTY_M = 0.005  # If the narrowest gap ever seen is below this, it is the empty gripper's.
 _THINNEST_M = 0.0025  # of an object that can be told from nothing
 _AT_REST = 0.02  # rad; an arm this near its first or last pose is waiting
+_LEAP = 0.3  # rad, between the first command and the first reading
 _SMOOTHING_S = 0.04  # about one frame
 
 
@@ -143,10 +144,19 @@ def busy_rows(seen: Seen, first: int, last: int) -> tuple[int, int]:
     """Return where an episode's motion begins and ends, well before and after two rows."""
     arm = seen.path[:, seen.gripper.kinematics.joints]
     # Waiting at either end is cut off. A policy that saw it would learn to wait for ever.
+    begins = _after_leap(seen, first)
+    arm = np.vstack([np.tile(arm[begins], (begins, 1)), arm[begins:]])
     moving = [np.flatnonzero(np.abs(arm - arm[end]).max(axis=1) > _AT_REST) for end in (0, -1)]
     lead, room = seen.frames_in(_LEAD_S), seen.frames_in(1.0)
-    start = max(min(moving[0].min(initial=len(arm)) - lead, first - room), 0)
+    start = max(min(moving[0].min(initial=len(arm)) - lead, first - room), begins)
     return int(start), int(min(max(moving[1].max(initial=0) + lead, last + room), len(arm) - 1))
+
+
+def _after_leap(seen: Seen, before: int) -> int:
+    """A follower first leaps to wherever its leader is. Return the row at which it has."""
+    arm = seen.gripper.kinematics.joints
+    behind = np.abs(seen.sent - seen.path)[: max(before - seen.frames_in(1.0), 1), arm].max(axis=1)
+    return int(np.argmax(behind < _LEAP / 3)) if behind[0] > _LEAP else 0
 
 
 def contact_rows(seen: Seen, hold: Hold) -> tuple[int, int, int, int]:

@@ -37,7 +37,7 @@ Tracks = Mapping[str, Floats]
 """By episode, (frames, 2 * objects, 7): each object's pose, and then each one's target's."""
 
 _SAME_M = 0.03  # between a tracked object and the fingers that take it
-_USUAL_ASPECTS = (0.5, 2.0)  # of an object's height to its width
+_USUAL_ASPECTS = (0.5, 3.0)  # of an object's height to its width
 
 
 def read_tracks(folder: Path) -> Tracks:

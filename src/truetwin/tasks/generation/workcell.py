@@ -15,7 +15,7 @@ from truetwin.tasks.filming.cameras import pinhole_of
 from truetwin.tasks.filming.studio import Studio
 from truetwin.tasks.generation.arms import Arms
 from truetwin.tasks.generation.features import Features
-from truetwin.tasks.planning.contacts import ContactRules, check_contacts
+from truetwin.tasks.planning.contacts import ContactRules, check_contacts, seen_folds
 from truetwin.tasks.planning.planner import PathPlanner
 from truetwin.tasks.planning.script import Script, write_script
 from truetwin.tasks.scene.collisions import CollisionChecker
@@ -52,6 +52,7 @@ class Workcell:
         self.script_of, self.planner_of = cache(self._script_of), cache(self._planner_of)
         self._checker = CollisionChecker(self.scene)
         check_contacts(brief.task, self._checker)
+        self._folds = seen_folds(self._seen, self.scene, self._checker) if len(self._seen) else []
         first = self.script_of(0)
         carrying = first.path[first.steps[0].events.transport]
         self.arms = Arms(brief.twin, self.scene, brief.recording.channels, carrying)
@@ -82,6 +83,6 @@ class Workcell:
 
     def _planner_of(self, which: int) -> PathPlanner:
         script, task = self.script_of(which), self.brief.task
-        rules = ContactRules(script, self.scene, self._checker, task)
+        rules = ContactRules(script, self.scene, self._checker, task, self._folds)
         bounds = np.column_stack(self.arms.bounds) + self.brief.twin.zeros[:, None]
         return PathPlanner(script, self.scene, rules, task.planning, bounds)

@@ -26,11 +26,12 @@ _NEARLY_M = 0.003  # Links this close in the demonstration may touch in a plan.
 class ContactRules:
     """The rules of one script. They judge its plans, and then what was measured.
 
-    `folded` marks the samples of the script at which the model touches itself.
+    `folded` marks the samples of the script at which the model touches itself. `folds` are
+    those of `seen_folds`.
     """
 
     def __init__(
-        self, script: Script, scene: Tabletop, checker: CollisionChecker, task: TaskSpec
+        self, script: Script, scene: Tabletop, checker: CollisionChecker, task: TaskSpec, folds: Sequence[Allowed]
     ) -> None:
         self._checker, depth_m = checker, task.acceptance.contact_depth_m
         hand = [checker.links[body] for body in scene.gripper.bodies]
@@ -56,7 +57,8 @@ class ContactRules:
                     *always,
                     *(Allowed(name, SUPPORT, depth_m) for name in standing),
                     *([] if phase == "approach" else [Allowed(FINGERS, held, depth_m)]),
-                    *(at_rest if phase in ("approach", "retract") else []),
+                    *([*at_rest, *folds] if phase in ("approach", "retract") else []),
+                    *[Allowed(held, SUPPORT, np.inf)] * (step.skill.falls and phase in ("release", "retract")),
                     *(
                         Allowed(*c.between, c.depth_m)
                         for c in task.allowed_contacts
@@ -69,17 +71,24 @@ class ContactRules:
         self, qpos: Floats, arrangement: Arrangement, events: Sequence[Events]
     ) -> Collision | None:
         """Check the scene's (samples, nq). The last phase runs on to the last sample."""
+        return self.collisions(qpos, arrangement, events, 0.0)[0]
+
+    def collisions(
+        self, qpos: Floats, arrangement: Arrangement, events: Sequence[Events], room_m: float
+    ) -> tuple[Collision | None, Collision | None]:
+        """Also return the first time that the arm comes within `room_m` of a collision."""
         starts = [
             (name, first, allowed[name])
             for at, allowed in zip(events, self._allowed, strict=True)
             for name, (first, _) in at.phases().items()
+            if first < at.end
         ]
         stops = [*(first for _, first, _ in starts[1:]), len(qpos)]
         phases = [
             CollisionPhase(name, first, stop, allowed)
             for (name, first, allowed), stop in zip(starts, stops, strict=True)
         ]
-        return self._checker.first_collision(qpos, arrangement, phases)
+        return self._checker.collisions(qpos, arrangement, phases, room_m)
 
 
 def check_contacts(task: TaskSpec, checker: CollisionChecker) -> None:
@@ -88,6 +97,19 @@ def check_contacts(task: TaskSpec, checker: CollisionChecker) -> None:
     for name in (name for contact in task.allowed_contacts for name in contact.between):
         if name not in known:
             raise TaskError(f"allowed_contacts names {name!r}. Choose from {', '.join(known)}.")
+
+
+def seen_folds(poses: Floats, scene: Tabletop, checker: CollisionChecker) -> list[Allowed]:
+    """Return the links that overlap in the model in any pose in which the real arm was seen."""
+    far = scene.parked(-10.0)
+    qpos = scene.qpos(poses, np.tile(far, (len(poses), 1, 1, 1)))
+    _, pairs, depths_m = checker.contacts(qpos, Arrangement(-20.0, [], far))
+    deepest_m: dict[tuple[str, str], float] = {}
+    for (a, b), depth_m in zip(pairs.tolist(), depths_m.tolist(), strict=True):
+        if b < len(checker.links):
+            pair = checker.names[a], checker.names[b]
+            deepest_m[pair] = max(deepest_m.get(pair, 0.0), depth_m)
+    return [Allowed(*pair, depth_m + FOLDED_SLACK_M) for pair, depth_m in deepest_m.items()]
 
 
 def _rest_contacts(

@@ -41,13 +41,14 @@ def draw_offsets(
 ) -> Floats:
     """Return (steps, 2, 3): x, y and yaw of each step's object, and then of its target.
 
-    Nobody would put a receptacle in the gripper's way at another spot, so that is drawn again.
+    Nobody would put a thing where the hand rests, or a receptacle in the gripper's way at another
+    spot, so that is drawn again.
     """
     regions = layouts.object, layouts.target
     reach = [(region.xy_m, region.xy_m, math.radians(region.yaw_deg)) for region in regions]
     for _ in range(_MOST_DRAWS):
         offsets = np.asarray(rng.uniform(-1, 1, (len(script.steps), 2, 3)) * reach)
-        if not _is_crowded(*_sites(script, offsets, scene), scene):
+        if not (_is_crowded(*_sites(script, offsets, scene), scene) or _is_in_hand(script, offsets, scene)):
             break
     return offsets
 
@@ -113,6 +114,22 @@ def _is_crowded(
         math.dist(receptacles[a][:2, 3], receptacles[b][:2, 3]) < radii_m[a] + radii_m[b]
         for a, b in itertools.combinations(receptacles, 2)
     )
+
+
+def _is_in_hand(script: Script, offsets: Floats, scene: Tabletop) -> bool:
+    setting = lay_out(script, offsets, scene)
+    fixed = [
+        (pose, np.outer([-1, 1], scene.receptacles[name].half_m))
+        for name, pose in setting.arrangement.receptacles.items()
+    ]
+    for end, done in ((0, 0), (-1, len(script.steps))):
+        hand_m = script.hand_at_rest_m(scene.gripper, end)
+        for pose, points_m in [*fixed, *zip(setting.resting(script.steps, done), scene.outlines_m, strict=True)]:
+            seen_m = apply(inverse(pose), hand_m)
+            outside_m = np.maximum(points_m.min(axis=0) - seen_m, seen_m - points_m.max(axis=0))
+            if (outside_m.max(axis=1) < _ROOM_M).any():
+                return True
+    return False
 
 
 def lay_out(script: Script, offsets: Floats, scene: Tabletop) -> PlacedLayout:

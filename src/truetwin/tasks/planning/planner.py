@@ -9,14 +9,14 @@ import numpy as np
 from truetwin.core.arrays import Floats
 from truetwin.robots.ik import Goals, solve_path
 from truetwin.robots.poses import angle_of, inverse, tilt_of
-from truetwin.robots.retiming import MotionLimits, resample, retime
+from truetwin.robots.retiming import MotionLimits, resample, slowed, stretched
 from truetwin.tasks.planning.contacts import ContactRules
 from truetwin.tasks.planning.detours import WAYS, Avoidance
 from truetwin.tasks.planning.fingering import finger_commands, finger_positions
 from truetwin.tasks.planning.layouts import PlacedLayout
-from truetwin.tasks.planning.script import Script
+from truetwin.tasks.planning.script import NEAR_REST, Script
 from truetwin.tasks.planning.shaping import Anchors, Shaper, straight_samples
-from truetwin.tasks.planning.variation import stretches_to_retime, variation
+from truetwin.tasks.planning.variation import may_slow, stretches_to_retime, variation
 from truetwin.tasks.scene.acceptance import Events
 from truetwin.tasks.scene.projection import Projector
 from truetwin.tasks.scene.tabletop import Tabletop
@@ -31,8 +31,8 @@ _FURTHEST_TURN = math.radians(50)  # the same about any axis
 _AT_REST = 100.0  # near the poses that it begins and ends in,
 _POSTURE = 1.0  # where the tool has a goal,
 _LOOSE = 0.02  # and elsewhere.
-_NEAR_REST = 0.1  # rad; an arm this near its first or last pose is still at rest
-_RETIMINGS = 4  # tries to meet the limits, before a plan is rejected
+_SPARE = 0.85  # of the limits that plans use, which leaves the commands room to correct
+_ROOM_M = 0.003  # A plan that passes nearer to something is used only if no other is clear.
 _LIMIT_MARGIN = 0.03  # rad, which leaves the commands room to compensate
 
 
@@ -79,13 +79,14 @@ class PathPlanner:
         self._stiffness = self._rest_stiffness()
         self._projectors = [Projector(scene, item) for item in range(len(scene.items))]
         self._guide = self._above_table()
+        self._may_slow = may_slow(script)
         self.start = script.path[0].copy()  # of the links, at rest
         self.start[arm] = self._guide[0]
 
     def plan(self, setting: PlacedLayout, recipe: Recipe, rng: np.random.Generator) -> Plan:
         """Return a plan that is within the limits and free of collisions, or raise `Rejection`."""
         seed, names = int(rng.integers(2**32)), [own.name for own in self._scene.obstacles]
-        bounds_m, first = list[Floats](), None
+        bounds_m, first, close_call = list[Floats](), None, None
         ways = list(WAYS[: 1 if self._planning.authority == "qpos" else None])
         while ways:
             side, extra_m = ways.pop(0)
@@ -94,18 +95,22 @@ class PathPlanner:
             try:
                 plan, qpos = self._draft(setting, recipe, seed, Avoidance(side, extra_m, bounds_m))
             except Rejection:
-                if first is None:
+                if first is None and close_call is None:
                     raise
                 continue  # This way round is no good, so the collision is the reason.
-            collision = self.rules.first_collision(qpos, setting.arrangement, plan.events)
-            if collision is None:
-                return plan
-            first = first or collision
+            collision, near = self.rules.collisions(qpos, setting.arrangement, plan.events, _ROOM_M)
+            if not (collision or near) or (close_call and not collision):
+                return close_call if near and close_call else plan
+            first, close_call = first or collision, close_call or (None if collision else plan)
+            collision = collision or near
+            assert collision
             for name in (
                 set(collision.pair) & set(names) if self._planning.authority != "qpos" else ()
             ):
                 bounds_m += self._scene.obstacle_bounds_m(names.index(name))
                 names[names.index(name)], ways = "", list(WAYS)
+        if close_call:
+            return close_call
         raise Rejection("plan_collision", str(first))
 
     def _draft(
@@ -117,10 +122,10 @@ class PathPlanner:
         for plain_lift in (False, True):
             try:
                 shaper = Shaper(script, setting, scene, avoidance, lift_m, plain_lift)
-                arm, goals, anchors = self._solve(shaper, setting)
+                arm, anchors = self._solve(shaper, setting)
                 rng, loose = np.random.default_rng(seed), self._stiffness < _AT_REST
                 bump = variation(arm, script, scene, recipe, rng, loose)
-                timed, clock = self._timed(arm + bump, self._guide + bump, goals, recipe.time_scale)
+                timed, clock = self._timed(arm + bump, recipe.time_scale)
                 break
             except Rejection as rejection:
                 if plain_lift or rejection.reason == "unreachable":
@@ -131,10 +136,10 @@ class PathPlanner:
 
     def _solve(
         self, shaper: Shaper, setting: PlacedLayout
-    ) -> tuple[Floats, Goals | None, list[Anchors]]:
+    ) -> tuple[Floats, list[Anchors]]:
         scene, path = self._scene, self._guide
         if self._planning.authority == "qpos":
-            return path, None, self._as_shown(setting)
+            return path, self._as_shown(setting)
         kinematics, tool = scene.gripper.kinematics, None
         for iterations in _PASSES:
             anchors = shaper.shape(tool)
@@ -147,7 +152,7 @@ class PathPlanner:
             tool = kinematics.poses(path)
         assert tool is not None
         self._check_reached(tool, goals)
-        return path, goals, anchors
+        return path, anchors
 
     def _check_reached(self, tool: Floats, goals: Goals) -> None:
         missed_m = np.linalg.norm((tool - goals.poses)[:, :3, 3], axis=1) * (
@@ -179,26 +184,22 @@ class PathPlanner:
             anchors.append(Anchors(held, *wide))
         return anchors
 
-    def _timed(
-        self, arm: Floats, guide: Floats, goals: Goals | None, scale: float
-    ) -> tuple[Floats, Floats]:
+    def _timed(self, arm: Floats, scale: float) -> tuple[Floats, Floats]:
         """Return the arm's path within the limits, and each sample's place in the script."""
-        kinematics, period_s = self._scene.gripper.kinematics, self._scene.period_s
-        stretches, clock = stretches_to_retime(self.script), np.arange(len(arm), dtype=float)
-        for _ in range(_RETIMINGS):
-            scales = {tuple(np.searchsorted(clock, ends).tolist()): scale for ends in stretches}
-            change, scale = retime(arm, period_s, self._limits, scales), 1.0
-            arm, guide, clock = (resample(rows, change) for rows in (arm, guide, clock[:, None]))
-            arm, clock = np.clip(arm, *self._bounds), np.maximum.accumulate(clock[:, 0])
-            if goals:
-                goals = goals.at(change, kinematics.poses(arm))
-                if self._limits.ratios(arm, period_s).max() > 1:
-                    # The pace is fixed at events. With more time between them, the connecting
-                    # moves can reach them more gently.
-                    arm = solve_path(kinematics, guide, goals, period_s, arm, _PASSES[-1])
-            ratios = self._limits.ratios(arm, period_s)
-            if ratios.max() <= 1:
-                return arm, clock
+        script, period_s = self.script, self._scene.period_s
+        clock = np.arange(len(arm), dtype=float)
+        if scale != 1:
+            clock = stretched(len(arm), period_s, stretches_to_retime(script), scale)
+            arm = resample(arm, clock)
+        spare = MotionLimits(_SPARE * self._limits.speed, _SPARE * self._limits.acceleration)
+        change = slowed(arm, period_s, spare, self._may_slow[clock[:-1].astype(int)])
+        if len(change) > len(arm):
+            arm, clock = resample(arm, change), np.interp(change, range(len(clock)), clock)
+            clock = _pinned(clock, script)
+        arm = np.clip(arm, *self._bounds)
+        ratios = self._limits.ratios(arm, period_s)
+        if ratios.max() <= 1:
+            return arm, clock
         kind, sample, joint = np.unravel_index(ratios.argmax(), ratios.shape)
         raise Rejection(
             "motion_limits",
@@ -258,24 +259,38 @@ class PathPlanner:
         for order, phase in ((1, first.close), (-1, last.end - last.retract)):
             away = np.abs(guide[::order] - guide[::order][0]).max(axis=1)[: phase + 1]
             folded = np.flatnonzero(self.rules.folded[::order][:phase])
-            near = max(np.argmax(away > _NEAR_REST), folded.max(initial=-5) + 5)
+            near = max(np.argmax(away > NEAR_REST), folded.max(initial=-5) + 5)
             room = phase - round(1.5 * straight_samples(phase, self._scene.period_s))
             # A demonstration that ends by its target has no rest pose to return to.
-            if order == 1 or away.max() > 3 * _NEAR_REST:
+            if order == 1 or away.max() > 3 * NEAR_REST:
                 stiffness[::order][: max(min(int(near), room), 1)] = _AT_REST
         return stiffness
 
     def _above_table(self) -> Floats:
-        """Raise the demonstration where a measured table says that it cannot have been."""
+        """Raise the demonstration where it grazes the table, or a measured one says it went through."""
         gripper, script = self._scene.gripper, self.script
         tool, openings = gripper.poses(script.path), gripper.opening(script.path)
         lowest_m = np.array(
             [gripper.lowest_m(*sample) for sample in zip(tool, openings, strict=True)]
         )
-        if lowest_m.min() >= script.table_m:
+        if lowest_m.min() >= script.table_m + _ROOM_M:
             return self._guide
-        floor_m = tool[:, 2, 3] + script.table_m + 0.002 - lowest_m
+        floor_m = tool[:, 2, 3] + script.table_m + 1.3 * _ROOM_M - lowest_m
         goals = Goals(
             tool, np.zeros((len(tool), 6)), np.full(len(tool), 2.0), floor_m, self._low, self._high
         )
         return solve_path(gripper.kinematics, self._guide, goals, self._scene.period_s)
+
+
+def _pinned(clock: Floats, script: Script) -> Floats:
+    """Put the nearest samples on the events, and on each unit's last sample, as a trace needs."""
+    marks = {mark for step in script.steps for mark in astuple(step.events)}
+    for step in script.steps:
+        for start, places in zip(step.starts, step.places, strict=True):
+            marks |= {start, start + len(places) - 1}
+    pinned, sample = clock.copy(), -1
+    for mark in sorted(marks):
+        sample = min(max(int(np.abs(clock - mark).argmin()), sample + 1), len(clock) - 1)
+        pinned[:sample], pinned[sample] = np.minimum(pinned[:sample], mark - 1e-6), mark
+        pinned[sample + 1 :] = np.maximum(pinned[sample + 1 :], mark + 1e-6)
+    return pinned

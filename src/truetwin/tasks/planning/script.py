@@ -7,6 +7,7 @@ import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.errors import PrototypeError, TaskError
+from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.poses import ease, turn_of
 from truetwin.robots.reach import travel_of
 from truetwin.tasks.annotation.holds import SHORTEST_PHASE, Seen, smoothed
@@ -19,6 +20,9 @@ from truetwin.tasks.skills.library import skill_of
 from truetwin.tasks.skills.skill import ArmSkill
 from truetwin.tasks.task import Demonstration, Move, Planning, Spot
 
+NEAR_REST = 0.1  # rad; an arm this near its first or last pose is still at rest
+
+_BACK_AT_REST = 0.6  # rad; an episode that ends further from its start ends by its object
 _BRIDGE_SPEED = 1.0  # rad/s, of a connecting move before it is retimed
 _SHORTEST_BRIDGE_S = 0.3  # leaves samples to retime, however short the way
 _CONTACT_S = 0.6  # A close or a release lasts no longer, unless the fingers are slower.
@@ -61,6 +65,15 @@ class Script:
         """Name the phase that a sample is in."""
         phases = [own for step in self.steps for own in step.events.phases().items()]
         return [name for name, (first, stop) in phases if first <= sample and first < stop][-1]
+
+    def hand_at_rest_m(self, gripper: Gripper, end: int) -> Floats:
+        """Return points of the hand while the arm is near its first pose (0), or its last (-1)."""
+        arm = self.path[:, gripper.kinematics.joints]
+        if np.abs(arm[end] - arm[0]).max() > _BACK_AT_REST:
+            return np.empty((0, 3))
+        near = np.minimum.accumulate((np.abs(arm - arm[end]).max(axis=1) < NEAR_REST)[:: end or 1])
+        rows = np.arange(len(arm))[:: end or 1][near][[0, -1]]
+        return gripper.corners_along(self.tool[rows], self.sent_opening[rows]).reshape(-1, 3)
 
     def away(self, first: int, last: int) -> Floats:
         """Return (samples, 2, 3): the tool's shift and turn from one sample on, or back."""

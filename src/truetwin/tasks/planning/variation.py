@@ -19,6 +19,16 @@ def stretches_to_retime(script: Script) -> list[tuple[int, int]]:
     return bridges + [(first, last) for _, first, last in _permitted(script, "retime")]
 
 
+def may_slow(script: Script) -> Bools:
+    """Mark the intervals that may take longer to meet a limit. A lift goes with its transport."""
+    marked = np.ones(len(script.path) - 1, bool)
+    for step in script.steps:
+        for name, (first, last) in step.events.phases().items():
+            like = {"close": "approach", "lift": "transport", "release": "retract"}.get(name, name)
+            marked[max(first, step.starts[0]) : last] = "retime" in step.operators[like]
+    return marked
+
+
 def variation(
     arm: Floats,
     script: Script,
@@ -62,9 +72,10 @@ def _joint_shift(jacobian: Floats, shift_m: Floats) -> Floats:
 
 
 def _permitted(script: Script, operator: str) -> list[tuple[str, int, int]]:
-    return [
-        (name, max(first, step.starts[0]), last)
-        for step in script.steps
-        for name, (first, last) in step.events.phases().items()
-        if first < last and operator in step.operators[name]
-    ]
+    found = []
+    for step in script.steps:
+        shown = step.starts[-1] + len(step.places[-1])  # The plan may go on where the log ends.
+        for name, (first, last) in step.events.phases().items():
+            if first < last and operator in step.operators[name]:
+                found.append((name, max(first, step.starts[0]), last if first >= shown else min(last, shown)))
+    return found

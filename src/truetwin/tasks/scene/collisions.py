@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import mujoco
 import numpy as np
 
-from truetwin.core.arrays import Floats, Ints
+from truetwin.core.arrays import Bools, Floats, Ints
 from truetwin.tasks.scene.tabletop import SUPPORT, Arrangement, Tabletop
 
 FINGERS = "fingers"
@@ -53,7 +53,8 @@ class CollisionChecker:
 
     def __init__(self, scene: Tabletop) -> None:
         self._scene, self._model = scene, scene.solid_model
-        self._data = mujoco.MjData(self._model)
+        self._data, self._wider = mujoco.MjData(self._model), copy.copy(self._model)
+        self._wider.opt.enableflags |= mujoco.mjtEnableBit.mjENBL_OVERRIDE
         robot = scene.gripper.robot.model
         of_body = [robot.body(body).name for body in range(robot.nbody)]
         of_body += [SUPPORT] * (self._model.nbody - robot.nbody)
@@ -75,11 +76,8 @@ class CollisionChecker:
 
         Things that are only `within_m` of each other are listed too, with a negative depth.
         """
-        model, data = self._model, self._data
-        if within_m:
-            model = copy.copy(model)
-            model.opt.enableflags |= mujoco.mjtEnableBit.mjENBL_OVERRIDE
-            model.opt.o_margin = within_m
+        model, data = self._wider if within_m else self._model, self._data
+        self._wider.opt.o_margin = within_m
         self._scene.arrange(data, arrangement)
         geoms, distances = [], []
         for data.qpos[:] in qpos:
@@ -96,19 +94,29 @@ class CollisionChecker:
         self, qpos: Floats, arrangement: Arrangement, phases: Sequence[CollisionPhase]
     ) -> Collision | None:
         """Check (samples, nq), which the phases must cover exactly."""
+        return self.collisions(qpos, arrangement, phases, 0.0)[0]
+
+    def collisions(
+        self, qpos: Floats, arrangement: Arrangement, phases: Sequence[CollisionPhase], room_m: float
+    ) -> tuple[Collision | None, Collision | None]:
+        """Return the first collision, and the first time that the arm is within `room_m` of one."""
         edges = [0, *(phase.stop for phase in phases)]
         assert edges == [*(phase.start for phase in phases), len(qpos)]
-        samples, pairs, depths_m = self.contacts(qpos, arrangement)
+        samples, pairs, depths_m = self.contacts(qpos, arrangement, room_m)
         of_phase = np.searchsorted(edges, samples, "right") - 1
-        allowed_m = np.array([self._table(phase.allowed) for phase in phases])
-        wrong = np.flatnonzero(depths_m > allowed_m[of_phase, *pairs.T] + _GRAZE_M)
-        if not len(wrong):
-            return None
-        earliest = wrong[samples[wrong] == samples[wrong[0]]]
-        k = earliest[np.argmax(depths_m[earliest])]
-        first, second = (self.names[thing] for thing in pairs[k])
-        phase = phases[of_phase[k]].name
-        return Collision(int(samples[k]), phase, (first, second), float(depths_m[k]))
+        allowed_m = np.array([self._table(phase.allowed) for phase in phases])[of_phase, *pairs.T]
+
+        def first_of(marked: Bools) -> Collision | None:
+            if not len(wrong := np.flatnonzero(marked)):
+                return None
+            earliest = wrong[samples[wrong] == samples[wrong[0]]]
+            k = earliest[np.argmax(depths_m[earliest])]
+            first, second = (self.names[thing] for thing in pairs[k])
+            phase = phases[of_phase[k]].name
+            return Collision(int(samples[k]), phase, (first, second), float(depths_m[k]))
+
+        is_near = (allowed_m == 0) & (pairs[:, 1] >= len(self.links))
+        return first_of(depths_m > allowed_m + _GRAZE_M), first_of(is_near)
 
     def _table(self, allowed: Iterable[Allowed]) -> Floats:
         table = np.zeros((len(self.names),) * 2)

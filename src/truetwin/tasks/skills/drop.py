@@ -33,6 +33,7 @@ class Drop(Place):
 
     name = "drop"
     sentence = "Pick up the object and drop it into the container."
+    falls = True
 
     def is_shown(self, act: Act) -> bool:
         if act.track:

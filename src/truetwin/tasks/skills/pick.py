@@ -70,7 +70,8 @@ class Pick(ArmSkill):
         """
         scene, step, pick = shaper.scene, shaper.step, shaper.pick
         gripper, grasp = scene.gripper, step.grasp
-        foot_m, wanted = pick[2, 3] - scene.rest_height_m(step.item), pick @ grasp.T_object_tool
+        foot_m = pick[2, 3] - scene.rest_height_m(step.item)
+        wanted = shaper.aimed(step.events.lift, pick @ grasp.T_object_tool)
         rotation = shaper.reached(step.events.lift, wanted)
         point_m = gripper.grasp_point_m(wanted, grasp.contact)
         taking = pose_of(rotation, point_m - rotation @ gripper.centre_m(grasp.contact))

@@ -65,7 +65,7 @@ class Place(Pick):
     def shape(self, shaper: Shaper) -> Anchors:
         scene, step, place = shaper.scene, shaper.step, shaper.place
         grasp, held, before = self.take(shaper)
-        placed = place @ held
+        placed = shaper.aimed(step.events.release, place @ held)
         leaving = pose_of(shaper.reached(step.events.release, placed), placed[:3, 3])
         item = leaving @ inverse(held)
         leaving[:2, 3] += place[:2, 3] - item[:2, 3]

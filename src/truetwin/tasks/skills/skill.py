@@ -38,6 +38,7 @@ class ArmSkill(ABC):
     ending: ClassVar[Mapping[str, float]] = {}  # phases that a log may lack, and their seconds
     joint: ClassVar[str | None] = None  # the kind that its object has
     lifts: ClassVar[bool] = True  # The object leaves its support.
+    falls: ClassVar[bool] = False  # A step of the physics takes it deep into what it lands on.
     has_own_place: ClassVar[bool] = (
         False  # Its place moves with a layout's target, and not its pick.
     )

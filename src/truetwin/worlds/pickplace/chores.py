@@ -173,7 +173,7 @@ CHORES = {
         "Move the can to the target.",
         [Item("object", Shape("cylinder", (0.03, 0.07), color=_RED), 0.7, 600.0)],
         _side,
-        ((0.34, 0.09, 0.0), (0.34, -0.09, 0.0)),
+        ((0.36, 0.09, 0.0), (0.36, -0.09, 0.0)),
     ),
     "hold": Chore("Lift the cube.", [_CUBE], _hold),
     "drop": Chore(
@@ -194,7 +194,7 @@ CHORES = {
         "Close the lid.",
         _part((0.1, 0.12, 0.008), (0.05, 0, 0), _LID),
         _swing,
-        ((0.17, 0.0, 0.0), _SPOTS[1]),
+        ((0.21, 0.0, 0.0), _SPOTS[1]),
     ),
     "slide": Chore(
         "Open the drawer.",
