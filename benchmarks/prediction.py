@@ -19,7 +19,7 @@ from benchmarks.common import row
 from benchmarks.imitation import stock
 from truetwin.logs.formats.lerobot.schema import Feature
 from truetwin.logs.formats.lerobot.writer import write_lerobot
-from truetwin.tasks.scene.tabletop import pose_names
+from truetwin.tasks.scene.naming import pose_names
 from truetwin.twin.store import write_twin
 
 ARM, SHOWN, LAYOUTS, STEPS = 1, 10, 100, 4000

@@ -129,7 +129,7 @@ class FilmedTable:
 
     def annotated(self, table_m=None):
         annotator = Annotator(
-            self.twin(), self.episodes(), ["Move it."] * self.count, table_m, None, {}
+            self.twin(), self.episodes(), ["Move it."] * self.count, table_m, None, {}, {}
         )
         return annotator.annotate(SourceLogs(paths=("none",)), True, silent)
 

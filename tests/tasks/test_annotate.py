@@ -15,7 +15,7 @@ from truetwin.logs.formats.lerobot.schema import Feature
 from truetwin.logs.formats.lerobot.writer import write_lerobot
 from truetwin.robots.builtin import builtin
 from truetwin.robots.poses import to_vectors, upright
-from truetwin.tasks.scene.tabletop import pose_names
+from truetwin.tasks.scene.naming import pose_names
 from truetwin.tasks.task_file import load_task
 
 

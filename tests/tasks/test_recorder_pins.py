@@ -131,8 +131,8 @@ def test_expand_pins_its_demonstrations_video_and_calibration(tmp_path, monkeypa
     read = briefing.read_demonstrations
 
     def with_video(*arguments):
-        recording = read(*arguments)
-        return recording.with_episodes([replace(e, footage=filmed) for e in recording.episodes])
+        recording, _ = read(*arguments)
+        return recording.with_episodes([replace(e, footage=filmed) for e in recording.episodes]), {}
 
     monkeypatch.setattr(briefing, "read_demonstrations", with_video)
     out = truetwin.expand(task, tmp_path / "out", count=1, workers=1).out

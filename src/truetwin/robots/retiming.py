@@ -46,7 +46,9 @@ def resample(path: Floats, clock: Floats) -> Floats:
     return np.where(part == 0, path[whole], smooth)
 
 
-def stretched(samples: int, period_s: float, stretches: Sequence[tuple[int, int]], scale: float) -> Floats:
+def stretched(
+    samples: int, period_s: float, stretches: Sequence[tuple[int, int]], scale: float
+) -> Floats:
     """Return a clock: for each new sample, its place among the old ones.
 
     Each stretch, from its first sample to its last, becomes `scale` times as long. Its end samples
@@ -75,7 +77,9 @@ def slowed(path: Floats, period_s: float, limits: MotionLimits, may_slow: Bools)
             break
         needed, near = np.ones(len(slowness)), np.minimum(clock.astype(int), len(slowness) - 1)
         np.maximum.at(needed, near, np.where(haste > 1, haste * _HEADROOM, 1))
-        spread = gaussian_filter1d(maximum_filter1d(needed, round(3 * width) | 1), width, mode="nearest")
+        spread = gaussian_filter1d(
+            maximum_filter1d(needed, round(3 * width) | 1), width, mode="nearest"
+        )
         slowness = np.minimum(slowness * (1 + (spread - 1) * freedom), _SLOWEST)
         extra = (slowness - 1).sum()
         whole = 1 + (slowness - 1) * math.ceil(extra) / max(extra, 1e-9)

@@ -18,7 +18,7 @@ from truetwin.logs.formats.lerobot.layout import INFO
 from truetwin.logs.formats.lerobot.meta import read_meta
 from truetwin.logs.formats.lerobot.schema import IMAGES, CameraFeature, Schema
 from truetwin.logs.formats.lerobot.texts import task_texts
-from truetwin.logs.reading import LogOptions, Paths, open_logs
+from truetwin.logs.reading import LogOptions, open_logs
 from truetwin.logs.recording import Episode, Recording
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.tasks.annotation.holds import motion_digest
@@ -27,6 +27,7 @@ from truetwin.tasks.generation.features import own_features, source_schema
 from truetwin.tasks.generation.workcell import Brief
 from truetwin.tasks.packing import is_packed, unpack
 from truetwin.tasks.scene.scenery import read_sceneries, twin_in
+from truetwin.tasks.supplied import Supplied, read_supplied, recording_of
 from truetwin.tasks.task import TaskCamera, TaskSpec
 from truetwin.tasks.task_file import load_task
 from truetwin.twin.custom import MechanismFiles
@@ -76,15 +77,15 @@ def gripper_of(task: TaskSpec, twin: Twin) -> Gripper:
     return gripper
 
 
-def demonstrations_of(task: TaskSpec, folder: Path, twin: Twin) -> Recording:
-    """Read the episode of each demonstration that is used."""
+def demonstrations_of(task: TaskSpec, folder: Path, twin: Twin) -> tuple[Recording, Supplied]:
+    """Read the episode of each demonstration that is used, and any bundles that they are."""
     if not task.used:
         raise TaskError("No demonstration has use: true. Each one's flags say why.")
     _check_planning(task, twin)
     if is_packed(task):
-        return _demonstrated(task, unpack(source_of(task, folder), twin)[0])
-    recording = read_demonstrations(_paths(task, folder), twin, _options(task, folder))
-    return _demonstrated(task, recording)
+        return _demonstrated(task, unpack(source_of(task, folder), twin)[0]), {}
+    recording, supplied = read_demonstrations(_paths(task, folder), twin, _options(task, folder))
+    return _demonstrated(task, recording), supplied
 
 
 def source_of(task: TaskSpec, folder: Path) -> Path:
@@ -123,7 +124,7 @@ def brief_of(
     recovery: float = 0.0,
 ) -> Brief:
     """Read the logs and models of a task. Its paths start at `folder`."""
-    recording, source = demonstrations_of(task, folder, twin), source_of(task, folder)
+    (recording, supplied), source = demonstrations_of(task, folder, twin), source_of(task, folder)
     vectors = own_features(recording, task.objects_told, recovery > 0)
     if source_features:
         schema = source_schema(_schema_of(source, task, cameras), vectors)
@@ -145,7 +146,17 @@ def brief_of(
     sceneries, looks = read_sceneries(task, folder), looks_of(task, folder) if views else None
     # The copy of the twin has no compiled kernel, so it can be sent to workers.
     return Brief(
-        task, replace(twin), recording, sceneries, schema, views, vary_looks, seed, recovery, looks
+        task,
+        replace(twin),
+        recording,
+        sceneries,
+        schema,
+        views,
+        vary_looks,
+        seed,
+        recovery,
+        looks,
+        supplied,
     )
 
 
@@ -168,6 +179,10 @@ def identity_of(brief: Brief) -> dict[str, str]:
             *([looks_digest(brief.looks)] if brief.looks else []),
         ],
     }
+    if bundles := [
+        own.digests for shown in task.used for own in brief.supplied.get(shown.episode, ())
+    ]:
+        parts = {**parts, "bundles": bundles}
     digests = {key: storage.digest(json.dumps(part).encode()) for key, part in parts.items()}
     return digests | {"seed": str(brief.seed), "recovery": f"{brief.recovery:g}"}
 
@@ -260,8 +275,14 @@ def view_for(key: str, task: TaskSpec) -> TaskCamera:
     return task.cameras[stand_in]
 
 
-def read_demonstrations(logs: Paths, twin: Twin, options: LogOptions) -> Recording:
-    """Read demonstrations, and refuse those that are faulty or of another arm."""
+def read_demonstrations(
+    logs: Sequence[str | os.PathLike[str]], twin: Twin, options: LogOptions
+) -> tuple[Recording, Supplied]:
+    """Read logs, and refuse those that are faulty or of another arm; or read a user's bundles."""
+    if supplied := read_supplied(logs):
+        if any(getattr(options, field.name) for field in fields(options)):
+            raise TaskError("Bundles state their own joints, units and times. Leave out the flags.")
+        return recording_of(supplied, twin), supplied
     opened = open_logs(logs, options, twin.robot, twin.channels, limits=twin.limits)
     vet_for(twin, opened)
-    return opened.recording
+    return opened.recording, {}

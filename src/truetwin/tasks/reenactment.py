@@ -4,19 +4,16 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
-
 from truetwin.core.arrays import Floats, Pixels
 from truetwin.errors import TaskError
 from truetwin.logs.selection import selected
 from truetwin.tasks.annotation.holds import Seen
 from truetwin.tasks.briefing import demonstrations_of, gripper_of, looks_of, open_task
 from truetwin.tasks.filming.cameras import pinhole_of
-from truetwin.tasks.filming.studio import Studio
+from truetwin.tasks.filming.studio import Studio, filmed_at
 from truetwin.tasks.scene.replaying import Replayed, SceneReplayer, command_period_s
 from truetwin.tasks.scene.scenery import poses_seen, read_sceneries
 from truetwin.twin.custom import MechanismFiles
-from truetwin.vision.clips import frame_times, frames_at
 from truetwin.vision.pictures.variety import Setup
 from truetwin.vision.pinhole import Pinhole
 
@@ -28,7 +25,7 @@ class Reenactment:
         task, _, twin = open_task(file, None, mechanisms)
         self.task, self.twin, self._folder = task, twin, file.parent
         try:
-            self.recording = demonstrations_of(task, file.parent, twin)
+            self.recording = demonstrations_of(task, file.parent, twin)[0]
             gripper, episodes = gripper_of(task, twin), self.recording.episodes
             self.everything = [Seen(episode, gripper, twin.zeros) for episode in episodes]
             if not self.everything[0].is_commanded:
@@ -80,11 +77,4 @@ class Reenactment:
 
         The times must increase. Reading raises `VideoError` if the video is absent or damaged.
         """
-        own = self.recording.episodes[episode]
-        footage = next((each for each in own.footage if each.camera == camera), None)
-        if footage is None:
-            return None
-        frames = frames_at(frame_times(own, footage), time_s)
-        wanted, counts = np.unique(frames, return_counts=True)
-        repeats = dict(zip(wanted.tolist(), counts.tolist(), strict=True))
-        return (image for frame, image in footage.read(wanted) for _ in range(repeats[frame]))
+        return filmed_at(self.recording.episodes[episode], camera, time_s)

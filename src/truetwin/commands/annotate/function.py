@@ -125,15 +125,15 @@ def annotate(
 
     opened, options = as_twin(twin, mechanisms), options or LogOptions()
     given, origins = (None, {}) if scene is None else _given(Path(scene), opened, file)
-    recording = read_demonstrations(logs, opened, options)
+    paths = [logs] if isinstance(logs, str | os.PathLike) else logs
+    recording, supplied = read_demonstrations(paths, opened, options)
     flags = {key: value for key, value in asdict(options).items() if value not in (None, (), [])}
     if options.calibration:
         flags["calibration"] = [_from(file, path) for path in options.calibration]
-    paths = [logs] if isinstance(logs, str | os.PathLike) else logs
     source = SourceLogs(paths=tuple(_from(file, path) for path in paths), options=flags)
     tracks = read_tracks(place_of(os.fspath(paths[0]))) if len(paths) == 1 else {}
     texts = [instruction or own for own in texts_of(paths, recording.episodes)]
-    annotator = Annotator(opened, recording.episodes, texts, table_height, given, tracks)
+    annotator = Annotator(opened, recording.episodes, texts, table_height, given, tracks, supplied)
     found = annotator.annotate(source, video, progress)
     files = {
         "twin": None if isinstance(twin, Twin) else _from(file, twin),

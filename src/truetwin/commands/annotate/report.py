@@ -1,6 +1,7 @@
 """The page that shows what `annotate` proposes."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,10 +10,10 @@ import numpy as np
 from truetwin.commands.reports.page import jpeg, packed, render
 from truetwin.tasks.annotation.holds import Seen
 from truetwin.tasks.annotation.scene import Annotation
-from truetwin.tasks.task import Demonstration, Solid
+from truetwin.tasks.task import Demonstration, Object, Solid
 from truetwin.vision.pictures.looks import ATLAS_PX
 
-_MOST_FRAMES, _MOST_EPISODES = 2000, 500
+_MOST_FRAMES, _MOST_EPISODES, _MOST_KINDS = 2000, 500, 8
 
 
 def describe_scene(found: Annotation, origins: Mapping[str, str]) -> list[str]:
@@ -24,6 +25,17 @@ def describe_scene(found: Annotation, origins: Mapping[str, str]) -> list[str]:
     source = "by the poses in the dataset" if found.tracked else source
     source = "as measured" if origins["table_height_m"] == "measured" else source
     lines = [f"The table is at {1000 * task.used[0].table_m:.1f} mm, {source}."]
+    kinds = Counter(
+        (
+            ", then ".join(f"{m.skill} {m.object}" for m in s.moves),
+            s.instruction or task.instruction,
+        )
+        for s in task.used
+    )
+    lines += [
+        f'In {count}: {skills}. "{text}"'
+        for (skills, text), count in kinds.most_common(_MOST_KINDS)
+    ]
     if zeros := [
         f"{j} {math.degrees(by):+.1f}°" for j, by in task.zeros_rad.items() if abs(by) > 1e-3
     ]:
@@ -40,6 +52,8 @@ def describe_scene(found: Annotation, origins: Mapping[str, str]) -> list[str]:
     for key, name, thing in things:
         size = " by ".join(f"{1000 * side_m:.1f}" for side_m in thing.size_m)
         wall = f", with a wall of {1000 * thing.wall_m:.1f} mm" if thing.wall_m else ""
+        if isinstance(thing, Object) and thing.joint:
+            wall += f", on a {thing.joint.kind}"
         assumed = [
             own.removesuffix("_m")
             for own in ("shape", "width_m", "length_m", "height_m", "color")
@@ -76,7 +90,7 @@ def render_annotation(found: Annotation, description: Sequence[str]) -> str:
         total=len(pairs),
         description=description,
         pictures={name: jpeg(image) for name, image in pictures.items()},
-        rows=[["episode", "held, mm", "pick support, mm", "place support, mm", "remarks"]]
+        rows=[["episode", "skills", "held, mm", "pick support, mm", "place support, mm", "remarks"]]
         + [_row(shown, faults.get(shown.episode)) for shown in task.demonstrations],
         episodes=[_episode(*pair) for pair in pairs[:_MOST_EPISODES]],
     )
@@ -90,6 +104,7 @@ def _row(shown: Demonstration, fault: str | None) -> list[str]:
     cells = [", ".join(f"{1000 * values[k]:.1f}" for values in columns) for k in range(3)]
     return [
         shown.episode,
+        ", ".join(move.skill for move in shown.moves),
         *cells,
         " ".join(
             [

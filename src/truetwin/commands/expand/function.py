@@ -19,7 +19,8 @@ from truetwin.core.progress import Progress, silent
 from truetwin.core.storage import explain
 from truetwin.core.workers.pool import Pool
 from truetwin.errors import DatasetError, TaskError
-from truetwin.tasks.briefing import brief_of, identity_of, open_task
+from truetwin.logs.recording import Episode
+from truetwin.tasks.briefing import brief_of, identity_of, looks_of, open_task
 from truetwin.tasks.generation.generator import Generator
 from truetwin.tasks.generation.tally import Tally
 from truetwin.tasks.generation.workcell import Brief
@@ -110,7 +111,7 @@ def expand(
 
     The same call resumes a run, and a larger count extends one. `twin`, `xy_range` in metres and
     `yaw_range` in degrees replace the task's own. In a share `recovery` of the attempts, the arm
-    is pushed or stalls, and the episode shows the way back.
+    is pushed, stalls or misses, and the episode shows the way back.
     """
     if (count is not None and not 1 <= count <= 10**7) or seed < 0:
         raise TaskError(
@@ -157,7 +158,8 @@ def expand(
         failures = dict(tally.failures.most_common())
         result = ExpandResult(folder, wanted, *counts, failures, tuple(warnings), tally)
         summary = {k: v for k, v in result.to_dict().items() if k not in ("out", "report")}
-        page = render_expansion(tally, brief, generator.scene, origins, warnings, result.complete)
+        looks = partial(looks_of, content, file.parent)
+        page = render_expansion(tally, generator, looks, origins, warnings, result.complete)
         recorder.finish(
             {"report.html": page.encode(), "expand.json": json.dumps(summary, indent=2).encode()}
         )
@@ -207,12 +209,12 @@ def _attach(file: Path, brief: Brief, generator: Generator, folder: Path) -> Non
     shutil.copyfile(file, folder / "task.yaml")
     used = keep_sources(brief, folder)
     (folder / "task-as-used.yaml").write_bytes(dump_task(used, {}).encode())
-    origins = {}
+    origins: dict[str, Episode | list[Path]] = {}
     for script, episode in zip(generator.scripts, brief.recording.episodes, strict=True):
         for unit in (unit for step in script.steps for unit in step.units):
             if unit.name not in origins:
                 unit.save(folder)
-                origins[unit.name] = episode
+                origins[unit.name] = unit.supplied.videos if unit.supplied else episode
     calibrations = [file.parent / path for path in brief.task.logs.options.get("calibration", ())]
     twin = folder / "twin/twin.json" if brief.twin.rig else None
     pin_sources(origins, calibrations, twin).write(folder)

@@ -1,17 +1,19 @@
 """An expansion in words and rows, and its report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from truetwin.commands.expand.comparison import measures, pair
 from truetwin.commands.reports.animation import Clip, animations
 from truetwin.commands.reports.page import render
 from truetwin.tasks.generation.journalled import JournalledScene
 from truetwin.tasks.generation.tally import Tally
-from truetwin.tasks.generation.workcell import Brief
+from truetwin.tasks.generation.workcell import Brief, Workcell
 from truetwin.tasks.recorder.journal import Entry
 from truetwin.tasks.scene.tabletop import Tabletop
+from truetwin.vision.pictures.looks import Looks
 
 CAUTION = (
     "Acceptance is in simulation, on a modelled object. It is no evidence of transfer to hardware."
@@ -58,7 +60,9 @@ def cautions(tally: Tally, brief: Brief, scene: Tabletop) -> list[str]:
         brief.task.layouts,
         [move for shown in brief.task.used for move in shown.moves],
     )
-    is_unmarked = any(not (move.onto or move.place.receptacle) for move in places)
+    is_unmarked = any(
+        m.skill in ("place", "push") and not (m.onto or m.place.receptacle) for m in places
+    )
     if brief.cameras and is_unmarked and layouts.target.xy_m and not layouts.listed:
         found.append(
             "The target moves, and nothing shows it in the videos. Give each place a receptacle"
@@ -76,13 +80,17 @@ def cautions(tally: Tally, brief: Brief, scene: Tabletop) -> list[str]:
 
 def render_expansion(
     tally: Tally,
-    brief: Brief,
-    scene: Tabletop,
+    cell: Workcell,
+    looks: Callable[[], Looks | None],
     origins: Mapping[str, str],
     warnings: Sequence[str],
     complete: bool,
 ) -> str:
     """Return the page."""
+    brief, scene = cell.brief, cell.scene
+    accepted = sorted(
+        (e for e in tally.shown if e.receipt), key=lambda e: bool(e.record.get("recovery"))
+    )
     groups = [
         [[kind, "accepted", "attempted", "share"]]
         + [
@@ -108,6 +116,8 @@ def render_expansion(
             dict(tally.failures.most_common()), tally.unreachable, tally.examples
         ),
         groups=groups,
+        measures=measures(tally, cell),
+        pair=pair(accepted[0], cell, looks) if accepted else None,
         points=list(points.items()),
         **animations(scene, [_clip(entry) for entry in tally.shown]),
     )

@@ -18,6 +18,7 @@ from truetwin.logs.formats.lerobot.reader import is_dataset, read_lerobot
 from truetwin.logs.formats.lerobot.schema import ENVIRONMENT, STATE
 from truetwin.logs.formats.options import ReadOptions
 from truetwin.logs.reading import warn_or_refuse
+from truetwin.tasks.generation.journalled import disturbed_frames
 from truetwin.tasks.policies.chunks import STEPS, TrainingSet, train_policy
 from truetwin.tasks.policies.policy import Policy
 from truetwin.tasks.recorder.audit import is_recorded
@@ -68,7 +69,9 @@ def _read_lessons(location: str) -> TrainingSet:
     if not is_dataset(folder):
         problem = "is not a LeRobot dataset" if folder.exists() else "does not exist"
         raise LogError(f"{location} {problem}. Pass a folder such as `expand` writes.")
-    if is_recorded(folder) and (problems := verify(folder).problems):
+    is_sound = is_recorded(folder)
+    if is_sound and (problems := verify(folder).problems):
+        is_sound = False
         logger.warning(
             "%s has changed since it was recorded; see `truetwin verify`.", problems[0].file
         )
@@ -92,6 +95,7 @@ def _read_lessons(location: str) -> TrainingSet:
     periods_s = np.concatenate([np.diff(joints.time_s) for joints, _ in pairs])
     if not meta.fps and not (periods_s > 0).any():
         raise LogError(f"{location} gives no rate, and its timestamps show none.")
+    disturbed = disturbed_frames(folder) if is_sound else {}
     return TrainingSet(
         [joints.position for joints, _ in pairs],
         [objects.position for _, objects in pairs],
@@ -99,4 +103,5 @@ def _read_lessons(location: str) -> TrainingSet:
         (arm.state_names, scene.state_names, arm.command_names),
         meta.fps or round(1 / float(np.median(periods_s[periods_s > 0])), 3),
         meta.robot_type,
+        [disturbed.get(joints.number, range(0)) for joints, _ in pairs],
     )

@@ -18,7 +18,7 @@ from truetwin.logs.reading import LogOptions, open_logs, warn_or_refuse
 from truetwin.logs.recording import Episode
 from truetwin.robots.files import read_scenery
 from truetwin.robots.grippers.gripper import Gripper
-from truetwin.robots.poses import from_vectors, upright
+from truetwin.robots.poses import from_vectors
 from truetwin.robots.robot import Robot
 from truetwin.tasks.briefing import looks_of, open_task
 from truetwin.tasks.filming.cameras import pinhole_of
@@ -27,7 +27,6 @@ from truetwin.tasks.generation.journalled import JournalledScene
 from truetwin.tasks.recorder.journal import Journal
 from truetwin.tasks.recorder.manifest import ATTACHMENTS, JOURNAL, read_manifest
 from truetwin.tasks.scene.scenery import build_scene, model_files
-from truetwin.tasks.scene.tabletop import PARKED_M
 from truetwin.tasks.task import TaskSpec
 from truetwin.twin.custom import MechanismFiles
 from truetwin.vision.pictures.figure import Figure
@@ -58,19 +57,25 @@ def dataset_subject(folder: Path, options: LogOptions, mechanisms: MechanismFile
     things = read_lerobot(folder, ReadOptions(state=ENVIRONMENT)).episodes if has_objects else {}
 
     def load(index: int) -> ShownEpisode:
-        episode, count = episodes[index], len(scene.items)
+        episode = episodes[index]
         if episode.number is None or episode.number not in records:
             raise DatasetError(f"Episode {episode.name} is not in {folder / JOURNAL}.")
         attempt, record = records[episode.number]
         fixed = storage.validated(JournalledScene, record, folder / JOURNAL, DatasetError)
         note = f"Attempt {attempt}, which was accepted. These are its stored frames."
+        objects = np.tile(scene.parked(fixed.table_m), (len(episode.time_s), 1, 1, 1))
         if has_objects:  # Their targets follow them.
-            vectors = things[episode.number].position[episode.frame_numbers, : 7 * count]
-            objects = from_vectors(np.reshape(vectors, (-1, 7)).astype(float)).reshape(
-                -1, count, 4, 4
+            told = [k for k, item in enumerate(scene.items) if not item.stands_for]
+            for name in next(
+                (s.objects for s in task.used if s.episode == record.get("demonstration")), ()
+            ):
+                if place := scene.items[scene.item_named(name)].stands_for:
+                    told[task.objects_told.index(place)] = scene.item_named(name)
+            vectors = things[episode.number].position[episode.frame_numbers, : 7 * len(told)]
+            objects[:, told] = from_vectors(np.reshape(vectors, (-1, 7)).astype(float)).reshape(
+                -1, len(told), 4, 4
             )
         else:
-            objects = np.tile(upright([PARKED_M, 0, 0], 0), (len(episode.time_s), count, 1, 1))
             note += " They do not hold the objects' poses, so only the videos show those."
         return ShownEpisode(
             episode.time_s,

@@ -78,7 +78,14 @@ class Learner:
         readings = simulator.kernel.rollout(arms or self._taught, inputs)
         return np.where(np.abs(readings) < 1e3, readings, start[:, None])
 
-    def improved(self, command: Floats, error: Floats, path: Floats, filters: Filters, largest: float = _LARGEST_CORRECTION) -> Floats:
+    def improved(
+        self,
+        command: Floats,
+        error: Floats,
+        path: Floats,
+        filters: Filters,
+        largest: float = _LARGEST_CORRECTION,
+    ) -> Floats:
         """Return commands that are one step better, and within the limits."""
         command = command + self.travel * filters.step(error / self.travel, command / self.travel)
         reach = largest * self.travel
@@ -92,7 +99,16 @@ class Learner:
         """
         path, rest = np.clip(path, self.low, self.high), np.zeros(path.shape[1])
         nothing = np.zeros(len(rest), bool)
-        command = self._learn(time_s, path, self._twin, self._taught, self.response, _ITERATIONS, nothing, _LARGEST_CORRECTION)[0]
+        command = self._learn(
+            time_s,
+            path,
+            self._twin,
+            self._taught,
+            self.response,
+            _ITERATIONS,
+            nothing,
+            _LARGEST_CORRECTION,
+        )[0]
         if grip is not None:
             command = self._gripping(command, np.clip(grip, self.low, self.high))
         command = pace.slowed(time_s, command)
@@ -104,12 +120,16 @@ class Learner:
         drawn = replace(drawn, effects=tuple(e for e in drawn.effects if not e.mechanism.scene))
         arm = self._twin.simulator.kernel.pack(to_settings(drawn.effects, drawn.robot))
         path = np.clip(path, self.low, self.high)
-        quick, errors = self._learn(time_s, path, drawn, arm, self.response, _FOR_ONE_DRAW, given, _LARGEST_LEAD)
+        quick, errors = self._learn(
+            time_s, path, drawn, arm, self.response, _FOR_ONE_DRAW, given, _LARGEST_LEAD
+        )
         if errors[-1] < max(_CLOSE_ENOUGH, _LEFT_TO_LIMITS * errors[0]):
             return quick
         # A draw from a wide belief may answer quite unlike the twin.
         own = Response.of(drawn, self._pose, self.travel, self.response.period_s)
-        thorough, others = self._learn(time_s, path, drawn, arm, own, _ITERATIONS // 2, given, _LARGEST_LEAD)
+        thorough, others = self._learn(
+            time_s, path, drawn, arm, own, _ITERATIONS // 2, given, _LARGEST_LEAD
+        )
         return thorough if others[-1] < errors[-1] else quick
 
     def _gripping(self, command: Floats, grip: Floats) -> Floats:
@@ -133,7 +153,11 @@ class Learner:
         largest: float,
     ) -> tuple[Floats, list[float]]:
         """Return the commands, and the RMS error before each iteration, in travels."""
-        filters, rest, period_s = response.filters(len(path)), np.zeros(path.shape[1]), response.period_s
+        filters, rest, period_s = (
+            response.filters(len(path)),
+            np.zeros(path.shape[1]),
+            response.period_s,
+        )
         names = (f"{joint}.acceleration_limit.acceleration" for joint in twin.joint_names)
         braking = np.array([twin.parameters.get(name, np.inf) for name in names])
         # The arm waits at the first pose, so the corrections must not begin with a jump.
@@ -149,15 +173,19 @@ class Learner:
                 even = gaussian_filter1d(wanted, _SPEED_S / period_s, axis=0, mode="nearest")
                 speed = np.gradient(even, period_s, axis=0)
                 wanted = self._gripping(wanted + speed * np.abs(speed) / (2 * braking), path)
-            return np.clip(wanted.clip(path - reach, path + reach), self.low, self.high)
+            return np.asarray(wanted.clip(path - reach, path + reach).clip(self.low, self.high))
 
         command, later, errors = path, [], []
         for iteration in range(iterations):
-            error = (path - self.run(time_s, sent(command), path[0], rest, arms).mean(axis=-1)) * ~given
+            error = (
+                path - self.run(time_s, sent(command), path[0], rest, arms).mean(axis=-1)
+            ) * ~given
             errors.append(float(np.sqrt(np.mean((error / self.travel)[:, ~given] ** 2))))
             if iteration and (slow := braking < _SLUGGISH * self.travel).any():
                 error[:, slow] = gaussian_filter1d(error[:, slow], _SLUGGISH_S / period_s, axis=0)
-            command = self.improved(command, error, path, filters, largest).clip(path - reach, path + reach)
+            command = self.improved(command, error, path, filters, largest).clip(
+                path - reach, path + reach
+            )
             later += [command] if iteration >= int(0.75 * iterations) else []
         # Stick-slip makes the last steps wander, so their mean is taken.
         return sent(np.mean(later, axis=0)), errors

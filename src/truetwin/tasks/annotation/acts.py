@@ -47,6 +47,7 @@ class Act:
     rows: tuple[int, int] = (0, 0)  # at which its move begins and ends
     skipped: tuple[tuple[int, int], ...] = ()
     object: str = "object"
+    marks: Mapping[str, int] | None = None  # of its phases, if the user has given them
 
     @property
     def grip(self) -> Hold:

@@ -17,6 +17,7 @@ from truetwin.logs.recording import Episode
 from truetwin.robots.grippers.gripper import Gripper
 from truetwin.robots.grippers.mounting import with_gripper_turned
 from truetwin.robots.reach import reach_m
+from truetwin.tasks.annotation.anchored import anchored
 from truetwin.tasks.annotation.appearance import appearance
 from truetwin.tasks.annotation.defaults import proposed_cameras, proposed_planning
 from truetwin.tasks.annotation.footage import DemonstrationVideo, gripper_turn_deg, rig_of
@@ -32,6 +33,7 @@ from truetwin.tasks.scene.replaying import Replayed, SceneReplayer, command_peri
 from truetwin.tasks.scene.scenery import poses_seen, twin_in
 from truetwin.tasks.skills.library import SKILLS
 from truetwin.tasks.skills.pick import assumed_box
+from truetwin.tasks.supplied import Supplied
 from truetwin.tasks.task import (
     NAME_PATTERN,
     Demonstration,
@@ -75,8 +77,9 @@ class Annotator:
         table_m: float | None,
         given: GivenScene | None,
         tracks: Tracks,
+        supplied: Supplied,
     ) -> None:
-        self._tracks, self._texts = tracks, texts
+        self._tracks, self._texts, self._supplied = tracks, texts, supplied
         self._twin, self._episodes, self._table_m, self._given = twin, episodes, table_m, given
         self._gripper, self._turn_deg = Gripper(twin.robot), 0.0
         self._read(np.zeros(len(twin.joint_names)))
@@ -132,7 +135,9 @@ class Annotator:
         self._everything = [Seen(episode, self._gripper, zeros) for episode in self._episodes]
         empty_m = empty_gap_m(self._everything)
         self._proposals = [
-            propose(seen, k, self._texts[k], poses_in(self._tracks, seen), empty_m)
+            anchored(seen, k, self._texts[k], self._supplied[seen.episode.name])
+            if self._supplied
+            else propose(seen, k, self._texts[k], poses_in(self._tracks, seen), empty_m)
             for k, seen in enumerate(self._everything)
         ]
         fresh, self._groups = _numbered("object"), list[EpisodeGroup]()
@@ -153,7 +158,7 @@ class Annotator:
             # Cameras hold only with the zeros that they gave.
             known = self._given.task.zeros_rad if self._given else rig.zeros_rad if rig else {}
             shifts = np.round([known.get(name, 0.0) for name in twin.joint_names], 4)
-        elif lifting:
+        elif lifting and not self._supplied:
             hinges = twin.robot.arm_joints & ~twin.robot.slides
             shifts = level_zeros(lifting[1], usual_zero_sd(twin.robot) * hinges, self._table_m)
         if shifts.any():

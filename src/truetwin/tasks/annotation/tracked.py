@@ -18,7 +18,7 @@ from truetwin.logs.formats.lerobot.reader import read_lerobot
 from truetwin.logs.formats.lerobot.schema import ENVIRONMENT
 from truetwin.logs.formats.options import ReadOptions
 from truetwin.robots.poses import from_vectors, tilt_of, wrapped, yaw_of
-from truetwin.tasks.annotation.acts import Act
+from truetwin.tasks.annotation.acts import Act, spot_at
 from truetwin.tasks.annotation.draft import Level, SceneDraft
 from truetwin.tasks.annotation.holds import Seen
 from truetwin.tasks.annotation.levels import (
@@ -30,7 +30,7 @@ from truetwin.tasks.annotation.levels import (
     with_stands,
 )
 from truetwin.tasks.scene.acceptance import TOPPLED_DEG
-from truetwin.tasks.scene.tabletop import pose_names
+from truetwin.tasks.scene.naming import objects_named
 from truetwin.tasks.task import Demonstration, Object
 
 Tracks = Mapping[str, Floats]
@@ -45,8 +45,7 @@ def read_tracks(folder: Path) -> Tracks:
     names = (
         (read_meta(folder)[0].feature(ENVIRONMENT).names or []) if (folder / INFO).is_file() else []
     )
-    objects = [name.removesuffix(".x") for name in names[: len(names) // 2 : 7]]
-    if not objects or tuple(names) != pose_names(objects):
+    if not (objects := objects_named(names)):
         return {}
     episodes = read_lerobot(folder, ReadOptions(state=ENVIRONMENT)).episodes.values()
     return {e.name: e.position.reshape(-1, 2 * len(objects), 7) for e in episodes}
@@ -69,7 +68,7 @@ class TrackedSpots:
     """The tracked pose at each spot of the demonstrations, if all agree with the gripper."""
 
     def __init__(self, shown: Shown, acts: Sequence[Sequence[Act]]) -> None:
-        self._shown = shown
+        self._shown, self._are_anchors = shown, acts[0][0].marks is not None
         by_episode = zip(shown, zip(*acts, strict=True), strict=True)
         self._poses = {raw.episode: _at_spots(own) for (_, raw), own in by_episode}
         self.are_known = all(poses is not None for poses in self._poses.values())
@@ -129,6 +128,15 @@ class TrackedSpots:
                         for end, yaw in yaws.items()
                     }
                 )
+                if self._are_anchors:  # The user has said exactly where it was.
+                    ends = ("pick", "place")[: 1 + (move.frames.release is not None)]
+                    spots = {
+                        end: spot_at(pose, getattr(move, end).support_height_m).model_copy(
+                            update={"receptacle": getattr(move, end).receptacle}
+                        )
+                        for end, pose in zip(ends, poses[2 * k :], strict=False)
+                    }
+                    moves[k] = move.model_copy(update=spots)
             turned.append(demonstration.model_copy(update={"moves": tuple(moves)}))
         things = dict(objects)
         for name, own in quarters.items():
@@ -149,7 +157,7 @@ def _at_spots(acts: Sequence[Act]) -> Floats | None:
         if act.track is None:
             return None
         before = act.track.poses[max(act.first - act.seen.frames_in(0.5), 0)]
-        is_taken = math.dist(before[:2, 3], act.point_m(act.first)[:2]) < _SAME_M
+        is_taken = math.dist(before[:2, 3], act.point_m(act.first)[:2]) < _SAME_M or act.marks
         if not is_taken or math.degrees(tilt_of(before)) > TOPPLED_DEG:
             return None
         poses += [before, act.track.poses[act.rows[1]] if act.grip.released else before]

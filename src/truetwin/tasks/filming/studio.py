@@ -7,10 +7,12 @@ import mujoco
 import numpy as np
 
 from truetwin.core.arrays import Floats, Pixels
+from truetwin.logs.recording import Episode
 from truetwin.robots.reach import reach_m
 from truetwin.robots.robot import Robot
 from truetwin.robots.surfaces import geom_surfaces, surfaces
 from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
+from truetwin.vision.clips import frame_times, frames_at
 from truetwin.vision.pictures.figure import Figure
 from truetwin.vision.pictures.fittings import Fittings
 from truetwin.vision.pictures.looks import Looks
@@ -85,6 +87,16 @@ class Studio:
         late = setup.pinhole.late_s / self._scene.period_s
         for at in (samples - late).tolist():
             yield draw_between(painter, data, qpos, at)
+
+
+def filmed_at(episode: Episode, camera: str, time_s: Floats) -> Iterator[Pixels] | None:
+    """Yield the real frame that was stored last before each time, if that camera has any."""
+    footage = next((each for each in episode.footage if each.camera == camera), None)
+    if footage is None:
+        return None
+    wanted, counts = np.unique(frames_at(frame_times(episode, footage), time_s), return_counts=True)
+    repeats = dict(zip(wanted.tolist(), counts.tolist(), strict=True))
+    return (image for frame, image in footage.read(wanted) for _ in range(repeats[frame]))
 
 
 def draw_between(

@@ -44,7 +44,7 @@ class Arms:
         seeds = rng.integers(2**32, size=_MOST_DRAWS).tolist()
         for seed in [*seeds, seeds[0]]:
             drawn = self._twin.sample(seed)
-            if all(self._holds(drawn, script, step) for step in script.steps):
+            if all(self._holds(drawn, step) for step in script.steps):
                 break
         return drawn, seed
 
@@ -62,12 +62,11 @@ class Arms:
         found = excursions(twin.envelope, [episode]) if twin.envelope else []
         return [(twin.joint_names[excursion.joint], excursion.kind) for excursion in found]
 
-    def _holds(self, drawn: Twin, script: Script, step: Step) -> bool:
+    def _holds(self, drawn: Twin, step: Step) -> bool:
         if not step.skill.lifts:
             return True
-        wide = max(script.sent_opening[step.events.close], step.grasp.clear)
         close_s = (step.events.lift - step.events.close) * self._scene.period_s
-        return step.grasp.can_hold(drawn, self._scene, step.item, wide, close_s)
+        return step.grasp.can_hold(drawn, self._scene, step.item, step.grasp.ample, close_s)
 
     @cached_property
     def _learner(self) -> Learner:

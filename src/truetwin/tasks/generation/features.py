@@ -15,7 +15,8 @@ from truetwin.tasks.planning.layouts import PlacedLayout
 from truetwin.tasks.planning.planner import Plan
 from truetwin.tasks.planning.script import Script
 from truetwin.tasks.scene.execution import Rollout
-from truetwin.tasks.scene.tabletop import Tabletop, pose_names
+from truetwin.tasks.scene.naming import pose_names
+from truetwin.tasks.scene.tabletop import Tabletop
 
 RECOVERY = "recovery"
 

@@ -12,6 +12,7 @@ from truetwin.core.arrays import Floats, Ints
 from truetwin.logs.formats.lerobot.video import Video, encode_video
 from truetwin.robots.poses import to_vectors
 from truetwin.tasks.generation.features import targets_of
+from truetwin.tasks.generation.likeness import likeness
 from truetwin.tasks.generation.recovery import Recovery
 from truetwin.tasks.generation.tracing import trace_of
 from truetwin.tasks.generation.workcell import Brief, Workcell
@@ -94,6 +95,10 @@ class Generator(Workcell):
             run.rollout, run.actions, targets, bool(run.disturbance)
         )
         facts["beyond_fit"] = self.arms.beyond_fit(run.actions)
+        if not run.disturbance:
+            arm = self.scene.gripper.kinematics.joints
+            readings = self.features.on_ticks(run.rollout.readings[:-1])
+            facts["likeness"] = likeness(readings[:, arm], run.actions[:, arm], self.scene.period_s)
         videos = self._film(run.rollout, setting, number) if self.brief.cameras else {}
         trace = trace_of(script, plan.clock, run.samples)
         return Attempt(
@@ -122,11 +127,14 @@ class Generator(Workcell):
         return which, offsets, recipes[recipe], None
 
     def _run(self, drawn: Twin, bench: TwinBench, plan: Plan, number: int) -> _Run:
-        commands, rng = self.arms.commands(drawn, plan.path), self._rng(number, _RECOVERY)
+        def compensated(path: Floats) -> Floats:
+            return self.features.as_sent(self.arms.commands(drawn, path))
+
+        commands, rng = compensated(plan.path), self._rng(number, _RECOVERY)
         if rng.uniform() >= self.brief.recovery:
             return _Run(plan, execute(bench, commands), commands, np.arange(len(commands)))
         expert = Recovery(self.scene, drawn, plan, commands, rng)
-        rollout = execute(bench, expert.steer(bench, *self.arms.bounds))
+        rollout = execute(bench, expert.steer(bench, compensated))
         disturbance = expert.disturbance.describe() | {"frame": expert.samples.index(expert.start)}
         return _Run(
             expert.as_run(),

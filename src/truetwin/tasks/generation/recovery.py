@@ -1,26 +1,29 @@
-"""An expert that follows a plan, and finds its way back when the arm is pushed or stalls."""
+"""An expert that follows a plan, and finds its way back after a push, a stall or a miss."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import astuple, replace
 
 import numpy as np
 
-from truetwin.core.arrays import Floats
+from truetwin.core.arrays import Floats, Ints
+from truetwin.robots.poses import ease
 from truetwin.tasks.planning.planner import Plan
 from truetwin.tasks.planning.shaping import straight_samples
+from truetwin.tasks.planning.tidying import resampled
+from truetwin.tasks.planning.variation import joint_shift
 from truetwin.tasks.scene.acceptance import Events
 from truetwin.tasks.scene.disturbances import Disturbance, Disturber
 from truetwin.tasks.scene.execution import ArmSimulation
 from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.twin.twin import Twin
 
-_EASING = 0.6  # the share of an offset that a command leaves for later, so that the arm glides back
-_CLOSE = 0.04  # rad. Within this of the path, friction would hold an eased command.
-_LONGEST_LEAD = 0.2  # rad. A command further from the arm would jerk it back.
-_ON_PATH_M = 0.004  # Within this, the tool may go down to the object, or close or open.
-_ASTRAY_M = 0.007  # Further to the side, a finger could hit the object on the way down.
-_NEARBY_S = 0.15  # An arm that only lags or leads by this much is still on the path.
-_PATIENCE_S = 1.5  # After waiting this long in all, the expert goes on, so that the episode ends.
+_ASTRAY_M = 0.004  # Further to the side, a finger could hit the object on the way down.
+_BACK_S, _BACK_SPEED = 0.4, 2.0  # The way back takes this long, and then more at this rad/s.
+# Most failures are missed grasps. A miss puts the arm where one would have left it:
+_MISS_SHARE, _CARRIED_ON = 0.5, 0.35  # of disturbances; and of those, well on the way to the target
+_MISS_ASIDE_M, _MISS_ABOVE_M = 0.025, (-0.012, 0.04)  # from where the way down begins
+_MISS_S, _MISS_SPEED = 0.35, 2.0  # the least that it takes, and its rad/s
 
 
 class Recovery:
@@ -34,42 +37,43 @@ class Recovery:
         self, scene: Tabletop, twin: Twin, plan: Plan, commands: Floats, rng: np.random.Generator
     ) -> None:
         self._scene, self._twin, self._plan, self._commands = scene, twin, plan, commands
-        self._path = np.pad(plan.path, ((0, len(commands) - len(plan.path)), (0, 0)), "edge")
-        self._path_m = scene.gripper.poses(self._path)[:, :3, 3]
         at = plan.events[int(rng.integers(len(plan.events)))]
         # The gate is where the way down begins. The expert passes it only on the path.
-        if rng.uniform() < 0.5:
+        misses = rng.uniform() < _MISS_SHARE
+        if misses or rng.uniform() < 0.5 or at.lower == at.release:
             self._gate = at.close - straight_samples(at.close - at.approach, scene.period_s)
-            first, self._last = (3 * at.approach + self._gate) // 4, at.close - 1
+            first, last = (3 * at.approach + self._gate) // 4, at.close - 1
         else:
-            first, self._gate, self._last = at.transport, at.lower, at.release - 1
-        self.start = int(rng.integers(first, self._last + 1))
+            first, self._gate, last = at.transport, at.lower, at.release - 1
+        self.start = int(rng.integers(first, last + 1))
         self.disturbance = Disturbance.draw(rng, scene.period_s)
+        if misses:
+            self.start, self.disturbance = self._gate, self._miss(at, rng)
         self.actions: list[Floats] = []
         self.samples: list[int] = []
 
-    def steer(self, bench: ArmSimulation, low: Floats, high: Floats) -> Iterator[Floats]:
-        """Yield what reaches the servos, watching the bench. Commands stay within the bounds."""
-        twin, zeros, period_s = self._twin, self._twin.zeros, self._scene.period_s
-        disturber = Disturber(bench, self._scene.gripper, twin.gains)
-        sample, reached, patience = 0, -1, round(_PATIENCE_S / period_s)
-        while sample < len(self._commands):
-            if sample == self.start > reached:
+    def steer(self, bench: ArmSimulation, compensated: Callable[[Floats], Floats]) -> Iterator[Floats]:
+        """Yield what reaches the servos. `compensated` gives the commands for a path of the links.
+
+        It does not steer back by feedback: friction would hold the arm short of its path, and the
+        expert's wait for it would teach a policy to wait.
+        """
+        disturber, sample = Disturber(bench, self._scene.gripper, self._twin.gains), 0
+        for frame in range(self.start + self.disturbance.frames):
+            if frame == self.start:
                 disturber.begin(self.disturbance)
-            action, following = self._commands[sample], sample + 1
-            if max(sample, reached) >= self.start and sample <= self._last:
-                links = bench.reading + zeros
-                offset = (links - self._path[sample]) * twin.robot.arm_joints
-                eased = _EASING * (offset - offset.clip(-_CLOSE, _CLOSE))
-                left = offset - np.clip(offset - eased, -_LONGEST_LEAD, _LONGEST_LEAD)
-                action = np.clip(action + left, low, high)
-                if patience > 0 or disturber.active:
-                    following = self._following(sample, links, disturber.active)
-                    patience -= following <= sample and not disturber.active
-            self.actions.append(action)
-            self.samples.append(sample if sample > reached else -1)
-            sample, reached = following, max(sample, reached)
-            yield disturber.deliver(action)
+            sample = min(frame, max(self._gate, self.start))
+            self.actions.append(self._commands[sample])
+            self.samples.append(sample if sample == frame else -1)
+            yield disturber.deliver(self.actions[-1])
+        path, samples = self._way_back(sample, bench.reading + self._twin.zeros)
+        commands = compensated(path)
+        samples = np.append(samples, samples[-1] + 1 + np.arange(len(commands) - len(path)))
+        for command, later in zip(commands, samples.tolist(), strict=True):
+            self.actions.append(command)
+            self.samples.append(later if later > sample else -1)
+            sample = max(sample, later)
+            yield disturber.deliver(command)
 
     def as_run(self) -> Plan:
         """Return the plan with its events at the frames in which they came about."""
@@ -77,11 +81,37 @@ class Recovery:
         events = [Events(*frames[list(astuple(at))].tolist()) for at in self._plan.events]
         return replace(self._plan, events=events)
 
-    def _following(self, sample: int, links: Floats, disturbed: bool) -> int:
-        nearby = round(_NEARBY_S / self._scene.period_s)
-        here_m = self._scene.gripper.poses(links[None])[0, :3, 3]
-        gaps_m = self._path_m[max(sample - nearby, 0) : sample + nearby + 1] - here_m
-        if sample > self._gate and np.linalg.norm(gaps_m[:, :2], axis=1).min() > _ASTRAY_M:
-            return self._gate  # Beside the object, the only safe way back is from above.
-        astray = disturbed or np.linalg.norm(gaps_m, axis=1).min() > _ON_PATH_M
-        return sample if astray and sample in (self._gate, self._last) else sample + 1
+    def _miss(self, at: Events, rng: np.random.Generator) -> Disturbance:
+        """Close the fingers over the object, or carry on as if they had it."""
+        gripper, gate = self._scene.gripper, self._commands[self._gate]
+        arm, wrong = gripper.kinematics.joints, self._commands[at.lift].copy()
+        if rng.uniform() < _CARRIED_ON and at.lift < at.transport:
+            wrong = self._commands[rng.integers(at.transport, at.lower)]
+        else:
+            shift_m = np.append(rng.uniform(-1, 1, 2) * _MISS_ASIDE_M, rng.uniform(*_MISS_ABOVE_M))
+            jacobian = gripper.kinematics.linearised(self._plan.path[[self._gate]][:, arm])[1]
+            wrong[arm] = gate[arm] + joint_shift(jacobian, shift_m)[0]
+        seconds = _MISS_S + np.abs(wrong - gate)[arm].max() / _MISS_SPEED
+        shares = ease(
+            np.arange(1, round(seconds / self._scene.period_s) + 1)
+            * self._scene.period_s
+            / (0.6 * seconds)
+        )
+        return Disturbance(
+            "miss", len(shares), np.zeros(3), gate + shares[:, None] * (wrong - gate)
+        )
+
+    def _way_back(self, sample: int, links: Floats) -> tuple[Floats, Ints]:
+        """Return the rest of the path from where the arm is, and the plan's sample of each row."""
+        gripper, path, gate = self._scene.gripper, self._plan.path, self._gate
+        here_m, planned_m = gripper.poses(np.array([links, path[sample]]))[:, :2, 3]
+        if sample > gate and math.dist(here_m, planned_m) < _ASTRAY_M:
+            gate = sample  # Otherwise, the only safe way back is from above.
+        first = min(sample, gate)
+        offset = (links - path[first]) * gripper.robot.arm_joints
+        count = math.ceil((_BACK_S + np.abs(offset).max() / _BACK_SPEED) / self._scene.period_s)
+        clock = np.linspace(first, min(first + count - 1, gate), count)
+        back, _ = resampled(path, np.arange(len(path), dtype=float), clock)
+        back += offset * (1 - ease(np.arange(count) / (count - 1)))[:, None]
+        rest = np.arange(int(clock[-1]) + 1, len(path))
+        return np.vstack([back, path[rest]]), np.append(np.floor(clock + 1e-9).astype(int), rest)

@@ -27,6 +27,7 @@ class Tally:
     beyond_fit: Counter[tuple[str, str]] = field(default_factory=Counter)  # episodes
     groups: dict[str, dict[str, list[int]]] = field(default_factory=dict)  # accepted, attempted
     points: list[tuple[str, Mapping[str, Any]]] = field(default_factory=list, repr=False)
+    likenesses: list[dict[str, float]] = field(default_factory=list, repr=False)  # if undisturbed
     shown: list[Entry] = field(default_factory=list, repr=False)  # with their motion
 
     @classmethod
@@ -51,6 +52,8 @@ class Tally:
         self.accepted += accepted
         self.levelled += record["levelled"]
         self.recoveries += accepted and bool(record.get("recovery"))
+        if "likeness" in record and len(self.likenesses) < _MOST_POINTS:
+            self.likenesses.append(record["likeness"])
         self.frames += entry.receipt.frames if entry.receipt else 0
         self.failures.update([entry.reason] if entry.reason else [])
         self.beyond_fit.update((joint, kind) for joint, kind in record.get("beyond_fit", ()))

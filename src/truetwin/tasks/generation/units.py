@@ -9,6 +9,8 @@ from truetwin.core.machine_code import bound, compiled
 from truetwin.logs.recording import Channel, Recording
 from truetwin.logs.units.ranges import encoder_step
 
+_FEWEST_STEPS = 20
+
 
 class ColumnUnits:
     """`sent` are the action's columns, and `shown` the state's. Arrays are (..., joints)."""
@@ -28,8 +30,32 @@ class ColumnUnits:
         scale, offset = np.array([(channel.scale, channel.offset) for channel in shown]).T
         # An encoder's steps are part of what a policy sees, and tell a reader the units.
         first = recording.episodes[0].position[recording.episodes[0].has_reading][0, self._shown]
-        steps = [encoder_step(channel) for channel in shown]
+        read = np.vstack([episode.position[episode.has_reading] for episode in recording.episodes])
+        steps = [
+            encoder_step(channel) or _lattice(read[:, joint])[1] / abs(channel.scale)
+            for channel, joint in zip(shown, self._shown, strict=True)
+        ]
         self._showing = np.column_stack([scale, offset, (first - offset) / scale, steps])
+        # A leader has steps of its own.
+        commands = np.vstack([episode.command for episode in recording.episodes]).T
+        lattices = [_lattice(joint) for joint in commands] or [(0.0, 0.0)] * len(shown)
+        self._bounds, (self._origins, self._steps) = bounds, np.transpose(lattices)
+
+    def as_sent(self, command: Floats) -> Floats:
+        """Return commands within the bounds, and on the steps that the recorded ones have."""
+        low, high = self._bounds
+        steps = np.rint((command.clip(low, high) - self._origins) / np.maximum(self._steps, 1e-12))
+        stepped = np.where(
+            self._steps, self._origins + steps * self._steps, command.clip(low, high)
+        )
+        stepped += self._steps * ((stepped < low).astype(int) - (stepped > high))
+        return np.asarray(stepped)
+
+    def on_ticks(self, readings: Floats) -> Floats:
+        """Return (frames, joints) as `state` rounds them, in SI units."""
+        rounded = np.empty_like(readings)
+        rounded[:, self._shown] = self.state(readings) * self._showing[:, 0] + self._showing[:, 1]
+        return rounded
 
     def action(self, command: Floats) -> Floats:
         """Return commands as the dataset's actions."""
@@ -55,6 +81,19 @@ class ColumnUnits:
     def showing(self, readings: Floats, states: Floats) -> Callable[[], None]:
         """Return `state` between two such arrays."""
         return bound(_show, readings, self._shown, self._showing, states)
+
+
+def _lattice(values: Floats) -> tuple[float, float]:
+    """Return one of the values, and the step that they all lie on; or 0 if they show none."""
+    seen = np.unique(values[np.isfinite(values)])
+    gaps = np.diff(seen)
+    if len(gaps) < _FEWEST_STEPS:
+        return 0.0, 0.0
+    counts = np.rint(gaps / np.quantile(gaps, 0.1))
+    near = counts <= _FEWEST_STEPS
+    step = gaps[near].sum() / max(counts[near].sum(), 1)
+    is_even = np.mean(np.abs(gaps[near] / step - counts[near]) < 0.02) > 0.95
+    return float(seen[len(seen) // 2]), float(step) * bool(is_even)
 
 
 @compiled()

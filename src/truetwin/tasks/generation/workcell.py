@@ -1,7 +1,7 @@
 """A task made ready to run: what `expand` records in, and what an environment steps."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 
 import numpy as np
@@ -21,6 +21,7 @@ from truetwin.tasks.planning.script import Script, write_script
 from truetwin.tasks.scene.collisions import CollisionChecker
 from truetwin.tasks.scene.scenery import build_scene, poses_seen
 from truetwin.tasks.scene.tabletop import Tabletop
+from truetwin.tasks.supplied import Supplied
 from truetwin.tasks.task import TaskCamera, TaskSpec
 from truetwin.twin.twin import Twin
 from truetwin.vision.pictures.looks import Looks
@@ -28,7 +29,7 @@ from truetwin.vision.pictures.looks import Looks
 
 @dataclass(frozen=True, eq=False)
 class Brief:
-    """All that a worker needs. It refers to no file."""
+    """All that a worker needs. It reads no file."""
 
     task: TaskSpec
     twin: Twin
@@ -40,6 +41,7 @@ class Brief:
     seed: int
     recovery: float = 0.0  # the share of attempts that are disturbed
     looks: Looks | None = None
+    supplied: Supplied = field(default_factory=dict)
 
 
 class Workcell:
@@ -79,7 +81,8 @@ class Workcell:
         task = self.brief.task
         number = [k for k, shown in enumerate(task.demonstrations) if shown.use][which]
         seen = Seen(self.brief.recording.episodes[which], self._gripper, self.brief.twin.zeros)
-        return write_script(seen, task.demonstrations[number], number, self.scene, task.planning)
+        shown, bundles = task.demonstrations[number], self.brief.supplied.get(seen.episode.name, [])
+        return write_script(seen, shown, number, self.scene, task.planning, bundles)
 
     def _planner_of(self, which: int) -> PathPlanner:
         script, task = self.script_of(which), self.brief.task

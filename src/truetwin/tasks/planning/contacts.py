@@ -31,7 +31,12 @@ class ContactRules:
     """
 
     def __init__(
-        self, script: Script, scene: Tabletop, checker: CollisionChecker, task: TaskSpec, folds: Sequence[Allowed]
+        self,
+        script: Script,
+        scene: Tabletop,
+        checker: CollisionChecker,
+        task: TaskSpec,
+        folds: Sequence[Allowed],
     ) -> None:
         self._checker, depth_m = checker, task.acceptance.contact_depth_m
         hand = [checker.links[body] for body in scene.gripper.bodies]
@@ -58,7 +63,8 @@ class ContactRules:
                     *(Allowed(name, SUPPORT, depth_m) for name in standing),
                     *([] if phase == "approach" else [Allowed(FINGERS, held, depth_m)]),
                     *([*at_rest, *folds] if phase in ("approach", "retract") else []),
-                    *[Allowed(held, SUPPORT, np.inf)] * (step.skill.falls and phase in ("release", "retract")),
+                    *[Allowed(held, SUPPORT, np.inf)]
+                    * (step.skill.falls and phase in ("release", "retract")),
                     *(
                         Allowed(*c.between, c.depth_m)
                         for c in task.allowed_contacts

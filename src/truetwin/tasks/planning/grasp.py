@@ -20,7 +20,8 @@ SIDEWAYS = np.radians(50)  # A gripper that is tilted further comes from the sid
 
 _SIDE_ROOM_M = 0.006  # the least on each side of the object, before closing
 _SIDE_ROOM_SHARE = 0.25  # the same as a share of its width, if that is more
-_LONGEST_SIDESTEP_M = 0.008  # of the tool, to give a fixed finger that room
+_AMPLE_M = 0.014  # on each side, where there is space. A policy aims less well than a plan.
+_LONGEST_SIDESTEP_M = 0.014  # of the tool, to give a fixed finger that room
 _LEAST_SQUEEZE = 0.01  # of the gripper's travel
 _ROUNDING_M = 0.0002  # of places in a task
 _GRAVITY = 9.81  # m/s²
@@ -36,19 +37,17 @@ class Grasp:
     clear: float  # the least opening with room around the object
     squeezed: float  # the command while holding
     fingertip_m: float  # above the support
-    is_inside: bool  # A finger is within the object, and has no room to open wide.
+    ample: float  # the opening that plans have, if the support allows it
 
     def sidestep_m(self, gripper: Gripper, opening: float) -> float:
         """Return how far the tool stands aside while open, so that a fixed finger has room too."""
         moved_m = gripper.centre_m(opening)[0] - gripper.centre_m(self.contact)[0]
         return float(np.clip(moved_m, 0, _LONGEST_SIDESTEP_M))
 
-    def widest(self, gripper: Gripper, T_world_tool: Floats, wanted: float) -> float:
-        """Return the opening nearest to `wanted` at which a tilted finger stays off the support."""
-        if self.is_inside:
-            return self.clear
+    def widest(self, gripper: Gripper, T_world_tool: Floats) -> float:
+        """Return the opening nearest to `ample` at which a tilted finger stays off the support."""
         floor_m = gripper.lowest_m(T_world_tool, self.clear) - 0.2 * self.fingertip_m
-        for opening in np.linspace(min(max(wanted, self.clear), 1.0), self.clear, 6).tolist():
+        for opening in np.linspace(self.ample, self.clear, 6).tolist():
             on_the_way = (opening, (opening + self.clear) / 2)
             if all(gripper.lowest_m(T_world_tool, share) >= floor_m for share in on_the_way):
                 break
@@ -120,7 +119,8 @@ def fit_grasp(
     Without a `fingertip_m`, the height is as shown.
     """
     gripper, thing = scene.gripper, scene.items[item]
-    across, middle_m = shown[:3, 0] * [1, 1, fingertip_m is None], scene.middles_m[item]
+    across: Floats = shown[:3, 0] * [1, 1, fingertip_m is None]
+    middle_m = scene.middles_m[item]
     across /= np.linalg.norm(across)
     across = nearest_axis(across) if thing.shape.kind == "box" else across
     rotation = turn_onto(shown[:3, 0], across) @ shown[:3, :3]
@@ -155,5 +155,7 @@ def fit_grasp(
     width_m = float(gripper.gap_m(contact))
     clear = gripper.opening_for(width_m + 2 * max(_SIDE_ROOM_M, _SIDE_ROOM_SHARE * width_m))
     is_inside = thing.shape.kind in HOLLOW and width_m < thing.shape.half_m[:2].min()
+    room_m = min(_AMPLE_M, (thing.shape.half_m[:2].min() - width_m) / 2) if is_inside else _AMPLE_M
+    ample = max(gripper.opening_for(width_m + 2 * room_m), clear)
     squeezed = contact - max(held - sent, _LEAST_SQUEEZE)
-    return Grasp(pose, contact, clear, squeezed, tip_m, is_inside)
+    return Grasp(pose, contact, clear, squeezed, tip_m, ample)

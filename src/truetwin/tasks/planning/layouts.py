@@ -48,7 +48,10 @@ def draw_offsets(
     reach = [(region.xy_m, region.xy_m, math.radians(region.yaw_deg)) for region in regions]
     for _ in range(_MOST_DRAWS):
         offsets = np.asarray(rng.uniform(-1, 1, (len(script.steps), 2, 3)) * reach)
-        if not (_is_crowded(*_sites(script, offsets, scene), scene) or _is_in_hand(script, offsets, scene)):
+        if not (
+            _is_crowded(*_sites(script, offsets, scene), scene)
+            or _is_in_hand(script, offsets, scene)
+        ):
             break
     return offsets
 
@@ -124,7 +127,10 @@ def _is_in_hand(script: Script, offsets: Floats, scene: Tabletop) -> bool:
     ]
     for end, done in ((0, 0), (-1, len(script.steps))):
         hand_m = script.hand_at_rest_m(scene.gripper, end)
-        for pose, points_m in [*fixed, *zip(setting.resting(script.steps, done), scene.outlines_m, strict=True)]:
+        for pose, points_m in [
+            *fixed,
+            *zip(setting.resting(script.steps, done), scene.outlines_m, strict=True),
+        ]:
             seen_m = apply(inverse(pose), hand_m)
             outside_m = np.maximum(points_m.min(axis=0) - seen_m, seen_m - points_m.max(axis=0))
             if (outside_m.max(axis=1) < _ROOM_M).any():

@@ -134,9 +134,7 @@ class PathPlanner:
         plan.facts.update(extra_clearance_m=avoidance.extra_m, detour=avoidance.side)
         return plan, self._predicted(plan, fingers, anchors, setting)
 
-    def _solve(
-        self, shaper: Shaper, setting: PlacedLayout
-    ) -> tuple[Floats, list[Anchors]]:
+    def _solve(self, shaper: Shaper, setting: PlacedLayout) -> tuple[Floats, list[Anchors]]:
         scene, path = self._scene, self._guide
         if self._planning.authority == "qpos":
             return path, self._as_shown(setting)
@@ -267,7 +265,7 @@ class PathPlanner:
         return stiffness
 
     def _above_table(self) -> Floats:
-        """Raise the demonstration where it grazes the table, or a measured one says it went through."""
+        """Raise the demonstration where it grazes the table, or goes through a measured one."""
         gripper, script = self._scene.gripper, self.script
         tool, openings = gripper.poses(script.path), gripper.opening(script.path)
         lowest_m = np.array(

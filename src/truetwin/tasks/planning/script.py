@@ -13,11 +13,19 @@ from truetwin.robots.reach import travel_of
 from truetwin.tasks.annotation.holds import SHORTEST_PHASE, Seen, smoothed
 from truetwin.tasks.planning import tidying
 from truetwin.tasks.planning.grasp import Grasp
-from truetwin.tasks.planning.sources import Unit, authority_of, operators_of, rows_of, units_of
+from truetwin.tasks.planning.sources import (
+    Unit,
+    authority_of,
+    operators_of,
+    rows_of,
+    supplied_units,
+    units_of,
+)
 from truetwin.tasks.scene.acceptance import PHASES, Events
 from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.tasks.skills.library import skill_of
 from truetwin.tasks.skills.skill import ArmSkill
+from truetwin.tasks.supplied import SuppliedBundle
 from truetwin.tasks.task import Demonstration, Move, Planning, Spot
 
 NEAR_REST = 0.1  # rad; an arm this near its first or last pose is still at rest
@@ -86,7 +94,12 @@ class Script:
 
 
 def write_script(
-    seen: Seen, demonstration: Demonstration, number: int, scene: Tabletop, planning: Planning
+    seen: Seen,
+    demonstration: Demonstration,
+    number: int,
+    scene: Tabletop,
+    planning: Planning,
+    bundles: Sequence[SuppliedBundle],
 ) -> Script:
     """Join a demonstration's moves. A repeated move takes its object there and back."""
     moves, zeros = demonstration.moves, seen.path[0] - seen.episode.position[0]
@@ -96,12 +109,12 @@ def write_script(
         )
     try:
         prepared = [
-            _prepare(seen, m, f"{number}-{k}", scene, planning) for k, m in enumerate(moves)
+            _prepare(seen, m, f"{number}-{k}", scene, planning, bundles[3 * k : 3 * k + 3])
+            for k, m in enumerate(moves)
         ]
     except (TaskError, PrototypeError) as error:
         raise TaskError(f"In the demonstration of episode {seen.episode.name}, {error}") from error
     rows, steps, before = np.empty((0, len(zeros) + 1)), list[Step](), None
-    authority = {phase: authority_of(phase, planning) for phase in PHASES}
     for k, (move, skill, units, grasp) in enumerate(prepared * planning.repeat):
         parts = [_tidied(unit, zeros, seen, move, planning) for unit in units]
         marks, starts = {"approach": len(rows)}, []
@@ -122,7 +135,7 @@ def write_script(
             move = move.model_copy(update={"place": move.pick})
         onto = scene.item_named(move.onto) if move.onto else None
         things = scene.item_named(move.object), onto, placed.get(move.onto or "")
-        operators = {phase: operators_of(phase, skill, planning) for phase in PHASES}
+        authority, operators = _permissions(units, skill, planning)
         events, kept = Events.of(marks | {"end": len(rows) - 1}), [own for _, own in parts]
         steps.append(
             Step(skill, move, *things, events, units, starts, kept, grasp, authority, operators)
@@ -134,16 +147,35 @@ def write_script(
 
 
 def _prepare(
-    seen: Seen, move: Move, label: str, scene: Tabletop, planning: Planning
+    seen: Seen,
+    move: Move,
+    label: str,
+    scene: Tabletop,
+    planning: Planning,
+    bundles: Sequence[SuppliedBundle],
 ) -> tuple[Move, ArmSkill, list[Unit], Grasp]:
     skill = skill_of(move, scene)
-    at = rows_of(seen, move)
-    return (
-        move,
-        skill,
-        units_of(seen, move, skill, scene, planning, label),
-        skill.grasp(scene, move, seen, at),
-    )
+    if bundles:
+        units = supplied_units(seen, move, skill, bundles, scene.period_s, label)
+    else:
+        units = units_of(seen, move, skill, scene, planning, label)
+    return move, skill, units, skill.grasp(scene, move, seen, rows_of(seen, move))
+
+
+def _permissions(
+    units: Sequence[Unit], skill: ArmSkill, planning: Planning
+) -> tuple[dict[str, str], dict[str, tuple[str, ...]]]:
+    """Return each phase's authority and operators. A bundle's own can narrow the task's."""
+    authority: dict[str, str] = {phase: authority_of(phase, planning) for phase in PHASES}
+    operators = {phase: operators_of(phase, skill, planning) for phase in PHASES}
+    for unit in units:
+        for name, phase in zip(unit.phases, unit.prototype.unit.phases, strict=True):
+            operators[name] = tuple(
+                own for own in operators[name] if own in phase.allowed_operators
+            )
+            if planning.authority == "hybrid" and phase.authority:
+                authority[name] = phase.authority
+    return authority, operators
 
 
 def _tidied(
@@ -152,7 +184,7 @@ def _tidied(
     """Return a unit's rows of links and sent opening, and each one's place in its bundle."""
     own, period_s, robot = unit.prototype.unit, unit.period_s, seen.gripper.robot
     travel = travel_of(robot.slides, robot.limits)
-    rows = np.column_stack([own.qpos[:, : len(zeros)] + zeros, unit.sent_opening])
+    rows = np.column_stack([unit.readings + zeros, unit.sent_opening])
     if planning.authority == "qpos":
         return rows, np.arange(len(rows), dtype=float)
     scale = np.append(travel, 1.0)
@@ -164,7 +196,7 @@ def _tidied(
         np.ptp(unit.sent_opening) * seen.period_s / max(np.abs(np.diff(seen.opening)).max(), 1e-3)
     )
     most = max(round(max(_CONTACT_S, 2 * stroke_s + 0.2) / period_s), SHORTEST_PHASE)
-    parts = []
+    parts, is_brisk = [], planning.tidy and planning.gripper == "semantic" and not unit.supplied
     for phase in own.phases:
         last = min(phase.stop, len(rows) - 1)
         within = [
@@ -173,14 +205,9 @@ def _tidied(
         part, places = tidying.without_tries(
             rows[phase.start : last + 1] / scale, within, speed, period_s
         )
-        if planning.tidy and phase.kind == "free":
+        if planning.tidy and "retime" in phase.allowed_operators:
             part, places = tidying.without_pauses(part, places, speed, period_s)
-        elif (
-            planning.tidy
-            and planning.gripper == "semantic"
-            and phase.kind == "contact"
-            and len(part) > most
-        ):
+        elif is_brisk and phase.kind == "contact" and len(part) > most:
             part, places = tidying.resampled(part, places, np.linspace(0, len(part) - 1, most + 1))
         ends = None if phase is own.phases[-1] else -1
         parts.append(np.column_stack([part * scale, places + phase.start])[:ends])

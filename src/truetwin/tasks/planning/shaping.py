@@ -83,21 +83,24 @@ class Shaper:
         return np.array((wanted if self._tool is None else self._tool[samples])[..., :3, :3])
 
     def aimed(self, sample: int, wanted: Floats) -> Floats:
-        """Turn a grasp from the side to face the base as shown, if the arm has no joint for more."""
+        """Turn a grasp from the side to face the base as shown, if the arm has too few joints."""
         shown, gripper = self.script.tool[sample], self.scene.gripper
         if len(gripper.kinematics.joints) >= 6 or tilt_of(wanted) < SIDEWAYS:
             return wanted
         point_m = gripper.grasp_point_m(wanted, self.step.grasp.contact)
         now, then = (
             math.atan2(pose[1, 2], pose[0, 2]) - math.atan2(at_m[1], at_m[0])
-            for pose, at_m in ((wanted, point_m), (shown, gripper.grasp_point_m(shown, self.step.grasp.contact)))
+            for pose, at_m in (
+                (wanted, point_m),
+                (shown, gripper.grasp_point_m(shown, self.step.grasp.contact)),
+            )
         )
         return np.asarray(upright(point_m, then - now) @ upright(-point_m, 0) @ wanted)
 
     def close_on(self, goal: Floats, reached: Floats) -> float:
         """Shape the way in, and stand while the fingers close. Return how wide they are before."""
         at, grasp = self.step.events, self.step.grasp
-        opening = grasp.widest(self.scene.gripper, reached, self.script.sent_opening[at.close])
+        opening = grasp.widest(self.scene.gripper, reached)
         aside = self._aside(goal, reached, opening)
         self.come_to(aside, opening, reached)
         self._still(at.close, at.lift, aside, goal, closing_shares(at.lift - at.close))
@@ -106,7 +109,7 @@ class Shaper:
     def let_go(self, goal: Floats, reached: Floats) -> float:
         """Stand while the fingers open, and shape the way out. Return how wide they then are."""
         at, grasp = self.step.events, self.step.grasp
-        opening = grasp.widest(self.scene.gripper, reached, self.script.sent_opening[at.retract])
+        opening = grasp.widest(self.scene.gripper, reached)
         aside, shares = self._aside(goal, reached, opening), opening_shares(at.retract - at.release)
         self._still(at.release, at.retract, goal, aside, shares[1])
         self.go_from(aside, opening, reached)
@@ -187,15 +190,21 @@ class Shaper:
             way, out_m = way / np.linalg.norm(way), beside_m + HEADROOM_M + self.extra_m
         self._leave(samples[: kept + 1], start, straight, out_m, np.inf, way)
         fading = 1 - ease(np.arange(kept + 1) / straight)
-        self.weights[samples[: kept + 1], 3] = _WEIGHTS[3] + fading * (self.weights[samples[0], 3] - _WEIGHTS[3])
+        self.weights[samples[: kept + 1], 3] = _WEIGHTS[3] + fading * (
+            self.weights[samples[0], 3] - _WEIGHTS[3]
+        )
         # Where the demonstration is lower than the goals end, as at rest, the plan may be too.
         free, end_m = samples[kept + 1 :], self.poses[samples[kept], 2, 3]
         floor_m = np.minimum(self.script.tool[free, 2, 3], end_m)
         if way is _UP:
             floor_m = np.maximum(floor_m, terrain.height_m(self._tool_m[free]))
         if self.extra_m and self._tool is not None:  # The rest of the hand may be what was too low.
-            corners_m = self.scene.gripper.corners_along(self._tool[free], self.script.sent_opening[free])
-            hills_m = terrain.height_m(corners_m.reshape(-1, 3), terrain.reach_m).reshape(corners_m.shape[:2])
+            corners_m = self.scene.gripper.corners_along(
+                self._tool[free], self.script.sent_opening[free]
+            )
+            hills_m = terrain.height_m(corners_m.reshape(-1, 3), terrain.reach_m).reshape(
+                corners_m.shape[:2]
+            )
             under_m = (hills_m - self.extra_m / 2 - corners_m[..., 2]).max(axis=1, initial=-np.inf)
             floor_m = np.maximum(floor_m, self._tool_m[free, 2] + under_m)
         self._roam(free, np.minimum(floor_m, self._climb_m(end_m, len(free))), terrain)

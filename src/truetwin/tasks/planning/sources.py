@@ -1,6 +1,7 @@
 """From an annotated demonstration to the motion prototypes of its skills."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -20,11 +21,13 @@ from truetwin.tasks.prototypes.joints import JointSpec
 from truetwin.tasks.prototypes.normalize import normalize_trajectory
 from truetwin.tasks.prototypes.prototype import SkillMotionPrototype, build_motion_prototype
 from truetwin.tasks.prototypes.trajectory import PhaseAnnotation, Real2SimTrajectory
+from truetwin.tasks.recorder.sources import attach_bundle
 from truetwin.tasks.scene.acceptance import Events
 from truetwin.tasks.scene.scenery import resting_pose
 from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.tasks.skills.pick import as_seen
 from truetwin.tasks.skills.skill import ArmSkill
+from truetwin.tasks.supplied import SuppliedBundle
 from truetwin.tasks.task import Move, Planning
 
 _COMMANDS = "joint positions, in the units of qpos"
@@ -37,12 +40,17 @@ class Unit:
     name: str  # of its bundle within a dataset
     phases: tuple[str, ...]  # our names for its own
     prototype: SkillMotionPrototype
+    readings: Floats  # (samples, the twin's joints)
     sent_opening: Floats  # (samples,) as commanded
     joints: tuple[JointSpec, ...]
     period_s: float
+    supplied: SuppliedBundle | None = None
 
     def save(self, folder: Path) -> None:
-        """Write its bundle."""
+        """Write its bundle, or copy the user's own with its evidence."""
+        if self.supplied:
+            attach_bundle(self.supplied.folder, folder / self.name, *self.supplied.evidence)
+            return
         prepare_prototype(
             self.prototype.unit.source,
             joints=self.joints,
@@ -122,8 +130,42 @@ def units_of(
         sent = unit.report.time_map.blend(seen.sent_opening[first:stop, None])[:, 0]
         name = f"sources/{source.unit_id}"
         units.append(
-            Unit(name, tuple(phases), build_motion_prototype(unit), sent, joints, scene.period_s)
+            Unit(
+                name,
+                tuple(phases),
+                build_motion_prototype(unit),
+                unit.qpos[:, : len(robot.joint_names)],
+                sent,
+                joints,
+                scene.period_s,
+            )
         )
+    return units
+
+
+def supplied_units(
+    seen: Seen,
+    move: Move,
+    skill: ArmSkill,
+    bundles: Sequence[SuppliedBundle],
+    period_s: float,
+    label: str,
+) -> list[Unit]:
+    """Return a user's own bundles of one move, which the task must still describe."""
+    starts = [own.first + phase.start for own in bundles for phase in own.prototype.unit.phases]
+    if list(move.frames.model_dump().values())[:-1] != starts or move.skipped:
+        raise TaskError(
+            "its frames are not those of its bundles. Change those, and annotate again."
+        )
+    if abs(seen.period_s / period_s - 1) > 1e-3:
+        raise TaskError(
+            f"its bundles have {1 / seen.period_s:.4g} fps. Set the task's fps to that."
+        )
+    units = []
+    for own, (kind, phases) in zip(bundles, skill.units.items(), strict=False):
+        rows = slice(own.first, own.first + len(own.prototype.unit.qpos))
+        motion = own.prototype, seen.episode.position[rows], seen.sent_opening[rows]
+        units.append(Unit(f"sources/{label}-{kind}", tuple(phases), *motion, (), period_s, own))
     return units
 
 

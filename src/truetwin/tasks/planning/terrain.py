@@ -27,7 +27,9 @@ class Terrain:
         """Return it for (samples, 3), with each top that much narrower."""
         heights_m = np.full(len(points_m), -np.inf)
         for T_hill_world, half_m, top_m in self._hills:
-            outside_m = np.maximum(np.abs(apply(T_hill_world, points_m)[:, :2]) - half_m + nearer_m, 0)
+            outside_m = np.maximum(
+                np.abs(apply(T_hill_world, points_m)[:, :2]) - half_m + nearer_m, 0
+            )
             hill_m = top_m + self._headroom_m - self._slope * np.hypot(*outside_m.T)
             heights_m = np.maximum(heights_m, hill_m)
         return heights_m

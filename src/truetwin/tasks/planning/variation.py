@@ -58,13 +58,13 @@ def variation(
             elif len(samples):
                 direction = rng.normal(size=3)
                 shift_m = size * rng.uniform() ** (1 / 3) * direction / np.linalg.norm(direction)
-                change[samples] += bump * _joint_shift(
+                change[samples] += bump * joint_shift(
                     kinematics.linearised(arm[samples])[1], shift_m
                 )
     return change
 
 
-def _joint_shift(jacobian: Floats, shift_m: Floats) -> Floats:
+def joint_shift(jacobian: Floats, shift_m: Floats) -> Floats:
     """Move the tool, and turn it as little as the arm allows."""
     slopes = jacobian * np.array([1, 1, 1, 0.05, 0.05, 0.05])[:, None]
     normal = slopes.mT @ slopes + _DAMPING_M**2 * np.eye(slopes.shape[2]) / 4
@@ -77,5 +77,7 @@ def _permitted(script: Script, operator: str) -> list[tuple[str, int, int]]:
         shown = step.starts[-1] + len(step.places[-1])  # The plan may go on where the log ends.
         for name, (first, last) in step.events.phases().items():
             if first < last and operator in step.operators[name]:
-                found.append((name, max(first, step.starts[0]), last if first >= shown else min(last, shown)))
+                found.append(
+                    (name, max(first, step.starts[0]), last if first >= shown else min(last, shown))
+                )
     return found

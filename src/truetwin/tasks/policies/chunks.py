@@ -5,20 +5,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from truetwin.core.arrays import Floats
+from truetwin.core.arrays import Bools, Floats, Ints
 from truetwin.core.learning.network import Network
 from truetwin.core.learning.trainer import jax, jnp, train
 from truetwin.core.progress import Progress
 from truetwin.tasks.policies.policy import Description, Policy
+from truetwin.tasks.scene.naming import objects_named
 
 STEPS = 20_000
 
-_CHUNK_S = 1.4  # Longer than the expert waits after a push, or the policy learns to wait for good.
+_CHUNK_S = 0.93  # Shorter ones stall while the fingers close, and longer ones answer a push late.
+_LEAD_S = 0.067  # A mean of many plans lags, so each is of actions this much later.
+_AFTER_S, _MORE_OFTEN = 1.0, 3  # The way back from a disturbance is rare, and is shown more often.
 _HIDDEN = (192, 192, 192)  # small enough to train on a CPU in minutes
 _BATCH = 256
 _LEARNING_RATE = 3e-3
 _STATE_NOISE = 0.03  # of each input's scale; it teaches the way back from a state that is off
 _SCENE_NOISE = 0.02  # of each input's scale
+_MOVED_M, _TURNED, _AHEAD_S = 0.02, 0.2, 0.33  # The turn is of a quaternion's parts.
 _LEAST_SCALE = 0.5  # of the median in the same feature
 _SMOOTH_BELOW = 0.03  # The loss is rounded off here, since L1 has no gradient at zero.
 
@@ -33,6 +37,7 @@ class TrainingSet:
     names: tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]  # of those three
     fps: float
     robot_type: str | None
+    disturbed: Sequence[range] = ()  # by episode, the frames in which its actions were overruled
 
 
 def train_policy(data: TrainingSet, steps: int, seed: int, progress: Progress) -> Policy:
@@ -54,17 +59,31 @@ def train_policy(data: TrainingSet, steps: int, seed: int, progress: Progress) -
     )
     middle, spread = later.mean(axis=0), _scale(later)
 
-    def batches(rng: np.random.Generator) -> Iterator[tuple[Floats, Floats]]:
-        while True:
-            rows = rng.integers(len(inputs), size=_BATCH)
-            # The actions stay as they are, so from a state that is off they lead back.
-            seen = inputs[rows] + noise * rng.standard_normal((_BATCH, len(noise)), np.float32)
-            coming = actions[np.minimum(rows[:, None] + np.arange(chunk), last[rows, None])]
-            coming -= seen[:, None, :width] if relative else 0
-            yield (seen - centre) / scale, ((coming - middle) / spread).reshape(_BATCH, -1)
+    unneeded = np.vstack([_unneeded(scene, data.names[1], data.fps) for scene in data.scenes])
 
-    def loss(outputs: jax.Array, targets: jax.Array) -> jax.Array:
-        return jnp.sqrt((outputs - targets) ** 2 + _SMOOTH_BELOW**2).mean()
+    ahead, after = round(_LEAD_S * data.fps) + np.arange(chunk), round(_AFTER_S * data.fps)
+    known = _known(lengths, data.disturbed, ahead[-1] + 1)
+    backs = zip(np.cumsum([0, *lengths]), lengths, data.disturbed, strict=False)
+    again = [first + np.arange(own.stop, min(own.stop + after, n)) for first, n, own in backs if own]
+    usable = np.concatenate([np.flatnonzero(known > ahead[0]), *again * _MORE_OFTEN])
+
+    def batches(rng: np.random.Generator) -> Iterator[tuple[Floats, tuple[Floats, Floats]]]:
+        while True:
+            rows = usable[rng.integers(len(usable), size=_BATCH)]
+            seen = inputs[rows]
+            others = scenes[rng.integers(len(inputs), size=_BATCH)]
+            seen[:, width:] = np.where(unneeded[rows], others, seen[:, width:])
+            # The actions stay as they are, so from a state that is off they lead back.
+            seen += noise * rng.standard_normal((_BATCH, len(noise)), np.float32)
+            coming = actions[np.minimum(rows[:, None] + ahead, last[rows, None])]
+            coming -= seen[:, None, :width] if relative else 0
+            weights = (ahead < known[rows, None]).astype(np.float32)
+            yield (seen - centre) / scale, ((coming - middle) / spread, weights)
+
+    def loss(outputs: jax.Array, targets: tuple[jax.Array, jax.Array]) -> jax.Array:
+        coming, weights = targets
+        errors = jnp.sqrt((outputs.reshape(coming.shape) - coming) ** 2 + _SMOOTH_BELOW**2)
+        return (errors * weights[..., None]).mean()
 
     sizes = inputs.shape[1], *_HIDDEN, chunk * actions.shape[1]
     network = train(
@@ -92,6 +111,33 @@ def train_policy(data: TrainingSet, steps: int, seed: int, progress: Progress) -
         about,
         _in_dataset_units(network, centre, scale, np.tile(middle, chunk), np.tile(spread, chunk)),
     )
+
+
+def _known(lengths: Sequence[int], disturbed: Sequence[range], chunk: int) -> Ints:
+    """Return how many of each frame's coming actions follow from what it sees.
+
+    An expert waits while it is disturbed. Nothing foretells that, so it would teach waiting.
+    """
+    counts = [np.full(length, chunk) for length in lengths]
+    for own, frames in zip(counts, disturbed, strict=False):
+        own[: frames.stop] = np.clip(frames.start - np.arange(len(own)), 0, chunk)[: frames.stop]
+    return np.concatenate(counts)
+
+
+def _unneeded(scene: Floats, names: tuple[str, ...], fps: float) -> Bools:
+    """Mark each object's target until the object is about to move. Training shuffles those.
+
+    An episode's target tells which episode it is. A network would learn from it how that one
+    operator happened to reach, in place of where the object is.
+    """
+    marked, objects = np.zeros(scene.shape, bool), objects_named(names)
+    for k in range(len(objects)):
+        pose, target = scene[:, 7 * k : 7 * k + 7], 7 * (len(objects) + k)
+        has_moved = (np.abs(pose - pose[0]) > [_MOVED_M] * 3 + [_TURNED] * 4).any(axis=1)
+        marked[: max(int(has_moved.argmax()) - round(_AHEAD_S * fps), 0), target : target + 7] = (
+            True
+        )
+    return marked
 
 
 def _commands_the_state(states: Floats, actions: Floats) -> bool:

@@ -97,7 +97,11 @@ class CollisionChecker:
         return self.collisions(qpos, arrangement, phases, 0.0)[0]
 
     def collisions(
-        self, qpos: Floats, arrangement: Arrangement, phases: Sequence[CollisionPhase], room_m: float
+        self,
+        qpos: Floats,
+        arrangement: Arrangement,
+        phases: Sequence[CollisionPhase],
+        room_m: float,
     ) -> tuple[Collision | None, Collision | None]:
         """Return the first collision, and the first time that the arm is within `room_m` of one."""
         edges = [0, *(phase.stop for phase in phases)]

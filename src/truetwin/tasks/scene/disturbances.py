@@ -18,15 +18,16 @@ _STEEPEST_DOWN = -0.2  # the least z of a push's direction, since the table is b
 
 @dataclass(frozen=True, eq=False)
 class Disturbance:
-    """In a stall, commands do not arrive. A push is a force on the gripper."""
+    """A push is a force on the gripper. In a stall no commands arrive, and in a miss wrong ones."""
 
-    kind: Literal["push", "stall"]
+    kind: Literal["push", "stall", "miss"]
     frames: int
     shove: Floats  # (3,) how far it would move a tool that is told to stay, in `_PUSH_REACH`'s unit
+    commands: Floats | None = None  # of a miss
 
     @classmethod
     def draw(cls, rng: np.random.Generator, period_s: float) -> "Disturbance":
-        """Draw one. A push is sideways or upward, and hardly ever into the table."""
+        """Draw a push or a stall. A push is sideways or upward, and hardly ever into the table."""
         push = rng.uniform() < _PUSH_SHARE
         up, heading = rng.uniform(_STEEPEST_DOWN, 1), rng.uniform(0, 2 * np.pi)
         direction = np.append(np.sqrt(1 - up**2) * np.array([np.cos(heading), np.sin(heading)]), up)
@@ -46,6 +47,7 @@ class Disturber:
     def __init__(self, bench: ArmSimulation, gripper: Gripper, gains: Floats) -> None:
         self._bench, self._gripper, self._gains = bench, gripper, gains
         self._left, self._stalled, self._delivered = 0, False, bench.reading
+        self._wrong: Floats | None = None
 
     @property
     def active(self) -> bool:
@@ -56,6 +58,7 @@ class Disturber:
         """Start a disturbance with the next command."""
         robot, arm = self._gripper.robot, self._gripper.kinematics.joints
         self._left, self._stalled = disturbance.frames, disturbance.kind == "stall"
+        self._wrong = disturbance.commands
         links = self._bench.data.qpos[robot.qpos_ids[arm]]
         (pose,), (jacobian,) = self._gripper.kinematics.linearised(links[None])
         size = max(float(np.linalg.norm(disturbance.shove)), 1e-9)
@@ -74,5 +77,7 @@ class Disturber:
             self._bench.push[:] = 0
         if not (self.active and self._stalled):
             self._delivered = command
+        if self.active and self._wrong is not None:
+            self._delivered = self._wrong[-self._left]
         self._left -= self.active
         return self._delivered

@@ -75,13 +75,6 @@ class Arrangement:
     mounts: Mapping[int, Floats] = field(default_factory=dict)  # of jointed objects, by their place
 
 
-def pose_names(objects: Sequence[str]) -> tuple[str, ...]:
-    """Name the values in which a policy sees a scene: each object's pose, and then its target's."""
-    things = [*objects, *(f"{name}_target" for name in objects)]
-    parts = "x", "y", "z", "qw", "qx", "qy", "qz"
-    return tuple(f"{thing}.{part}" for thing in things for part in parts)
-
-
 class Tabletop:
     """`model` runs the physics, and `solid_model` measures contacts at the shapes' true surfaces.
 

@@ -83,7 +83,7 @@ class Pick(ArmSkill):
         return goal, inverse(item) @ taking, shaper.close_on(goal, taking)
 
     def _move(self, act: Act, fingertip_m: float) -> Move:
-        tool, marks = act.seen.tool, self.marks(act)
+        tool, marks = act.seen.tool, act.marks or self.marks(act)
         lift, yaw = marks["lift"], yaw_of(tool[marks["lift"]])
         turn = yaw_of(tool[act.last] @ inverse(tool[lift]) @ upright(0, yaw))
         pick = _spot(act, slice(act.first, lift + 1), yaw, fingertip_m)

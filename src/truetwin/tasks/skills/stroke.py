@@ -105,7 +105,7 @@ class Stroke(ArmSkill):
         point_m += inward * ((middle_m - point_m) @ inward - half_m @ np.abs(inward))
         shown, point_m = self.squared(shown, point_m, inward)
         height_m = move.fingertip_height_m
-        return Touch(shown, opening, opening, opening, height_m, True, point_m, inward)
+        return Touch(shown, opening, opening, opening, height_m, opening, point_m, inward)
 
     def squared(self, shown: Floats, point_m: Floats, inward: Floats) -> tuple[Floats, Floats]:
         """Return T_object_tool and the point to touch, as plans are to have them."""
@@ -132,7 +132,7 @@ class Stroke(ArmSkill):
             -gone_m, _BACK_M * ease((rows - at.release) / (at.retract - at.release))
         )
         carried = self._carried(shaper, np.maximum(gone_m, 0) / way_m)
-        goals = self.facing(carried, grasp)
+        goals = np.asarray(self.facing(carried, grasp))
         goals[:, :3, 3] = self._touching(
             shaper, grasp, carried, shaper.reached(rows, goals), back_m
         )

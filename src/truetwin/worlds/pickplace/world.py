@@ -10,7 +10,8 @@ from truetwin.core.arrays import Floats
 from truetwin.logs.formats.lerobot.schema import ACTION, ENVIRONMENT, STATE, Feature
 from truetwin.robots.builtin import SO101_JOINTS, builtin
 from truetwin.robots.poses import to_vectors, upright
-from truetwin.tasks.scene.tabletop import Tabletop, pose_names
+from truetwin.tasks.scene.naming import pose_names
+from truetwin.tasks.scene.tabletop import Tabletop
 from truetwin.worlds.grading.agent import Agent
 from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
 from truetwin.worlds.pickplace.bench import StandInBench
