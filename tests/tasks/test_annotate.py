@@ -62,7 +62,7 @@ def test_every_guess_is_marked_and_a_measured_table_wins(tmp_path, task):
     assert origins["demonstrations.0.moves.0.pick.support_height_m"] == "measured"
 
 
-def test_doubtful_episodes_are_flagged_and_left_out(tmp_path):
+def test_only_episodes_that_show_nothing_whole_are_left_out(tmp_path):
     good = show()
 
     def cut(frames):
@@ -82,12 +82,9 @@ def test_doubtful_episodes_are_flagged_and_left_out(tmp_path):
         show(size_m=(0.03, 0.03, 0.02)),
     ]
     result = annotated(tmp_path, episodes)
-    assert result.sound == ["0", "1"]
-    reasons = {name: " ".join(flags) for name, flags in result.flagged.items()}
-    assert "No hold" in reasons["2"]
-    assert "never released" in reasons["3"]
-    assert "begins with something" in reasons["4"]
-    assert "mm wide" in reasons["5"]
+    assert result.sound == ["0", "1", "3", "5"]
+    assert all("No hold" in result.flagged[name][0] for name in "24")
+    assert "begins with something" in result.to_dict()["demonstrations"][4]["notes"][0]
 
 
 @pytest.mark.slow

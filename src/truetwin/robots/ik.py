@@ -8,14 +8,15 @@ Where no goal has weight, the bend is a spline, which makes the connecting moves
 weighed by axis, so an arm of five joints gives up the turn that matters least.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import solveh_banded
 
-from truetwin.core.arrays import Floats
+from truetwin.core.arrays import Bools, Floats
+from truetwin.core.machine_code import compiled
 from truetwin.robots.kinematics import Kinematics
-from truetwin.robots.poses import turn_of
 
 _TENSION_S = 0.1  # weighs b', so that a bend dies away
 _SMOOTHNESS_S2 = 0.03  # weighs b'', so that it does not jolt
@@ -52,36 +53,30 @@ def solve_path(
     path = guide if start is None else start
     springs = _springs(samples, period_s)
     springs[0] += goals.stiffness**2
-    rows, columns = np.tril_indices(joints)
-    to_goal = goals.poses[:, :3, :3].mT
     on_floor, at_limit = np.full(samples, start is not None), np.zeros(guide.shape, bool)
+    demands = [
+        np.ascontiguousarray(own, float) for own in (goals.poses, goals.weights, goals.floor_m)
+    ]
     for _ in range(iterations):
         poses, jacobian = kinematics.linearised(path)
-        error = np.hstack(
-            [poses[:, :3, 3] - goals.poses[:, :3, 3], turn_of(to_goal @ poses[:, :3, :3])]
-        )
-        # A bound keeps its hold while the path is near it, or the steps would bounce off it.
-        above_m = poses[:, 2, 3] - goals.floor_m
+        band, gradient = _of_goals(poses, jacobian, demands[0], demands[1], demands[2], on_floor)
         inside = np.minimum(path - goals.low, goals.high - path)
-        on_floor = above_m < np.where(on_floor, _NEAR_FLOOR_M, 0.0)
-        at_limit = inside < np.where(at_limit, _NEAR_LIMIT, 0.0)
-        weights = np.column_stack([goals.weights, _AT_FLOOR * on_floor])
-        slopes = np.concatenate([jacobian[:, :3], to_goal @ jacobian[:, 3:], jacobian[:, 2:3]], 1)
-        slopes *= weights[:, :, None]
-        residuals = weights * np.column_stack([error, np.minimum(above_m, 0.0)])
-        beyond = path - np.clip(path, goals.low, goals.high)
-
-        gradient = (residuals[:, None] @ slopes)[:, 0] + _AT_LIMIT**2 * beyond
+        gradient += _AT_LIMIT**2 * (path - np.clip(path, goals.low, goals.high))
         gradient += _times(springs, path - guide)
-        # A joint that is drawn away from its limit is let go.
-        at_limit &= (inside < 0) | (gradient * (goals.low + goals.high - 2 * path) > 0)
-        band = np.zeros((2 * joints + 1, samples, joints))
-        band[rows - columns, :, columns] = (slopes.mT @ slopes)[:, rows, columns].T
-        band[::joints] += springs[:, :, None]
-        # Near full stretch the linear model is poor, in proportion to what is still amiss.
-        band[0] += _AT_LIMIT**2 * at_limit + _curvature(residuals, weights)
+        # A limit keeps its hold while the path is near it, or the steps would bounce off it. But
+        # a joint that is drawn away from it is let go.
+        is_pressed = (
+            at_limit & (inside < _NEAR_LIMIT) & (gradient * (goals.low + goals.high - 2 * path) > 0)
+        )
+        at_limit = (inside < 0) | is_pressed
+        band[..., ::joints] += springs.T[:, None]
+        band[..., 0] += _AT_LIMIT**2 * at_limit
         step = solveh_banded(
-            band.reshape(len(band), -1), -gradient.ravel(), lower=True, check_finite=False
+            band.reshape(samples * joints, -1).T,
+            -gradient.ravel(),
+            overwrite_ab=True,
+            lower=True,
+            check_finite=False,
         ).reshape(samples, joints)
         longest = float(np.abs(step).max())
         path = path + step * min(1.0, _LONGEST_STEP / max(longest, 1e-12))
@@ -90,9 +85,51 @@ def solve_path(
     return np.clip(path, goals.low, goals.high)
 
 
-def _curvature(residuals: Floats, weights: Floats) -> Floats:
-    """Return a rough size of the second-order term that Gauss-Newton leaves out, (samples, 1)."""
-    return np.asarray(0.02 * np.linalg.norm((residuals * weights)[:, :3], axis=1, keepdims=True))
+@compiled(nogil=True)
+def _of_goals(
+    poses: Floats,
+    jacobian: Floats,
+    goals: Floats,
+    weights: Floats,
+    floor_m: Floats,
+    on_floor: Bools,
+) -> tuple[Floats, Floats]:
+    """Return the goals' part of the normal equations: each column's band, and the gradient."""
+    samples, _, joints = jacobian.shape
+    band, gradient = np.zeros((samples, joints, 2 * joints + 1)), np.zeros((samples, joints))
+    turn, residual, slopes = np.empty((3, 3)), np.empty(7), np.empty((7, joints))
+    for k in range(samples):
+        above_m = poses[k, 2, 3] - floor_m[k]
+        on_floor[k] = above_m < (_NEAR_FLOOR_M if on_floor[k] else 0.0)
+        turn[:], slopes[:] = 0.0, 0.0
+        for row in range(3):
+            for inner in range(3):
+                for column in range(3):
+                    turn[row, column] += goals[k, inner, row] * poses[k, inner, column]
+                for joint in range(joints):
+                    slopes[3 + row, joint] += goals[k, inner, row] * jacobian[k, 3 + inner, joint]
+        sines = turn[2, 1] - turn[1, 2], turn[0, 2] - turn[2, 0], turn[1, 0] - turn[0, 1]
+        sine = max(math.sqrt(sines[0] ** 2 + sines[1] ** 2 + sines[2] ** 2), 1e-12)
+        angle, amiss = math.atan2(sine, turn[0, 0] + turn[1, 1] + turn[2, 2] - 1), 0.0
+        for row in range(3):
+            residual[row], residual[3 + row] = (
+                poses[k, row, 3] - goals[k, row, 3],
+                sines[row] * angle / sine,
+            )
+            slopes[row] = jacobian[k, row]
+            amiss += (weights[k, row] ** 2 * residual[row]) ** 2
+        residual[6], slopes[6] = min(above_m, 0.0), jacobian[k, 2]
+        for row in range(7):
+            weight = (weights[k, row] if row < 6 else _AT_FLOOR * on_floor[k]) ** 2
+            for joint in range(joints):
+                gradient[k, joint] += weight * slopes[row, joint] * residual[row]
+                for other in range(joint, joints):
+                    band[k, joint, other - joint] += (
+                        weight * slopes[row, joint] * slopes[row, other]
+                    )
+        # Near full stretch the linear model is poor, in proportion to what is still amiss.
+        band[k, :, 0] += 0.02 * math.sqrt(amiss)
+    return band, gradient
 
 
 def _springs(samples: int, period_s: float) -> Floats:

@@ -33,15 +33,26 @@ class Kinematics:
         """Return the poses, and the world's Jacobians, (samples, 6, joints), linear part first."""
         links = self._link_poses(path)
         poses = links[-1] @ self._T_last_frame
-        axes = links[:, :, :3, 2]
-        swing = np.cross(axes, poses[:, :3, 3] - links[:, :, :3, 3])
-        slides = self._slides[:, None, None]
-        columns = np.concatenate([np.where(slides, axes, swing), np.where(slides, 0.0, axes)], 2)
-        return poses, columns.transpose(1, 2, 0)
+        return poses, _jacobians(links, poses, self._slides)
 
     def _link_poses(self, path: Floats) -> Floats:
         moved = np.ascontiguousarray(path - self._reference)
         return np.asarray(_chain(self._steps, self._slides, moved))
+
+
+@compiled(nogil=True)
+def _jacobians(links: Floats, poses: Floats, slides: Bools) -> Floats:
+    columns = np.zeros((len(poses), 6, len(links)))
+    for k, pose in enumerate(poses):
+        for joint, link in enumerate(links[:, k]):
+            for row in range(3):
+                a, b = (row + 1) % 3, (row + 2) % 3
+                swing = link[a, 2] * (pose[b, 3] - link[b, 3]) - link[b, 2] * (
+                    pose[a, 3] - link[a, 3]
+                )
+                columns[k, row, joint] = link[row, 2] if slides[joint] else swing
+                columns[k, 3 + row, joint] = 0.0 if slides[joint] else link[row, 2]
+    return columns
 
 
 @compiled(nogil=True)

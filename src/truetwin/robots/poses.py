@@ -8,6 +8,8 @@ SciPy's `Rotation` gives the same but for rounding, as the tests check. It is no
 - It raises on the NaN of a simulation that has diverged, which must count as a failed attempt.
 """
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -16,7 +18,8 @@ from truetwin.core.arrays import Floats
 
 def upright(position_m: ArrayLike, yaw_rad: float) -> Floats:
     """Return a pose that is turned about the vertical only."""
-    return pose_of(turned(np.array([0.0, 0.0, yaw_rad])), position_m)
+    cos, sin = math.cos(yaw_rad), math.sin(yaw_rad)
+    return pose_of(np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]]), position_m)
 
 
 def pose_of(rotation: Floats, position_m: ArrayLike) -> Floats:
@@ -58,8 +61,9 @@ def turned(rotation_vector: Floats) -> Floats:
     skew = np.zeros((*rotation_vector.shape, 3))
     skew[..., [2, 0, 1], [1, 2, 0]] = rotation_vector
     skew = skew - skew.mT
-    bend = 0.5 * np.sinc(angle / (2 * np.pi)) ** 2
-    return np.asarray(np.eye(3) + np.sinc(angle / np.pi) * skew + bend * (skew @ skew))
+    half = np.maximum(angle, 1e-30) / 2
+    sinc = np.sin(half) / half
+    return np.asarray(np.eye(3) + sinc * np.cos(half) * skew + sinc**2 / 2 * (skew @ skew))
 
 
 def turn_of(rotation: Floats) -> Floats:
@@ -106,5 +110,5 @@ def from_vectors(vectors: Floats) -> Floats:
 
 def ease(share: ArrayLike) -> Floats:
     """Rise from 0 to 1 as the share does, starting and ending at rest."""
-    done = np.clip(share, 0.0, 1.0)
+    done = np.minimum(np.maximum(share, 0.0), 1.0)
     return np.asarray(done * done * (3 - 2 * done))

@@ -115,6 +115,6 @@ def _few(points_m: Floats) -> Floats:
 
 
 def _at(table: Floats, opening: float) -> Floats:
-    place = float(np.clip(opening, 0, 1 - 1e-9)) * (len(_OPENINGS) - 1)
+    place = min(max(float(opening), 0.0), 1 - 1e-9) * (len(_OPENINGS) - 1)
     below, above = table[int(place) : int(place) + 2]
     return np.asarray(below + place % 1 * (above - below))

@@ -17,8 +17,8 @@ _MOST_MOVES = 20
 _STEEPEST_DEG = 45.0  # of the line on which fingers close, from the level
 _MOST_TURNED_OVER_DEG = 35.0  # during a carry, since plans set an object upright
 _NOTHING = (
-    "No hold was found: the gripper never closes and stops short of its command. Nor does it push"
-    " or press anything."
+    "No hold was found: the gripper never closes and stops short of its command. A push, or a press"
+    " on a part, is looked for if the task's text or --instruction says so."
 )
 # Which kind of place it is, is settled over all episodes.
 _FAMILIES = [skill for skill in SKILLS.values() if skill.name == skill.family]

@@ -52,7 +52,9 @@ class Recovery:
         self.actions: list[Floats] = []
         self.samples: list[int] = []
 
-    def steer(self, bench: ArmSimulation, compensated: Callable[[Floats], Floats]) -> Iterator[Floats]:
+    def steer(
+        self, bench: ArmSimulation, compensated: Callable[[Floats], Floats]
+    ) -> Iterator[Floats]:
         """Yield what reaches the servos. `compensated` gives the commands for a path of the links.
 
         It does not steer back by feedback: friction would hold the arm short of its path, and the

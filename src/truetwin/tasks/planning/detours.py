@@ -47,6 +47,7 @@ class Avoidance:
                 wanted_m = np.where(is_by, np.minimum(wanted_m, near_m - clear_m), wanted_m)
             else:
                 far_m = np.hypot(*corners_m.T).max()
+                is_by &= radii_m > near_m - room_m
                 wanted_m = np.where(is_by, np.maximum(wanted_m, far_m + clear_m), wanted_m)
         return wanted_m != radii_m, path_m * (wanted_m / radii_m)[:, None]
 

@@ -29,7 +29,7 @@ _SAG_M = 0.002  # The floor lies this much lower, so that it does not fight the 
 _CLIMB_M_S2 = 1.5  # The floor rises no faster than the tool can follow.
 # A millimetre counts as much as 14° of pitch about the closing axis, 5° of roll or 2° of yaw.
 _WEIGHTS = np.array([1000.0, 1000.0, 1000.0, 4.0, 12.0, 25.0])
-_ASIDE = 300.0  # the weight of a detour
+_ASIDE = np.array([300.0, 300.0, 0.0, 10.0, 10.0, 2.0])  # of a detour, which takes the wrist along
 _UP = np.array([0.0, 0.0, 1.0])
 
 
@@ -212,9 +212,14 @@ class Shaper:
     def _roam(self, free: Ints, floor_m: Floats, terrain: Terrain) -> None:
         """Keep a stretch without goals above its floor, and around the obstacles."""
         self.floor_m[free] = floor_m - _SAG_M
-        if self._passes == 1 and len(free):  # Later passes have gone around already.
-            moved, points_m = self._avoidance.detour(self._tool_m[free, :2], terrain.reach_m)
-            self.poses[free[moved], :2, 3], self.weights[free[moved], :2] = points_m[moved], _ASIDE
+        if (
+            self._passes == 1 and self._avoidance.side and self._tool is not None
+        ):  # Later ones have.
+            hand_m = self.scene.gripper.corners_m(self.step.grasp.ample)
+            room_m = max(terrain.reach_m, np.hypot(*hand_m[:, :2].T).max())
+            moved, points_m = self._avoidance.detour(self._tool_m[free, :2], room_m)
+            self.poses[free[moved]], self.weights[free[moved]] = self._tool[free[moved]], _ASIDE
+            self.poses[free[moved], :2, 3] = points_m[moved]
 
     def _climb_m(self, start_m: float, samples: int) -> Floats:
         """Return how high the tool can get, from the last of its goals."""

@@ -64,7 +64,9 @@ def train_policy(data: TrainingSet, steps: int, seed: int, progress: Progress) -
     ahead, after = round(_LEAD_S * data.fps) + np.arange(chunk), round(_AFTER_S * data.fps)
     known = _known(lengths, data.disturbed, ahead[-1] + 1)
     backs = zip(np.cumsum([0, *lengths]), lengths, data.disturbed, strict=False)
-    again = [first + np.arange(own.stop, min(own.stop + after, n)) for first, n, own in backs if own]
+    again = [
+        first + np.arange(own.stop, min(own.stop + after, n)) for first, n, own in backs if own
+    ]
     usable = np.concatenate([np.flatnonzero(known > ahead[0]), *again * _MORE_OFTEN])
 
     def batches(rng: np.random.Generator) -> Iterator[tuple[Floats, tuple[Floats, Floats]]]:

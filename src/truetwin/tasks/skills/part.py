@@ -42,7 +42,9 @@ class PartSkill(Stroke):
 
     def poses(self, act: Act) -> tuple[Floats, Floats]:
         """Return the mount, and T_mount_part through an act."""
-        poses = act.track.poses[act.first : act.last + 1] if act.track else self.assumed(act)
+        rows, still = np.arange(act.first, act.last + 1), act.seen.frames_in(0.4)
+        rows[[0, -1]] = max(act.first - still, 0), min(act.last + still, len(act.seen.path) - 1)
+        poses = act.track.poses[rows] if act.track else self.assumed(act)
         zero = poses[-1 if tilt_of(poses[-1]) + _FLAT < tilt_of(poses[0]) else 0]
         mount = upright(zero[:3, 3], yaw_of(zero))
         return mount, inverse(mount) @ poses @ inverse(zero) @ mount
@@ -76,11 +78,14 @@ class PartSkill(Stroke):
         else:
             way = np.median(np.sign(np.diff(travels))) or 1
             inward = nearest_axis(way * joint.sweep_m(middle_m))
-            low_m, high_m = tips_m.min(axis=0) - _BORDER_M, tips_m.max(axis=0) + _BORDER_M
+            gap_m = max(float(a.seen.gripper.gap_m(a.seen.opening[a.last])) for a in acts)
+            around_m = _BORDER_M + gap_m / 2  # Either finger may be the one that presses.
+            low_m, high_m = tips_m.min(axis=0) - around_m, tips_m.max(axis=0) + around_m
             if joint.kind == "hinge":  # It reaches to its hinge.
                 across = np.abs(joint.direction) < 0.5
-                low_m[across] = np.minimum(low_m, joint.pivot_m)[across]
-                high_m[across] = np.maximum(high_m, joint.pivot_m)[across]
+                is_beyond = across & (middle_m > joint.pivot_m)
+                low_m = np.where(is_beyond, joint.pivot_m, low_m)
+                high_m = np.where(across & ~is_beyond, joint.pivot_m, high_m)
             depth_m = leading_m(acts, poses, inward, _BORDER_M) + _PLATE_M / 2
             middle_m = np.where(inward, depth_m * inward, (low_m + high_m) / 2)
             size_m = np.where(inward, _PLATE_M, high_m - low_m)

@@ -18,8 +18,10 @@ from truetwin.tasks.task import Move, Object
 if TYPE_CHECKING:
     from truetwin.tasks.planning.script import Step
 
-_OTHER_WORDS = r"pick\w*|grasp\w*|grab\w*|lift\w*|stack\w*"  # A stroke was then a failed try.
+# Any arm may sweep low over a table, so without poses the task must say that it pushes.
+_WORDS = r"push\w*|slid(e|es|ing)|mov(e|es|ing)|nudg\w*|shov\w*|sweep\w*|drag\w*"
 _WIDTH = 0.35  # of an assumed object, in the widest that the gripper opens
+_OVERLAP_M = 0.03
 _UNDER_M = 0.008  # An assumed table is this far under the fingertips.
 _SAME_M = 0.025  # A dataset's target that is this near where the object ended is its target.
 # A flat finger keeps an object before it only on a gentle curve. As shares of the way:
@@ -34,7 +36,7 @@ class Push(Stroke):
     within_share = 0.5
 
     def is_shown(self, act: Act) -> bool:
-        return act.hold is None and (act.track is not None or not act.says(_OTHER_WORDS))
+        return act.hold is None and (act.track is not None or act.says(_WORDS))
 
     def propose(self, acts: Sequence[Act], table_m: float | None) -> tuple[Object, list[Move]]:
         tips_m = float(np.median([np.median(a.seen.lowest_m[a.first : a.last]) for a in acts]))
@@ -51,7 +53,10 @@ class Push(Stroke):
         else:
             table_m = min(tips_m - _UNDER_M, floor_m) if table_m is None else table_m
             height_m = max(width_m, 2 * (tips_m - table_m))
-            width_m = height_m  # or it would topple
+            gap_m = max(float(a.seen.gripper.gap_m(a.seen.opening[a.first])) for a in acts)
+            width_m = max(
+                height_m, gap_m + _OVERLAP_M
+            )  # It must not topple, or slip between the fingers.
         moves = []
         for act in acts:
             spots = [spot_at(pose, table_m) for pose in self._ends(act, width_m, height_m / 2)]

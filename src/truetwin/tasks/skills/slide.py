@@ -12,6 +12,8 @@ from truetwin.tasks.skills.part import WORDS, PartSkill
 from truetwin.tasks.skills.stroke import SHORTEST_STROKE_M
 
 _ON_RAILS_M, _ON_RAILS = 0.0005, math.radians(0.5)  # No loose thing goes so straight.
+_GRIPPED = 5.0  # times that play, since a grip strains the rails
+_LOOSE_WORDS = r"push\w*|lift\w*|pick\w*|drag\w*"
 _STRAIGHT = 0.15  # of its length, that a gripper may stray from a drawer's line
 
 
@@ -25,12 +27,11 @@ class Slide(PartSkill):
         ways = self.poses(act)[1]
         missed_m, length_m = self.fitted(ways)[1], float(np.linalg.norm(ways[-1, :3, 3]))
         if act.track and not act.says(WORDS):
-            is_true = missed_m < _ON_RAILS_M and angle_of(ways[:, :3, :3]).max() < _ON_RAILS
-            return bool(
-                is_true
-                and length_m > SHORTEST_STROKE_M / 2
-                and not act.says(r"push\w*|lift\w*|pick\w*")
+            play = _GRIPPED if act.hold else 1.0
+            is_true = (
+                missed_m < play * _ON_RAILS_M and angle_of(ways[:, :3, :3]).max() < play * _ON_RAILS
             )
+            return bool(is_true and length_m > SHORTEST_STROKE_M / 2 and not act.says(_LOOSE_WORDS))
         if not act.track:
             points_m = np.array([act.point_m(row) for row in range(act.first, act.last + 1)])
             missed_m = float(np.linalg.norm(points_m - self.assumed(act)[:, :3, 3], axis=1).max())
