@@ -34,7 +34,7 @@ def acceptance(name: str, task: Path, bar: float, **ranges) -> dict:
     return summary
 
 
-def cost(name: str, task: Path, count: int = 200) -> None:
+def cost(name: str, task: Path, count: int = 1000) -> None:
     """Set the whole command's CPU time against that of MuJoCo's steps in the accepted episodes."""
     step, spent = mujoco.mj_step, [0.0]
 
@@ -51,7 +51,16 @@ def cost(name: str, task: Path, count: int = 200) -> None:
         flags = "--count", count, "--seed", SEED, "--workers", 1, "--out", Path(scratch) / "b"
         cpu_s = run_command("expand", task, *flags)[0] / count
     figures = f"{cpu_s / bare_s:.1f} x ({1000 * cpu_s:.0f} / {1000 * bare_s:.0f} ms)"
-    row(f"{name}: CPU an episode / bare physics", figures, "<= 6 x", cpu_s <= 6 * bare_s)
+    row(f"{name}: CPU an episode / bare physics", figures, "<= 3 x", cpu_s <= 3 * bare_s)
+
+
+def of_others(folder: Path) -> None:
+    for name, robot in (("so101_sandrini", None), ("piper", SHARED / "models/piper/piper.xml")):
+        if not (twin := folder / name).exists():
+            truetwin.fit(SHARED / "data" / name, twin, robot=robot)
+        found = truetwin.annotate(SHARED / "data" / name, twin, folder / f"{name}.yaml", force=True)
+        row(f"{name}: episodes that are used", f"{len(found.sound)}, and {len(found.flagged)} not")
+        acceptance(name, found.out, 0.85)
 
 
 def main(folder: Path) -> None:
@@ -66,6 +75,7 @@ def main(folder: Path) -> None:
         out = folder / f"task of {twin}{' all' * (logs == TAPE and not options)}.yaml"
         return truetwin.annotate(logs, twins[twin], out, options=options, force=True)
 
+    of_others(folder)
     cost("so101_tape", annotated(TAPE, "all 50", FIVE).out)
     cost("droid", annotated(DROID / "1.json", "all 7").out)
     everything = annotated(TAPE, "all 50")
@@ -78,7 +88,7 @@ def main(folder: Path) -> None:
         ">= 48",
         single >= 48,
     )
-    acceptance("so101_tape, all 50 episodes", everything.out, 0.85)
+    acceptance("so101_tape, all 50 episodes, with its ring", everything.out, 0.85)
     for twin in ("all 50", "those 5"):
         summary = acceptance(
             f"so101_tape 0:5, twin of {twin}", annotated(TAPE, twin, FIVE).out, 0.85

@@ -143,7 +143,7 @@ def test_the_steps_of_a_leader_are_found_and_none_in_a_smooth_signal():
 
 @pytest.fixture
 def bundles(tidy, tmp_path):
-    """Bundles as another program would cut them: in degrees, without poses, and with true anchors."""
+    """Bundles as another program would cut them: in degrees, without poses, with true anchors."""
     shown, at = show(), load_task(tidy[0])[0].used[0].moves[0].frames
     start, end = (upright([x, y, TABLE_M + SIZE_M[2] / 2], yaw) for x, y, yaw in (PICK, PLACE))
     names, vary = make_twin().joint_names, ("retime",)

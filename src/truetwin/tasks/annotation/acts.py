@@ -9,7 +9,14 @@ import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.robots.poses import angle_of, yaw_of
-from truetwin.tasks.annotation.holds import SHORTEST_PHASE, Hold, Seen, contact_rows, find_holds
+from truetwin.tasks.annotation.holds import (
+    SHORTEST_PHASE,
+    Hold,
+    Seen,
+    contact_rows,
+    find_holds,
+    runs_of,
+)
 from truetwin.tasks.task import Move, PhaseFrames, Spot
 
 SAME_PLACE_M = 0.03  # A grasp this near an earlier release takes the same object.
@@ -19,6 +26,7 @@ _LEAST_TURN = math.radians(15)  # the same for a tracked thing that only turns
 _STIRRED = 0.03  # of its whole way, at which a tracked thing has begun to move
 _ROLLS_M = 0.08  # An object that is lost in the air ends this near where it fell, or began.
 _IN_THE_AIR_M = 0.03
+_SNATCH = 0.4  # of all that the gripper moves in an episode
 _THIN_M = 0.003  # A gap this much over the empty one may be a gripper that waits nearly closed.
 
 
@@ -129,6 +137,7 @@ def find_acts(
             found.notes.append(remark)
             found.tries.append(_rows_of(act))
     _drop_failures(found)
+    found.tries += _snatches(seen, found.acts)
     held = {act.track.index for act in found.acts if act.track}
     touched = [] if poses is None or (found.acts and not held) else range(poses.shape[1] // 2)
     for index in (index for index in touched if index not in held):
@@ -173,6 +182,20 @@ def _drop_failures(found: Attempted) -> None:
         else:
             kept.append(act)
     found.acts = kept
+
+
+def _snatches(seen: Seen, acts: Sequence[Act]) -> list[tuple[int, int]]:
+    """Return where the fingers close and open again without a stall, by an object not yet taken."""
+    found = []
+    for first, act in zip([0, *(own.last for own in acts)], acts, strict=False):
+        opening = seen.opening[first : act.first]
+        rims = np.minimum(
+            np.maximum.accumulate(opening), np.maximum.accumulate(opening[::-1])[::-1]
+        )
+        for a, b in runs_of(rims - opening > _SNATCH * np.ptp(seen.opening)):
+            if math.dist(seen.tool[first + a, :3, 3], act.point_m(act.first)) < _ROLLS_M:
+                found.append((first + a - seen.frames_in(0.3), first + b + seen.frames_in(0.3)))
+    return found
 
 
 def _failure(act: Act, later: Act) -> str | None:

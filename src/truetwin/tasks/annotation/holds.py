@@ -121,13 +121,15 @@ def find_holds(seen: Seen) -> list[Hold]:
     still = maximum_filter1d(opening, window) - minimum_filter1d(opening, window) < _STILL
     pressing = opening - seen.sent_opening > _SHORT
     holds: list[Hold] = []
-    for first, last in _runs(still & pressing):
+    for first, last in runs_of(still & pressing):
         if holds and first <= holds[-1].last:
             continue
         # An object settles in the fingers, so the hold lasts until they open or close on.
         level = float(opening[(first + last) // 2])
         first, last = next(
-            (a, b) for a, b in _runs(np.abs(opening - level) < _LETS_GO) if b >= (first + last) // 2
+            (a, b)
+            for a, b in runs_of(np.abs(opening - level) < _LETS_GO)
+            if b >= (first + last) // 2
         )
         near = seen.frames_in(1.0)
         before, after = opening[max(first - near, 0) : first], opening[last + 1 : last + 1 + near]
@@ -173,6 +175,7 @@ def contact_rows(seen: Seen, hold: Hold) -> tuple[int, int, int, int]:
     return min(close, lift - least), lift, release, max(opened, release + least)
 
 
-def _runs(marked: Bools) -> list[tuple[int, int]]:
+def runs_of(marked: Bools) -> list[tuple[int, int]]:
+    """Return the first and the last row of each marked stretch."""
     edges = np.flatnonzero(np.diff(marked, prepend=False, append=False))
     return list(zip(edges[::2].tolist(), (edges[1::2] - 1).tolist(), strict=True))

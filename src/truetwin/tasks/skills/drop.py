@@ -16,7 +16,7 @@ from truetwin.tasks.scene.acceptance import Events
 from truetwin.tasks.scene.referee import Goal, Referee
 from truetwin.tasks.scene.shapes import CONTAINERS, Shape
 from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
-from truetwin.tasks.skills.place import Place
+from truetwin.tasks.skills.place import PlaceSkill
 from truetwin.tasks.skills.skill import Verdict, outcome
 from truetwin.tasks.task import Move, Receptacle
 
@@ -28,7 +28,7 @@ _WIDTHS, _LEAST_M = 3.0, 0.08  # of an assumed bin, in its object's
 _WALL_M, _UNDER_M = 0.004, 0.004  # Its rim is this far under an object that is let go.
 
 
-class Drop(Place):
+class DropSkill(PlaceSkill):
     """The task's words, or a fall in the dataset's poses, tell it from a place on a stand."""
 
     name = "drop"

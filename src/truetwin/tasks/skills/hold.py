@@ -10,7 +10,7 @@ from truetwin.tasks.planning.shaping import Anchors, Shaper
 from truetwin.tasks.scene.acceptance import Events, judge_move
 from truetwin.tasks.scene.referee import Goal, Referee
 from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
-from truetwin.tasks.skills.pick import PICK_UP, Pick
+from truetwin.tasks.skills.pick import PICK_UP, PickSkill
 from truetwin.tasks.skills.skill import Verdict, outcome
 from truetwin.tasks.task import Move
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _ALOFT_M = 0.02  # An object that ends lower, or has come down by half, is being put somewhere.
 
 
-class LiftAndHold(Pick):
+class HoldSkill(PickSkill):
     """Its place is in the air, over its pick."""
 
     name = family = "hold"

@@ -5,19 +5,27 @@ from collections.abc import Mapping
 from truetwin.errors import TaskError
 from truetwin.tasks.scene.shapes import Shape
 from truetwin.tasks.scene.tabletop import Tabletop
-from truetwin.tasks.skills.drop import Drop
-from truetwin.tasks.skills.hold import LiftAndHold
-from truetwin.tasks.skills.place import Place
-from truetwin.tasks.skills.push import Push
+from truetwin.tasks.skills.drop import DropSkill
+from truetwin.tasks.skills.hold import HoldSkill
+from truetwin.tasks.skills.place import PlaceSkill
+from truetwin.tasks.skills.push import PushSkill
 from truetwin.tasks.skills.skill import ArmSkill
-from truetwin.tasks.skills.slide import Slide
-from truetwin.tasks.skills.stack import Stack
-from truetwin.tasks.skills.swing import Swing
+from truetwin.tasks.skills.slide import SlideSkill
+from truetwin.tasks.skills.stack import StackSkill
+from truetwin.tasks.skills.swing import SwingSkill
 from truetwin.tasks.task import Move
 
 SKILLS: dict[str, ArmSkill] = {
     skill.name: skill
-    for skill in (Swing(), Slide(), Push(), LiftAndHold(), Stack(), Drop(), Place())
+    for skill in (
+        SwingSkill(),
+        SlideSkill(),
+        PushSkill(),
+        HoldSkill(),
+        StackSkill(),
+        DropSkill(),
+        PlaceSkill(),
+    )
 }
 """An act is offered to them in this order, so the more particular come first."""
 

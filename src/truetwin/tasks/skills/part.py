@@ -13,7 +13,7 @@ from truetwin.tasks.annotation.acts import Act, spot_at
 from truetwin.tasks.planning.grasp import nearest_axis
 from truetwin.tasks.scene.articulation import Articulation
 from truetwin.tasks.scene.tabletop import Tabletop
-from truetwin.tasks.skills.stroke import Stroke, Touch, leading_m
+from truetwin.tasks.skills.stroke import StrokeSkill, Touch, leading_m
 from truetwin.tasks.task import Move, Object
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _PLAY = 0.15  # A part goes this much further than it was seen to, unless it end
 _FLAT = math.radians(5)
 
 
-class PartSkill(Stroke):
+class PartSkill(StrokeSkill):
     """A part's frame is upright at a travel of zero: where it begins, or where it lies flat."""
 
     within_share = 0.2

@@ -36,7 +36,7 @@ _FINGERTIP_SHARE = 0.3  # of its height
 _RISE_M = 0.045  # A lift ends this high, and a lowering begins there.
 
 
-class Pick(ArmSkill):
+class PickSkill(ArmSkill):
     """The start of a skill. Its moves have their spots between the fingertips."""
 
     def marks(self, act: Act) -> dict[str, int]:

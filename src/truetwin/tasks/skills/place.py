@@ -12,7 +12,7 @@ from truetwin.tasks.planning.shaping import Anchors, Shaper
 from truetwin.tasks.scene.acceptance import Events, judge_move
 from truetwin.tasks.scene.referee import Goal, Referee
 from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
-from truetwin.tasks.skills.pick import PICK_UP, Pick, climb
+from truetwin.tasks.skills.pick import PICK_UP, PickSkill, climb
 from truetwin.tasks.skills.skill import Units, Verdict
 from truetwin.tasks.task import Move
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _RELEASE_GAP_M = 0.001  # An object is let go this high, and not pressed into its support.
 
 
-class Place(Pick):
+class PlaceSkill(PickSkill):
     """If the log ends before the release, plans add one."""
 
     name = family = "place"

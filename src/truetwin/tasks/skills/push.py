@@ -12,7 +12,7 @@ from truetwin.tasks.annotation.acts import Act, spot_at
 from truetwin.tasks.planning.grasp import nearest_axis
 from truetwin.tasks.scene.scenery import resting_pose
 from truetwin.tasks.scene.tabletop import Tabletop
-from truetwin.tasks.skills.stroke import Stroke, leading_m, squared_to
+from truetwin.tasks.skills.stroke import StrokeSkill, leading_m, squared_to
 from truetwin.tasks.task import Move, Object
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _SAME_M = 0.025  # A dataset's target that is this near where the object ended i
 _MOST_ASIDE, _MOST_LONGER = 0.15, 0.35
 
 
-class Push(Stroke):
+class PushSkill(StrokeSkill):
     """It starts square to a face, and curves towards a target that lies ahead of that face."""
 
     name = family = "push"

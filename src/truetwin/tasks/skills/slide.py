@@ -17,7 +17,7 @@ _LOOSE_WORDS = r"push\w*|lift\w*|pick\w*|drag\w*"
 _STRAIGHT = 0.15  # of its length, that a gripper may stray from a drawer's line
 
 
-class Slide(PartSkill):
+class SlideSkill(PartSkill):
     """A gripper's path alone cannot tell it from a drag, so it needs the task's words, or poses."""
 
     name = family = joint = "slide"

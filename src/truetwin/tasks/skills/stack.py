@@ -13,7 +13,7 @@ from truetwin.tasks.scene.referee import Goal
 from truetwin.tasks.scene.scenery import spot_pose
 from truetwin.tasks.scene.shapes import Shape
 from truetwin.tasks.scene.tabletop import Arrangement, Tabletop
-from truetwin.tasks.skills.place import Place
+from truetwin.tasks.skills.place import PlaceSkill
 from truetwin.tasks.task import Move
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _WORDS = r"stack\w*|on top of|on(to)? (the|a|an)( \w+)? (cube|block|brick)"
 _OVER_M = 0.02  # One object is on another if their middles are this near, seen from above.
 
 
-class Stack(Place):
+class StackSkill(PlaceSkill):
     """A base that no move has placed stands under the place from the start."""
 
     name = "stack"

@@ -10,7 +10,7 @@ import numpy as np
 from truetwin.core.arrays import Floats
 from truetwin.robots.poses import apply, ease, inverse, pose_of, turn_onto
 from truetwin.tasks.annotation.acts import Act
-from truetwin.tasks.annotation.holds import SHORTEST_PHASE, Seen, contact_rows
+from truetwin.tasks.annotation.holds import SHORTEST_PHASE, Seen, contact_rows, runs_of
 from truetwin.tasks.planning.grasp import Grasp, fit_grasp, nearest_axis
 from truetwin.tasks.planning.shaping import Anchors, Shaper
 from truetwin.tasks.scene.acceptance import Events, Violation
@@ -39,7 +39,7 @@ class Touch(Grasp):
     inward: Floats  # that face's normal, into the object
 
 
-class Stroke(ArmSkill):
+class StrokeSkill(ArmSkill):
     """The gripper follows its object's path, which each kind of stroke gives."""
 
     units: ClassVar[Units] = {
@@ -74,13 +74,13 @@ class Stroke(ArmSkill):
             seen.lowest_m < seen.lowest_m.min(where=at_work, initial=np.inf) + _LEVEL_M
         )
         best, longest_m = None, SHORTEST_STROKE_M
-        for first, stop in np.flatnonzero(np.diff(low, prepend=False, append=False)).reshape(-1, 2):
-            ways_m = tool_m[first:stop] - tool_m[first]
+        for first, end in runs_of(low):
+            ways_m = tool_m[first : end + 1] - tool_m[first]
             along_m = ways_m @ (way := ways_m[np.linalg.norm(ways_m, axis=1).argmax()])
             last = int(along_m.argmax())
             if last >= SHORTEST_PHASE and (length_m := float(np.linalg.norm(way))) > longest_m:
                 begins = int(np.argmax(along_m > min(_BACK_M, length_m / 5) * length_m))
-                best, longest_m = (int(first) + begins, int(first) + last), length_m
+                best, longest_m = (first + begins, first + last), length_m
         return best
 
     def marks(self, act: Act) -> dict[str, int]:

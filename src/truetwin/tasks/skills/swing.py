@@ -20,7 +20,7 @@ _LEAST_PRESS_M, _WOBBLE_M = 0.04, 0.015  # of a lid's way down, and of the hand 
 _AJAR = math.radians(55)  # The logs do not show a pressed lid's angle, so it is taken to be this.
 
 
-class Swing(PartSkill):
+class SwingSkill(PartSkill):
     """Without poses it needs the task's words, and a handle's arc or a press that shuts a lid."""
 
     name = family = "swing"
