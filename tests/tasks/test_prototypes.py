@@ -164,7 +164,7 @@ def test_values_own_their_arrays_and_cannot_change():
     ("changes", "message"),
     [
         ({"source_id": " "}, "Unit 'unit-0': source_id: it must be text"),
-        ({"skill_id": "push"}, "be 'pick_up', 'move_held_object' or 'place', not push"),
+        ({"skill_id": "push"}, "'move_in_contact' or 'let_go', not push"),
         ({"origin": "real"}, "origin: it should be 'measured' or"),
         ({"time_unit": "us"}, "time_unit: it should be 's' or 'ms'"),
         ({"joint_names": ("a", "a")}, "joint_names: 'a' is repeated"),

@@ -41,6 +41,17 @@ def heights(draft: SceneDraft, name: str, grasps_m: Floats) -> Iterator[SceneDra
             yield _changed(draft, name, height_m=round(float(height_m), 4))
 
 
+def taller(draft: SceneDraft, name: str, grasps_m: Floats) -> Iterator[SceneDraft]:
+    """Give the fingers more of an object whose filmed top they only just reach.
+
+    Coarse video can be off by more than is then left to hold.
+    """
+    height_m = draft.objects[name].size_m[-1]
+    if height_m < np.median(grasps_m) + 2 * BITE_M:
+        for bites in (1, 2):
+            yield _changed(draft, name, height_m=round(height_m + bites * BITE_M, 4))
+
+
 def footprints(draft: SceneDraft, name: str) -> Iterator[SceneDraft]:
     """Make a box easier for the fingers to get around: round, or shorter."""
     box = draft.objects[name]

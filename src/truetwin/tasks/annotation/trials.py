@@ -91,9 +91,12 @@ class SceneTrials:
         """Change one thing at a time, and keep each change that helps, until no episode fails."""
         moved = [move.object for move in self._pattern.moves]
         widest_m, changes = float(self._gripper.gap_m(1.0)), list[_Change]()
-        for name in (name for name in dict.fromkeys(moved) if name not in first.filmed):
+        for name in dict.fromkeys(moved):
             spot = 2 * moved.index(name)
             grasps_m = self._tips_m[:, spot] - first.levels[spot].height_m
+            if name in first.filmed:
+                changes.append(partial(alternatives.taller, name=name, grasps_m=grasps_m))
+                continue
             changes += [
                 partial(alternatives.rings, name=name, widest_m=widest_m),
                 *[partial(alternatives.heights, name=name, grasps_m=grasps_m)]

@@ -147,9 +147,13 @@ def _on_speed(entrant: Entrant, tried: Sequence[Tried]) -> Iterator[str]:
         )
 
 
+def _never_acted(tried: Tried) -> bool:
+    return bool(tried.mishap and tried.mishap.stage == "fault" and not tried.mishap.time_s)
+
+
 def _refuse_if_broken(entrant: Entrant, tried: Sequence[Tried]) -> None:
     """A policy that never gives one action has a slip in it, and no success rate."""
-    if all(one.mishap and one.mishap.stage == "fault" and not one.mishap.time_s for one in tried):
+    if all(map(_never_acted, tried)):
         cause = (tried[0].outcome.failure or "").rstrip(".")
         raise GradeError(f"{entrant.name} fails at its first step: {cause}.")
 
@@ -158,7 +162,7 @@ def _worst(tried: Sequence[Tried], unstressed: Sequence[Tried] | None) -> list[T
     """Return the failures that got least far, one a stage first; under a stress, a new one."""
     if unstressed:
         tried = [one for one, before in zip(tried, unstressed, strict=True) if not before.mishap]
-    failed = [one for one in tried if one.mishap and one.mishap.time_s]
+    failed = [one for one in tried if one.mishap and not _never_acted(one)]
     failed.sort(key=lambda one: one.outcome.metrics.get("progress", 0.0))
     firsts = {one.mishap and one.mishap.stage: one for one in reversed(failed)}.values()
     return sorted(failed, key=lambda one: one not in firsts)[: 1 if unstressed else _WORST]
