@@ -9,6 +9,7 @@ import json
 import math
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,11 @@ import numpy as np
 import truetwin
 from benchmarks import standin_table as real
 from benchmarks.common import row
-from benchmarks.imitation import stock
 from truetwin.logs.formats.lerobot.schema import Feature
 from truetwin.logs.formats.lerobot.writer import write_lerobot
 from truetwin.tasks.scene.naming import pose_names
+from truetwin.twin.effect import Effect
+from truetwin.twin.mechanisms import library
 from truetwin.twin.store import write_twin
 
 ARM, SHOWN, LAYOUTS, STEPS = 1, 10, 100, 4000
@@ -45,6 +47,23 @@ def layouts(count: int, seed: int, within: np.ndarray, around: np.ndarray) -> np
     )
 
 
+def stock(twin: truetwin.Twin) -> truetwin.Twin:
+    """Return the maker's model. It keeps the log's units and ranges, which it needs to be used."""
+    model = twin.robot.model
+    effects = [
+        Effect(library()[name], joint, {key: float(value)})
+        for k, joint in enumerate(twin.joint_names)
+        for name, key, value in (
+            ("servo", "gain", model.actuator_gainprm[k, 0]),
+            ("damping", "coefficient", model.dof_damping[k] - model.actuator_biasprm[k, 2]),
+            ("armature", "inertia", model.dof_armature[k]),
+            ("dry_friction", "threshold", model.dof_frictionloss[k]),
+            ("torque_limit", "limit", model.actuator_forcerange[k, 1]),
+        )
+    ]
+    return replace(twin, effects=tuple(effects), native_effects=(), uncertainty=None)
+
+
 def record(arm: int, spots: np.ndarray, folder: Path) -> Path:
     """Keep the demonstrations that succeed, as a person would."""
     if not folder.exists():
@@ -56,7 +75,7 @@ def record(arm: int, spots: np.ndarray, folder: Path) -> Path:
         }
         shown = (real.demonstration(arm, own) for own in spots)
         episodes = [frames for frames, succeeded in shown if succeeded]
-        folder.mkdir()
+        folder.mkdir(parents=True)
         write_lerobot(
             folder, features, episodes, fps=real.FPS, task="Move the cube.", robot_type="so101"
         )

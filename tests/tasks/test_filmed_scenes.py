@@ -117,3 +117,5 @@ def test_the_real_droid_episode_succeeds_with_its_gripper_as_it_is_mounted(share
     replayed = truetwin.replay(result.out)
     assert replayed.passed
     assert "real above" in replayed.report.read_text()
+    made = truetwin.expand(result.out, tmp_path / "more", count=1, workers=1)
+    assert "wrist: recorded above, generated below" in made.report.read_text()

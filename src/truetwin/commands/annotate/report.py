@@ -33,7 +33,7 @@ def describe_scene(found: Annotation, origins: Mapping[str, str]) -> list[str]:
         for s in task.used
     )
     lines += [
-        f'In {count}: {skills}. "{text}"'
+        f'In {count} episode{"s" * (count > 1)}: {skills}. "{text}"'
         for (skills, text), count in kinds.most_common(_MOST_KINDS)
     ]
     if zeros := [
@@ -60,6 +60,8 @@ def describe_scene(found: Annotation, origins: Mapping[str, str]) -> list[str]:
             if getattr(thing, own) and origins.get(f"{key}.{name}.{own}", origins[own]) == "assumed"
         ]
         basis = "as the video shows" if name in found.filmed else "which suits the recorded motion"
+        if raised_m := found.raised_m.get(name):
+            basis = f"{1000 * raised_m:.0f} mm taller than the video shows, so that its grasps hold"
         lines.append(
             f"The {name} is a {thing.shape} of {size} mm{wall}, {basis}."
             + (f" Assumed: its {', '.join(assumed)}." if assumed else "")

@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -62,6 +62,7 @@ class Annotation:
     filmed: frozenset[str] = frozenset()  # the things whose shape the video gave, and "table"
     coloured: frozenset[str] = frozenset()  # those whose colour it gave
     looks: Looks | None = None
+    raised_m: Mapping[str, float] = field(default_factory=dict)  # above their filmed height
     tracked: bool = False  # The dataset's poses gave the heights.
     replays: Sequence[Replayed] = ()  # of the demonstrations that are used, if they have commands
 
@@ -246,6 +247,7 @@ class Annotator:
             self._everything,
             guessed,
             frozenset(filmed),
+            raised_m={name: m for staged in stages for name, m in staged.raised_m.items()},
             tracked=stages[0].tracked,
         )
 

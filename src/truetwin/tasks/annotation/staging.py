@@ -32,6 +32,7 @@ class Staged:
     moves: dict[int, list[Move]] = field(default_factory=dict)
     guessed: dict[str, Object] = field(default_factory=dict)  # before anything was tried
     filmed: frozenset[str] = frozenset()
+    raised_m: dict[str, float] = field(default_factory=dict)  # objects, above their filmed height
     tracked: bool = False
     replays: Sequence[Replayed] = ()  # unless it has moves that were not tried
 
@@ -108,7 +109,9 @@ class Stager:
         draft = trials.sided(draft)
         if not is_known:
             is_set = is_set or "table" in draft.filmed
+            seen_m = {n: it.size_m[-1] for n, it in draft.objects.items() if n in draft.filmed}
             draft = trials.stalling(trials.best(draft, is_set, portion(progress, 0.6, 0.8)))
+            staged.raised_m = {n: draft.objects[n].size_m[-1] - m for n, m in seen_m.items()}
         settled, staged.replays = trials.settle(draft, portion(progress, 0.8, 1.0))
         own, objects = [settled[k] for k in group.episodes], dict(draft.objects)
         if tracked.are_known and not (is_known or footage):
