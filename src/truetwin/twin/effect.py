@@ -24,6 +24,11 @@ class Effect:
         """The mechanism's name."""
         return self.mechanism.name
 
+    @property
+    def is_measured(self) -> bool:
+        """Whether its values are physical ones that the logs gave, and so have intervals."""
+        return not (self.assumed or self.mechanism.learned)
+
     def label(self, key: str) -> str:
         """Return a value's name within the twin, such as "elbow_flex.servo.gain"."""
         return f"{self.joint or 'arm'}.{self.name}.{key}"

@@ -40,6 +40,9 @@ class Joint:
     target: Value = 0.0  # the command after all filters; known from `torque` on
     load_torque: Value = 0.0  # gravity, contact and the like; known from `torque` on
     motor_torque: Value = 0.0  # known from `friction` on
+    zero: Value = 0.0  # the link's position when the encoder reads zero
+    gain: Value = 0.0  # of the servo, N m/rad
+    damping: Value = 0.0  # N m s/rad
     derivative_gain: Value = 0.0  # N m s/rad; the part of the damping that the motor must supply
 
 
@@ -86,7 +89,9 @@ class _Declared:
     only_when_reached: ClassVar[bool] = False
     """Whether it is a limit, of which a log that stays below it says nothing."""
     searched: ClassVar[bool] = True
-    """Whether a fit may propose it. The others are set from the robot's model."""
+    """Whether a fit may propose it. The others come from the robot's model or its servos."""
+    learned: ClassVar[bool] = False
+    """Whether its values are weights without a meaning, and so have no interval or finding."""
     without_model: ClassVar[bool] = False
     """Whether it stands in for the robot's model, and so is only for hinges that have none."""
     native: ClassVar[bool] = False
@@ -102,6 +107,7 @@ class _Declared:
         vars(self).update(dict.fromkeys(self.memory, 0.0), **values)
 
     @classmethod
+    @cache
     def parameters(cls) -> dict[str, Parameter]:
         """Return the parameters by name, those that it inherits first."""
         declared = {key: value for base in cls.__mro__[::-1] for key, value in vars(base).items()}
@@ -112,7 +118,8 @@ class _Declared:
     def fills(cls, slot: str) -> bool:
         """Tell whether it overrides a slot, itself or through a class that it inherits from."""
         empty = (None, vars(Mechanism).get(slot), vars(ArmMechanism).get(slot))
-        return getattr(cls, slot, None) not in empty
+        own = getattr(cls, slot, None)
+        return callable(own) and own not in empty  # A parameter may have a slot's name.
 
     @classmethod
     def is_local(cls) -> bool:
@@ -163,6 +170,10 @@ class Mechanism(_Declared):
     def stops(self, low: Value, high: Value) -> tuple[Value, Value]:
         """Return the positions that the joint cannot pass."""
         return low, high
+
+    def stiffness(self, gain: Value) -> Value:
+        """Return the servo's gain, for other mechanisms to see. It is `torque` that acts."""
+        return gain
 
     def damping(self, damping: Value) -> Value:
         """Return the viscous coefficient, which is integrated implicitly."""

@@ -74,6 +74,18 @@ class StoredEnvelope(Record):
     seen: list[list[float]] = Field(min_length=1, max_length=2 * MOST_POSES)
 
 
+class StoredGroup(Record):
+    gain_factor: float = Field(ge=1e-3, le=1e3)
+    extra_delay_s: float = Field(ge=-10, le=10)
+    acceleration_rad_s2: float | None = Field(gt=0, le=1e6)
+    episodes: list[str]
+
+
+class FittedEpisode(Record):
+    name: str
+    fingerprint: str
+
+
 class TwinManifest(Record):
     """`twin.json`."""
 
@@ -90,6 +102,8 @@ class TwinManifest(Record):
     notes: list[str]
     belief_sha256: str | None
     values_sha256: str | None = None  # of `mechanisms`, to notice an edit
+    groups: list[StoredGroup] = Field(default_factory=list)
+    fitted_episodes: list[FittedEpisode] = Field(default_factory=list)
     rig: Rig | None = None
 
 

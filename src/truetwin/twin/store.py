@@ -30,6 +30,7 @@ from truetwin.twin.schema import (
     StoredChannel,
     StoredEffect,
     StoredEnvelope,
+    StoredGroup,
     StoredJoint,
     StoredPrior,
     StoredRobot,
@@ -37,6 +38,7 @@ from truetwin.twin.schema import (
     TwinManifest,
 )
 from truetwin.twin.scores import HeldOutScores
+from truetwin.twin.tuning import SettingsGroup, Tuning
 from truetwin.twin.twin import Twin
 from truetwin.twin.uncertainty import Interval, Uncertainty
 from truetwin.twin.unmodelled import miss_from_means
@@ -86,6 +88,8 @@ def write_twin(twin: Twin, folder: Path) -> None:
         notes=list(twin.notes),
         belief_sha256=storage.digest(belief) if belief else None,
         values_sha256=_digest_of_values(twin),
+        groups=[StoredGroup(**asdict(g.tuning), episodes=list(g.episodes)) for g in twin.groups],
+        fitted_episodes=list(twin.fitted_episodes),
         rig=twin.rig,
     )
     text = manifest.model_dump_json(indent=2, exclude=None if twin.rig else {"rig"})
@@ -162,6 +166,11 @@ def _build(manifest: TwinManifest, folder: Path, known: Mapping[str, AnyMechanis
         ),
         tuple(manifest.unexplained),
         manifest.rig,
+        tuple(
+            SettingsGroup(Tuning(**group.model_dump(exclude={"episodes"})), tuple(group.episodes))
+            for group in manifest.groups
+        ),
+        tuple(manifest.fitted_episodes),
     )
 
 

@@ -18,8 +18,8 @@ from truetwin.robots.reach import travel_of
 from truetwin.robots.rigid_body import tool_positions
 from truetwin.robots.robot import Robot, compile_spec
 from truetwin.robots.zeros import with_zeros
-from truetwin.twin.bands import signs_of_difficulty
-from truetwin.twin.effect import Effect, to_settings
+from truetwin.twin.bands import rivals, signs_of_difficulty
+from truetwin.twin.effect import Effect, to_effects, to_settings
 from truetwin.twin.engines.kernel.layout import Settings
 from truetwin.twin.engines.runner import AttachedTwin, drive_of
 from truetwin.twin.engines.scene_arm import SceneArm
@@ -27,7 +27,9 @@ from truetwin.twin.engines.simulator import KernelSimulator
 from truetwin.twin.engines.timeline import STEP_S, Timeline
 from truetwin.twin.envelope import Envelope
 from truetwin.twin.mechanisms import library
+from truetwin.twin.schema import FittedEpisode
 from truetwin.twin.scores import HeldOutScores, Stretch
+from truetwin.twin.tuning import SettingsGroup, tuned_values
 from truetwin.twin.uncertainty import Interval, Uncertainty
 from truetwin.twin.unmodelled import scattered, with_room
 from truetwin.vision.camera import Camera, Rig
@@ -54,6 +56,8 @@ class Twin:
     uncertainty: Uncertainty | None = field(default=None, repr=False)
     unexplained: tuple[Stretch, ...] = field(default=(), repr=False)
     rig: Rig | None = field(default=None, repr=False)  # what the logs' video showed
+    groups: tuple[SettingsGroup, ...] = field(default=(), repr=False)  # the twin's own first
+    fitted_episodes: tuple[FittedEpisode, ...] = field(default=(), repr=False)
 
     @property
     def joint_names(self) -> tuple[str, ...]:
@@ -161,6 +165,20 @@ class Twin:
             for e in self.sampled_effects
         )
         return replace(self, effects=effects, native_effects=(), validation=None)
+
+    def in_group(self, index: int) -> "Twin":
+        """Return the twin with the servo settings of one of its `groups`."""
+        if not 0 <= index < max(len(self.groups), 1):
+            raise TwinError(f"There is no group {index}: this twin has {len(self.groups) or 1}.")
+        if not index:
+            return self
+        known = {effect.site(self.robot): effect for effect in self.effects}
+        values = tuned_values(to_settings(self.effects, self.robot), self.groups[index].tuning)
+        effects = tuple(
+            replace(known.get(e.site(self.robot), replace(e, assumed=True)), values=e.values)
+            for e in to_effects(values, self.robot)
+        )
+        return replace(self, effects=effects, native_effects=(), validation=None, groups=())
 
     def rezeroed(self, shifts: Mapping[str, float]) -> "Twin":
         """Return the twin with these angles added to its joints' zeros."""
@@ -299,13 +317,21 @@ class Twin:
         height_m = self.parameters.get("arm.surface.height")
         top_speed = self.envelope.top_speed if self.envelope else np.array(np.inf)
         signs = []
-        for episode, spread in zip(episodes, self.spread(episodes), strict=True):
+        others = [group.tuning for group in self.groups[1:]]
+        rivalries = self.roll_out(
+            rivals(to_settings(self.effects, self.robot), others), episodes, np.array
+        )
+        for episode, spread, rivalry in zip(
+            episodes, self.spread(episodes), rivalries, strict=True
+        ):
             touching = np.zeros(len(spread), dtype=bool)
             if height_m is not None:
                 tools = tool_positions(self.geometry, episode.command_at(episode.time_s))
                 touching = tools[:, :, 2].min(axis=1) < height_m + _NEAR_SURFACE_M
             signs.append(
-                signs_of_difficulty(episode, spread, touching, self.robot.arm_joints, top_speed)
+                signs_of_difficulty(
+                    episode, spread, rivalry, touching, self.robot.arm_joints, top_speed
+                )
             )
         return signs
 

@@ -64,6 +64,7 @@ class JointSize:
     torque: float
     landmarks: Mapping[Landmark, float] = field(default_factory=dict)
     gain: float | None = None  # of a joint with the same motor, where gravity has measured it
+    priors: Mapping[tuple[str, str], Parameter] = field(default_factory=dict)  # from its firmware
 
     def fit(self, parameter: Parameter) -> Parameter:
         """Return the parameter's range at this joint."""

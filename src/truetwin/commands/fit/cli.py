@@ -25,6 +25,12 @@ def fit(
     call: FunctionCall,
     logs: flags.Logs,
     out: Annotated[str, typer.Option(metavar="FOLDER", help="Where the twin goes.")] = "twin",
+    start: Annotated[
+        str | None,
+        typer.Option(
+            "--from", metavar="TWIN", help="Start from an earlier twin of this arm, faster."
+        ),
+    ] = None,
     robot: flags.Robot = None,
     search: Annotated[
         bool, typer.Option(help="Search for mechanisms (the default), or fit a fixed set, faster.")
@@ -85,14 +91,14 @@ def _print_uncertainty(twin: "Twin") -> None:
         not intervals[effect.label(key)].determined
         for effect in twin.effects
         for key, parameter in effect.mechanism.parameters().items()
-        if not effect.assumed
+        if effect.is_measured
         and not (scales_with_gain(parameter.unit) and not twin.knows_scale(effect.joint))
     )
     if vague:
         say()
         say(
             f"The logs leave {counted(vague, 'parameter')} undetermined that more motion could fix."
-            " Record the one that `truetwin probe` designs, and fit both logs together."
+            " Record the one that `truetwin probe` designs, and fit both logs together with --from."
         )
 
 

@@ -18,6 +18,7 @@ from truetwin.commands.reports.errors import verdict
 from truetwin.commands.reports.findings import findings
 from truetwin.core import storage
 from truetwin.core.progress import Progress, portion, silent
+from truetwin.errors import TwinError
 from truetwin.logs.raw import Finding
 from truetwin.logs.reading import LogOptions, Logs, Paths, open_logs, warn_or_refuse
 from truetwin.logs.recording import Recording
@@ -25,7 +26,7 @@ from truetwin.twin.custom import MechanismFiles, load_mechanisms
 from truetwin.twin.fitting.fit import Calibration, calibrate
 from truetwin.twin.fitting.stalls import stalls
 from truetwin.twin.scores import HeldOutScores
-from truetwin.twin.store import REPORT, write_twin
+from truetwin.twin.store import REPORT, as_twin, write_twin
 from truetwin.twin.twin import Twin
 from truetwin.vision.calibration import RigFit, find_rig
 
@@ -88,7 +89,11 @@ class FitResult:
                 }
                 for effect in self.twin.effects
                 for key, unit in effect.units(self.twin.robot).items()
-                if not effect.assumed
+                if effect.is_measured
+            ],
+            "groups": [
+                asdict(group.tuning) | {"episodes": list(group.episodes)}
+                for group in self.twin.groups
             ],
             "video": self.twin.rig and self.twin.rig.to_dict(),
             "notes": list(self.twin.notes),
@@ -100,6 +105,7 @@ def fit(
     logs: Paths,
     out: str | os.PathLike[str] | None = None,
     *,
+    start: Twin | str | os.PathLike[str] | None = None,
     robot: str | os.PathLike[str] | None = None,
     options: LogOptions | None = None,
     search: bool = True,
@@ -112,13 +118,21 @@ def fit(
 ) -> FitResult:
     """Fit a twin to logs. With `out`, save it and its report in that folder.
 
-    With `video`, any that the logs have gives the twin its cameras and its true zeros.
+    With `video`, any that the logs have gives the twin its cameras and its true zeros. `start` is
+    an earlier twin of the arm, which spares most of the work if the logs still hold its episodes.
     """
+    if start is not None and robot is not None:
+        raise TwinError("--from takes the earlier twin's robot. Leave out --robot, or --from.")
     folder = None if out is None else Path(out)
     output = folder and storage.Output(folder, TWIN, force, folder=True, leaves=DEMO_LOGS)
     extra = load_mechanisms(mechanisms)
     progress("Reading the logs", 0.0)
-    opened = open_logs(logs, options, robot)
+    earlier = None if start is None else as_twin(start, mechanisms)
+    opened = (
+        open_logs(logs, options, earlier.robot, earlier.channels, limits=earlier.limits)
+        if earlier
+        else open_logs(logs, options, robot)
+    )
     inspection, opened = examine(opened)
     # The fit may have more to say of a stop, and then says it alone.
     stops = [f for f in inspection.findings if f.kind == "joint_stop" and not f.fatal]
@@ -140,7 +154,8 @@ def fit(
     calibration = calibrate(
         opened.robot,
         opened.recording,
-        rig=filmed.rig if filmed else None,
+        start=earlier,
+        rig=filmed.rig if filmed else earlier.rig if earlier else None,
         search=search,
         extra=extra,
         seed=seed,

@@ -98,7 +98,7 @@ def _worst_stretches(calibration: Calibration) -> list[_Stretch]:
 def _parameter_rows(twin: Twin) -> list[dict[str, Any]]:
     rows: dict[tuple[int, str, str], dict[str, Any]] = {}
     intervals = twin.intervals
-    for effect in twin.effects:
+    for effect in (own for own in twin.effects if not own.mechanism.learned):
         for key, unit in effect.units(twin.robot).items():
             row = rows.setdefault(
                 (effect.mechanism.stage, effect.name, key),

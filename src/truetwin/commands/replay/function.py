@@ -74,6 +74,7 @@ class ReplayResult:
                     "prefix_frames": own.frames,
                     "offsets": dict(zip(joints, own.offsets.tolist(), strict=True)),
                     "payload_kg": own.payload_kg,
+                    "group": own.group,
                 }
                 for own in self.adaptations
             ],
@@ -107,7 +108,7 @@ def replay(  # type: ignore[misc]
     """Predict each episode from its commands and its first state. With `out`, write a CSV.
 
     A file of commands alone starts at its first. With `prefix`, that share of each episode is
-    not scored, but updates offsets, payload and state.
+    not scored, but updates settings, offsets, payload and state.
 
     Given a task's file in place of a twin, and no logs, send its demonstrations' commands to the
     twin in its scene, and tell which succeed. `out` is then the report.

@@ -43,7 +43,7 @@ class MechanismFinding:
 
 def findings(twin: Twin) -> list[MechanismFinding]:
     """Return the twin's fitted mechanisms, the most telling first."""
-    effects = [e for e in twin.effects if not e.assumed and e.name not in PLAIN_SERVO]
+    effects = [e for e in twin.effects if e.is_measured and e.name not in PLAIN_SERVO]
     found = [MechanismFinding(effect, describe(effect, twin)) for effect in effects]
     return sorted(found, key=lambda f: (f.ordinary, -(f.effect.held_out_gain or 0.0)))
 
@@ -109,6 +109,8 @@ def describe_adaptation(adaptation: Adaptation, recording: Recording) -> str:
         for c in recording.channels
         if offsets[c.joint]
     ]
+    if adaptation.group:
+        words.insert(0, f"the servos have the settings of group {adaptation.group}")
     if adaptation.payload_kg:
         words.append(f"the payload differs by {spell(adaptation.payload_kg, 'kg')}")
     return "; ".join(words)

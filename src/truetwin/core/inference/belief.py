@@ -14,6 +14,7 @@ from truetwin.core.inference.parameter import Parameter, Space
 
 _UNDETERMINED_SD = 0.35  # for a positive scale, a 95% interval that spans a factor of four
 _BLOCKS_A_STRETCH = 2
+_OVERCLAIMED = 4.0  # A curvature is trusted for half the precision that it claims.
 _LEFT_OUT = 0.9  # of a part's weight. With all of it, what one part alone shows would be unknown.
 
 
@@ -88,6 +89,13 @@ def covariance_at(objective: Objective, optimum: Floats) -> Floats:
     sd = objective.space.prior_sd
     variances, axes = np.linalg.eigh(covariance / np.outer(sd, sd))
     return np.asarray((axes * np.clip(variances, 0, 1)) @ axes.T * np.outer(sd, sd))
+
+
+def narrowed(covariance: Floats, objective: Objective, optimum: Floats) -> Floats:
+    """Add some more data to a covariance. It is too little for a jackknife of its own."""
+    information = block_slopes(objective, optimum).curvature.sum(axis=0) / _OVERCLAIMED
+    after = np.linalg.solve(np.eye(len(optimum)) + covariance @ information, covariance)
+    return np.asarray((after + after.T) / 2)
 
 
 def _jackknife(slopes: Slopes, precision: Floats, labels: Ints) -> Floats:

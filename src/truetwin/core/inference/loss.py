@@ -31,6 +31,27 @@ def block_losses(
     return 2 * losses.astype(np.float64)
 
 
+@compiled(nogil=True, error_model="numpy")
+def weighted_differences(
+    predicted: Floats, observed: Floats, scale: Floats, weight: Floats
+) -> Floats:
+    """Return the rows of reweighted least squares, (samples, probes + 1), with the error last.
+
+    `predicted` has the candidates above a point, then those below it, and then the point itself.
+    """
+    size = predicted.shape[1] // 2
+    rows = np.zeros((len(predicted), size + 1), predicted.dtype)
+    for i in range(len(rows)):
+        if weight[i] > 0:
+            error = predicted[i, -1] - observed[i]
+            root = np.sqrt(np.float32(1) + (error / scale[i]) ** 2)
+            factor = np.sqrt(weight[i] / (root * np.sqrt(root))) / scale[i]
+            for c in range(size):
+                rows[i, c] = factor * (predicted[i, c] - predicted[i, size + c])
+            rows[i, size] = factor * error
+    return rows
+
+
 def robust_loss(residual: Floats) -> Floats:
     """Return the loss of each residual."""
     return np.asarray(2 * (np.sqrt(np.sqrt(1 + residual * residual)) - 1))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from truetwin.core.arrays import Floats, Ints
-from truetwin.core.inference.loss import block_losses, influence
+from truetwin.core.inference.loss import block_losses, weighted_differences
 from truetwin.core.inference.parameter import Space
 
 
@@ -23,6 +23,11 @@ class Group:
     weight: Floats  # (samples,) float32: lower where neighbours are alike, and 0 to skip
     edges: Ints  # (blocks + 1,) cuts it into blocks, whose errors are taken as independent
     episode: int  # groups of one episode may share errors that last longer than a block
+
+    def losses(self, predicted: Floats) -> Floats:
+        """Return (blocks, candidates), from (samples, candidates)."""
+        predicted = np.ascontiguousarray(predicted, np.float32)
+        return block_losses(predicted, self.observed, self.scale, self.weight, self.edges)
 
 
 Model = Callable[[Floats], Callable[[Any], Floats]]
@@ -66,12 +71,8 @@ class Objective:
     def losses(self, points: Floats) -> Floats:
         """Return the loss of each block at each point, (blocks, points), without the prior."""
         predict = self.model(self.space.values(points))
-
-        def loss(group: Group) -> Any:
-            predicted = np.ascontiguousarray(predict(group.inputs), np.float32)
-            return block_losses(predicted, group.observed, group.scale, group.weight, group.edges)
-
-        return np.concatenate(list(self.mapper(loss, self.groups)))
+        losses = self.mapper(lambda group: group.losses(predict(group.inputs)), self.groups)
+        return np.concatenate(list(losses))
 
     def costs(self, points: Floats) -> Floats:
         """Return the whole cost at each of (points, parameters)."""
@@ -82,23 +83,17 @@ class Objective:
 
         Wide probes smooth over stick-slip and other kinks.
         """
-        size = len(point)
         above, below = (self.space.clip(point + sign * probes) for sign in (1, -1))
         predict = self.model(self.space.values(np.vstack([above, below, point])))
         to_axes = np.linalg.pinv(above - below, rcond=1e-9)
 
         @np.errstate(all="ignore")  # A probe may diverge.
-        def products(group: Group) -> Any:
+        def products(group: Group) -> list[Floats]:
             predicted = predict(group.inputs)
-            error = predicted[:, -1] - group.observed
-            columns = predicted[:, : size + 1] - predicted[:, size:]
-            columns[:, -1] = error
-            weight = group.weight * influence(error / group.scale)
-            columns *= (np.sqrt(weight) / group.scale)[:, None]
-            edges = group.edges if by_block else group.edges[[0, -1]]
-            parts = [columns[first:stop] for first, stop in itertools.pairwise(edges)]
-            gram = np.nan_to_num([part.T @ part for part in parts], posinf=0, neginf=0)
-            return gram[:, :-1, -1] @ to_axes.T, to_axes @ gram[:, :-1, :-1] @ to_axes.T
+            rows = weighted_differences(predicted, group.observed, group.scale, group.weight)
+            parts = [rows[a:b] for a, b in itertools.pairwise(group.edges)] if by_block else [rows]
+            return [part.T @ part for part in parts]
 
-        gradients, curvatures = zip(*self.mapper(products, self.groups), strict=True)
-        return Slopes(np.concatenate(gradients), np.concatenate(curvatures))
+        grams = list(itertools.chain.from_iterable(self.mapper(products, self.groups)))
+        gram = np.nan_to_num(grams, posinf=0, neginf=0)
+        return Slopes(gram[:, :-1, -1] @ to_axes.T, to_axes @ gram[:, :-1, :-1] @ to_axes.T)

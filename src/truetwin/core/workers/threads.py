@@ -23,14 +23,14 @@ class Threads:
     """Use it in a `with` block. Leaving the block, as on Ctrl-C, stops the work promptly."""
 
     def __init__(self, workers: int | None = None) -> None:
-        self._workers = workers or available_cores()
+        self.count = workers or available_cores()
         self._stopped = threading.Event()
         self._inside = threading.local()
 
     def __enter__(self) -> "Threads":
         # BLAS's own threads would spin between our many small products, and cost more than them.
         self._blas: Any = threadpool_limits(1, user_api="blas")
-        self._pool = ThreadPoolExecutor(self._workers, initializer=self._mark_worker)
+        self._pool = ThreadPoolExecutor(self.count, initializer=self._mark_worker)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -46,7 +46,7 @@ class Threads:
                 raise CancelledError
             return function(item)
 
-        if self._workers == 1 or hasattr(self._inside, "worker"):
+        if self.count == 1 or hasattr(self._inside, "worker"):
             return [checked(item) for item in items]
         return list(self._pool.map(checked, items))
 

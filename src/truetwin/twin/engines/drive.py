@@ -63,11 +63,12 @@ class Drive(Chain):
         super().__init__(members)
         self.joint = Joint(step_s)
         self.delay_s = self.run("delay", 0.0)
-        self.damping = self.run("damping", 0.0)
+        self.joint.gain = self.run("stiffness", 0.0)
+        self.damping = self.joint.damping = self.run("damping", 0.0)
         self.joint.derivative_gain = self.damping * self.run("derivative_share", 0.0)
         self.armature = self.run("armature", 0.0)
         self.link_mass = self.run("link_mass", 1.0)
-        self.zero = self.run("zero", 0.0)
+        self.zero = self.joint.zero = self.run("zero", 0.0)
 
     def stops(self, low: Value, high: Value) -> tuple[Value, Value]:
         """Return the link's range, given the twin's limits on the reading."""

@@ -1,4 +1,4 @@
-"""Update a twin to one episode from that episode's first frames: offsets, payload and state."""
+"""Update a twin from an episode's first frames: settings, offsets, payload and state."""
 
 import itertools
 from collections.abc import Callable
@@ -8,6 +8,7 @@ import numpy as np
 
 from truetwin.core.arrays import Bools, Floats
 from truetwin.core.inference.least_squares import minimise
+from truetwin.core.inference.loss import robust_loss
 from truetwin.core.inference.objective import Group, Objective
 from truetwin.core.inference.parameter import Parameter, Space
 from truetwin.logs.recording import Episode
@@ -17,11 +18,13 @@ from truetwin.twin.engines.kernel.layout import Settings, Site
 from truetwin.twin.engines.timeline import Timeline
 from truetwin.twin.fitting.stalls import stalls
 from truetwin.twin.mechanisms import library
+from truetwin.twin.tuning import tuned
 from truetwin.twin.twin import Twin
 
 _USUAL_ERROR = 0.002  # of a joint's travel: the least assumed, since one prefix is a small sample
 _CLEAR_OFFSET = 2.0  # usual errors. A smaller one is more likely the twin's own error in that pose.
 _CLEAR_PAYLOAD = 0.3  # of the loss that offsets alone leave
+_CLEAR_GROUP = 0.2  # of the loss
 _INDEPENDENT_S, _SHORTEST_S = 0.5, 0.8
 
 
@@ -34,6 +37,7 @@ class Adaptation:
     offsets: Floats  # (joints,) zero where the prefix shows none clearly
     payload_kg: float  # beyond the twin's own
     prediction: Floats  # (all frames, joints)
+    group: int = 0  # of the twin's settings
 
 
 def adapt(twin: Twin, episode: Episode, share: float) -> Adaptation:
@@ -41,8 +45,10 @@ def adapt(twin: Twin, episode: Episode, share: float) -> Adaptation:
     frames = min(max(round(share * len(episode.time_s)), 1), len(episode.time_s) - 1)
     prefix = episode.frames(slice(frames))
     prefix = prefix.frames(prefix.has_reading)
+    group = _likeliest_group(twin, prefix) if prefix.duration_s >= _SHORTEST_S else 0
+    usual, twin = _usual(twin), twin.in_group(group)
     changes = (
-        _changes(twin, prefix)
+        _changes(twin, prefix, usual)
         if prefix.duration_s >= _SHORTEST_S
         else np.zeros(len(twin.limits) + 1)
     )
@@ -67,15 +73,32 @@ def adapt(twin: Twin, episode: Episode, share: float) -> Adaptation:
             start_s=first_step * twin.step_s,
         )
         prediction[last:] = simulator.kernel.rollout(candidate, simulator.prepare(rest))[:, :, 0]
-    return Adaptation(episode.name, frames, changes[:-1], float(changes[-1]), prediction)
+    return Adaptation(episode.name, frames, changes[:-1], float(changes[-1]), prediction, group)
 
 
-def _changes(twin: Twin, prefix: Episode) -> Floats:
+def _likeliest_group(twin: Twin, prefix: Episode) -> int:
+    """Return the group that predicts the prefix best. The twin's own must be beaten clearly."""
+    if not twin.groups:
+        return 0
+    settings = tuned(to_settings(twin.effects, twin.robot), *(own.tuning for own in twin.groups))
+    (readings,) = twin.roll_out(settings, [prefix], np.array, workers=1)
+    misses = robust_loss((readings - prefix.position[..., None]) / (3 * _usual(twin)[:, None]))
+    # The frames in which the groups agree would drown out those that tell.
+    telling = np.ptp(readings, axis=-1) * ~stalls([prefix], twin.robot)[0]
+    telling *= telling > _usual(twin)
+    losses = np.einsum("fjg,fj->g", misses, telling)
+    losses[0] *= 1 - _CLEAR_GROUP
+    return int(losses.argmin())
+
+
+def _usual(twin: Twin) -> Floats:
+    errors = twin.validation.after.joints.values() if twin.validation else ()
+    return np.asarray(np.maximum(_USUAL_ERROR * twin.travel, [own.mae for own in errors] or 0.0))
+
+
+def _changes(twin: Twin, prefix: Episode, usual: Floats) -> Floats:
     """Return each joint's offset and then the payload, leaving out whatever is not clear."""
     robot, kernel = twin.robot, twin.simulator.kernel
-    usual = _USUAL_ERROR * twin.travel
-    if twin.validation:
-        usual = np.maximum(usual, [error.mae for error in twin.validation.after.joints.values()])
     arm_kg = robot.moving_mass_kg
     own_kg = twin.parameters.get("arm.payload.mass", 0.0)
     priors = [Parameter("rad", -0.3 * size, 0.3 * size, 0.03 * size) for size in twin.travel]

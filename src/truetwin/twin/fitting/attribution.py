@@ -68,7 +68,7 @@ def attribute(
     now, theirs = _by_place(first), _by_place(second)
     left = gap(now)
     weights = (left > bar**2) / np.maximum(left, bar**2)
-    causes = list(dict.fromkeys(_cause(e) for e in both.effects if not e.assumed))
+    causes = list(dict.fromkeys(_cause(e) for e in both.effects if e.is_measured))
     causes += [_LOAD] * first.robot.has_geometry
     draws = _draws(first, seed), _draws(second, seed + 1)
     changes: list[ParameterChange] = []
@@ -159,7 +159,7 @@ def _changes(
 ) -> list[ParameterChange]:
     """Name a cause's new and lost mechanisms, and the parameters that clearly moved."""
     old, new = (
-        {place: e for place, e in _by_place(twin).items() if _cause(e) == cause and not e.assumed}
+        {place: e for place, e in _by_place(twin).items() if _cause(e) == cause and e.is_measured}
         for twin in (first, second)
     )
     lone = [

@@ -1,20 +1,22 @@
 """Find out whether a controller of the whole arm sits above the joints' servos."""
 
 from truetwin.twin.engines.kernel.layout import Site
+from truetwin.twin.firmware import firmware_of
 from truetwin.twin.fitting.joint_fit import fit_servo
-from truetwin.twin.fitting.pieces import spread
 from truetwin.twin.fitting.prepared import PreparedEpisodes
 from truetwin.twin.fitting.problem import Problem, Values
 from truetwin.twin.fitting.together import polish
 from truetwin.twin.mechanisms import library
 
 _CLEAR_GAIN = 0.1  # of the loss
-_SAMPLE_STEPS = 120_000
+_COMPENSATION = Site(library()["gravity_compensation"], None)
 
 
 def plain_arm(bench: PreparedEpisodes, seed: int) -> Values:
     """Fit a servo to each joint, under the controller that the motion calls for."""
-    problem = bench.whole_arm.only(spread(bench.whole_arm.pieces, _SAMPLE_STEPS))
+    problem = bench.whole_arm.sample(bench.sample_steps)
+
+    weighed = bench.loaded if firmware_of(bench.robot) else bench.joints
 
     def servo(joint: Problem, _: Values) -> Values:
         index = joint.joints[0]
@@ -32,7 +34,11 @@ def plain_arm(bench: PreparedEpisodes, seed: int) -> Values:
     values = servos()
     if not bench.robot.has_geometry:
         return values
-    compensated = servos("gravity_compensation")
+    # Compensation changes nothing for a joint that gravity does not load.
+    compensated = bench.each_joint(
+        values | {_COMPENSATION: problem.neutral(_COMPENSATION)},
+        lambda joint, own: servo(joint, own) if joint.joints[0] in weighed else own,
+    )
     advantage = gain(values, compensated)
     # A very stiff servo does not sag either, so on a tie the more ordinary values win.
     ordinary = problem.prior_cost(compensated) < problem.prior_cost(values)

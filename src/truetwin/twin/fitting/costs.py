@@ -19,7 +19,6 @@ _USUAL_STICKING = 0.03  # friction over gain, in travels; a sound hobby servo ha
 _SETTINGS = (("delay", "time"), ("speed_limit", "speed"), ("acceleration_limit", "acceleration"))
 _ALIKE = 0.3  # of their median, for them to count as one
 _HELD_OBJECT_M = 0.05  # its reach from an axis, so that a turn of the wrist or the jaw counts too
-_SAMPLE_STEPS = 60_000
 
 
 @dataclass(frozen=True)
@@ -33,9 +32,9 @@ class Cost:
     unit: str  # "m"; without a model it is the joint that moves, by "rad" or "m"
 
 
-def costs(twin: Twin, problem: Problem) -> list[Cost]:
+def costs(twin: Twin, problem: Problem, most_steps: float) -> list[Cost]:
     """Return the cost of each cause, the highest first."""
-    sample = problem.only(spread(problem.pieces, _SAMPLE_STEPS))
+    sample = problem.only(spread(problem.pieces, most_steps))
     whole: dict[Problem, Floats] = {}
     found = []
     for group in _causes(twin):
@@ -65,6 +64,7 @@ def costs(twin: Twin, problem: Problem) -> list[Cost]:
 def _causes(twin: Twin) -> list[tuple[Effect, ...]]:
     """Group what the search has proven by joint and topic, and pool what the joints share."""
     proven = [e for e in twin.effects if e.held_out_gain is not None and e.name not in PLAIN_SERVO]
+    proven = [effect for effect in proven if effect.is_measured]
     topics: dict[tuple[str | None, str], list[Effect]] = {}
     for effect in sorted(proven, key=lambda effect: -(effect.held_out_gain or 0.0)):
         own = effect.joint, effect.mechanism.topic or effect.name
@@ -96,6 +96,8 @@ def _is_ordinary(effect: Effect, twin: Twin) -> bool:
 
 def _is_rare(effect: Effect) -> bool:
     mechanism = effect.mechanism
+    if effect.name == "acceleration_limit":  # Every change of command meets it.
+        return False
     return mechanism.only_when_reached or mechanism.touches() or mechanism.fills("stops")
 
 

@@ -1,6 +1,6 @@
 """Search for the mechanisms that a recording calls for."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from truetwin.core.inference.search import Found, search
@@ -8,37 +8,36 @@ from truetwin.core.progress import Progress, portion
 from truetwin.twin.engines.kernel.layout import Site
 from truetwin.twin.fitting.families import Family, MassFamily
 from truetwin.twin.fitting.joint_fit import scan
-from truetwin.twin.fitting.pieces import lowest, spread
+from truetwin.twin.fitting.pieces import lowest
 from truetwin.twin.fitting.play import BACKLASH, FRICTION, with_play_and_friction
 from truetwin.twin.fitting.prepared import PreparedEpisodes
 from truetwin.twin.fitting.problem import Problem, Values
 from truetwin.twin.fitting.speed_limits import with_sound_speed_limit
-from truetwin.twin.fitting.together import polish
 from truetwin.twin.fitting.zeros import ZeroJudge
 from truetwin.twin.mechanism import AnyMechanism, ArmMechanism
 from truetwin.twin.mechanisms import PLAIN_SERVO, library
 
 Discovery = Found[Values, Site]
 
-_SAMPLE_STEPS = 50_000  # for searches on the coupled kernel
-_CONTACT_STEPS = 60_000
+_COUPLED_SHARE, _LEAST_STEPS = 0.6, 18_000  # of a single joint's sample, for the slower kernel
 _IDLE = 1e-3  # of the loss
 _PLAY_GAIN = 0.03  # of the loss, for the search to start again with play
 _ZERO = library()["zero_angle"]
 
 
-def discover(bench: PreparedEpisodes, values: Values, progress: Progress) -> Discovery:
-    """Alternate between the single joints and the whole arm, until the arm's structure stands."""
-    found = Discovery(values, {})
-    for start, stop in ((0.0, 0.7), (0.7, 0.9)):
-        found = _search_joints(bench, found, portion(progress, start, (start + 2 * stop) / 3))
-        progress("Searching the whole arm", (start + 2 * stop) / 3)
-        before = set(found.model)
+def discover(
+    bench: PreparedEpisodes, found: Discovery, joints: Collection[int], progress: Progress
+) -> Discovery:
+    """Alternate between some single joints and the whole arm, until the arm's structure stands."""
+    for start, stop in ((0.0, 0.7), (0.7, 0.9)) if joints else ():
+        middle = (start + 2 * stop) / 3
+        found = _search_joints(bench, found, joints, portion(progress, start, middle))
+        progress("Searching the whole arm", middle)
+        before, joints = set(found.model), bench.joints
         found = _search_masses(bench, _search_contacts(bench, found))
         if set(found.model) == before:
             break
-    progress("Fitting the joints together", 0.9)
-    return Discovery(polish(bench.whole_arm, found.model), found.gains)
+    return found
 
 
 def with_contacts(bench: PreparedEpisodes, values: Values) -> Values:
@@ -46,18 +45,30 @@ def with_contacts(bench: PreparedEpisodes, values: Values) -> Values:
     return _search_contacts(bench, Discovery(values, {})).model
 
 
-def _search_joints(bench: PreparedEpisodes, found: Discovery, progress: Progress) -> Discovery:
+def _search_joints(
+    bench: PreparedEpisodes, found: Discovery, joints: Collection[int], progress: Progress
+) -> Discovery:
     options = [Site(m, 0) for m in bench.mechanisms if m.is_local() and m.name not in PLAIN_SERVO]
     usual = [Site(library()[name], 0) for name in ("delay", "dry_friction")]
-    gains = {site: gain for site, gain in found.gains.items() if not site.mechanism.is_local()}
+    gains = {
+        site: gain
+        for site, gain in found.gains.items()
+        if not (site.mechanism.is_local() and site.joint in joints)
+        or any(site.mechanism.name == name for name, _ in bench.priors.get(site.joint or 0, ()))
+    }
 
     def fit(problem: Problem, own: Values) -> Values:
-        for site in usual:
+        if problem.joints[0] not in joints:
+            return own
+        known = {name for name, _ in problem.sizes[0].priors}
+        expected = [site for site in usual if site.mechanism.name not in known]
+        for site in expected:
             own = own if site in own else scan(problem.with_noise_of(own), own, site)
         slides = bench.robot.slides[problem.joints[0]]
         offered = [site for site in options if not (slides and site.mechanism.without_model)]
-        result = search(family := Family(problem, offered), own, usual)
-        result = _without_idle(family.problem, _with_play_settled(family, result, usual))
+        offered = [site for site in offered if site.mechanism.name not in known]
+        result = search(family := Family(problem, offered), own, expected)
+        result = _without_idle(family.problem, _with_play_settled(family, result, expected))
         gains.update({Site(s.mechanism, problem.joints[0]): g for s, g in result.gains.items()})
         return result.model
 
@@ -97,7 +108,7 @@ def _search_contacts(bench: PreparedEpisodes, found: Discovery) -> Discovery:
     options = arm_sites(bench, [m for m in bench.mechanisms if _needs_a_scan(m)])
     if not options:
         return found
-    sample = bench.whole_arm.only(lowest(bench.robot, bench.whole_arm.pieces, _CONTACT_STEPS))
+    sample = bench.whole_arm.only(lowest(bench.robot, bench.whole_arm.pieces, _steps(bench)))
     return _merged(found, search(Family(sample, options, free=options), found.model), options)
 
 
@@ -109,10 +120,8 @@ def _search_masses(bench: PreparedEpisodes, found: Discovery) -> Discovery:
     options = [site for site in options if site in found.model or not site.mechanism.standard]
     if not options:
         return found
-    problem = replace(bench.whole_arm, pieces=bench.clear_pieces(found.model)).with_noise_of(
-        found.model
-    )
-    sample = problem.only(spread(problem.pieces, _SAMPLE_STEPS))
+    problem = replace(bench.whole_arm, pieces=bench.clear_pieces(found.model))
+    sample = problem.sample(_steps(bench)).with_noise_of(found.model)
     # Masses trade off against the arm's servos, friction and offsets, and against little else.
     arm = bench.robot.arm_joints
     free = [s for s in found.model if s.mechanism.standard and s.joint is not None and arm[s.joint]]
@@ -125,6 +134,7 @@ def _search_masses(bench: PreparedEpisodes, found: Discovery) -> Discovery:
     kept = Discovery(found.model, result.gains | found.gains)
     if set(result.model) == set(found.model):
         return kept
+    problem = problem.with_noise_of(found.model)
     lost_a_zero = any(s.mechanism is _ZERO for s in found.model.keys() - result.model.keys())
     proposed = {
         s: (found.model if s.mechanism.is_local() else result.model)[s] for s in result.model
@@ -150,6 +160,10 @@ def _masses_and_zeros(
         if not (unsound := {site for site in kept if not judge.allows(found.model, site)}):
             return found
         barred |= unsound
+
+
+def _steps(bench: PreparedEpisodes) -> float:
+    return max(_COUPLED_SHARE * bench.sample_steps, _LEAST_STEPS)
 
 
 def _needs_a_scan(mechanism: AnyMechanism) -> bool:

@@ -1,15 +1,21 @@
 """Estimate a twin's mechanisms from the episodes on a bench."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from truetwin.core.progress import Progress, portion
 from truetwin.twin.engines.kernel.layout import Site
+from truetwin.twin.firmware import firmware_of
 from truetwin.twin.fitting.controller import plain_arm
-from truetwin.twin.fitting.discover import arm_sites, discover, with_contacts
+from truetwin.twin.fitting.discover import Discovery, arm_sites, discover, with_contacts
+from truetwin.twin.fitting.groups import regrouped
 from truetwin.twin.fitting.joint_fit import extend
+from truetwin.twin.fitting.known_servos import with_firmware
+from truetwin.twin.fitting.news import unsettled_joints
 from truetwin.twin.fitting.prepared import PreparedEpisodes
-from truetwin.twin.fitting.problem import Values
+from truetwin.twin.fitting.problem import Problem, Values
 from truetwin.twin.fitting.together import polish
 from truetwin.twin.mechanism import AnyMechanism
 from truetwin.twin.mechanisms import library
@@ -35,20 +41,45 @@ def first_estimate(
     plain = bench.share_gains(plain_arm(bench, seed))
     usual = [m for m in bench.mechanisms if m.is_local() and m.standard and not m.only_when_reached]
     start = with_contacts(bench, plain) if search else plain
-    full = _with_all(bench, start, usual, portion(progress, 0.5, 1.0))
-    return Estimate(full, {site: own for site, own in plain.items() if site.mechanism.native})
+    full = _with_all(bench, start, usual, portion(progress, 0.5, 0.8))
+    native = {site: own for site, own in plain.items() if site.mechanism.native}
+    if not (firmware := firmware_of(bench.robot)):
+        return Estimate(full, native)
+    progress("Trying the servos' firmware", 0.8)
+    known = with_firmware(bench, firmware, full)
+    return Estimate(known.values, native, known.gains if search else {})
+
+
+def with_news(
+    bench: PreparedEpisodes, earlier: Estimate, known: Collection[int]
+) -> tuple[Estimate, list[int]]:
+    """Group the episodes that are not `known`, and return the joints of which they show more."""
+    full = bench.share_gains(earlier.full)
+    if known:
+        full = regrouped(bench, full, known)
+    return replace(earlier, full=full), unsettled_joints(bench, full, known)
 
 
 def improve(
-    bench: PreparedEpisodes, earlier: Estimate, search: bool, progress: Progress
+    bench: PreparedEpisodes,
+    earlier: Estimate,
+    unsettled: Collection[int],
+    search: bool,
+    progress: Progress,
 ) -> Estimate:
-    """Search for mechanisms, or else fit the standard set; then refit what exports can hold."""
+    """Search for mechanisms, or else fit the standard set; then refit what exports can hold.
+
+    Only the `unsettled` joints may change their mechanisms.
+    """
     start = bench.share_gains(earlier.full)
     standard = [m for m in bench.mechanisms if m.is_local() and m.standard]
     gains: Mapping[Site, float] = {}
     if search:
-        found = discover(bench, start, portion(progress, 0.0, 0.9))
+        found = Discovery(start, dict(earlier.gains))
+        found = discover(bench, found, unsettled, portion(progress, 0.0, 0.8))
         full, gains = found.model, found.gains
+    elif not unsettled:
+        full = start
     else:
         own = [m for m in bench.mechanisms if m.name not in library()]
         given = {
@@ -59,7 +90,14 @@ def improve(
         # A user's mechanism may have no value at which it does nothing, so each joint must want it.
         on_trial = [mechanism.name for mechanism in own]
         full = _with_all(bench, given | start, mechanisms, portion(progress, 0.0, 0.7), on_trial)
-        progress("Fitting the joints together", 0.7)
+    progress("Fitting the joints together", 0.8)
+    if unsettled:
+        full = regrouped(bench, full)
+    iterations = 4 if unsettled else 2
+    full = bench.each_joint(full, partial(_on_all_pieces, iterations), most_steps=math.inf)
+    # With much motion, the joints' own fits are hard to better, unless something ties them.
+    tied = any(not (site.mechanism.is_local() or site.mechanism.touches()) for site in full)
+    if unsettled and (tied or bench.is_short):
         full = polish(bench.whole_arm, full)
 
     # An export takes over the stops that were found, and may use any standard term to make up
@@ -69,10 +107,17 @@ def improve(
     exportable = [mechanism for mechanism in standard if mechanism.native]
     # An offset easily stands in for sag or friction here, and then fails in other poses.
     progress("Refitting for exports", 0.9)
-    native = bench.each_joint(
-        native, lambda problem, own: extend(problem, own, exportable, ["zero_offset"])
-    )
+    with bench.unconstrained():
+        native = bench.each_joint(
+            native, lambda problem, own: extend(problem, own, exportable, ["zero_offset"])
+        )
     return Estimate(full, native, gains)
+
+
+def _on_all_pieces(iterations: int, problem: Problem, values: Values) -> Values:
+    """Descend a little further. All else saw a sample, and the motion of an earlier fit."""
+    free = [site for site in values if site.mechanism.name != "speed_limit"]  # It was vetted.
+    return problem.with_noise_of(values).refine(values, iterations, free)
 
 
 def _with_all(

@@ -1,6 +1,6 @@
 """Fit a twin, and measure it on motion that it has not seen."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,22 +12,32 @@ from truetwin.errors import LogError
 from truetwin.logs.recording import Episode, Recording
 from truetwin.robots.robot import Robot, compile_spec
 from truetwin.robots.zeros import with_zeros
+from truetwin.twin.effect import to_effects
 from truetwin.twin.engines.plain import position_actuators, replay_plain
 from truetwin.twin.envelope import Envelope
 from truetwin.twin.export.mjcf import native_spec
 from truetwin.twin.fitting.costs import Cost, costs
-from truetwin.twin.fitting.estimate import Estimate, first_estimate, improve
+from truetwin.twin.fitting.estimate import Estimate, first_estimate, improve, with_news
 from truetwin.twin.fitting.filmed import with_rig
 from truetwin.twin.fitting.limits import widen_limits
-from truetwin.twin.fitting.prepared import MOST_MOTION_S, PreparedEpisodes
+from truetwin.twin.fitting.notes import notes_on
+from truetwin.twin.fitting.prepared import PreparedEpisodes
+from truetwin.twin.fitting.residual import residuals
 from truetwin.twin.fitting.split import hold_out
-from truetwin.twin.fitting.stalls import stalls
-from truetwin.twin.fitting.strength import as_strong_as, notes_on_strength, within_model
+from truetwin.twin.fitting.start import estimate_of, fingerprint, take_over
+from truetwin.twin.fitting.strength import as_strong_as, within_model
 from truetwin.twin.fitting.uncertainty import parameter_spread, with_bands
 from truetwin.twin.mechanism import AnyMechanism
+from truetwin.twin.schema import FittedEpisode
 from truetwin.twin.scores import HeldOutScores, score
+from truetwin.twin.tuning import OWN, groups_of
 from truetwin.twin.twin import Twin
 from truetwin.vision.camera import Rig
+
+_NOT_ALL_KNOWN = (
+    "The earlier twin only gave the first guess: these logs lack some of its episodes, or it does"
+    " not list them. What only those showed may be gone."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +56,7 @@ def calibrate(
     robot: Robot,
     recording: Recording,
     *,
+    start: Twin | None = None,
     rig: Rig | None = None,
     search: bool = True,
     extra: Sequence[AnyMechanism] = (),
@@ -56,64 +67,130 @@ def calibrate(
     """Fit on most episodes and test on the others; then refine on all of them.
 
     Zeros that the `rig` has from video are taken as they are, and none is looked for in the sag.
+    With a twin to `start` from, only episodes that it has not seen are tested on.
     """
     stock, zeros = robot, np.array(list(rig.zeros_rad.values()) if rig else [0.0])
     robot, settled = with_zeros(stock, zeros), ["zero_angle"] * bool(zeros.any())
-    fitted, held_out = hold_out(recording.episodes, seed)
-    if not held_out:
-        raise LogError(f"The episodes of {recording.source} are too short to hold any motion out.")
-
-    def as_twin(fit: Estimate, limits: Floats) -> Twin:
-        full = within_model(bench, fit.full)
-        native = as_strong_as(bench, fit.native, full.torque_limits(len(limits)))
-        effects, exported = full.effects(robot, fit.gains), native.effects(robot)
-        return Twin(robot, effects, limits, recording.channels, exported)
-
+    episodes = recording.episodes
+    known = _known_to(start, recording) if start else []
     with Threads(workers) as threads:
-        limits, _ = widen_limits(robot, fitted)
-        bench = PreparedEpisodes(robot, limits, fitted, threads, extra, settled)
-        fit = first_estimate(bench, seed, search, portion(progress, 0.0, 0.15))
-        fit = improve(bench, fit, search, portion(progress, 0.15, 0.6))
-        progress("Testing on held-out motion", 0.6)
-        trial = _validate(as_twin(fit, limits), held_out, workers)
-
-        limits, notes = widen_limits(robot, recording.episodes, recording.channels)
-        bench = PreparedEpisodes(robot, limits, recording.episodes, threads, extra, settled)
-        fit = improve(bench, fit, search, portion(progress, 0.65, 0.93))
+        fitter = _Fitter(robot, recording, threads, extra, settled, search)
+        limits, notes = widen_limits(robot, episodes, recording.channels)
+        bench = PreparedEpisodes(robot, limits, episodes, threads, extra, settled)
+        fit, unsettled = None, list(bench.joints)
+        if start:
+            take_over(bench, start, episodes)
+            fit = estimate_of(start, settled)
+        if start and fit and known:
+            fit, unsettled = with_news(bench, fit, known)
+        if start and fit and not unsettled:
+            # It predicts the new episodes as well as its own, and so all of them are its test.
+            new = [episode for k, episode in enumerate(episodes) if k not in known]
+            trial, earlier = _validate(start, new, workers), start
+        else:
+            trial, fit, seen = fitter.trial(
+                bench, start, fit, known, seed, portion(progress, 0, 0.65)
+            )
+            fit, unsettled = with_news(bench, fit, seen)
+            earlier, known = trial.twin, []
+        fit = improve(bench, fit, unsettled, search, portion(progress, 0.65, 0.93))
         progress("Measuring the uncertainty", 0.93)
-        twin = as_twin(fit, limits)
-        twin = replace(twin, envelope=Envelope.of(twin.geometry, recording.episodes, twin.travel))
-        twin = replace(twin, uncertainty=parameter_spread(twin, bench))
-        ranked = costs(twin, bench.whole_arm)
-    seen = score(twin.geometry, held_out, twin.predict(held_out, workers=workers))
-    optimism = float(np.clip(trial.validation.after.arm.mae / max(seen.arm.mae, 1e-9), 1, 3))
+        twin = fitter.twin(bench, fit, None if unsettled else earlier)
+        twin = replace(
+            twin,
+            envelope=Envelope.of(twin.geometry, episodes, twin.travel),
+            groups=groups_of(bench.tunings, [episode.name for episode in episodes]),
+            fitted_episodes=tuple(
+                FittedEpisode(name=e.name, fingerprint=fingerprint(e)) for e in episodes
+            ),
+        )
+        bench.expect({})  # The intervals say what the logs show, without the firmware's word.
+        twin = replace(twin, uncertainty=parameter_spread(twin, bench, earlier, known))
+        ranked = costs(twin, bench.whole_arm, bench.sample_steps)
+    held_out = trial.held_out
+    fitted = score(twin.geometry, held_out, twin.predict(held_out, workers=workers))
+    optimism = float(np.clip(trial.validation.after.arm.mae / max(fitted.arm.mae, 1e-9), 1, 3))
     travel = np.array([size.travel for size in bench.whole_arm.sizes])
-    twin = with_bands(twin, recording.episodes, optimism, travel)
-    if recording.duration_s > MOST_MOTION_S:
-        notes.append(f"The fit used {MOST_MOTION_S / 3600:g} hours, spread over the recording.")
-    notes += notes_on_strength(robot, twin.effects)
-    notes += _left_out(twin, recording.episodes, extra)
-    twin = replace(twin, validation=trial.validation, notes=tuple(notes))
+    twin = with_bands(twin, episodes, optimism, travel, earlier, known)
+    notes += [_NOT_ALL_KNOWN] * bool(start and not _known_to(start, recording))
+    twin = replace(
+        twin, validation=trial.validation, notes=(*notes, *notes_on(twin, episodes, extra))
+    )
     return replace(trial, twin=with_rig(twin, stock, rig) if rig else twin, costs=ranked)
 
 
-def _left_out(twin: Twin, episodes: Sequence[Episode], extra: Sequence[AnyMechanism]) -> list[str]:
-    """Say which frames and which of the user's mechanisms the twin makes no use of."""
-    counts = np.sum([own.any(axis=0) for own in stalls(episodes, twin.robot)], axis=0)
-    kept = {effect.name for effect in twin.effects}
-    names = {channel.joint: channel.name for channel in twin.channels}
-    return [
-        f"{names.get(joint, joint)} is held open, as by an object, in {count} of {len(episodes)}"
-        " episodes. Ignore it if it grasps things: those frames count in its errors, but are not"
-        " fitted."
-        for joint, count in zip(twin.joint_names, counts, strict=True)
-        if count
-    ] + [
-        f"Your mechanism {own.name} was tried, and is left out: it explains too little of the"
-        " frames that are fitted."
-        for own in extra
-        if own.name not in kept
-    ]
+def _known_to(twin: Twin, recording: Recording) -> list[int]:
+    """Return the episodes that a twin was fitted to, or none if the recording lacks any."""
+    prints = [fingerprint(episode) for episode in recording.episodes]
+    own = {episode.fingerprint for episode in twin.fitted_episodes}
+    if own >= set(prints):
+        raise LogError(
+            f"The earlier twin was fitted to every episode of {recording.source} already, so none"
+            " could test it. Add the new logs, or fit without --from."
+        )
+    return [k for k, one in enumerate(prints) if one in own] if own <= set(prints) else []
+
+
+@dataclass(frozen=True, eq=False)
+class _Fitter:
+    """What the fit that is tested and the final one have in common."""
+
+    robot: Robot
+    recording: Recording
+    threads: Threads
+    extra: Sequence[AnyMechanism]
+    settled: Collection[str]
+    search: bool
+
+    def trial(
+        self,
+        whole: PreparedEpisodes,
+        start: Twin | None,
+        fit: Estimate | None,
+        known: Sequence[int],
+        seed: int,
+        progress: Progress,
+    ) -> tuple[Calibration, Estimate, list[int]]:
+        """Fit without some new episodes and test on them. Also return which were fitted.
+
+        The bench of the `whole` recording takes over the firmware and the groups that were found.
+        """
+        episodes = self.recording.episodes
+        new = tuple(episode for k, episode in enumerate(episodes) if k not in known)
+        fitted, held_out = hold_out(new, seed)
+        if not held_out:
+            source = self.recording.source
+            raise LogError(f"The episodes of {source} are too short to hold any motion out.")
+        fitted = [*(episodes[k] for k in known), *fitted]
+        limits, _ = widen_limits(self.robot, fitted)
+        bench = PreparedEpisodes(self.robot, limits, fitted, self.threads, self.extra, self.settled)
+        if start and fit:
+            take_over(bench, start, fitted)
+            fit, unsettled = with_news(bench, estimate_of(start, self.settled), range(len(known)))
+        else:
+            fit = first_estimate(bench, seed, self.search, portion(progress, 0.0, 0.3))
+            unsettled = list(bench.joints)
+        fit = improve(bench, fit, unsettled, self.search, portion(progress, 0.3, 0.9))
+        progress("Testing on held-out motion", 0.9)
+        trial = _validate(self.twin(bench, fit, None), held_out, self.threads.count)
+        tunings = dict(zip(fitted, bench.tunings, strict=True))
+        whole.expect(bench.priors)
+        whole.tune([tunings.get(episode, OWN) for episode in episodes])
+        return trial, fit, [k for k, episode in enumerate(episodes) if episode in tunings]
+
+    def twin(self, bench: PreparedEpisodes, fit: Estimate, earlier: Twin | None) -> Twin:
+        """Give an estimate its strength and its residuals: at the joints of an `earlier` twin's."""
+        full = within_model(bench, fit.full)
+        with bench.unconstrained():
+            native = as_strong_as(bench, fit.native, full.torque_limits(len(bench.joints)))
+        effects = full.effects(self.robot, fit.gains)
+        if self.search:
+            own = [e for e in earlier.effects if e.mechanism.learned] if earlier else []
+            proven = {e.site(self.robot): e.held_out_gain or 0.0 for e in own} if earlier else None
+            learned, gains = residuals(bench, full.fitted | full.assumed, proven)
+            effects += to_effects(learned, self.robot, gains)
+        channels = self.recording.channels
+        return Twin(self.robot, effects, bench.limits, channels, native.effects(self.robot))
 
 
 def _validate(twin: Twin, held_out: Sequence[Episode], workers: int | None) -> Calibration:

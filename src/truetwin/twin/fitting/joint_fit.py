@@ -7,7 +7,6 @@ from scipy.stats import qmc
 
 from truetwin.twin.engines.kernel.layout import Site
 from truetwin.twin.fitting.first_look import rough_lag_s, rough_sag
-from truetwin.twin.fitting.pieces import spread
 from truetwin.twin.fitting.problem import Problem, Values
 from truetwin.twin.fitting.speed_limits import with_sound_speed_limit
 from truetwin.twin.mechanism import AnyMechanism
@@ -24,7 +23,7 @@ _BEHAVIOUR = {
 }
 _GUESSES = 1024
 _STARTS = 4
-_SURVEY_STEPS = 60_000
+_SURVEY_STEPS = 20_000
 _SCAN_POINTS = 32
 _LIMIT_GAIN, _TRIAL_GAIN = 0.03, 0.1  # of the loss
 
@@ -36,7 +35,7 @@ def site(name: str) -> Site:
 
 def fit_servo(problem: Problem, link_inertia: float, seed: int, may_sag: bool) -> Values:
     """Find a delayed servo with dry friction: survey widely, then descend from the best few."""
-    survey = problem.only(spread(problem.pieces, _SURVEY_STEPS))
+    survey = problem.sample(_SURVEY_STEPS)
     low, high = np.log(list(_BEHAVIOUR.values())).T
     draws = qmc.Sobol(len(low), rng=np.random.default_rng(seed)).random(_GUESSES)
     armature, frequency, lag_s, delay_s, stuck_error = np.exp(low + draws * (high - low)).T

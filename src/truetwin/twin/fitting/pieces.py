@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d, uniform_filter1d
@@ -15,16 +16,17 @@ from truetwin.robots.rigid_body import tool_positions
 from truetwin.robots.robot import Robot
 from truetwin.twin.engines.timeline import Timeline
 from truetwin.twin.fitting.stalls import near_in_time, stalls
+from truetwin.twin.tuning import OWN, Tuning
 
 FEWEST_EPISODES = 5
 """With fewer, resampling goes by pieces instead."""
 
 _BLOCK_S = 1.5
-_CLEARANCE_M, _AFTER_CONTACT_S = 0.003, 1.0
-_LONGEST_S = 30.0
+_CLEARANCE_M, _AFTER_CONTACT_S, _MOVED_ON_RAD = 0.003, 1.0, 0.1
+_LONGEST_S = 15.0
 _SHORTEST_S = 2.0
 _FEWEST_PIECES = 10
-_WARM_UP_S = 3.0  # run before a cut but not scored, so that the mechanisms' memory can settle
+_WARM_UP_S = 2.0  # run before a cut but not scored, so that the mechanisms' memory can settle
 _HISTORY_S = 5.0  # of earlier commands, for the delay to read
 _MOVING, _SETTLING_S = 0.15, 0.5  # of a joint's fast speeds
 _SMOOTHING_S = 0.015
@@ -43,8 +45,14 @@ class Piece:
     acceleration: Floats
     activity: Floats  # the speed of the joint or of its command, over the surrounding moments
     scored: Bools  # not the warm-up, and not a gripper that is held open by an object
+    tuning: Tuning = OWN  # of its episode
 
-    @property
+    @cached_property
+    def period_s(self) -> float:
+        """The usual time between its frames."""
+        return float(np.median(np.diff(self.time_s)))
+
+    @cached_property
     def block_edges(self) -> Ints:
         """The frames that cut it into short blocks, after the warm-up."""
         first, frames = int(np.argmax(self.scored.any(axis=1))), len(self.time_s)
@@ -58,7 +66,7 @@ class Piece:
 
 
 def cut(episodes: Sequence[Episode], robot: Robot, step_s: float) -> list[Piece]:
-    """Cut episodes into pieces of at most half a minute, and into ten or more where possible."""
+    """Cut episodes into pieces of at most 15 s, and into ten or more where possible."""
     total_s = sum(episode.duration_s for episode in episodes)
     length_s = float(np.clip(total_s / _FEWEST_PIECES, _SHORTEST_S, _LONGEST_S))
     if len(episodes) >= FEWEST_EPISODES:
@@ -79,7 +87,7 @@ def spread(pieces: Sequence[Piece], most_steps: float) -> list[Piece]:
 
 def lowest(robot: Robot, pieces: Sequence[Piece], most_steps: float) -> list[Piece]:
     """Return the pieces in which a tool comes lowest, with about `most_steps` in all."""
-    order = np.argsort([_heights_m(robot, piece).min() for piece in pieces], kind="stable")
+    order = np.argsort([own.min() for own in _heights_m(robot, pieces)], kind="stable")
     within = np.cumsum([pieces[k].steps for k in order]) <= most_steps
     return [pieces[k] for k in order[: max(within.sum(), 1)]]
 
@@ -87,15 +95,21 @@ def lowest(robot: Robot, pieces: Sequence[Piece], most_steps: float) -> list[Pie
 def clear_of(height_m: float, robot: Robot, pieces: Sequence[Piece]) -> list[Piece]:
     """Return the pieces without scoring the arm while a tool is at a surface, or just after."""
     cleared = []
-    for piece in pieces:
-        touching = _heights_m(robot, piece) < height_m + _CLEARANCE_M
+    for piece, heights_m in zip(pieces, _heights_m(robot, pieces), strict=True):
+        touching = heights_m < height_m + _CLEARANCE_M
         masked = near_in_time(piece.time_s, touching, 0.0, _AFTER_CONTACT_S)
-        cleared.append(replace(piece, scored=piece.scored & ~(masked[:, None] & robot.arm_joints)))
+        last = np.maximum.accumulate(np.where(touching, np.arange(len(touching)), 0))
+        # A joint that has moved on has forgotten the contact, and may be at its fastest.
+        stayed = np.abs(piece.position - piece.position[last]) < _MOVED_ON_RAD
+        unscored = masked[:, None] & stayed & robot.arm_joints
+        cleared.append(replace(piece, scored=piece.scored & ~unscored))
     return cleared
 
 
-def _heights_m(robot: Robot, piece: Piece) -> Floats:
-    return np.asarray(tool_positions(robot, piece.position)[:, :, 2].min(axis=1))
+def _heights_m(robot: Robot, pieces: Sequence[Piece]) -> list[Floats]:
+    tools = tool_positions(robot, np.vstack([piece.position for piece in pieces]))
+    ends = np.cumsum([len(piece.time_s) for piece in pieces])
+    return np.split(tools[:, :, 2].min(axis=1), ends[:-1])
 
 
 def _pieces(
@@ -110,7 +124,7 @@ def _pieces(
     acceleration = np.gradient(velocity, time_s, axis=0)
     commanded = np.gradient(episode.command_at(episode.time_s), time_s, axis=0)
     activity = np.maximum(np.abs(velocity), np.abs(commanded))
-    activity = uniform_filter1d(activity, math.ceil(_ACTIVITY_S / period_s), axis=0)
+    activity = uniform_filter1d(activity, math.ceil(_ACTIVITY_S / period_s), axis=0).clip(0)
 
     # The commands before an episode are unknown, so one that begins in motion needs a warm-up too.
     speeds = np.abs(np.diff(episode.position, axis=0)) / np.diff(time_s)[:, None]

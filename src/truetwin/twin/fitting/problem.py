@@ -1,8 +1,9 @@
 """Fitting mechanisms to pieces of a recording, on either kernel."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,12 +11,14 @@ from truetwin.core.arrays import Floats
 from truetwin.core.inference.least_squares import minimise
 from truetwin.core.inference.objective import Group, Objective
 from truetwin.core.inference.parameter import Parameter, Space
+from truetwin.core.inference.sampling import by_importance
 from truetwin.core.workers.threads import Threads
 from truetwin.twin.engines.kernel.engine import Kernel, KernelRun
-from truetwin.twin.engines.kernel.layout import Site
+from truetwin.twin.engines.kernel.layout import Settings, Site
 from truetwin.twin.fitting.pieces import FEWEST_EPISODES, Piece
 from truetwin.twin.mechanism import NearLandmark
 from truetwin.twin.mechanisms import library
+from truetwin.twin.tuning import Tuning, tuned
 from truetwin.twin.units import JointSize
 
 Values = dict[Site, dict[str, float]]
@@ -25,10 +28,16 @@ _CORRELATION_S = (0.2, 5.0)  # the least and the most
 _SLOWEST, _FASTEST = 0.007, 0.15  # travels a second; the weights stop changing beyond them
 _OUTLIER_FACTOR = 5.0  # errors beyond this many times the usual one lose their pull
 _PER_OBSERVATION = (_OUTLIER_FACTOR / 1.25) ** 2  # so that a usual error costs what it would in χ²
+_NOISE_FRAMES = 20_000  # enough to measure the usual error
 _FINEST_NOISE = 1e-4  # of a joint's travel
 _STEP_PAST_A_BOUND = 0.05  # in coordinates; short, so that the other values need not follow
 _GAIN_PAST_A_BOUND = 0.005  # of the loss; a value that merely drifted to its bound gains less
 _MOST_WIDENINGS = 3  # in one descent
+
+
+class _Inputs(NamedTuple):
+    run: KernelRun
+    tuning: Tuning
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +52,8 @@ class Problem:
     noise: Floats  # likewise
     threads: Threads
     correlation_s: float = 1.0  # errors stay alike this long, so this much is one observation
+    counts: Floats | None = None  # in a sample, how many pieces each stands for
+    _losses: dict[object, Floats] = field(default_factory=dict, init=False, repr=False)
 
     def ranges(self, site: Site, held: Mapping[str, float] | None = None) -> dict[str, Parameter]:
         """Return the bounds and priors of a mechanism's parameters at its joint.
@@ -51,10 +62,22 @@ class Problem:
         """
         # The last joint is the gripper, if there is one: mechanisms of the whole arm may watch it.
         size = self.sizes[-1 if site.joint is None else site.joint]
-        return {
-            key: size.fit(p).holding(held[key]) if held and _is_open(site, key) else size.fit(p)
-            for key, p in site.mechanism.parameters().items()
-        }
+        ranges = {}
+        for key, declared in site.mechanism.parameters().items():
+            own = size.priors.get((site.mechanism.name, key)) or size.fit(declared)
+            ranges[key] = own.holding(held[key]) if held and self.is_open(site, key) else own
+        return ranges
+
+    def is_open(self, site: Site, key: str) -> bool:
+        """Tell whether a parameter's bounds are only our guess at its size.
+
+        Those of a share, of a position and from the firmware have a meaning, and those of a user's
+        mechanism are theirs.
+        """
+        parameter, name = site.mechanism.parameters()[key], site.mechanism.name
+        known = site.joint is not None and (name, key) in self.sizes[site.joint].priors
+        has_meaning = known or parameter.unit == "1" or isinstance(parameter, NearLandmark)
+        return name in library() and not has_meaning
 
     def neutral(self, site: Site) -> dict[str, float]:
         """Return a mechanism's values at the centre of its prior."""
@@ -66,23 +89,64 @@ class Problem:
     def only(self, pieces: Collection[Piece]) -> "Problem":
         """Return the problem on some of its pieces."""
         kept = [k for k, piece in enumerate(self.pieces) if piece in pieces]
-        return replace(
-            self, pieces=[self.pieces[k] for k in kept], runs=[self.runs[k] for k in kept]
-        )
+        return self._of(kept, self._counts)
+
+    def sample(self, most_steps: float, values: Values | None = None) -> "Problem":
+        """Return the problem on its most informative pieces, weighted to stand for them all.
+
+        Those are the ones that move most, those that move fastest, and those that `values` miss.
+        """
+        steps = np.array([piece.steps for piece in self.pieces])
+        if steps.sum() <= most_steps:
+            return self
+        speeds = [p.activity[:, self.joints] * p.scored[:, self.joints] for p in self.pieces]
+        fast = np.array([np.sum((speed / self._travel) ** 3, axis=0) for speed in speeds])
+        merits = [self.piece_weights, self._counts * _shares(fast).sum(axis=1)]
+        if values:
+            merits.append(self.piece_losses(values))
+        counts = by_importance(_shares(np.transpose(merits)).sum(axis=1), steps, most_steps)
+        return self._of(np.flatnonzero(counts).tolist(), counts * self._counts)
+
+    def _of(self, kept: Sequence[int], counts: Floats) -> "Problem":
+        pieces, runs = [self.pieces[k] for k in kept], [self.runs[k] for k in kept]
+        return replace(self, pieces=pieces, runs=runs, counts=counts[list(kept)])
+
+    @property
+    def _counts(self) -> Floats:
+        return np.ones(len(self.pieces)) if self.counts is None else self.counts
 
     def errors(self, values: Values) -> list[Floats]:
         """Return predicted minus measured for each piece, (frames, joints), warm-up included."""
-        candidate = self.kernel.pack(values)
-        readings = self.threads.map(lambda run: self.kernel.rollout(candidate, run), self.runs)
-        return [
-            np.nan_to_num(reading[:, :, 0] - piece.position[:, self.joints], nan=1e6)
-            for reading, piece in zip(readings, self.pieces, strict=True)
-        ]
+        readings = self.threads.map(self.predictor(values), self._inputs)
+        errors = np.vstack([own[:, :, 0] for own in readings]) - self._measured
+        ends = np.cumsum([len(own) for own in readings])
+        return np.split(np.nan_to_num(errors, nan=1e6), ends[:-1])
+
+    def predictor(self, settings: Settings) -> Callable[[_Inputs], Floats]:
+        """Return a function that gives a piece's readings, (frames, joints, candidates)."""
+        tunings = {piece.tuning for piece in self.pieces}
+        packed = {tuning: self.kernel.pack(tuned(settings, tuning)) for tuning in tunings}
+        return lambda inputs: self.kernel.rollout(packed[inputs.tuning], inputs.run)
+
+    def losses_when_tuned(
+        self, values: Values, tunings: Sequence[Tuning], pieces: Sequence[Piece]
+    ) -> Floats:
+        """Return (pieces, tunings): their losses with each of these in place of their own."""
+        packed, wanted = self.kernel.pack(tuned(values, *tunings)), set(pieces)
+
+        def losses(group: Group) -> Floats:
+            readings = self.kernel.rollout(packed, group.inputs.run)
+            return np.asarray(group.losses(readings.reshape(-1, len(tunings))).sum(axis=0))
+
+        pairs = zip(self.pieces, self.groups, strict=True)
+        return np.array(self.threads.map(losses, [g for piece, g in pairs if piece in wanted]))
 
     def with_noise_of(self, values: Values) -> "Problem":
         """Take the errors of these values as ordinary, and larger ones as outliers."""
         errors = self.errors(values)
-        sizes, weights = np.abs(np.vstack(errors)), np.vstack(self._weights) + 1e-12
+        thinned = slice(None, None, len(self._measured) // _NOISE_FRAMES + 1)
+        sizes, weights = np.abs(np.vstack(errors)[thinned]), np.vstack(self._weights)[thinned]
+        weights = weights + 1e-12
         capped = np.minimum(
             sizes, np.quantile(sizes, 0.9, axis=0, weights=weights, method="inverted_cdf")
         )
@@ -128,8 +192,28 @@ class Problem:
 
     def loss(self, values: Values) -> float:
         """Return the robust loss, without the prior."""
-        variation = self.vary(values)
-        return float(variation.objective.losses(variation.start[None]).sum())
+        return float(self.piece_losses(values).sum())
+
+    def piece_losses(self, values: Values) -> Floats:
+        """Return each piece's part of `loss`."""
+        key = tuple((site, *own.items()) for site, own in values.items())
+        if key not in self._losses:
+            blocks = self.vary(values, ()).objective.losses(np.zeros((1, 0)))[:, 0]
+            firsts = np.cumsum([0, *(len(group.edges) - 1 for group in self.groups[:-1])])
+            self._losses[key] = np.add.reduceat(blocks, firsts)
+        return self._losses[key]
+
+    @cached_property
+    def piece_weights(self) -> Floats:
+        """How much each piece counts in the loss."""
+        return np.array([own.sum() for own in self._weights])
+
+    def squared_error(self, values: Values) -> float:
+        """Return the plain mean over the scored frames, in travels squared."""
+        pairs = zip(self.pieces, self._counts, strict=True)
+        weight = np.vstack([piece.scored[:, self.joints] * count for piece, count in pairs])
+        errors = np.vstack(self.errors(values)) / self._travel
+        return float(np.sum(weight * errors**2) / max(weight.sum(), 1))
 
     def prior_cost(self, values: Values) -> float:
         """Return how unusual some values are."""
@@ -138,7 +222,7 @@ class Problem:
 
     def loss_of_error(self, travels: float) -> float:
         """Return the loss that a small, steady error would cause at one typical joint."""
-        weight = sum(float(group.weight.sum()) for group in self.groups) / len(self.joints)
+        weight = self.piece_weights.sum() / len(self.joints)
         return float(weight * np.median((travels * self._travel / self.noise) ** 2) / 2)
 
     @cached_property
@@ -147,7 +231,7 @@ class Problem:
         groups: list[Group] = []
         # With few episodes, long pieces have to stand in for them.
         few_episodes = len({piece.episode for piece in self.pieces}) < FEWEST_EPISODES
-        for piece, run, weight in zip(self.pieces, self.runs, self._weights, strict=True):
+        for piece, inputs, weight in zip(self.pieces, self._inputs, self._weights, strict=True):
             columns = (
                 piece.position[:, self.joints],
                 np.broadcast_to(self.noise, weight.shape),
@@ -156,26 +240,32 @@ class Problem:
             observed, scale, weight = (a.astype(np.float32).ravel() for a in columns)
             edges = piece.block_edges * len(self.joints)
             episode = len(groups) if few_episodes else piece.episode
-            groups.append(Group(run, observed, scale, weight, edges, episode))
+            groups.append(Group(inputs, observed, scale, weight, edges, episode))
         return groups
+
+    @cached_property
+    def _inputs(self) -> list[_Inputs]:
+        return [_Inputs(run, p.tuning) for run, p in zip(self.runs, self.pieces, strict=True)]
 
     @cached_property
     def _weights(self) -> list[Floats]:
         """Weigh each frame by its speed: a joint at rest repeats itself, and a fast one is news."""
         speeds = [piece.activity[:, self.joints] / self._travel for piece in self.pieces]
-        shares = [np.clip(speed, _SLOWEST, _FASTEST) for speed in speeds]
-        unit = (
-            _PER_OBSERVATION
-            / max(self._rate_hz * self.correlation_s, 1)
-            / np.vstack(shares).mean(axis=0)
-        )
+        pairs = zip(speeds, self._counts, strict=True)
+        shares = [count * np.clip(speed, _SLOWEST, _FASTEST) for speed, count in pairs]
+        usual = np.vstack(shares).sum(axis=0) / (self._counts @ [len(own) for own in shares])
+        unit = _PER_OBSERVATION / max(self._rate_hz * self.correlation_s, 1) / usual
         return [
             s * unit * p.scored[:, self.joints] for s, p in zip(shares, self.pieces, strict=True)
         ]
 
     @cached_property
     def _rate_hz(self) -> float:
-        return 1 / float(np.median(np.concatenate([np.diff(p.time_s) for p in self.pieces])))
+        return 1 / float(np.median([piece.period_s for piece in self.pieces]))
+
+    @cached_property
+    def _measured(self) -> Floats:
+        return np.vstack([piece.position[:, self.joints] for piece in self.pieces])
 
     @property
     def _travel(self) -> Floats:
@@ -193,7 +283,8 @@ class Variation:
     @cached_property
     def space(self) -> Space:
         """The coordinates of the free parameters."""
-        return Space([self.problem.ranges(site, self.values[site])[key] for site, key in self.free])
+        ranges = {site: self.problem.ranges(site, self.values[site]) for site in dict(self.free)}
+        return Space([ranges[site][key] for site, key in self.free])
 
     @property
     def start(self) -> Floats:
@@ -221,26 +312,27 @@ class Variation:
         return [
             values | {site: values[site] | {key: past[k]}}
             for k, (site, key) in enumerate(self.free)
-            if stopped[k] and _is_open(site, key)
+            if stopped[k] and self.problem.is_open(site, key)
         ]
 
-    def _model(self, candidates: Floats) -> Callable[[KernelRun], Floats]:
+    def _model(self, candidates: Floats) -> Callable[[_Inputs], Floats]:
         settings: dict[Site, dict[str, float | Floats]] = {
             site: dict(own) for site, own in self.values.items()
         }
         for (site, key), column in zip(self.free, candidates.T, strict=True):
             settings[site][key] = column
-        kernel, packed = self.problem.kernel, self.problem.kernel.pack(settings)
-        return lambda run: kernel.rollout(packed, run).reshape(-1, len(candidates))
+        predict = self.problem.predictor(settings)
+        return lambda inputs: predict(inputs).reshape(-1, len(candidates))
 
 
-def _is_open(site: Site, key: str) -> bool:
-    """Tell whether a parameter's bounds are only our guess at its size.
+def _shares(table: Floats) -> Floats:
+    """Divide each column by its sum."""
+    return np.asarray(table / np.maximum(table.sum(axis=0), 1e-300))
 
-    Those of a share and of a position have a meaning, and those of a user's mechanism are theirs.
-    """
-    parameter, built_in = site.mechanism.parameters()[key], site.mechanism.name in library()
-    return built_in and parameter.unit != "1" and not isinstance(parameter, NearLandmark)
+
+def own_values(values: Values, joint: int) -> Values:
+    """Return the mechanisms that act on one joint alone, as the single kernel takes them."""
+    return at_joint({s: own for s, own in values.items() if s.mechanism.is_local()}, joint, 0)
 
 
 def at_joint(values: Mapping[Site, dict[str, float]], source: int, target: int) -> Values:

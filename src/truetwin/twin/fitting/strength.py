@@ -202,11 +202,9 @@ def _harm_to(problem: Problem, fitted: Values) -> Callable[[Values], float]:
     The robust loss would overlook the rare, fast move that proves a joint's strength. So the plain
     squared error counts too.
     """
-    scored = np.concatenate([piece.scored[:, problem.joints[0]] for piece in problem.pieces])
 
     def costs(values: Values) -> Floats:
-        errors = np.vstack(problem.errors(values))[scored] / problem.sizes[0].travel
-        return np.array([problem.loss(values), np.sum(errors**2) / max(len(errors), 1)])
+        return np.array([problem.loss(values), problem.squared_error(values)])
 
     before = costs(fitted)
     # On exact logs any change would cost a large share, though it is far below an encoder's tick.

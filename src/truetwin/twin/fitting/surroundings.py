@@ -19,6 +19,7 @@ from truetwin.twin.units import JointSize
 
 # A servo can typically accelerate its joint at this many travels per second squared.
 _TYPICAL_ACCELERATION = 100.0
+_NUDGE = 1e-4  # rad or rad/s, to linearise a controller
 
 
 def surroundings(robot: Robot, pieces: Sequence[Piece], values: Values) -> list[Floats]:
@@ -45,9 +46,9 @@ def surroundings(robot: Robot, pieces: Sequence[Piece], values: Values) -> list[
     coupling = (np.diag(inertia) - felt.mass) @ a
     stiffness, damping = np.zeros((2, count), dtype=object)
     if any(node.op in ("u", "v") for node in needed_by(felt.feedforward)):
-        for k, unit in enumerate(np.eye(count)):
-            stiffness[k] = forces(u + unit, v).feedforward[k] - felt.feedforward[k]
-            damping[k] = felt.feedforward[k] - forces(u, v + unit).feedforward[k]
+        for k, unit in enumerate(_NUDGE * np.eye(count)):
+            stiffness[k] = (forces(u + unit, v).feedforward[k] - felt.feedforward[k]) / _NUDGE
+            damping[k] = (felt.feedforward[k] - forces(u, v + unit).feedforward[k]) / _NUDGE
     others = felt.feedforward - stiffness * (u - q) + damping * v
     outputs = np.column_stack([inertia, felt.load, coupling, others, stiffness, damping])
 

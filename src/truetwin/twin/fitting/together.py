@@ -1,9 +1,8 @@
 """Refine all joints at once, on the coupled model."""
 
-from truetwin.twin.fitting.pieces import spread
 from truetwin.twin.fitting.problem import Problem, Values
 
-_SAMPLE_STEPS = 50_000
+_SAMPLE_STEPS = 30_000
 _MOST_ROUNDS = 6
 _LEAST_GAIN, _CLEAR_GAIN = 0.01, 0.1  # of the loss
 
@@ -11,7 +10,7 @@ _LEAST_GAIN, _CLEAR_GAIN = 0.01, 0.1  # of the loss
 def polish(problem: Problem, values: Values) -> Values:
     """Refine on a sample of the pieces, for as long as all of them agree that it helps."""
     problem = problem.with_noise_of(values)
-    sample, cost = problem.only(spread(problem.pieces, _SAMPLE_STEPS)), problem.loss(values)
+    sample, cost = problem.sample(_SAMPLE_STEPS), problem.loss(values)
     # A sample lacks the rare motions that pin some parameters, so it has to gain clearly.
     enough = 1.0 if len(sample.pieces) == len(problem.pieces) else 1 - _CLEAR_GAIN
     for _ in range(_MOST_ROUNDS):

@@ -1,12 +1,13 @@
 """What a fit does not know: its parameters' spread, its bands, and what it cannot explain."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from truetwin.core.arrays import Bools, Floats
-from truetwin.core.inference.belief import covariance_at
+from truetwin.core.inference.belief import covariance_at, narrowed
+from truetwin.core.inference.parameter import Parameter
 from truetwin.core.inference.quantile import covering, fit_quantile
 from truetwin.logs.recording import Episode
 from truetwin.twin.bands import LEVEL, SIGNS
@@ -23,6 +24,8 @@ from truetwin.twin.uncertainty import Uncertainty
 from truetwin.twin.units import scales_with_gain
 from truetwin.twin.unmodelled import miss_of
 
+_BELIEF_SAMPLES = 1.7  # times the steps of a single joint's sample
+_POOLED = 0.7
 _BAND_SAMPLES = 30_000
 _RESOLUTION = 5e-4  # of the travel: a stop or play is read through one encoder step, however often
 _LEAST_RELATIVE_SD = 0.015
@@ -34,14 +37,30 @@ _MOST_STRETCHES = 30
 _SDS_AN_INTERVAL = 3.92  # from end to end, at 95%
 
 
-def parameter_spread(twin: Twin, bench: PreparedEpisodes) -> Uncertainty:
-    """Return the twin's uncertainty, with bands of no width yet, and no miss."""
+def parameter_spread(
+    twin: Twin, bench: PreparedEpisodes, earlier: Twin, known: Collection[int]
+) -> Uncertainty:
+    """Return the twin's uncertainty, with bands of no width yet, and no miss.
+
+    What the `known` episodes say is taken from the `earlier` twin, if that has its parameters.
+    """
     problem = bench.whole_arm
-    effects = [effect for effect in twin.effects if not effect.assumed]
+    effects = [effect for effect in twin.effects if effect.is_measured]
     values = {effect.site(twin.robot): dict(effect.values) for effect in effects}
-    variation = problem.with_noise_of(values).vary(values)
-    space, point = variation.space, variation.start
     keys = [(effect, key) for effect in effects for key in effect.values]
+    priors = {e.label(key): problem.ranges(e.site(twin.robot), e.values)[key] for e, key in keys}
+    before = _covariance_before(earlier, priors) if known else None
+    told = (
+        problem
+        if before is None
+        else problem.only([p for p in problem.pieces if p.episode not in known])
+    )
+    variation = told.sample(_BELIEF_SAMPLES * bench.sample_steps).with_noise_of(values).vary(values)
+    space, point = variation.space, variation.start
+    objective = variation.objective
+    covariance = (
+        covariance_at(objective, point) if before is None else narrowed(before, objective, point)
+    )
     best = space.values(point)
     floors = np.array(
         [np.hypot(_least_doubt(twin, problem, *k), _scale_doubt(twin, problem, *k)) for k in keys]
@@ -56,12 +75,20 @@ def parameter_spread(twin: Twin, bench: PreparedEpisodes) -> Uncertainty:
     guessed = [e.joint is not None and still[twin.joint_names.index(e.joint)] for e, _ in keys]
     floor_sd = np.where(guessed, space.prior_sd, floor_sd)
     return Uncertainty(
-        {e.label(key): problem.ranges(e.site(twin.robot), e.values)[key] for e, key in keys},
-        covariance_at(variation.objective, point),
+        priors,
+        covariance,
         floor_sd,
         np.zeros((len(twin.joint_names), len(SIGNS))),
         np.zeros(len(twin.joint_names)),
     )
+
+
+def _covariance_before(earlier: Twin, priors: Mapping[str, Parameter]) -> Floats | None:
+    """Return an earlier twin's covariance in the order of these priors, if it has them all."""
+    if not earlier.uncertainty or not priors.keys() <= earlier.uncertainty.priors.keys():
+        return None
+    order = [list(earlier.uncertainty.priors).index(name) for name in priors]
+    return earlier.uncertainty.covariance[np.ix_(order, order)]
 
 
 def _least_doubt(twin: Twin, problem: Problem, effect: Effect, key: str) -> float:
@@ -97,12 +124,24 @@ def _scale_doubt(twin: Twin, problem: Problem, effect: Effect, key: str) -> floa
     return share * abs(effect.values[key])
 
 
-def with_bands(twin: Twin, episodes: Sequence[Episode], optimism: float, travel: Floats) -> Twin:
+def with_bands(
+    twin: Twin,
+    episodes: Sequence[Episode],
+    optimism: float,
+    travel: Floats,
+    earlier: Twin,
+    known: Collection[int],
+) -> Twin:
     """Fit the bands and the miss to the twin's errors, and list stretches far outside the bands.
 
-    `optimism` is how much larger errors are on motion that was not fitted.
+    `optimism` is how much larger errors are on motion that was not fitted. For the `known`
+    episodes, the `earlier` twin's results stand, and count by their share of the frames.
     """
     assert twin.uncertainty is not None
+    known = known if earlier.uncertainty else ()
+    frames = np.array([len(episode.time_s) for episode in episodes])
+    old_share = frames[list(known)].sum() / frames.sum()
+    episodes = [episode for k, episode in enumerate(episodes) if k not in known]
     predictions = twin.predict(episodes)
     signs = twin.difficulty(episodes)
     errors = [np.abs(p - e.position) for p, e in zip(predictions, episodes, strict=True)]
@@ -111,20 +150,28 @@ def with_bands(twin: Twin, episodes: Sequence[Episode], optimism: float, travel:
     sizes, sample = (np.vstack([own[rows] for own in table]) for table in (errors, signs))
     weights = optimism * _band_weights(sample, sizes, twin.robot.arm_joints & ~twin.robot.slides)
 
-    # No error can show what happens at speeds never seen. There, each lag is doubted by half.
-    weights[:, SIGNS.index("unseen_speed")] = [lag_s(twin, name) / 2 for name in twin.joint_names]
+    # No error can show what happens at speeds never seen. There, each lag is doubted by half,
+    # unless the firmware says what it is.
+    vouched = {effect.joint for effect in twin.effects if effect.name == "derivative_action"}
+    weights[:, SIGNS.index("unseen_speed")] = [
+        lag_s(twin, name) * (0.1 if name in vouched else 0.5) for name in twin.joint_names
+    ]
 
     miss = optimism * miss_of(np.vstack(errors), np.vstack(held))
+    if known and earlier.uncertainty:
+        weights += old_share * (earlier.uncertainty.band_weights - weights)
+        miss += old_share * (earlier.uncertainty.miss - miss)
 
     stretches = []
     for episode, error, own, stalled in zip(episodes, errors, signs, held, strict=True):
         ordinary = np.maximum(_FAR_OUTSIDE * np.sum(own * weights, axis=-1), _NOTICEABLE * travel)
         stretches += _stretches(twin, episode, error, (error > ordinary) & ~stalled, travel)
     stretches.sort(key=lambda pair: -pair[0])
+    unexplained = (*(stretch for _, stretch in stretches), *(earlier.unexplained if known else ()))
     return replace(
         twin,
         uncertainty=replace(twin.uncertainty, band_weights=weights, miss=miss),
-        unexplained=tuple(stretch for _, stretch in stretches[:_MOST_STRETCHES]),
+        unexplained=unexplained[:_MOST_STRETCHES],
     )
 
 
@@ -132,6 +179,7 @@ def lag_s(twin: Twin, joint: str) -> float:
     """Return how far a joint trails a steady motion of its commands."""
     values = twin.parameters
     late_s = sum(values.get(f"{joint}.{key}", 0.0) for key in ("delay.time", "lag.time_constant"))
+    late_s -= values.get(f"{joint}.derivative_action.time", 0.0)
     return late_s + values[f"{joint}.damping.coefficient"] / values[f"{joint}.servo.gain"]
 
 
@@ -142,7 +190,7 @@ def _band_weights(signs: Floats, errors: Floats, alike: Bools) -> Floats:
         pooled = fit_quantile(
             signs[:, alike].reshape(-1, len(SIGNS)), errors[:, alike].ravel(), LEVEL
         )
-        weights[alike] = (weights[alike] + pooled) / 2
+        weights[alike] = weights[alike] + _POOLED * (pooled - weights[alike])
     return covering(weights, signs, errors, LEVEL)
 
 

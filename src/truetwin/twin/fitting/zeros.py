@@ -30,6 +30,7 @@ class ZeroJudge:
         self._rows = rows[:: len(rows) // _POSES + 1]
         self._poses = poses[self._rows]
         self._weight, self._of_masses = _gravity_torques(robot, self._poses, _PLACES_M)
+        self._judged: Values | None = None
 
     def allows(self, values: Values, site: Site) -> bool:
         """Judge a zero that `values` have. Of one that they lack, tell whether it could pass."""
@@ -39,13 +40,15 @@ class ZeroJudge:
         torque = _gravity_torques(self._robot, shifted, _PLACES_M[:1])[0] - self._weight
 
         # From here on, sags are in units of each joint's usual error.
-        problem = self._problem.with_noise_of(values)
+        if values is not self._judged:
+            self._judged, self._noisy = values, self._problem.with_noise_of(values)
+            self._errors = np.vstack(self._problem.errors(values))[self._rows]
+        problem = self._noisy
         unit = self._robot.arm_joints / problem.usual_error
         gains = np.array([values[Site(library()["servo"], k)]["gain"] for k in joints.tolist()])
         held_up = values.get(Site(library()["gravity_compensation"], None), {"share": 0.0})
         compliance = unit * (1 - held_up["share"]) / gains
-        errors = np.vstack(problem.errors(values))[self._rows]
-        errors = (np.clip(errors, -problem.noise, problem.noise) * unit).ravel()
+        errors = (np.clip(self._errors, -problem.noise, problem.noise) * unit).ravel()
 
         # Each joint's gain and offset are fitted too, so they may help to mimic it.
         alone = np.eye(len(joints))[:, None]
@@ -68,15 +71,17 @@ def _gravity_torques(robot: Robot, poses: Floats, places_m: Floats) -> tuple[Flo
     """
     model, data = robot.model, mujoco.MjData(robot.model)
     bodies = np.flatnonzero(moved_by(model, robot.joint_ids.tolist()))
-    linear, angular = np.empty((2, 3, model.nv))
-    torques = np.empty((len(bodies), len(places_m), *poses.shape))
+    linear, angular = np.empty((2, len(bodies), len(poses), 3, model.nv))
+    axes = np.empty((len(bodies), len(poses), 3, 3))
     for row, pose in enumerate(poses):
         data.qpos[robot.qpos_ids] = pose
         mujoco.mj_kinematics(model, data)
         mujoco.mj_comPos(model, data)
+        axes[:, row] = data.xmat[bodies].reshape(-1, 3, 3)
         for k, body in enumerate(bodies):
-            mujoco.mj_jacBodyCom(model, data, linear, angular, body)
-            moments = np.cross(places_m @ data.xmat[body].reshape(3, 3).T, model.opt.gravity)
-            torques[k, :, row] = (model.opt.gravity @ linear + moments @ angular)[:, robot.dof_ids]
+            mujoco.mj_jacBodyCom(model, data, linear[k, row], angular[k, row], body)
+    moments = np.cross(places_m @ axes.swapaxes(2, 3), model.opt.gravity)
+    torques = (model.opt.gravity @ linear)[:, :, None] + moments @ angular
+    torques = torques[..., robot.dof_ids].swapaxes(1, 2)
     masses_kg = (model.body_mass * (1 - model.body_gravcomp))[bodies]
     return np.tensordot(masses_kg, torques[:, 0], 1), torques

@@ -11,5 +11,8 @@ class Servo(Mechanism):
     native = True
     gain = relative("N m/rad", 0.02, 2000.0, 5.0)
 
+    def stiffness(self, gain: Value) -> Value:
+        return gain + self.gain
+
     def torque(self, joint: Joint, torque: Value) -> Value:
         return torque + self.gain * (joint.target - joint.position)

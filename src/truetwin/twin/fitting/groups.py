@@ -1,0 +1,145 @@
+"""Find the episodes that were recorded with other servo settings than the rest."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from truetwin.core.arrays import Bools, Floats, Ints
+from truetwin.twin.firmware import FACTORY_ACCELERATION_RAD_S2, STS3215
+from truetwin.twin.fitting.prepared import PreparedEpisodes
+from truetwin.twin.fitting.problem import Values, own_values
+from truetwin.twin.tuning import NO_PROFILE, OWN, Tuning, tuned_values
+
+_MOST_GROUPS = 3
+_ACCELERATIONS = (NO_PROFILE, STS3215.acceleration_rad_s2, FACTORY_ACCELERATION_RAD_S2)
+_FIRST_TRIES = (
+    *(Tuning(acceleration_rad_s2=own) for own in _ACCELERATIONS),
+    *(Tuning(gain_factor=own) for own in (0.5, 0.75, 1.35, 2.0)),
+    *(Tuning(extra_delay_s=own) for own in (-0.07, -0.033, -0.015, 0.015, 0.033, 0.07)),
+)
+_OF_ALL, _OF_MEMBERS = 0.05, 0.1  # the shares of their loss that a group must remove
+_CONFIRMED = 0.2  # of its gain, at joints that had no say in who belongs to it
+_ANOTHER_SETTING = 0.1  # of the members' loss, for a second setting to differ
+_TELLING = 0.03  # of an episode's loss; with less between two groups it stays in the first
+_PREFERRED = 0.2  # of the motion
+
+
+class _Judge:
+    """The loss of some tunings on each episode. Values and the size of usual errors are fixed."""
+
+    def __init__(self, bench: PreparedEpisodes, values: Values) -> None:
+        self._episodes = len(bench.tunings)
+        self._joints = [
+            (problem.with_noise_of(own), own)
+            for problem in bench.single_joints(values)
+            for own in [own_values(values, problem.joints[0])]
+        ]
+
+    def losses(self, tunings: Sequence[Tuning], among: Bools | None = None) -> Floats:
+        """Return (joints, episodes, tunings), with zeros for episodes that are not `among`."""
+        table = np.zeros((len(self._joints), self._episodes, len(tunings)))
+        for row, (problem, own) in zip(table, self._joints, strict=True):
+            pieces = [p for p in problem.pieces if among is None or among[p.episode]]
+            if pieces:
+                losses = problem.losses_when_tuned(own, tunings, pieces)
+                np.add.at(row, [piece.episode for piece in pieces], losses)
+        return table
+
+
+def regrouped(bench: PreparedEpisodes, values: Values, known: Collection[int] = ()) -> Values:
+    """Put each of the bench's episodes into its group, and return the default group's values.
+
+    The default is the largest. Where the servos are known, it is the one with LeRobot's settings
+    unless that is rare. The `known` episodes stay where they are, unless a new group turns up.
+    """
+    if len(bench.tunings) < 2:
+        return values
+    judge = _Judge(bench, values)
+    groups = list(dict.fromkeys([OWN, *bench.tunings]))
+    tries = [
+        t for t in _FIRST_TRIES if t.acceleration_rad_s2 is None or not bench.robot.slides.all()
+    ]
+    new = ~np.isin(np.arange(len(bench.tunings)), list(known))
+    table, before = judge.losses([*groups, *tries], new), len(groups)
+    losses, tried = table[..., : len(groups)], table[..., len(groups) :]
+    while len(groups) < _MOST_GROUPS:
+        best = np.take_along_axis(losses, _choice(losses)[None, :, None], axis=-1)
+        lead = int(np.maximum((best - tried).sum(axis=0), 0).sum(axis=0).argmax())
+        if not _is_a_group(best[..., 0], tried[..., lead]):
+            break
+        groups.append(tries[lead])
+        losses = np.concatenate([losses, tried[..., [lead]]], axis=-1)
+    if known and len(groups) == before:
+        choices = zip(bench.tunings, _choice(losses), new, strict=True)
+        bench.tune([groups[k] if is_new else own for own, k, is_new in choices])
+        return values
+    if len(groups) > 1:
+        chosen = _choice(losses)
+        groups = [OWN, *(_adjusted(judge, g, chosen == k) for k, g in enumerate(groups) if k)]
+        groups = list(dict.fromkeys(groups))
+        losses = _without_idle(judge.losses(groups))
+    chosen = _choice(losses)
+    seconds = np.bincount(chosen, bench.durations_s, len(groups))
+    default = 0 if bench.priors and seconds[0] > _PREFERRED * seconds.sum() else seconds.argmax()
+    bench.tune([_seen_from(groups[default], groups[k], values) for k in chosen])
+    return tuned_values(values, groups[default])
+
+
+def _choice(losses: Floats) -> Ints:
+    """Return each episode's best group, from (joints, episodes, groups)."""
+    totals = losses.sum(axis=0)
+    totals[:, 0] *= 1 - _TELLING
+    return np.asarray(totals.argmin(axis=1))
+
+
+def _is_a_group(present: Floats, other: Floats) -> bool:
+    """Judge a tuning by its losses and the present ones, both (joints, episodes).
+
+    A setting shows at every joint. So the others choose the episodes on which each is tested.
+    """
+    gains = present - other
+    members = gains.sum(axis=0) > _TELLING * present.sum(axis=0)
+    gain = gains[:, members].sum()
+    if gain <= max(_OF_ALL * present.sum(), _OF_MEMBERS * present[:, members].sum()):
+        return False
+    by_others = gains.sum(axis=0) - gains > _TELLING * (present.sum(axis=0) - present)
+    return len(gains) == 1 or bool(gains[by_others].sum() > _CONFIRMED * gain)
+
+
+def _adjusted(judge: _Judge, tuning: Tuning, members: Bools) -> Tuning:
+    """Fit each setting in turn to a group's episodes. A second one must gain clearly."""
+    for name in ("gain_factor", "extra_delay_s"):
+        value = getattr(tuning, name)
+        near = (
+            value * np.geomspace(0.7, 1 / 0.7, 15)
+            if name == "gain_factor"
+            else value + np.linspace(-0.021, 0.021, 15)
+        )
+        tried = [tuning, *(replace(tuning, **{name: round(own, 3)}) for own in near.tolist())]
+        losses = judge.losses(tried, members).sum(axis=(0, 1))
+        losses[0] *= 1 - _ANOTHER_SETTING * (value == getattr(OWN, name))
+        tuning = tried[int(losses.argmin())]
+    return tuning
+
+
+def _without_idle(losses: Floats) -> Floats:
+    """Bar the groups that no longer gain, now that the values fit better."""
+    for k in range(1, losses.shape[-1]):
+        others = np.delete(losses, k, axis=-1).sum(axis=0).min(axis=1)
+        gain = np.maximum(others - losses[..., k].sum(axis=0), 0).sum()
+        if gain < _OF_ALL / 2 * others.sum():
+            losses[..., k] = np.inf
+    return losses
+
+
+def _seen_from(default: Tuning, other: Tuning, values: Values) -> Tuning:
+    """Return how one tuning differs from another. Both are relative to `values`."""
+    acceleration = other.acceleration_rad_s2
+    if acceleration == default.acceleration_rad_s2:
+        acceleration = None
+    elif acceleration is None:
+        limits = [v["acceleration"] for s, v in values.items() if "acceleration" in v]
+        acceleration = float(np.median(limits or NO_PROFILE))
+    factor = other.gain_factor / default.gain_factor
+    return Tuning(factor, other.extra_delay_s - default.extra_delay_s, acceleration)

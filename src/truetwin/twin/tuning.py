@@ -1,0 +1,81 @@
+"""Servo settings that differ between recordings."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from truetwin.twin.engines.kernel.layout import Settings, Site
+from truetwin.twin.mechanisms import library
+
+NO_PROFILE = 1e4
+"""An acceleration, in rad/s², that stands for none: any step is taken within a few milliseconds."""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """How the settings of all servos differ from the twin's own."""
+
+    gain_factor: float = 1.0
+    extra_delay_s: float = 0.0
+    acceleration_rad_s2: float | None = None  # in place of the twin's
+
+    def __str__(self) -> str:
+        words = []
+        if (acceleration := self.acceleration_rad_s2) is not None:
+            limit = f"an acceleration of {acceleration:.3g} rad/s²"
+            words.append("no limit on acceleration" if acceleration >= NO_PROFILE else limit)
+        if self.gain_factor != 1:
+            words.append(f"{self.gain_factor:.3g} times the gain")
+        if self.extra_delay_s:
+            more = "more" if self.extra_delay_s > 0 else "less"
+            words.append(f"{1000 * abs(self.extra_delay_s):.0f} ms {more} delay")
+        return ", ".join(words) or "the twin's own settings"
+
+
+OWN = Tuning()
+
+
+@dataclass(frozen=True)
+class SettingsGroup:
+    """Episodes that were recorded with the same settings."""
+
+    tuning: Tuning
+    episodes: tuple[str, ...]
+
+
+def tuned(settings: Settings, *tunings: Tuning) -> Settings:
+    """Apply one tuning to any candidates, or several to one candidate."""
+    if set(tunings) == {OWN} and len(tunings) == 1:
+        return settings
+    columns = np.array([astuple(tuning) for tuning in tunings], dtype=float).T
+    factor, extra_s, acceleration = columns if len(tunings) > 1 else columns[:, 0]
+    servo, delay, profile = (library()[n] for n in ("servo", "delay", "acceleration_limit"))
+    changed = dict(settings)
+    for joint in [site.joint for site in settings if site.mechanism is servo]:
+        changed[Site(servo, joint)] = {"gain": settings[Site(servo, joint)]["gain"] * factor}
+        if extra_s.any():
+            own = settings.get(Site(delay, joint), {"time": 0.0})["time"]
+            changed[Site(delay, joint)] = {"time": np.maximum(own + extra_s, 0.0)}
+        if (acceleration == NO_PROFILE).all():
+            changed.pop(Site(profile, joint), None)
+        elif not np.isnan(acceleration).all():
+            own = settings.get(Site(profile, joint), {"acceleration": NO_PROFILE})["acceleration"]
+            limit = np.where(np.isnan(acceleration), own, acceleration)
+            changed[Site(profile, joint)] = {"acceleration": limit}
+    return changed
+
+
+def tuned_values(values: Settings, tuning: Tuning) -> dict[Site, dict[str, float]]:
+    """Apply a tuning to one candidate."""
+    changed = tuned(values, tuning)
+    return {site: {key: float(x) for key, x in own.items()} for site, own in changed.items()}
+
+
+def groups_of(tunings: Sequence[Tuning], names: Sequence[str]) -> tuple[SettingsGroup, ...]:
+    """Collect the episodes by their tunings, the twin's own first. One group alone is none."""
+    members: dict[Tuning, dict[str, None]] = {OWN: {}}
+    for tuning, name in zip(tunings, names, strict=True):
+        members.setdefault(tuning, {})[name] = None
+    groups = tuple(SettingsGroup(tuning, tuple(own)) for tuning, own in members.items())
+    return groups if len(groups) > 1 else ()
