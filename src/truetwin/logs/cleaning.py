@@ -32,6 +32,11 @@ def clean(
     # One large allocation is much cheaper to fill than many small ones.
     space = np.empty((2, sum(len(episode.time_s) for episode in episodes), len(order)))
 
+    signs = np.sign([channel.scale for channel in ordered])
+    episodes = [
+        replace(e, efforts=e.efforts.columns(order, signs)) if e.efforts else e for e in episodes
+    ]
+
     result: list[Episode] = []
     findings: list[Finding] = []
     for block, rows in _blocks(episodes):
@@ -118,6 +123,7 @@ def _if_sound(
             None,
             e.footage,
             e.number,
+            e.efforts,
         )
         for e, (a, b) in zip(block, itertools.pairwise(edges), strict=True)
     ]

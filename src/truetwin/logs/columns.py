@@ -173,7 +173,12 @@ def take(log: RawLog, states: list[int], commands: list[int], names: Sequence[st
     if (states, commands) != as_they_are:
         log = each_episode(
             log,
-            lambda e: replace(e, position=e.position[:, states], command=e.command[:, commands]),
+            lambda e: replace(
+                e,
+                position=e.position[:, states],
+                command=e.command[:, commands],
+                efforts=e.efforts and e.efforts.columns(states),
+            ),
         )
     renamed = {log.state_names[k]: name for k, name in zip(states, names, strict=True)}
     stated = [log.command_units.get(log.command_names[k]) for k in commands]

@@ -13,6 +13,26 @@ SHARE_UNITS = {"fraction": 1.0, "percent": 100.0, "closed-fraction": 1.0}  # and
 
 
 @dataclass(frozen=True, eq=False)
+class Efforts:
+    """Measured torques in N m, or forces in N, on their own clock."""
+
+    time_s: Floats  # (rows,) increasing
+    values: Floats  # (rows, joints) NaN where there is none
+
+    @classmethod
+    def of(cls, time_s: Floats, values: Floats) -> "Efforts | None":
+        """Sort the rows that have any effort. Drivers without sensors write zeros, or nothing."""
+        values = np.where(np.isfinite(values), values, np.nan)
+        rows = np.flatnonzero(np.isfinite(time_s) & np.nan_to_num(values).any(axis=1))
+        rows = rows[np.argsort(time_s[rows], kind="stable")]
+        return cls(time_s[rows], values[rows]) if len(rows) else None
+
+    def columns(self, order: Sequence[int], signs: Floats | float = 1.0) -> "Efforts":
+        """Return them for other joints, or in other directions."""
+        return Efforts(self.time_s, self.values[:, list(order)] * signs)
+
+
+@dataclass(frozen=True, eq=False)
 class Episode:
     """One unbroken run. Commands and states keep their own clocks, with one origin."""
 
@@ -25,6 +45,7 @@ class Episode:
     lines: Ints | None = None  # (frames,) each one's line in its table, for a motion drawn up
     footage: Sequence[CameraFootage] = ()  # one a camera; `frame_numbers` places its frames
     number: int | None = None  # by which `--episodes` selects it
+    efforts: Efforts | None = None
 
     @property
     def frame_numbers(self) -> Ints:
@@ -52,8 +73,8 @@ class Episode:
         first, last = np.searchsorted(self.command_time_s, time_s[[0, -1]], side="right")
         sent = slice(max(first - 1, 0), max(last, 1))
         streams = time_s, self.position[kept], self.command_time_s[sent], self.command[sent]
-        rows = self.frame_numbers[kept]
-        return Episode(name or self.name, *streams, rows, footage=self.footage, number=self.number)
+        rest = self.footage, self.number, self.efforts
+        return Episode(name or self.name, *streams, self.frame_numbers[kept], None, *rest)
 
 
 @dataclass(frozen=True)

@@ -89,7 +89,9 @@ def _tidy(episode: Episode, problems: _Problems) -> Episode:
         return replace(episode, position=position, command=command)
     streams = episode.time_s[keep], position[keep], episode.command_time_s[sent], command[sent]
     rows = episode.frame_numbers[keep]
-    return Episode(episode.name, *streams, rows, footage=episode.footage, number=episode.number)
+    return Episode(
+        episode.name, *streams, rows, None, episode.footage, episode.number, episode.efforts
+    )
 
 
 def held_forward(values: Floats) -> Floats:

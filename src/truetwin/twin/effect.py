@@ -16,7 +16,7 @@ class Effect:
     mechanism: AnyMechanism
     joint: str | None  # None for a mechanism of the whole arm
     values: Mapping[str, float]  # SI
-    assumed: bool = False  # taken from the model, because the log says nothing about it
+    assumed: bool = False  # from the model or from efforts, because positions say nothing of it
     held_out_gain: float | None = None  # the share of cross-validated loss that it removes
 
     @property

@@ -22,6 +22,7 @@ _DIMENSIONS = {
     "N m": _Dimension("N", 0, 1),
     "N m/rad": _Dimension("N/m", -1, 1),
     "N m s/rad": _Dimension("N s/m", -1, 1),
+    "N m s^2/rad^2": _Dimension("N s^2/m^2", -2, 1),
     "N m/(rad s)": _Dimension("N/(m s)", -1, 1),
     "kg m^2": _Dimension("kg", -1, 1),
 }

@@ -23,7 +23,8 @@ def export(
     to: Annotated[
         str | None,
         typer.Option(
-            metavar="FORMAT", help="mjcf, urdf, isaaclab or lerobot. By default, as --out is named."
+            metavar="FORMAT",
+            help="mjcf, mjlab, urdf, isaaclab or lerobot. By default, as --out is named.",
         ),
     ] = None,
     cameras: Annotated[
@@ -47,7 +48,9 @@ def export(
     if result.draws:
         say(f"Arms to randomise over: {result.draws}, with draws.py to apply one.")
     if result.twin_score and result.export_score:
-        if result.format == "mjcf":
+        if result.format == "mjcf" or (
+            result.format == "mjlab" and "integral_action" not in result.left_out
+        ):
             say("What that costs on the fit's held-out motion, measured in plain MuJoCo:")
         else:
             say("This format's error was not measured. The MJCF's, on the fit's held-out motion:")

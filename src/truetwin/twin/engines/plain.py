@@ -20,7 +20,8 @@ _CHUNK_STEPS = 20_000  # Each step's state holds the delay buffers, so long runs
 def position_actuators(model: mujoco.MjModel, joint_names: Sequence[str]) -> list[int] | None:
     """Return each joint's position actuator, or None unless every joint has one."""
     gain, bias = model.actuator_gainprm[:, 0], model.actuator_biasprm[:, 1]
-    is_servo = (gain > 0) & np.isclose(gain, -bias) & (model.actuator_gear[:, 0] == 1)
+    is_pid = (model.actuator_gaintype == mujoco.mjtGain.mjGAIN_PID) & (model.actuator_ctrlnum == 1)
+    is_servo = (is_pid | ((gain > 0) & np.isclose(gain, -bias))) & (model.actuator_gear[:, 0] == 1)
     found = [
         [k for k in actuators_of(model, model.joint(n).id) if is_servo[k]] for n in joint_names
     ]

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 from truetwin.twin.export.isaaclab import to_isaaclab
-from truetwin.twin.export.mjcf import to_mjcf
+from truetwin.twin.export.mjcf import to_mjcf, to_mjlab
 from truetwin.twin.export.native import Exported
 from truetwin.twin.export.urdf import to_urdf
 from truetwin.twin.twin import Twin
 
 FORMATS: dict[str, Callable[[Twin, str], Exported]] = {
     "mjcf": to_mjcf,
+    "mjlab": to_mjlab,
     "urdf": to_urdf,
     "isaaclab": to_isaaclab,
 }

@@ -9,7 +9,7 @@ from string import Template
 import numpy as np
 
 from truetwin.core.arrays import Floats
-from truetwin.twin.export.native import native_joints
+from truetwin.twin.export.native import native_joints, usual_speeds
 from truetwin.twin.twin import Twin
 
 COUNT = 256
@@ -62,5 +62,7 @@ def draws_files(twin: Twin) -> dict[str, bytes]:
         [["draw", *table], *([k, *row] for k, row in enumerate(rows))]
     )
     module = resources.files(__package__).joinpath("draws.py.txt").read_text("utf-8")
-    code = Template(module).substitute(joints=repr(list(twin.joint_names)))
+    code = Template(module).substitute(
+        joints=repr(list(twin.joint_names)), speeds=[round(own, 3) for own in usual_speeds(twin)]
+    )
     return {"draws.csv": text.getvalue().encode(), "draws.py": code.encode()}

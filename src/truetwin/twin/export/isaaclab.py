@@ -18,8 +18,9 @@ from truetwin.twin.export.native import (
     NativeJoint,
     gravity_notes,
     gravity_share,
+    integral_left_out,
     left_out,
-    native_joints,
+    linear_joints,
 )
 from truetwin.twin.twin import Twin
 
@@ -44,7 +45,7 @@ _DISABLE_GRAVITY = (
 
 def to_isaaclab(twin: Twin, asset_folder: str) -> Exported:
     """Return a Python module. Names from the user's files appear in it only as literals."""
-    joints = native_joints(twin)
+    joints = linear_joints(twin)
     longest_step_s = _longest_step_s(twin, joints)
     notes = [
         _CHECKED,
@@ -60,6 +61,7 @@ def to_isaaclab(twin: Twin, asset_folder: str) -> Exported:
         notes.append("USD may rename joints with unusual characters. If so, edit JOINTS to match.")
     lost = ["gravity_compensation"] if gravity_share(twin) else []
     lost += ["joint springs"] if twin.robot.model.jnt_stiffness[twin.robot.joint_ids].any() else []
+    lost += integral_left_out(twin)
     paragraphs = [MARK, *notes, f"Left out: {', '.join([*lost, *left_out(twin)]) or 'nothing'}."]
     template = resources.files(__package__).joinpath("isaaclab.py.txt").read_text(encoding="utf-8")
     text = Template(template).substitute(

@@ -18,6 +18,7 @@ from truetwin.twin.export.native import (
     Exported,
     NativeJoint,
     gravity_share,
+    integral_left_out,
     left_out,
     native_joints,
 )
@@ -31,8 +32,11 @@ _FINEST_STEP_S = 0.001  # The delay buffers are long enough for scenes with step
 _SPARE_DELAY_S = 0.03  # and for the draws that are later than the twin
 
 
-def native_spec(twin: Twin) -> mujoco.MjSpec:
-    """Return the robot with one position actuator for each joint, in the joints' order."""
+def native_spec(twin: Twin, *, pid: bool = True) -> mujoco.MjSpec:
+    """Return the robot with one position actuator for each joint, in the joints' order.
+
+    With `pid`, a servo with integral action is one of those.
+    """
     spec = twin.geometry.spec()
     _allow_what_was_seen(spec, twin)
     spec.option.timestep = twin.step_s
@@ -42,6 +46,8 @@ def native_spec(twin: Twin) -> mujoco.MjSpec:
     for native in native_joints(twin):
         _set_joint(spec, native, twin.step_s)
         servo = _add_servo(spec, native, names.get(native.name, native.name))
+        if pid and native.integral_gain:
+            _add_integral(servo, native)
         if share:
             _compensate_by_motor(spec.joint(native.name), servo)
     if share:
@@ -55,15 +61,22 @@ def native_spec(twin: Twin) -> mujoco.MjSpec:
     return spec
 
 
-def to_mjcf(twin: Twin, asset_folder: str) -> Exported:
+def to_mjcf(twin: Twin, asset_folder: str, *, pid: bool = True) -> Exported:
     """Return the model. It looks for the robot's assets in a folder beside it."""
-    spec = native_spec(twin)
+    spec = native_spec(twin, pid=pid)
     add_cameras(spec, twin)
     if twin.robot.assets:
         spec.meshdir = spec.texturedir = asset_folder
     notes = (_FILL_BUFFERS, *(camera_notes(twin) if twin.robot.has_geometry else [NO_MODEL]))
-    header = comment([MARK, f"Left out: {', '.join(left_out(twin)) or 'nothing'}.", *notes])
-    return Exported(header + spec_to_xml(spec), twin.robot.assets, notes)
+    lost = () if pid else integral_left_out(twin)
+    lacking = ", ".join([*lost, *left_out(twin)]) or "nothing"
+    header = comment([MARK, f"Left out: {lacking}.", *notes])
+    return Exported(header + spec_to_xml(spec), twin.robot.assets, notes, lost)
+
+
+def to_mjlab(twin: Twin, asset_folder: str) -> Exported:
+    """Return the model for MuJoCo 3.11, which has no PID actuators."""
+    return to_mjcf(twin, asset_folder, pid=False)
 
 
 def _allow_what_was_seen(spec: mujoco.MjSpec, twin: Twin) -> None:
@@ -86,7 +99,7 @@ def _remove_actuators(spec: mujoco.MjSpec, joints: tuple[str, ...]) -> dict[str,
 
 def _set_joint(spec: mujoco.MjSpec, native: NativeJoint, step_s: float) -> None:
     joint = spec.joint(native.name)
-    joint.damping = [native.damping, 0, 0]
+    joint.damping = [native.damping, native.quadratic_damping, 0]
     joint.armature, joint.frictionloss = native.armature, native.friction
     joint.solimp_friction = joint.solimp_limit = RIGID_SOLIMP
     joint.solref_friction = joint.solref_limit = (2 * step_s, 1)
@@ -101,6 +114,7 @@ def _set_joint(spec: mujoco.MjSpec, native: NativeJoint, step_s: float) -> None:
 def _add_servo(spec: mujoco.MjSpec, native: NativeJoint, name: str) -> mujoco.MjsActuator:
     servo = spec.add_actuator(name=name, target=native.name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
     servo.set_to_position(kp=native.gain)
+    servo.ctrlspec = 0  # It would be written as an attribute that MuJoCo 3.11 refuses.
     # The model's top-level defaults would otherwise leak in.
     servo.gear, servo.dyntype = [1, 0, 0, 0, 0, 0], mujoco.mjtDyn.mjDYN_NONE
     servo.damping, servo.armature, servo.inheritrange = [0, 0, 0], 0, 0
@@ -117,6 +131,16 @@ def _add_servo(spec: mujoco.MjSpec, native: NativeJoint, name: str) -> mujoco.Mj
         servo.nsample = math.ceil((native.delay_s + _SPARE_DELAY_S) / _FINEST_STEP_S) + 2
         servo.interp = 1  # linear, as the twin reads between steps
     return servo
+
+
+def _add_integral(servo: mujoco.MjsActuator, native: NativeJoint) -> None:
+    """Make a servo a `<pid>`. Its `slewmax` stays off: it would pull towards zero after a reset."""
+    bias = servo.biasprm[:3].copy()
+    ki, most = native.integral_gain, native.integral_limit / native.integral_gain
+    servo.set_to_pid(
+        kp=native.gain, ki=ki, imax=most, ctrlspec=int(mujoco.mjtCtrlInput.mjINPUT_POS)
+    )
+    servo.biasprm[:3] = bias
 
 
 def _compensate_by_motor(joint: mujoco.MjsJoint, servo: mujoco.MjsActuator) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from truetwin.twin.twin import Twin
 
@@ -11,6 +11,8 @@ MARK = "Exported by truetwin."
 NO_MODEL = "This twin has no model of the arm: its masses stand in, and include no gravity."
 
 NO_SPEED_LIMIT = 100.0  # rad/s or m/s, which no arm reaches
+
+_USUAL_SPEED = 0.45  # of the top speed; the mean of v³ over that of v², in teleoperation
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,9 @@ class NativeJoint:
     offset: float
     low: float
     high: float
+    quadratic_damping: float = 0.0  # passive; it stands in for the servo's profile
+    integral_gain: float = 0.0
+    integral_limit: float = 0.0  # as a torque
 
 
 def native_joints(twin: Twin) -> list[NativeJoint]:
@@ -62,8 +67,30 @@ def native_joints(twin: Twin) -> list[NativeJoint]:
             offset=values.get((name, "zero_offset", "angle"), 0.0),
             low=max(float(low), values.get((name, "lower_stop", "position"), -math.inf)),
             high=min(float(high), values.get((name, "upper_stop", "position"), math.inf)),
+            quadratic_damping=values.get((name, "quadratic_damping", "coefficient"), 0.0),
+            integral_gain=values.get((name, "integral_action", "gain"), 0.0),
+            integral_limit=values.get((name, "integral_action", "most"), 0.0),
         )
         for name, (low, high) in zip(twin.joint_names, twin.limits, strict=True)
+    ]
+
+
+def usual_speeds(twin: Twin) -> list[float]:
+    """Return the speeds at which linear damping best stands in for quadratic damping."""
+    top_speed = twin.envelope.top_speed if twin.envelope else twin.travel
+    return [_USUAL_SPEED * speed for speed in top_speed.tolist()]
+
+
+def linear_joints(twin: Twin) -> list[NativeJoint]:
+    """Return the joints for a simulator that has only linear damping, and no integral action."""
+    return [
+        replace(
+            joint,
+            damping=joint.damping + joint.quadratic_damping * speed,
+            quadratic_damping=0.0,
+            integral_gain=0.0,
+        )
+        for joint, speed in zip(native_joints(twin), usual_speeds(twin), strict=True)
     ]
 
 
@@ -86,6 +113,13 @@ def gravity_notes(twin: Twin, remedy: str) -> list[str]:
 
 
 def left_out(twin: Twin) -> list[str]:
-    """Name the twin's mechanisms that an export lacks."""
-    lacking = (e.name for e in twin.effects if not (e.mechanism.native or e.assumed))
+    """Name the twin's mechanisms that every export lacks."""
+    lacking = [e.name for e in twin.effects if not (e.mechanism.native or e.assumed)]
+    if not integral_left_out(twin):  # The refit had no use for it.
+        lacking += [e.name for e in twin.effects if e.name == "integral_action"]
     return list(dict.fromkeys(lacking))
+
+
+def integral_left_out(twin: Twin) -> tuple[str, ...]:
+    """Name what only MuJoCo 4.2 can express, if the export has it."""
+    return ("integral_action",) * any(joint.integral_gain for joint in native_joints(twin))

@@ -17,13 +17,19 @@ from truetwin.twin.export.native import (
     NativeJoint,
     gravity_notes,
     left_out,
-    native_joints,
+    linear_joints,
 )
 from truetwin.twin.export.urdf_shapes import numbers
 from truetwin.twin.export.urdf_tree import UrdfTree
 from truetwin.twin.twin import Twin
 
-_HELD = ("damping", "dry_friction", "torque_limit", "zero_angle")  # of the native mechanisms
+_HELD = (
+    "damping",
+    "dry_friction",
+    "torque_limit",
+    "zero_angle",
+    "quadratic_damping",
+)  # of the native mechanisms
 
 # URDF demands these limits. Where the twin has none, they are set out of the way.
 _NO_EFFORT_LIMIT = 1e4
@@ -38,7 +44,7 @@ _SERVOS = (
 
 def to_urdf(twin: Twin, asset_folder: str) -> Exported:
     """Return the model. It looks for its meshes in a folder beside it."""
-    robot, natives = twin.geometry, native_joints(twin)
+    robot, natives = twin.geometry, linear_joints(twin)
     model, driven = robot.model, robot.joint_ids.tolist()
     mimics = mimics_of(model, driven)
     tree = UrdfTree(robot, [*driven, *mimics], asset_folder)

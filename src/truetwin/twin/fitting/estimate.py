@@ -13,6 +13,7 @@ from truetwin.twin.fitting.discover import Discovery, arm_sites, discover, with_
 from truetwin.twin.fitting.groups import regrouped
 from truetwin.twin.fitting.joint_fit import extend
 from truetwin.twin.fitting.known_servos import with_firmware
+from truetwin.twin.fitting.native import native_values
 from truetwin.twin.fitting.news import unsettled_joints
 from truetwin.twin.fitting.prepared import PreparedEpisodes
 from truetwin.twin.fitting.problem import Problem, Values
@@ -100,18 +101,8 @@ def improve(
     if unsettled and (tied or bench.is_short):
         full = polish(bench.whole_arm, full)
 
-    # An export takes over the stops that were found, and may use any standard term to make up
-    # for what it lacks.
-    native = {s: own for s, own in earlier.native.items() if s.mechanism.standard}
-    native |= {s: own for s, own in full.items() if s.mechanism.native and not s.mechanism.standard}
-    exportable = [mechanism for mechanism in standard if mechanism.native]
-    # An offset easily stands in for sag or friction here, and then fails in other poses.
     progress("Refitting for exports", 0.9)
-    with bench.unconstrained():
-        native = bench.each_joint(
-            native, lambda problem, own: extend(problem, own, exportable, ["zero_offset"])
-        )
-    return Estimate(full, native, gains)
+    return Estimate(full, native_values(bench, full, earlier.native), gains)
 
 
 def _on_all_pieces(iterations: int, problem: Problem, values: Values) -> Values:

@@ -17,6 +17,7 @@ from truetwin.twin.engines.plain import position_actuators, replay_plain
 from truetwin.twin.envelope import Envelope
 from truetwin.twin.export.mjcf import native_spec
 from truetwin.twin.fitting.costs import Cost, costs
+from truetwin.twin.fitting.efforts import LINK_MASS, describe, reweighed, weigh
 from truetwin.twin.fitting.estimate import Estimate, first_estimate, improve, with_news
 from truetwin.twin.fitting.filmed import with_rig
 from truetwin.twin.fitting.limits import widen_limits
@@ -95,7 +96,17 @@ def calibrate(
             earlier, known = trial.twin, []
         fit = improve(bench, fit, unsettled, search, portion(progress, 0.65, 0.93))
         progress("Measuring the uncertainty", 0.93)
+        if weighing := weigh(bench, episodes, fit.full):
+            if weighing.is_sound:
+                fit = replace(fit, full=reweighed(fit.full, bench.joints, weighing.ratio))
+            notes.append(describe(weighing, fit.full))
         twin = fitter.twin(bench, fit, None if unsettled else earlier)
+        if weighing and weighing.is_sound:  # Positions have no say in these.
+            effects = (
+                replace(e, assumed=True, held_out_gain=None) if e.mechanism is LINK_MASS else e
+                for e in twin.effects
+            )
+            twin = replace(twin, effects=tuple(effects))
         twin = replace(
             twin,
             envelope=Envelope.of(twin.geometry, episodes, twin.travel),
@@ -181,8 +192,11 @@ class _Fitter:
     def twin(self, bench: PreparedEpisodes, fit: Estimate, earlier: Twin | None) -> Twin:
         """Give an estimate its strength and its residuals: at the joints of an `earlier` twin's."""
         full = within_model(bench, fit.full)
-        with bench.unconstrained():
-            native = as_strong_as(bench, fit.native, full.torque_limits(len(bench.joints)))
+        surface = {site: own for site, own in fit.full.items() if site.mechanism.touches()}
+        with bench.expecting({}):
+            limits = full.torque_limits(len(bench.joints))
+            native = as_strong_as(bench, fit.native | surface, limits).effects(self.robot)
+        exported = tuple(effect for effect in native if not effect.mechanism.touches())
         effects = full.effects(self.robot, fit.gains)
         if self.search:
             own = [e for e in earlier.effects if e.mechanism.learned] if earlier else []
@@ -190,7 +204,7 @@ class _Fitter:
             learned, gains = residuals(bench, full.fitted | full.assumed, proven)
             effects += to_effects(learned, self.robot, gains)
         channels = self.recording.channels
-        return Twin(self.robot, effects, bench.limits, channels, native.effects(self.robot))
+        return Twin(self.robot, effects, bench.limits, channels, exported)
 
 
 def _validate(twin: Twin, held_out: Sequence[Episode], workers: int | None) -> Calibration:

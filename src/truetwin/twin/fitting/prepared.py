@@ -40,6 +40,9 @@ _FELT_CHANGE, _FELT_DELAY_S = 0.05, 0.002
 _LOADED = 0.06  # of a joint's torque
 _FIRST_NOISE = 0.02  # of a joint's travel, until there is a fit to measure it by
 
+Priors = Mapping[int, Mapping[tuple[str, str], Parameter]]
+"""Ranges by joint, and then by mechanism and parameter."""
+
 
 class PreparedEpisodes:
     """Episodes, prepared for both kernels."""
@@ -92,7 +95,7 @@ class PreparedEpisodes:
             pieces = [replace(p, tuning=tunings[p.episode]) for p in self.whole_arm.pieces]
             self.tunings, self.whole_arm = tunings, replace(self.whole_arm, pieces=pieces)
 
-    def expect(self, priors: Mapping[int, Mapping[tuple[str, str], Parameter]]) -> None:
+    def expect(self, priors: Priors) -> None:
         """Narrow the ranges of some joints' values, and free all others."""
         sizes = [
             replace(own, priors=priors.get(k, {})) for k, own in enumerate(self.whole_arm.sizes)
@@ -105,12 +108,12 @@ class PreparedEpisodes:
         return {k: own.priors for k, own in enumerate(self.whole_arm.sizes) if own.priors}
 
     @contextmanager
-    def unconstrained(self) -> Iterator[None]:
-        """Set the firmware's priors aside for a while."""
-        priors = self.priors
-        self.expect({})
-        yield
+    def expecting(self, priors: Priors) -> Iterator[None]:
+        """Set other priors for a while."""
+        before = self.priors
         self.expect(priors)
+        yield
+        self.expect(before)
 
     def each_joint(
         self,

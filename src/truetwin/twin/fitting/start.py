@@ -25,7 +25,9 @@ def estimate_of(twin: Twin, settled: Collection[str]) -> Estimate:
     """Return what the logs gave a twin, but for the `settled` mechanisms."""
 
     def values(effects: Sequence[Effect]) -> Values:
-        kept = (e for e in effects if e.is_measured and e.name not in settled)
+        kept = (
+            e for e in effects if (e.is_measured or e.name == "link_mass") and e.name not in settled
+        )
         return {effect.site(twin.robot): dict(effect.values) for effect in kept}
 
     full = values(twin.effects)

@@ -30,7 +30,7 @@ _RAISE = 1.25  # the steps in which a limit grows until the logs no longer contr
 _MOST_RAISES = 30
 _SHARES_TRIED = 6
 
-_GAIN, _DAMPING = site("servo"), site("damping")
+_GAIN, _DAMPING, _QUADRATIC = map(site, ("servo", "damping", "quadratic_damping"))
 _LIMIT, _DERIVATIVE, _FRICTION = map(site, ("torque_limit", "derivative_gain", "friction_limit"))
 
 
@@ -87,6 +87,8 @@ def as_strong_as(bench: PreparedEpisodes, values: Values, limits: Floats) -> Str
         if _LIMIT not in own and _harm_to(problem, own)(tried[0]) < _HARMLESS:
             return tried[0]
         free = [s for s in tried[0] if s.mechanism.standard and s != _LIMIT] + [_DERIVATIVE]
+        if _QUADRATIC in own:  # It was sized by the gain, and takes its part of the torque limit.
+            free = [_QUADRATIC, *(s for s in free if s not in (_GAIN, site("armature")))]
         return min((problem.refine(start, 8, free) for start in tried), key=problem.loss)
 
     limited = bench.each_joint(_on_a_sound_scale(bench, values, limits), limit)

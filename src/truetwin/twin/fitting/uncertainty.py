@@ -55,7 +55,9 @@ def parameter_spread(
         if before is None
         else problem.only([p for p in problem.pieces if p.episode not in known])
     )
-    variation = told.sample(_BELIEF_SAMPLES * bench.sample_steps).with_noise_of(values).vary(values)
+    weighed = {e.site(twin.robot): dict(e.values) for e in twin.effects if e.name == "link_mass"}
+    told = told.sample(_BELIEF_SAMPLES * bench.sample_steps).with_noise_of(values | weighed)
+    variation = told.vary(values | weighed, values)
     space, point = variation.space, variation.start
     objective = variation.objective
     covariance = (
@@ -117,7 +119,9 @@ def _scale_doubt(twin: Twin, problem: Problem, effect: Effect, key: str) -> floa
     if effect.joint is None or not scales_with_gain(effect.mechanism.parameters()[key].unit):
         return 0.0
     moving_kg = max(twin.robot.moving_mass_kg, 1e-9)
-    corrections = [abs(e.values["change"]) for e in twin.effects if e.name == "link_mass"]
+    corrections = [
+        abs(e.values["change"]) for e in twin.effects if e.name == "link_mass" and e.is_measured
+    ]
     corrections += [e.values["mass"] / moving_kg for e in twin.effects if e.name == "payload"]
     unloaded = problem.sizes[twin.joint_names.index(effect.joint)].gain is not None
     share = max(_OF_A_MASS_CORRECTION * sum(corrections), _UNLOADED_SD * unloaded)

@@ -2,6 +2,8 @@ from truetwin.core.symbolic import Value
 from truetwin.twin.advice import CONTROLLER
 from truetwin.twin.mechanism import Joint, Mechanism, parameter
 
+_SMOOTHING_S = 0.005  # A jump of the target would otherwise give a kick that depends on the step.
+
 
 class DerivativeAction(Mechanism):
     """The servo's D term acts on the error, so it also pushes as the target moves.
@@ -14,13 +16,13 @@ class DerivativeAction(Mechanism):
     advice = CONTROLLER
     stage = 22
     searched = False  # Positions hardly tell it from a shorter delay. It comes with the firmware.
-    memory = ("last",)
+    memory = ("smooth",)
     time = parameter("s", 0.0, 0.2, 0.02)
-    last: Value
+    smooth: Value
 
     def start(self, joint: Joint) -> None:
-        self.last = joint.target
+        self.smooth = joint.target
 
     def command(self, joint: Joint, target: Value) -> Value:
-        speed, self.last = (target - self.last) / joint.step_s, target
-        return target + self.time * speed
+        self.smooth += (target - self.smooth) * (joint.step_s / (_SMOOTHING_S + joint.step_s))
+        return target + self.time * (target - self.smooth) / _SMOOTHING_S

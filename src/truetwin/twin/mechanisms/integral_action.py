@@ -10,6 +10,7 @@ class IntegralAction(Mechanism):
     finding = "the servo of {joint} has integral action, of {gain}"
     advice = CONTROLLER
     stage = 45
+    native = True
     memory = ("total", "running")
     gain = relative("N m/(rad s)", 0.01, 2000.0, 3.0)
     most = relative("N m", 0.003, 100.0, 1.0)  # the anti-windup bound

@@ -20,7 +20,7 @@ from truetwin.logs.formats.ros.topics import TopicChoice, choose
 from truetwin.logs.formats.ros.tracks import Track, joined_commands, joined_states, leading_joint
 from truetwin.logs.formats.ros.trajectories import set_points
 from truetwin.logs.raw import Finding, RawLog, unnamed
-from truetwin.logs.recording import Episode
+from truetwin.logs.recording import Efforts, Episode
 
 _LONGEST_WAIT_S = 0.1
 
@@ -66,6 +66,7 @@ def _log(path: Path, label: str, choice: TopicChoice) -> RawLog:
 
     name = path.resolve().name if path.is_dir() else Path(path.name.removesuffix(".zstd")).stem
     episode = Episode(name, states.time_s, states.position, commands.time_s, commands.position)
+    episode = replace(episode, efforts=_efforts(streams, states.names, clock))
     return RawLog(
         str(path),
         label,
@@ -89,6 +90,17 @@ def _all_named(path: Path, streams: list[TopicStream]) -> list[TopicStream]:
         s if s.names else replace(s, names=tuple(next(labels) for _ in s.position[0]))
         for s in streams
     ]
+
+
+def _efforts(streams: list[TopicStream], names: tuple[str, ...], clock: TimeBase) -> Efforts | None:
+    """Take the efforts of the publisher that has the most."""
+    offered = [(stream, stream.effort) for stream in streams if stream.effort is not None]
+    if not offered:
+        return None
+    stream, effort = max(offered, key=lambda pair: np.count_nonzero(pair[1]))
+    values = np.full((len(effort), len(names)), np.nan)
+    values[:, [names.index(name) for name in stream.names]] = effort
+    return Efforts.of(clock.times(stream), values)
 
 
 def _track(stream: TopicStream, clock: TimeBase) -> Track:

@@ -37,6 +37,7 @@ class TopicStream:
     received_ns: Ints
     stamp_ns: Ints  # zero where a message has none
     position: Floats  # (messages, joints)
+    effort: Floats | None = None  # likewise, if every message has one
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,11 +115,14 @@ class _Messages:
     names: tuple[str, ...]
     times_ns: "array[int]" = field(default_factory=lambda: array("q"))
     values: bytearray = field(default_factory=bytearray)
+    efforts: bytearray = field(default_factory=bytearray)
 
     def stream(self, topic: Topic) -> TopicStream:
         received_ns, stamp_ns = np.asarray(self.times_ns).reshape(-1, 2).T
         position = np.frombuffer(self.values).reshape(len(stamp_ns), -1)
-        return TopicStream(topic, self.names, received_ns, stamp_ns, position)
+        whole = len(self.efforts) == len(self.values)
+        effort = np.frombuffer(self.efforts).reshape(position.shape) if whole else None
+        return TopicStream(topic, self.names, received_ns, stamp_ns, position, effort)
 
 
 _Table = dict[frozenset[str] | int, _Messages]  # by the joints' names, or else by their number
@@ -140,7 +144,7 @@ class _Gatherer:
         if is_bare:
             usable = _append(self._targets, (), np.atleast_1d(message.data), times)
         elif kind == messages.JOINT_STATE:
-            usable = _append(self._measured, message.name, message.position, times)
+            usable = _append(self._measured, message.name, message.position, times, message.effort)
         elif kind == messages.CONTROLLER:
             names = message.joint_names
             usable = _append(self._measured, names, message.measured.positions, times)
@@ -171,7 +175,13 @@ class _Gatherer:
         return [rows.stream(self._topic) for rows in table.values()]
 
 
-def _append(table: _Table, names: Sequence[str], position: Floats, times: tuple[int, int]) -> bool:
+def _append(
+    table: _Table,
+    names: Sequence[str],
+    position: Floats,
+    times: tuple[int, int],
+    effort: Floats | None = None,
+) -> bool:
     joints = frozenset(names)
     if not len(position) or (names and not len(joints) == len(names) == len(position)):
         return False
@@ -181,11 +191,14 @@ def _append(table: _Table, names: Sequence[str], position: Floats, times: tuple[
             return False
         table[key] = _Messages(tuple(names))
     rows = table[key]
+    order: slice | list[int] = slice(None)
     if tuple(names) != rows.names:
         column = {name: k for k, name in enumerate(names)}
-        position = position[[column[name] for name in rows.names]]
+        order = [column[name] for name in rows.names]
     rows.times_ns.extend(times)
-    rows.values += position.tobytes()
+    rows.values += position[order].tobytes()
+    if effort is not None and len(effort) == len(position):
+        rows.efforts += effort[order].tobytes()
     return True
 
 

@@ -29,6 +29,7 @@ _OTHER_WORDS = {
     *("torque", "effort", "moment", "force", "current", "voltage", "load", "temp", "temperature"),
     *("mode", "bits", "scaling", "accelerometer", "momentum", *_NO_JOINT_WORDS),
 }
+_EFFORT_WORDS = {"effort", "torque", "tau"}
 _TIME_WORDS = {"time", "timestamp", "timestamps", "t", "stamp", "datetime", "date", "elapsed"}
 _EPISODE_KEYS = re.compile(
     r"(episode|ep|trial|run|trajectory|traj|motion)(_?(id|index|idx|no|number|name))?"
@@ -129,6 +130,19 @@ def parse_header(cells: Sequence[str], options: ReadOptions, source: str) -> Hea
             )
     _assign(header, roles, cells, source)
     return header
+
+
+def effort_columns(cells: Sequence[str], joints: Sequence[str]) -> dict[str, int]:
+    """Find each joint's measured torque, in a column like `elbow_effort` or `torque_elbow_nm`."""
+    by_key, found = {key_of(joint): joint for joint in joints}, {}
+    for column, cell in enumerate(cells):
+        words = _words(cell)
+        name = [
+            word for word in words if word not in _EFFORT_WORDS | _STATE_WORDS | {"nm", "n", "m"}
+        ]
+        if _EFFORT_WORDS & set(words) and (key := key_of("_".join(name) or "joint")) in by_key:
+            found[by_key[key]] = column
+    return found
 
 
 def _assign(header: Header, roles: dict[int, _Role], cells: Sequence[str], source: str) -> None:

@@ -1,6 +1,7 @@
 """Plain tables: CSV, TSV, and the space-separated files of UR's RTDE recorder."""
 
 import itertools
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from truetwin.logs.formats.options import ReadOptions
 from truetwin.logs.formats.table.cells import Cells, read_cells
 from truetwin.logs.formats.table.header import (
     Header,
+    effort_columns,
     is_named_as_measured,
     looks_like_header,
     parse_header,
@@ -22,7 +24,7 @@ from truetwin.logs.formats.table.header import (
 from truetwin.logs.formats.table.time import read_times
 from truetwin.logs.formats.table.torque import switched_off, unpowered_rows
 from truetwin.logs.raw import MAX_EPISODES, RawLog, skipped
-from truetwin.logs.recording import Episode
+from truetwin.logs.recording import Efforts, Episode
 from truetwin.logs.repair import held_forward
 
 _SUFFIXES = (".csv", ".tsv", ".tab")
@@ -52,7 +54,7 @@ def read_table(path: Path, options: ReadOptions) -> RawLog:
 
     episodes, lines = {}, np.asarray(cells.line_numbers if is_drawn else ())
     off = unpowered_rows(cells) & bool(header.commands)
-    findings, lost = [], {}
+    findings, lost, effort = [], {}, _efforts(cells, header)
     for number, (name, rows) in enumerate(_episode_rows(cells, header, time_s)):
         clock = np.arange(len(rows)) / (options.rate_hz or 1) if time_s is None else time_s[rows]
         if off[rows].any():
@@ -62,6 +64,8 @@ def read_table(path: Path, options: ReadOptions) -> RawLog:
                 lost[number] = skipped(name, "its torque is switched off.")
                 continue
         episodes[number] = _episode(name, clock, state[rows], command[rows])
+        if effort is not None:
+            episodes[number] = replace(episodes[number], efforts=Efforts.of(clock, effort[rows]))
         if is_drawn:
             episodes[number] = replace(episodes[number], lines=lines[rows])
     names = tuple(header.states), tuple(header.commands)
@@ -89,6 +93,18 @@ def _matrix(cells: Cells, columns: dict[str, int]) -> Floats:
             name = cells.header[column]
             raise LogError(f"In {cells.path}, column {name!r} has no numbers. Fill or remove it.")
     return np.column_stack(values) if values else np.empty((cells.table.num_rows, 0))
+
+
+def _efforts(cells: Cells, header: Header) -> Floats | None:
+    """Return (rows, states). They are an extra, so a column that cannot be read is passed over."""
+    if not (columns := effort_columns(cells.header, list(header.states))):
+        return None
+    values = np.full((cells.table.num_rows, len(header.states)), np.nan)
+    for k, joint in enumerate(header.states):
+        if joint in columns:
+            with suppress(LogError):
+                values[:, k] = cells.numbers(columns[joint])
+    return values
 
 
 def _episode_rows(cells: Cells, header: Header, time_s: Floats | None) -> list[tuple[str, Ints]]:
