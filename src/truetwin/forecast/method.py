@@ -28,6 +28,7 @@ class Context:
     prefix_share: float  # of the rows, in the trajectories to come
     seed: int
     deadline: float = math.inf  # on `time.monotonic`
+    unit: Floats | None = None  # (joints,) of the scaled states, in the user's units
 
     def check_time(self) -> None:
         """Give up if the deadline has passed."""

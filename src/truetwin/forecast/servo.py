@@ -11,6 +11,7 @@ from truetwin.core.arrays import Floats
 from truetwin.core.symbolic import Value
 from truetwin.forecast.method import Context, at_times, evenly
 from truetwin.forecast.scale import lags_s
+from truetwin.forecast.sharing import WITHOUT_PROFILE, alike, with_shared_profile
 from truetwin.forecast.trajectory import Trajectory
 from truetwin.logs.recording import Episode
 from truetwin.robots.builtin import without_model
@@ -19,14 +20,16 @@ from truetwin.twin.engines.kernel.layout import Site
 from truetwin.twin.engines.kernel.single import STREAMS, single_kernel
 from truetwin.twin.engines.timeline import Timeline
 from truetwin.twin.fitting.joint_fit import extend, scan
-from truetwin.twin.fitting.pieces import Piece, cut, spread
+from truetwin.twin.fitting.pieces import cut
 from truetwin.twin.fitting.problem import Problem, Values
 from truetwin.twin.mechanism import Joint, Mechanism, parameter
 from truetwin.twin.mechanisms import library
+from truetwin.twin.tuning import OWN, likeliest, tuned
 from truetwin.twin.units import JointSize
 
-_STEP_S = 0.01
-_SAMPLE_ROWS, _SAMPLE_STEPS = 200_000, 80_000
+_STEP_S, _SMOOTHING_S = 0.01, 0.01
+_USUAL = np.array(0.006)  # error
+_SAMPLE_ROWS, _SAMPLE_STEPS = 200_000, 60_000
 _OWN_LAG_S = 0.06  # of the first guess
 _LEAD_S = 0.05  # The command is advanced, so that the delay can also make the real joint lead.
 
@@ -59,12 +62,37 @@ class Spring(Mechanism):
         return target * (1 + self.share)
 
 
+class Unfilter(Mechanism):
+    """Recover the command from the simulation, which followed it as a mass on a spring does."""
+
+    name = "unfilter"
+    stage = 5
+    memory = ("once", "twice")
+    by_speed = parameter("s", 0.0, 0.3, 0.03)
+    by_acceleration = parameter("s^2", 0.0, 0.03, 0.001)
+    once: Value
+    twice: Value
+
+    def start(self, joint: Joint) -> None:
+        self.once = self.twice = joint.target
+
+    def command(self, joint: Joint, target: Value) -> Value:
+        share = joint.step_s / (_SMOOTHING_S + joint.step_s)
+        self.once = self.once + share * (target - self.once)
+        self.twice = self.twice + share * (self.once - self.twice)
+        speed = (self.once - self.twice) / _SMOOTHING_S
+        acceleration = (target - 2 * self.once + self.twice) / _SMOOTHING_S**2
+        return self.twice + self.by_speed * speed + self.by_acceleration * acceleration
+
+
 @dataclass(frozen=True, eq=False)
 class Servos:
     """One servo a joint."""
 
     lead_s: Floats  # (joints,) how far ahead each reads the simulation
     values: Floats  # (joints, parameters)
+    unfilters: Floats | None = None  # (joints, 2)
+    profile_varies: bool = False  # Some trajectories were recorded without the acceleration limit.
 
     @classmethod
     def fit(cls, training: Sequence[Trajectory], context: Context) -> "Servos":
@@ -74,42 +102,51 @@ class Servos:
         robot = without_model([f"joint_{k}" for k in range(joints)], [False] * joints)
         pieces = cut([_episode(t, lead_s) for t in evenly(training, _SAMPLE_ROWS)], robot, _STEP_S)
 
-        def fit_joint(joint: int) -> list[float]:
-            sample = _sample(pieces, joint)
-            runs = [_run(piece.timeline, joint) for piece in sample]
+        def problem(joint: int) -> Problem:
+            runs = [_run(piece.timeline, joint) for piece in pieces]
             size, noise = JointSize(1.0, 1.0), np.array([0.02])
-            problem = Problem(_kernel(), sample, runs, [joint], [size], noise, context.threads)
-            fitted = _fit_one(problem, context)
-            return [
-                x for name, own in _START.items() for x in fitted.get(_site(name), own).values()
-            ]
+            return Problem(_kernel(), pieces, runs, [joint], [size], noise, context.threads)
 
-        return cls(lead_s, np.array(context.each_joint(fit_joint, joints)))
+        problems = [problem(joint) for joint in range(joints)]
+        fits = context.each_joint(
+            lambda k: _fit_one(problems[k].sample(_SAMPLE_STEPS), context), joints
+        )
+        problems, fits = with_shared_profile(problems, fits, context, _SAMPLE_STEPS)
+        fits = alike(problems, fits, context, _SAMPLE_STEPS)
+        values = [
+            [x for name, own in _START.items() for x in fit.get(_site(name), own).values()]
+            for fit in fits
+        ]
+        varies = any(piece.tuning != OWN for piece in problems[0].pieces)
+        unfilters = np.array([list(fit[_UNFILTER].values()) for fit in fits])
+        return cls(lead_s, np.array(values), unfilters, varies)
 
     def follow(self, trajectory: Trajectory) -> Floats:
         """Return (rows, joints), from the first real state if there is one."""
         timeline, kernel = Timeline.of(_episode(trajectory, self.lead_s), _STEP_S), _kernel()
-        columns = [
-            kernel.rollout(kernel.pack(_named(values)), _run(timeline, joint))[:, 0, 0]
-            for joint, values in enumerate(self.values)
-        ]
-        return np.column_stack(columns).astype(float)
+        tunings, columns = [OWN, *[WITHOUT_PROFILE] * self.profile_varies], []
+        for joint, values in enumerate(self.values):
+            named = _named(values)
+            if self.unfilters is not None:
+                keys = Unfilter.parameters()
+                named[_UNFILTER] = dict(zip(keys, self.unfilters[joint].tolist(), strict=True))
+            packed = kernel.pack(tuned(named, *tunings))
+            columns.append(kernel.rollout(packed, _run(timeline, joint))[:, 0])
+        followed = np.stack(columns, axis=1).astype(float)
+        return followed[..., likeliest(followed[: trajectory.prefix], trajectory.observed, _USUAL)]
+
+
+_UNFILTER = Site(Unfilter, 0)
 
 
 def _fit_one(problem: Problem, context: Context) -> Values:
     start = {_site(name): dict(own) for name, own in _START.items() if name not in _LIMITS}
+    start[_UNFILTER] = {"by_speed": 0.03, "by_acceleration": 0.001}
     plain = {site: own for site, own in start.items() if site.mechanism.name not in _FRICTIONS}
     plain = problem.refine(scan(problem, plain, _site("dry_friction")), iterations=3)
     plain = problem.refine(min(plain, scan(problem, plain, _site("delay")), key=problem.loss), 3)
     context.check_time()
     return extend(problem, start | plain, [library()[name] for name in _LIMITS])
-
-
-def _sample(pieces: Sequence[Piece], joint: int) -> list[Piece]:
-    """Return an even sample, and the joint's fastest pieces, which alone show its dynamics."""
-    fastest = sorted(pieces, key=lambda piece: -piece.activity[:, joint].max())
-    within = np.cumsum([piece.steps for piece in fastest]) <= _SAMPLE_STEPS / 2
-    return list(dict.fromkeys([*spread(pieces, _SAMPLE_STEPS), *fastest[: within.sum()]]))
 
 
 def _episode(trajectory: Trajectory, lead_s: Floats) -> Episode:
@@ -143,5 +180,5 @@ def _named(values: Floats) -> Values:
 
 @cache
 def _kernel() -> Kernel:
-    mechanisms = [_site(name).mechanism for name in _START]
+    mechanisms = [Unfilter, *(_site(name).mechanism for name in _START)]
     return single_kernel([m for m in mechanisms if issubclass(m, Mechanism)], _STEP_S)

@@ -11,7 +11,7 @@ import numpy as np
 from truetwin.core import storage
 from truetwin.errors import ForecastError, first_line
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _KIND = "truetwin.forecaster"  # also the first entry's name, which shows a file's format
 _MOST_BYTES = 1024 * storage.MIB  # once unpacked
@@ -58,7 +58,8 @@ def read(path: Path, classes: Mapping[str, type]) -> Any:
 
     try:
         header = json.loads(arrays[_KIND].tobytes())
-        storage.check_version(header["version"], FORMAT_VERSION, path, ForecastError)
+        if header["version"] != 1:  # That lacks only fields which have a default.
+            storage.check_version(header["version"], FORMAT_VERSION, path, ForecastError)
         return decode(header["content"])
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise damaged(path, error) from error

@@ -42,6 +42,7 @@ def train(
     left_s = context.deadline - time.monotonic()
     training = usable(trajectories)
     scale = Scale.fit(training)
+    context = replace(context, unit=scale.unit)
     names = [method] if method in METHODS else list(METHODS)
     validation, fitted = None, dict[str, Method]()
     if len(training) < 2:

@@ -5,8 +5,14 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
+from truetwin.core.arrays import Floats
+from truetwin.core.inference.loss import robust_loss
 from truetwin.twin.engines.kernel.layout import Settings, Site
+from truetwin.twin.engines.timeline import STEP_S
 from truetwin.twin.mechanisms import library
+from truetwin.twin.mechanisms.acceleration_limit import LEAD_STEPS
+
+_CLEARLY = 0.2  # of the loss
 
 NO_PROFILE = 1e4
 """An acceleration, in rad/s², that stands for none: any step is taken within a few milliseconds."""
@@ -54,15 +60,17 @@ def tuned(settings: Settings, *tunings: Tuning) -> Settings:
     changed = dict(settings)
     for joint in [site.joint for site in settings if site.mechanism is servo]:
         changed[Site(servo, joint)] = {"gain": settings[Site(servo, joint)]["gain"] * factor}
-        if extra_s.any():
-            own = settings.get(Site(delay, joint), {"time": 0.0})["time"]
-            changed[Site(delay, joint)] = {"time": np.maximum(own + extra_s, 0.0)}
-        if (acceleration == NO_PROFILE).all():
-            changed.pop(Site(profile, joint), None)
-        elif not np.isnan(acceleration).all():
-            own = settings.get(Site(profile, joint), {"acceleration": NO_PROFILE})["acceleration"]
-            limit = np.where(np.isnan(acceleration), own, acceleration)
+        own = settings.get(Site(profile, joint), {"acceleration": NO_PROFILE})["acceleration"]
+        limit = np.where(np.isnan(acceleration), own, acceleration)
+        if (limit < NO_PROFILE).any():
             changed[Site(profile, joint)] = {"acceleration": limit}
+        else:
+            changed.pop(Site(profile, joint), None)
+        # The fitted delay makes up for the profile's lead, so that part comes and goes with it.
+        gained = (limit < NO_PROFILE) * 1.0 - (Site(profile, joint) in settings)
+        if (later_s := extra_s + gained * LEAD_STEPS * STEP_S).any():
+            own = settings.get(Site(delay, joint), {"time": 0.0})["time"]
+            changed[Site(delay, joint)] = {"time": np.maximum(own + later_s, 0.0)}
     return changed
 
 
@@ -70,6 +78,16 @@ def tuned_values(values: Settings, tuning: Tuning) -> dict[Site, dict[str, float
     """Apply a tuning to one candidate."""
     changed = tuned(values, tuning)
     return {site: {key: float(x) for key, x in own.items()} for site, own in changed.items()}
+
+
+def likeliest(readings: Floats, measured: Floats, usual_error: Floats) -> int:
+    """Choose in (frames, joints, tunings). The first must be beaten clearly. NaN is skipped."""
+    errors = np.nan_to_num(readings - measured[..., None]) / (3 * usual_error[..., None])
+    # The frames in which the tunings agree would drown out those that tell.
+    telling = np.ptp(readings, axis=-1)
+    losses = np.einsum("fjg,fj->g", robust_loss(errors), telling * (telling > usual_error))
+    losses[0] *= 1 - _CLEARLY
+    return int(losses.argmin())
 
 
 def groups_of(tunings: Sequence[Tuning], names: Sequence[str]) -> tuple[SettingsGroup, ...]:

@@ -48,22 +48,27 @@ class Found(Generic[Model, Part]):
 
 
 def search(
-    structures: Structures[Model, Part], model: Model, usual: Collection[Part] = ()
+    structures: Structures[Model, Part],
+    model: Model,
+    usual: Collection[Part] = (),
+    sure: Collection[Part] = (),
 ) -> Found[Model, Part]:
     """Prune and grow in turn, until neither changes the model.
 
     A part that stood in for the true one goes once that has joined. The `usual` parts are judged
     last: while a large effect is still missing they seem useless, and others would replace them.
+    The `sure` parts stay whatever they gain.
     """
-    found = _prune(structures, structures.settle(model), lambda part: part not in usual)
+    late = {*usual, *sure}
+    found = _prune(structures, structures.settle(model), lambda part: part not in late, sure)
     dropped: set[Part] = set()
     for _ in range(_MOST_ROUNDS):
         grown = _grow(structures, found.model, dropped)
         if grown is found.model:
             break
-        found = _prune(structures, structures.settle(grown), lambda part: part not in usual)
+        found = _prune(structures, structures.settle(grown), lambda part: part not in late, sure)
         dropped |= set(structures.parts(grown)) - set(structures.parts(found.model))
-    last = _prune(structures, found.model, lambda part: part in usual)
+    last = _prune(structures, found.model, lambda part: part in late, sure)
     return Found(last.model, found.gains | last.gains)
 
 
@@ -93,7 +98,10 @@ def _with(structures: Structures[Model, Part], model: Model, part: Part) -> tupl
 
 
 def _prune(
-    structures: Structures[Model, Part], model: Model, judged: Callable[[Part], bool]
+    structures: Structures[Model, Part],
+    model: Model,
+    judged: Callable[[Part], bool],
+    sure: Collection[Part],
 ) -> Found[Model, Part]:
     """Drop each part that does not earn its place. Staying takes less proof than joining."""
     gains: dict[Part, float] = {}
@@ -107,6 +115,6 @@ def _prune(
         gain = gain_of(simpler_losses, losses, structures.least_gain(part, simpler_losses, False))
         if gain.likely:
             gains[part] = gain.share
-        else:
+        elif part not in sure:
             model, losses = simpler, simpler_losses
     return Found(model, gains)

@@ -8,7 +8,6 @@ import numpy as np
 
 from truetwin.core.arrays import Bools, Floats
 from truetwin.core.inference.least_squares import minimise
-from truetwin.core.inference.loss import robust_loss
 from truetwin.core.inference.objective import Group, Objective
 from truetwin.core.inference.parameter import Parameter, Space
 from truetwin.logs.recording import Episode
@@ -18,13 +17,12 @@ from truetwin.twin.engines.kernel.layout import Settings, Site
 from truetwin.twin.engines.timeline import Timeline
 from truetwin.twin.fitting.stalls import stalls
 from truetwin.twin.mechanisms import library
-from truetwin.twin.tuning import tuned
+from truetwin.twin.tuning import likeliest, tuned
 from truetwin.twin.twin import Twin
 
 _USUAL_ERROR = 0.002  # of a joint's travel: the least assumed, since one prefix is a small sample
 _CLEAR_OFFSET = 2.0  # usual errors. A smaller one is more likely the twin's own error in that pose.
 _CLEAR_PAYLOAD = 0.3  # of the loss that offsets alone leave
-_CLEAR_GROUP = 0.2  # of the loss
 _INDEPENDENT_S, _SHORTEST_S = 0.5, 0.8
 
 
@@ -82,13 +80,8 @@ def _likeliest_group(twin: Twin, prefix: Episode) -> int:
         return 0
     settings = tuned(to_settings(twin.effects, twin.robot), *(own.tuning for own in twin.groups))
     (readings,) = twin.roll_out(settings, [prefix], np.array, workers=1)
-    misses = robust_loss((readings - prefix.position[..., None]) / (3 * _usual(twin)[:, None]))
-    # The frames in which the groups agree would drown out those that tell.
-    telling = np.ptp(readings, axis=-1) * ~stalls([prefix], twin.robot)[0]
-    telling *= telling > _usual(twin)
-    losses = np.einsum("fjg,fj->g", misses, telling)
-    losses[0] *= 1 - _CLEAR_GROUP
-    return int(losses.argmin())
+    measured = np.where(stalls([prefix], twin.robot)[0], np.nan, prefix.position)
+    return likeliest(readings, measured, _usual(twin))
 
 
 def _usual(twin: Twin) -> Floats:

@@ -1,6 +1,6 @@
 """Search for the mechanisms that a recording calls for."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from truetwin.core.inference.search import Found, search
@@ -31,7 +31,10 @@ def discover(
     """Alternate between some single joints and the whole arm, until the arm's structure stands."""
     for start, stop in ((0.0, 0.7), (0.7, 0.9)) if joints else ():
         middle = (start + 2 * stop) / 3
+        before = set(found.model)
         found = _search_joints(bench, found, joints, portion(progress, start, middle))
+        if len(joints) < len(bench.joints) / 2 and set(found.model) == before:
+            break  # Most joints were settled, and the others needed nothing new.
         progress("Searching the whole arm", middle)
         before, joints = set(found.model), bench.joints
         found = _search_masses(bench, _search_contacts(bench, found))
@@ -54,21 +57,24 @@ def _search_joints(
         site: gain
         for site, gain in found.gains.items()
         if not (site.mechanism.is_local() and site.joint in joints)
-        or any(site.mechanism.name == name for name, _ in bench.priors.get(site.joint or 0, ()))
+        or site.mechanism.name in _fixed_by(bench.priors.get(site.joint or 0, ()))
     }
 
     def fit(problem: Problem, own: Values) -> Values:
         if problem.joints[0] not in joints:
             return own
-        known = {name for name, _ in problem.sizes[0].priors}
+        known = _fixed_by(problem.sizes[0].priors)
         expected = [site for site in usual if site.mechanism.name not in known]
         for site in expected:
             own = own if site in own else scan(problem.with_noise_of(own), own, site)
         slides = bench.robot.slides[problem.joints[0]]
         offered = [site for site in options if not (slides and site.mechanism.without_model)]
         offered = [site for site in offered if site.mechanism.name not in known]
-        result = search(family := Family(problem, offered), own, expected)
-        result = _without_idle(family.problem, _with_play_settled(family, result, expected))
+        # Such a servo has gears, whose friction terms predict new motion best all together.
+        geared = [site for site in own if site.mechanism.fills("friction")] if known else []
+        offered += [Site(library()["starting_torque"], 0)] * bool(known)
+        result = search(family := Family(problem, offered), own, expected, geared)
+        result = _without_idle(family.problem, _with_play_settled(family, result, expected, geared))
         gains.update({Site(s.mechanism, problem.joints[0]): g for s, g in result.gains.items()})
         return result.model
 
@@ -79,11 +85,18 @@ def _search_joints(
     return Discovery(values, gains)
 
 
-def _with_play_settled(family: Family, found: Discovery, usual: Sequence[Site]) -> Discovery:
+def _fixed_by(priors: Iterable[tuple[str, str]]) -> set[str]:
+    """Name the mechanisms that a joint's firmware puts beyond doubt."""
+    return {name for name, _ in priors if not library()[name].fills("friction")}
+
+
+def _with_play_settled(
+    family: Family, found: Discovery, usual: Sequence[Site], sure: Sequence[Site]
+) -> Discovery:
     """Search again if play and friction do better together than the search could see."""
     both = with_play_and_friction(family.problem, found.model)
     if family.problem.loss(both) < (1 - _PLAY_GAIN) * family.problem.loss(found.model):
-        found = search(family, both, usual)
+        found = search(family, both, usual, sure)
     if BACKLASH in found.model and FRICTION not in found.model:
         # Every gearbox has friction. Left out for want of proof, it would all count as play.
         both = with_play_and_friction(family.problem, found.model)

@@ -94,7 +94,7 @@ def improve(
     progress("Fitting the joints together", 0.8)
     if unsettled:
         full = regrouped(bench, full)
-    iterations = 4 if unsettled else 2
+    iterations = 3 if unsettled else 2
     full = bench.each_joint(full, partial(_on_all_pieces, iterations), most_steps=math.inf)
     # With much motion, the joints' own fits are hard to better, unless something ties them.
     tied = any(not (site.mechanism.is_local() or site.mechanism.touches()) for site in full)

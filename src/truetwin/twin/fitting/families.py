@@ -15,6 +15,7 @@ from truetwin.twin.mechanisms import library
 _LEAST_SHARE = 0.015  # of the loss
 _STAYING_FACTOR = 0.25
 _LIMIT_FACTOR = 2.0  # A wrong limit ruins every faster motion, so it must gain more.
+_KNOWN_SERVO_FACTOR = 10.0  # Such a servo has no limit so low, unless someone has set one.
 _LEAST_EFFECT = 2.5e-4  # RMS, in travels: a sixth of a hobby servo's encoder step
 _LONG_DELAY_S = 0.03
 
@@ -76,6 +77,8 @@ class Family:
         """Return the smallest gain that matters."""
         factor = 1.0 if joining else _STAYING_FACTOR
         factor = _LIMIT_FACTOR if part.mechanism.only_when_reached else factor
+        if self.problem.sizes[0].priors and part.joint is not None and _is_a_limit(part):
+            factor = _KNOWN_SERVO_FACTOR
         return self._least(factor * float(losses.without_episode.sum()))
 
     def _lag_for_delay(self, model: Values, lag: Site) -> list[Values]:
@@ -107,6 +110,10 @@ class Family:
 
     def _refine(self, model: Values, iterations: int) -> Values:
         return self.problem.refine(model, iterations, self._free)
+
+
+def _is_a_limit(site: Site) -> bool:
+    return site.mechanism.only_when_reached or site.mechanism.fills("stops")
 
 
 class MassFamily(Family):

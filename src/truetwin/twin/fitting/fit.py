@@ -1,6 +1,6 @@
 """Fit a twin, and measure it on motion that it has not seen."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -100,7 +100,12 @@ def calibrate(
             if weighing.is_sound:
                 fit = replace(fit, full=reweighed(fit.full, bench.joints, weighing.ratio))
             notes.append(describe(weighing, fit.full))
-        twin = fitter.twin(bench, fit, None if unsettled else earlier)
+        gains = {
+            e.site(robot).joint: e.held_out_gain for e in earlier.effects if e.mechanism.learned
+        }
+        twin = fitter.twin(
+            bench, fit, {k: gains.get(k) for k in bench.joints if k not in unsettled}
+        )
         if weighing and weighing.is_sound:  # Positions have no say in these.
             effects = (
                 replace(e, assumed=True, held_out_gain=None) if e.mechanism is LINK_MASS else e
@@ -183,14 +188,16 @@ class _Fitter:
             unsettled = list(bench.joints)
         fit = improve(bench, fit, unsettled, self.search, portion(progress, 0.3, 0.9))
         progress("Testing on held-out motion", 0.9)
-        trial = _validate(self.twin(bench, fit, None), held_out, self.threads.count)
+        trial = _validate(self.twin(bench, fit, {}), held_out, self.threads.count)
         tunings = dict(zip(fitted, bench.tunings, strict=True))
         whole.expect(bench.priors)
         whole.tune([tunings.get(episode, OWN) for episode in episodes])
         return trial, fit, [k for k, episode in enumerate(episodes) if episode in tunings]
 
-    def twin(self, bench: PreparedEpisodes, fit: Estimate, earlier: Twin | None) -> Twin:
-        """Give an estimate its strength and its residuals: at the joints of an `earlier` twin's."""
+    def twin(
+        self, bench: PreparedEpisodes, fit: Estimate, residual_gains: Mapping[int, float | None]
+    ) -> Twin:
+        """Give an estimate its strength and its residuals; see `residuals`."""
         full = within_model(bench, fit.full)
         surface = {site: own for site, own in fit.full.items() if site.mechanism.touches()}
         with bench.expecting({}):
@@ -199,9 +206,7 @@ class _Fitter:
         exported = tuple(effect for effect in native if not effect.mechanism.touches())
         effects = full.effects(self.robot, fit.gains)
         if self.search:
-            own = [e for e in earlier.effects if e.mechanism.learned] if earlier else []
-            proven = {e.site(self.robot): e.held_out_gain or 0.0 for e in own} if earlier else None
-            learned, gains = residuals(bench, full.fitted | full.assumed, proven)
+            learned, gains = residuals(bench, full.fitted | full.assumed, residual_gains)
             effects += to_effects(learned, self.robot, gains)
         channels = self.recording.channels
         return Twin(self.robot, effects, bench.limits, channels, exported)

@@ -18,8 +18,13 @@ _FIRST_TRIES = (
     *(Tuning(gain_factor=own) for own in (0.5, 0.75, 1.35, 2.0)),
     *(Tuning(extra_delay_s=own) for own in (-0.07, -0.033, -0.015, 0.015, 0.033, 0.07)),
 )
-_OF_ALL, _OF_MEMBERS = 0.05, 0.1  # the shares of their loss that a group must remove
-_CONFIRMED = 0.2  # of its gain, at joints that had no say in who belongs to it
+_OF_ALL, _OF_MEMBERS, _OF_A_JOINT = (
+    0.04,
+    0.15,
+    0.05,
+)  # the shares of their loss that a group must remove
+_FEWEST_JOINTS = 3
+_USUAL_CAUSE = 2.0  # An STS3215 forgets its acceleration when it is switched off.
 _ANOTHER_SETTING = 0.1  # of the members' loss, for a second setting to differ
 _TELLING = 0.03  # of an episode's loss; with less between two groups it stays in the first
 _PREFERRED = 0.2  # of the motion
@@ -65,8 +70,10 @@ def regrouped(bench: PreparedEpisodes, values: Values, known: Collection[int] = 
     losses, tried = table[..., : len(groups)], table[..., len(groups) :]
     while len(groups) < _MOST_GROUPS:
         best = np.take_along_axis(losses, _choice(losses)[None, :, None], axis=-1)
-        lead = int(np.maximum((best - tried).sum(axis=0), 0).sum(axis=0).argmax())
-        if not _is_a_group(best[..., 0], tried[..., lead]):
+        promise = np.maximum((best - tried).sum(axis=0), 0).sum(axis=0)
+        promise[0] *= _USUAL_CAUSE if bench.priors else 1
+        lead = int(promise.argmax())
+        if not _is_a_group(best[..., 0], tried[..., lead], len(bench.moving)):
             break
         groups.append(tries[lead])
         losses = np.concatenate([losses, tried[..., [lead]]], axis=-1)
@@ -93,18 +100,18 @@ def _choice(losses: Floats) -> Ints:
     return np.asarray(totals.argmin(axis=1))
 
 
-def _is_a_group(present: Floats, other: Floats) -> bool:
+def _is_a_group(present: Floats, other: Floats, joints: int) -> bool:
     """Judge a tuning by its losses and the present ones, both (joints, episodes).
 
-    A setting shows at every joint. So the others choose the episodes on which each is tested.
+    A setting shows at several of the `joints` that move. A load or a worn gear shows at one or two.
     """
     gains = present - other
     members = gains.sum(axis=0) > _TELLING * present.sum(axis=0)
     gain = gains[:, members].sum()
     if gain <= max(_OF_ALL * present.sum(), _OF_MEMBERS * present[:, members].sum()):
         return False
-    by_others = gains.sum(axis=0) - gains > _TELLING * (present.sum(axis=0) - present)
-    return len(gains) == 1 or bool(gains[by_others].sum() > _CONFIRMED * gain)
+    agree = gains[:, members].sum(axis=1) > _OF_A_JOINT * present[:, members].sum(axis=1)
+    return bool(agree.sum() >= min(_FEWEST_JOINTS, joints))
 
 
 def _adjusted(judge: _Judge, tuning: Tuning, members: Bools) -> Tuning:

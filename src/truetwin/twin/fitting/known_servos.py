@@ -10,6 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from truetwin.core.inference.parameter import Parameter
+from truetwin.robots.actuators import torque_limits
+from truetwin.robots.reach import rated_speed
 from truetwin.twin.engines.kernel.layout import Site
 from truetwin.twin.firmware import Firmware
 from truetwin.twin.fitting.groups import regrouped
@@ -26,7 +28,9 @@ _FRICTIONS = {
     site("stribeck_friction"): {"excess": 0.5, "speed": 0.08},
 }
 _ARM_TOLERATED, _JOINT_TOLERATED = 0.1, 0.35  # of the loss of a free fit
+_GEAR_LOSS = Parameter("1", 0.0, 0.7, 0.2, centre=0.2)
 _SMALL_ERROR = 2e-4  # of a joint's travel; no difference below it counts
+_STRONGER = 1.3
 _PROVEN = 0.03  # of the loss
 
 
@@ -40,7 +44,10 @@ class KnownServos:
 
 def with_firmware(bench: PreparedEpisodes, firmware: Firmware, free: Values) -> KnownServos:
     """Refit from the firmware's values. If they hold, the bench keeps its priors and groups."""
-    gain = float(np.clip(bench.loaded_gain(free), *firmware.gains))
+    # Friction and gain trade off, and the motor's back-EMF must leave it its rated speed.
+    stall = float(np.min(torque_limits(bench.robot)))
+    strongest = _STRONGER * stall / (rated_speed(bench.robot) * firmware.lag_s)
+    gain = float(np.clip(min(bench.loaded_gain(free), strongest), *firmware.gains))
     lags_s = [_lag_s(own_values(free, joint)) for joint in bench.moving]
     delay_s = max(float(np.median(lags_s or 0.0)) - firmware.lag_s, 0.0) + firmware.derivative_s / 2
     bench.expect({k: _priors(bench, firmware, k, gain, None) for k in bench.joints})
@@ -53,7 +60,8 @@ def with_firmware(bench: PreparedEpisodes, firmware: Firmware, free: Values) -> 
     ):
         return _rejected(bench, free)
     if len(set(bench.tunings)) > 1:
-        values = bench.each_joint(values, lambda problem, own: _fitted(problem, own, 6))
+        values = bench.each_joint(values, lambda problem, own: _fitted(problem, own, 4))
+        values = regrouped(bench, values)
 
     # One packet carries all the goals, so the joints share their delay.
     delays_s = [own_values(values, joint)[_DELAY]["time"] for joint in bench.moving]
@@ -90,7 +98,9 @@ def _priors(
         (PROFILE, "acceleration"): (firmware.acceleration_rad_s2, travel),
         (_DERIVATIVE, "time"): (firmware.derivative_s, 1.05),
     } | ({(_DELAY, "time"): (delay_s, 1 + 0.003 / delay_s)} if delay_s else {})
-    return {
+    # Where no load shows what the gears lose, they are like any others.
+    gears = {("load_friction", key): _GEAR_LOSS for key in ("motor_share", "load_share")}
+    return gears | {
         (own.mechanism.name, key): Parameter(
             own.mechanism.parameters()[key].unit, usual / factor, usual * factor, usual
         )

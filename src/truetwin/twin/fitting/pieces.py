@@ -87,16 +87,21 @@ def spread(pieces: Sequence[Piece], most_steps: float) -> list[Piece]:
 
 def lowest(robot: Robot, pieces: Sequence[Piece], most_steps: float) -> list[Piece]:
     """Return the pieces in which a tool comes lowest, with about `most_steps` in all."""
-    order = np.argsort([own.min() for own in _heights_m(robot, pieces)], kind="stable")
+    order = np.argsort([own.min() for own in heights_m(robot, pieces)], kind="stable")
     within = np.cumsum([pieces[k].steps for k in order]) <= most_steps
     return [pieces[k] for k in order[: max(within.sum(), 1)]]
 
 
-def clear_of(height_m: float, robot: Robot, pieces: Sequence[Piece]) -> list[Piece]:
-    """Return the pieces without scoring the arm while a tool is at a surface, or just after."""
+def clear_of(
+    height_m: float, robot: Robot, pieces: Sequence[Piece], tools_m: Sequence[Floats]
+) -> list[Piece]:
+    """Return the pieces without scoring the arm while a tool is at a surface, or just after.
+
+    `tools_m` are their `heights_m`.
+    """
     cleared = []
-    for piece, heights_m in zip(pieces, _heights_m(robot, pieces), strict=True):
-        touching = heights_m < height_m + _CLEARANCE_M
+    for piece, own_m in zip(pieces, tools_m, strict=True):
+        touching = own_m < height_m + _CLEARANCE_M
         masked = near_in_time(piece.time_s, touching, 0.0, _AFTER_CONTACT_S)
         last = np.maximum.accumulate(np.where(touching, np.arange(len(touching)), 0))
         # A joint that has moved on has forgotten the contact, and may be at its fastest.
@@ -106,7 +111,8 @@ def clear_of(height_m: float, robot: Robot, pieces: Sequence[Piece]) -> list[Pie
     return cleared
 
 
-def _heights_m(robot: Robot, pieces: Sequence[Piece]) -> list[Floats]:
+def heights_m(robot: Robot, pieces: Sequence[Piece]) -> list[Floats]:
+    """Return the height of the lowest tool in each frame of each piece."""
     tools = tool_positions(robot, np.vstack([piece.position for piece in pieces]))
     ends = np.cumsum([len(piece.time_s) for piece in pieces])
     return np.split(tools[:, :, 2].min(axis=1), ends[:-1])

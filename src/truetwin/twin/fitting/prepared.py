@@ -23,7 +23,7 @@ from truetwin.twin.engines.kernel.stepping import start_values
 from truetwin.twin.engines.runner import drive_of
 from truetwin.twin.engines.simulator import KernelSimulator
 from truetwin.twin.engines.timeline import STEP_S
-from truetwin.twin.fitting.pieces import Piece, clear_of, cut, spread
+from truetwin.twin.fitting.pieces import Piece, clear_of, cut, heights_m, spread
 from truetwin.twin.fitting.problem import Problem, Values, at_joint, own_values
 from truetwin.twin.fitting.surroundings import joint_sizes, surroundings
 from truetwin.twin.mechanism import AnyMechanism, Mechanism
@@ -33,7 +33,7 @@ from truetwin.twin.units import scaled
 
 MOST_MOTION_S = 7200.0  # More changes the values little, and would only cost time and memory.
 
-_SAMPLE_SHARE, _SAMPLE_STEPS = 0.25, (25_000, 70_000)  # of the motion; the least and the most
+_SAMPLE_SHARE, _SAMPLE_STEPS = 0.25, (25_000, 55_000)  # of the motion; the least and the most
 _MOVES = 0.05  # of a joint's travel
 _FELT = ("delay", "servo", "damping")
 _FELT_CHANGE, _FELT_DELAY_S = 0.05, 0.002
@@ -85,6 +85,7 @@ class PreparedEpisodes:
         self.moving = [k for k in self.joints if moved[k] > _MOVES * sizes[k].travel]
         # The single joints' problems are kept for as long as their surroundings stay the same.
         self._felt_by: Values | None = None
+        self._heights_m: dict[bytes, list[Floats]] = {}  # by the zeros
         self._posed_for: object = None
         self._runs: list[list[KernelRun]] = []
         self._problems: list[Problem] = []
@@ -168,7 +169,9 @@ class PreparedEpisodes:
             return pieces
         effects = to_effects(values, self.robot)
         zeros = np.array([drive_of(effects, name, STEP_S).zero for name in self.robot.joint_names])
-        return clear_of(surface["height"], with_zeros(self.robot, zeros), pieces)
+        if (key := zeros.tobytes()) not in self._heights_m:
+            self._heights_m = {key: heights_m(with_zeros(self.robot, zeros), pieces)}
+        return clear_of(surface["height"], self.robot, pieces, self._heights_m[key])
 
     def share_gains(self, values: Values) -> Values:
         """Tie the gain of joints that gravity does not load to that of like motors that it does.

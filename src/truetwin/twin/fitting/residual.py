@@ -21,17 +21,18 @@ _LEAST_SPAN, _REACH = 0.1, 0.012  # in travels
 
 
 def residuals(
-    bench: PreparedEpisodes, values: Values, proven: Mapping[Site, float] | None
+    bench: PreparedEpisodes, values: Values, settled: Mapping[int, float | None]
 ) -> tuple[Values, dict[Site, float]]:
     """Return the residuals that gain on held-out episodes, and the share of the loss they gain.
 
-    If an earlier fit has `proven` where that is, those are learned anew and no others are tried.
+    At the `settled` joints an earlier fit has measured that gain, or found none.
     """
     gains: dict[Site, float] = {}
 
     def learn(problem: Problem, own: Values) -> Values:
         place = Site(_RESIDUAL.mechanism, problem.joints[0])
-        start = _blank(problem) if proven is None or place in proven else None
+        proven = settled.get(problem.joints[0], 0.0)
+        start = None if proven is None else _blank(problem)
         if start is None or len({piece.episode for piece in problem.pieces}) < FEWEST_EPISODES:
             return own
         problem = problem.with_noise_of(own)
@@ -39,7 +40,7 @@ def residuals(
         point = minimise(variation.objective, variation.start, 2)
         learned, loss = variation.values_at(point), problem.loss(own)
         if proven:
-            gains[place] = proven[place]
+            gains[place] = proven
             return learned
         least = max(_LEAST_GAIN * loss, problem.loss_of_error(_LEAST_EFFECT))
         if loss - problem.loss(learned) < least:

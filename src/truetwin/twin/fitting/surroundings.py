@@ -60,6 +60,8 @@ def surroundings(robot: Robot, pieces: Sequence[Piece], values: Values) -> list[
         "u": np.vstack([_delayed_commands(piece, delays_s) for piece in pieces]),
         "t": np.concatenate([piece.time_s for piece in pieces])[:, None],
     }
+    if not needed_by([*stiffness, *damping]):  # Only their small differences need float64.
+        inputs = {kind: own.astype(np.float32) for kind, own in inputs.items()}
     table = evaluate(list(outputs.ravel()), inputs).astype(np.float32)
     ends = np.cumsum([len(piece.time_s) for piece in pieces])
     return list(np.split(table.reshape(-1, *outputs.shape), ends[:-1]))

@@ -25,8 +25,7 @@ from truetwin.twin.units import scales_with_gain
 from truetwin.twin.unmodelled import miss_of
 
 _BELIEF_SAMPLES = 1.7  # times the steps of a single joint's sample
-_POOLED = 0.7
-_BAND_SAMPLES = 30_000
+_BAND_SAMPLES = 15_000
 _RESOLUTION = 5e-4  # of the travel: a stop or play is read through one encoder step, however often
 _LEAST_RELATIVE_SD = 0.015
 _OF_A_MASS_CORRECTION, _UNLOADED_SD = 0.25, 0.45
@@ -152,7 +151,8 @@ def with_bands(
     held = stalls(episodes, twin.robot)
     rows = slice(None, None, max(sum(map(len, errors)) // _BAND_SAMPLES, 1))
     sizes, sample = (np.vstack([own[rows] for own in table]) for table in (errors, signs))
-    weights = optimism * _band_weights(sample, sizes, twin.robot.arm_joints & ~twin.robot.slides)
+    alike = ~twin.robot.slides & ~np.vstack(held).any(axis=0)
+    weights = optimism * band_weights(sample, sizes, alike)
 
     # No error can show what happens at speeds never seen. There, each lag is doubted by half,
     # unless the firmware says what it is.
@@ -187,14 +187,20 @@ def lag_s(twin: Twin, joint: str) -> float:
     return late_s + values[f"{joint}.damping.coefficient"] / values[f"{joint}.servo.gain"]
 
 
-def _band_weights(signs: Floats, errors: Floats, alike: Bools) -> Floats:
-    """Return (joints, signs). Joints that are `alike` lend each other their rare, hard frames."""
-    weights = np.array([fit_quantile(signs[:, k], errors[:, k], LEVEL) for k in range(len(alike))])
-    if alike.sum() > 1:
-        pooled = fit_quantile(
-            signs[:, alike].reshape(-1, len(SIGNS)), errors[:, alike].ravel(), LEVEL
+def band_weights(signs: Floats, errors: Floats, alike: Bools) -> Floats:
+    """Return (joints, signs). Joints that are `alike` share their weights, but for a factor.
+
+    Each alone has too few hard frames, and would learn its own by heart.
+    """
+    weights = np.zeros(signs.shape[1:])
+    for k in np.flatnonzero(~alike):
+        weights[k] = fit_quantile(signs[:, k], errors[:, k], LEVEL)
+    if alike.any():
+        sizes = np.sqrt(np.quantile(errors[:, alike], LEVEL, axis=0) + 1e-9)
+        pooled = errors[:, alike] / sizes * sizes.mean()
+        weights[alike] = fit_quantile(
+            signs[:, alike].reshape(-1, len(SIGNS)), pooled.ravel(), LEVEL
         )
-        weights[alike] = weights[alike] + _POOLED * (pooled - weights[alike])
     return covering(weights, signs, errors, LEVEL)
 
 

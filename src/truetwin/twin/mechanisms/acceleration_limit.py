@@ -5,7 +5,7 @@ from truetwin.twin.mechanism import Joint, Mechanism, relative
 
 # In whole steps a profile runs ahead of a smooth one, by this many as measured on teleoperation. A
 # fit absorbs that, so in a scene with shorter steps the profile must make it up.
-_LEAD_STEPS = 1.3
+LEAD_STEPS = 1.3
 
 
 class AccelerationLimit(Mechanism):
@@ -34,4 +34,4 @@ class AccelerationLimit(Mechanism):
         wanted = clip(gap / joint.step_s, -stoppable, stoppable)
         self.speed = clip(wanted, self.speed - change, self.speed + change)
         self.setpoint = self.setpoint + self.speed * joint.step_s
-        return self.setpoint + self.speed * _LEAD_STEPS * max(STEP_S - joint.step_s, 0.0)
+        return self.setpoint + self.speed * LEAD_STEPS * max(STEP_S - joint.step_s, 0.0)
