@@ -83,8 +83,11 @@ def tuned_values(values: Settings, tuning: Tuning) -> dict[Site, dict[str, float
 def likeliest(readings: Floats, measured: Floats, usual_error: Floats) -> int:
     """Choose in (frames, joints, tunings). The first must be beaten clearly. NaN is skipped."""
     errors = np.nan_to_num(readings - measured[..., None]) / (3 * usual_error[..., None])
-    # The frames in which the tunings agree would drown out those that tell.
-    telling = np.ptp(readings, axis=-1)
+    # The frames in which the tunings agree would drown out those that tell. Where a joint came to
+    # rest is chance, so it must be moving too.
+    own, frames = readings[..., 0], np.arange(len(readings))
+    moved = own[np.minimum(frames + 2, len(own) - 1)] - own[np.maximum(frames - 2, 0)]
+    telling = np.ptp(readings, axis=-1) * (np.abs(moved) > 2 * usual_error)
     losses = np.einsum("fjg,fj->g", robust_loss(errors), telling * (telling > usual_error))
     losses[0] *= 1 - _CLEARLY
     return int(losses.argmin())

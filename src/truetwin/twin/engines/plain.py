@@ -14,7 +14,7 @@ from truetwin.robots.actuators import actuators_of
 from truetwin.twin.engines.timeline import Timeline
 
 _STATE = mujoco.mjtState.mjSTATE_FULLPHYSICS
-_CHUNK_STEPS = 20_000  # Each step's state holds the delay buffers, so long runs are large.
+_CHUNK_STEPS = 4_000  # Each step's state holds the delay buffers, so long runs are large.
 
 
 def position_actuators(model: mujoco.MjModel, joint_names: Sequence[str]) -> list[int] | None:

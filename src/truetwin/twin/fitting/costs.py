@@ -18,6 +18,7 @@ _USUAL_STICKING = 0.03  # friction over gain, in travels; a sound hobby servo ha
 # One cause, such as a queue or a servo's register, may set these at all joints.
 _SETTINGS = (("delay", "time"), ("speed_limit", "speed"), ("acceleration_limit", "acceleration"))
 _ALIKE = 0.3  # of their median, for them to count as one
+_MOST_FRAMES = 40_000
 _HELD_OBJECT_M = 0.05  # its reach from an axis, so that a turn of the wrist or the jaw counts too
 
 
@@ -102,6 +103,7 @@ def _is_rare(effect: Effect) -> bool:
 
 
 def _readings(twin: Twin, problem: Problem) -> Floats:
-    """Return the twin's predictions for all pieces, (frames, joints)."""
+    """Return the twin's predictions for all pieces, thinned if long: (frames, joints)."""
     errors = problem.errors({e.site(twin.robot): dict(e.values) for e in twin.effects})
-    return np.vstack(errors) + np.vstack([piece.position for piece in problem.pieces])
+    readings = np.vstack(errors) + np.vstack([piece.position for piece in problem.pieces])
+    return np.asarray(readings[:: len(readings) // _MOST_FRAMES + 1])

@@ -40,6 +40,9 @@ class _Judge:
             for problem in bench.single_joints(values)
             for own in [own_values(values, problem.joints[0])]
         ]
+        # A joint that still lacks a mechanism must not drown out the others.
+        totals = np.array([problem.loss(own) for problem, own in self._joints]) + 1e-12
+        self._weights = np.minimum(np.median(totals[bench.moving or slice(None)]) / totals, 1.0)
 
     def losses(self, tunings: Sequence[Tuning], among: Bools | None = None) -> Floats:
         """Return (joints, episodes, tunings), with zeros for episodes that are not `among`."""
@@ -49,7 +52,7 @@ class _Judge:
             if pieces:
                 losses = problem.losses_when_tuned(own, tunings, pieces)
                 np.add.at(row, [piece.episode for piece in pieces], losses)
-        return table
+        return table * self._weights[:, None, None]
 
 
 def regrouped(bench: PreparedEpisodes, values: Values, known: Collection[int] = ()) -> Values:
@@ -73,7 +76,7 @@ def regrouped(bench: PreparedEpisodes, values: Values, known: Collection[int] = 
         promise = np.maximum((best - tried).sum(axis=0), 0).sum(axis=0)
         promise[0] *= _USUAL_CAUSE if bench.priors else 1
         lead = int(promise.argmax())
-        if not _is_a_group(best[..., 0], tried[..., lead], len(bench.moving)):
+        if not _is_a_group(best[..., 0], tried[..., lead], len(bench.moving), len(groups)):
             break
         groups.append(tries[lead])
         losses = np.concatenate([losses, tried[..., [lead]]], axis=-1)
@@ -100,18 +103,20 @@ def _choice(losses: Floats) -> Ints:
     return np.asarray(totals.argmin(axis=1))
 
 
-def _is_a_group(present: Floats, other: Floats, joints: int) -> bool:
+def _is_a_group(present: Floats, other: Floats, joints: int, groups: int) -> bool:
     """Judge a tuning by its losses and the present ones, both (joints, episodes).
 
-    A setting shows at several of the `joints` that move. A load or a worn gear shows at one or two.
+    A setting shows at several of the `joints` that move, and none gainsays it. A load or a worn
+    gear shows at one or two.
     """
     gains = present - other
     members = gains.sum(axis=0) > _TELLING * present.sum(axis=0)
     gain = gains[:, members].sum()
-    if gain <= max(_OF_ALL * present.sum(), _OF_MEMBERS * present[:, members].sum()):
+    if gain <= max(groups * _OF_ALL * present.sum(), _OF_MEMBERS * present[:, members].sum()):
         return False
-    agree = gains[:, members].sum(axis=1) > _OF_A_JOINT * present[:, members].sum(axis=1)
-    return bool(agree.sum() >= min(_FEWEST_JOINTS, joints))
+    shares = gains[:, members].sum(axis=1) / (present[:, members].sum(axis=1) + 1e-12)
+    agree = np.sum(shares > _OF_A_JOINT) >= min(_FEWEST_JOINTS, joints)
+    return bool(agree and shares.min() > -2 * _OF_A_JOINT)
 
 
 def _adjusted(judge: _Judge, tuning: Tuning, members: Bools) -> Tuning:
@@ -132,10 +137,10 @@ def _adjusted(judge: _Judge, tuning: Tuning, members: Bools) -> Tuning:
 
 def _without_idle(losses: Floats) -> Floats:
     """Bar the groups that no longer gain, now that the values fit better."""
-    for k in range(1, losses.shape[-1]):
+    for k in range(losses.shape[-1] - 1, 0, -1):
         others = np.delete(losses, k, axis=-1).sum(axis=0).min(axis=1)
         gain = np.maximum(others - losses[..., k].sum(axis=0), 0).sum()
-        if gain < _OF_ALL / 2 * others.sum():
+        if gain < _OF_ALL / 4 * others.sum():
             losses[..., k] = np.inf
     return losses
 
