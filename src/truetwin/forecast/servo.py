@@ -107,8 +107,8 @@ class Servos:
             size, noise = JointSize(1.0, 1.0), np.array([0.02])
             return Problem(_kernel(), pieces, runs, [joint], [size], noise, context.threads)
 
-        problems = [problem(joint) for joint in range(joints)]
-        fits = context.each_joint(
+        problems: Sequence[Problem] = [problem(joint) for joint in range(joints)]
+        fits: Sequence[Values] = context.each_joint(
             lambda k: _fit_one(problems[k].sample(_SAMPLE_STEPS), context), joints
         )
         problems, fits = with_shared_profile(problems, fits, context, _SAMPLE_STEPS)

@@ -44,15 +44,21 @@ class Envelope:
     seen: Floats  # (poses, joints) readings that show where the arm can be; see `sightings`
 
     @classmethod
-    def of(cls, robot: Robot, episodes: Sequence[Episode], travel: Floats) -> "Envelope":
-        """Summarise episodes. `robot` must take readings as its joints' positions."""
+    def of(
+        cls, robot: Robot, episodes: Sequence[Episode], travel: Floats, seen: Floats | None = None
+    ) -> "Envelope":
+        """Summarise episodes. `robot` must take readings as its joints' positions.
+
+        `seen` spares finding their `sightings`.
+        """
         commands = np.vstack([episode.command for episode in episodes])
         speeds = np.abs(np.vstack([command_velocity(episode) for episode in episodes]))
         sound = [e.frames(kept) for e in episodes if (kept := trusted(e, travel)).any()]
         starts = np.array([episode.position[0] for episode in sound])
         typical = np.argmin(np.abs(starts - np.median(starts, axis=0)).sum(axis=1))
         top_speed = np.percentile(speeds, 99.9, axis=0)
-        seen = np.vstack([starts[typical], sightings(robot, episodes, travel)])
+        seen = sightings(robot, episodes, travel) if seen is None else seen
+        seen = np.vstack([starts[typical], seen])
         low, high = commands.min(axis=0), commands.max(axis=0)
         return cls(low, high, top_speed, starts[typical], _fastest(sound), seen)
 

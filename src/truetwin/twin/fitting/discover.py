@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from truetwin.core.inference.search import Found, search
 from truetwin.core.progress import Progress, portion
@@ -20,6 +21,7 @@ from truetwin.twin.mechanisms import PLAIN_SERVO, library
 Discovery = Found[Values, Site]
 
 _COUPLED_SHARE, _LEAST_STEPS = 0.6, 18_000  # of a single joint's sample, for the slower kernel
+_TIMING = ("delay", "acceleration_limit", "armature", "damping", "stribeck_friction")
 _IDLE = 1e-3  # of the loss
 _PLAY_GAIN = 0.03  # of the loss, for the search to start again with play
 _ZERO = library()["zero_angle"]
@@ -31,10 +33,9 @@ def discover(
     """Alternate between some single joints and the whole arm, until the arm's structure stands."""
     for start, stop in ((0.0, 0.7), (0.7, 0.9)) if joints else ():
         middle = (start + 2 * stop) / 3
-        before = set(found.model)
         found = _search_joints(bench, found, joints, portion(progress, start, middle))
-        if len(joints) < len(bench.joints) / 2 and set(found.model) == before:
-            break  # Most joints were settled, and the others needed nothing new.
+        if len(joints) <= len(bench.joints) / 2:
+            break  # What concerns the whole arm would have unsettled more of its joints.
         progress("Searching the whole arm", middle)
         before, joints = set(found.model), bench.joints
         found = _search_masses(bench, _search_contacts(bench, found))
@@ -61,8 +62,6 @@ def _search_joints(
     }
 
     def fit(problem: Problem, own: Values) -> Values:
-        if problem.joints[0] not in joints:
-            return own
         known = _fixed_by(problem.sizes[0].priors)
         expected = [site for site in usual if site.mechanism.name not in known]
         for site in expected:
@@ -79,9 +78,8 @@ def _search_joints(
         return result.model
 
     progress("Searching each joint", 0.0)
-    values = bench.each_joint(
-        found.model, fit, lambda share: progress("Searching each joint", share)
-    )
+    with bench.only_at(joints):
+        values = bench.each_joint(found.model, fit, partial(progress, "Searching each joint"))
     return Discovery(values, gains)
 
 
@@ -138,6 +136,7 @@ def _search_masses(bench: PreparedEpisodes, found: Discovery) -> Discovery:
     # Masses trade off against the arm's servos, friction and offsets, and against little else.
     arm = bench.robot.arm_joints
     free = [s for s in found.model if s.mechanism.standard and s.joint is not None and arm[s.joint]]
+    free = [s for s in free if s.joint not in bench.priors or s.mechanism.name not in _TIMING]
     free += options
     result = _merged(found, _masses_and_zeros(bench, sample, found.model, options, free), options)
     if len(sample.pieces) == len(problem.pieces):

@@ -4,21 +4,23 @@ Positions are the same if all masses, gains and friction are doubled. Efforts ar
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.logs.recording import Episode
+from truetwin.twin.effect import to_effects
 from truetwin.twin.engines.kernel.layout import Site
 from truetwin.twin.fitting.pieces import Piece
 from truetwin.twin.fitting.prepared import PreparedEpisodes
 from truetwin.twin.fitting.problem import Values
 from truetwin.twin.fitting.surroundings import surroundings
 from truetwin.twin.mechanisms import library
+from truetwin.twin.twin import Twin
 from truetwin.twin.units import scaled
 
-LINK_MASS = library()["link_mass"]
+_LINK_MASS = library()["link_mass"]
 
 _PLAUSIBLE = (0.55, 1.45)  # Beyond that, they are more likely currents or percentages.
 _EXPLAINED = 0.85  # of the efforts' square
@@ -26,6 +28,14 @@ _FEWEST_FRAMES = 100
 _FRAME_GAPS = 2.0  # how far a frame may be from an effort, in periods
 # What else follows the masses: at the tool, and in a controller of the whole arm.
 _OF_THE_ARM = ("kg", "N/m", "N s/m", "N m/rad", "N m s/rad")
+_UNUSED = (
+    "The logs' efforts are not used: they do not match the torques that the model's links need,"
+    " in N m. They may be currents, or the arm may be pushing on something."
+)
+_USED = (
+    "By the logs' efforts, the arm has {:.0%} of the model's mass. The twin's masses, gains and"
+    " friction are on that scale; those of an export are on the model's."
+)
 
 
 @dataclass(frozen=True)
@@ -41,7 +51,31 @@ class Weighing:
         return _PLAUSIBLE[0] < self.ratio < _PLAUSIBLE[1] and self.explained > _EXPLAINED
 
 
-def weigh(bench: PreparedEpisodes, episodes: Sequence[Episode], values: Values) -> Weighing | None:
+def with_efforts(
+    twin: Twin, bench: PreparedEpisodes, episodes: Sequence[Episode]
+) -> tuple[Twin, list[str]]:
+    """Put a twin on the scale of any efforts that the bench's episodes have, and say so."""
+    values = {effect.site(twin.robot): dict(effect.values) for effect in twin.effects}
+    if not (weighing := _weigh(bench, episodes, values)):
+        return twin, []
+    if not weighing.is_sound:
+        return twin, [_UNUSED]
+    changed = _reweighed(values, bench.joints, weighing.ratio)
+    masses = {site: own for site, own in changed.items() if site.mechanism is _LINK_MASS}
+    effects = [
+        # An assumed limit is the model's, whatever the arm weighs.
+        e
+        if e.assumed and e.name == "torque_limit"
+        else replace(e, values=changed[e.site(twin.robot)])
+        for e in twin.effects
+        if e.mechanism is not _LINK_MASS
+    ]
+    effects += [replace(e, assumed=True) for e in to_effects(masses, twin.robot)]
+    share = 1 + np.median([own["change"] for own in masses.values()])
+    return replace(twin, effects=tuple(effects)), [_USED.format(share)]
+
+
+def _weigh(bench: PreparedEpisodes, episodes: Sequence[Episode], values: Values) -> Weighing | None:
     """Compare any efforts of the bench's episodes with the torques of its rigid bodies."""
     pieces = [p for p in bench.clear_pieces(values) if episodes[p.episode].efforts]
     if not (pieces and bench.robot.has_geometry):
@@ -76,11 +110,11 @@ def _at_frames(episode: Episode, piece: Piece) -> Floats:
     return np.where(fresh[:, None] & piece.scored, episode.efforts.values[nearest], np.nan)
 
 
-def reweighed(values: Values, joints: Sequence[int], ratio: float) -> Values:
+def _reweighed(values: Values, joints: Sequence[int], ratio: float) -> Values:
     """Multiply all masses and torques, which leaves the motion as it is."""
-    changed: Values = {Site(LINK_MASS, joint): {"change": ratio - 1} for joint in joints}
+    changed: Values = {Site(_LINK_MASS, joint): {"change": ratio - 1} for joint in joints}
     for site, own in values.items():
-        if site.mechanism is LINK_MASS:
+        if site.mechanism is _LINK_MASS:
             changed[site] = {"change": (1 + own["change"]) * ratio - 1}
         elif site.mechanism.name == "gravity_compensation":
             changed[site] = {"share": own["share"] * ratio}
@@ -92,17 +126,3 @@ def reweighed(values: Values, joints: Sequence[int], ratio: float) -> Values:
         else:
             changed[site] = scaled(site.mechanism, own, ratio)
     return changed
-
-
-def describe(weighing: Weighing, values: Values) -> str:
-    """Say what became of the efforts. `values` are the twin's in the end."""
-    if not weighing.is_sound:
-        return (
-            "The logs' efforts are not used: they do not match the torques that the model's links"
-            " need, in N m. They may be currents, or the arm may be pushing on something."
-        )
-    factor = 1 + np.median([x["change"] for s, x in values.items() if s.mechanism is LINK_MASS])
-    return (
-        f"By the logs' efforts, the arm has {factor:.0%} of the model's mass. The twin's masses,"
-        " gains and friction are on that scale; those of an export are on the model's."
-    )

@@ -92,22 +92,26 @@ def improve(
         on_trial = [mechanism.name for mechanism in own]
         full = _with_all(bench, given | start, mechanisms, portion(progress, 0.0, 0.7), on_trial)
     progress("Fitting the joints together", 0.8)
-    if unsettled:
+    if len(unsettled) > len(bench.joints) / 2:
         full = regrouped(bench, full)
-    iterations = 3 if unsettled else 2
-    full = bench.each_joint(full, partial(_on_all_pieces, iterations), most_steps=math.inf)
+    full = bench.each_joint(full, partial(_on_all_pieces, unsettled), most_steps=math.inf)
     # With much motion, the joints' own fits are hard to better, unless something ties them.
     tied = any(not (site.mechanism.is_local() or site.mechanism.touches()) for site in full)
     if unsettled and (tied or bench.is_short):
         full = polish(bench.whole_arm, full)
 
     progress("Refitting for exports", 0.9)
-    return Estimate(full, native_values(bench, full, earlier.native), gains)
+    with bench.only_at(unsettled):
+        return Estimate(full, native_values(bench, full, earlier.native), gains)
 
 
-def _on_all_pieces(iterations: int, problem: Problem, values: Values) -> Values:
+def _on_all_pieces(unsettled: Collection[int], problem: Problem, values: Values) -> Values:
     """Descend a little further. All else saw a sample, and the motion of an earlier fit."""
-    free = [site for site in values if site.mechanism.name != "speed_limit"]  # It was vetted.
+    # A speed limit was vetted, and so was the scale of a settled joint.
+    held, iterations = ["speed_limit"], 3
+    if problem.joints[0] not in unsettled:
+        held, iterations = [*held, "servo"], 1
+    free = [site for site in values if site.mechanism.name not in held]
     return problem.with_noise_of(values).refine(values, iterations, free)
 
 

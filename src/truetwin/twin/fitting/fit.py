@@ -1,6 +1,6 @@
 """Fit a twin, and measure it on motion that it has not seen."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,12 +12,12 @@ from truetwin.errors import LogError
 from truetwin.logs.recording import Episode, Recording
 from truetwin.robots.robot import Robot, compile_spec
 from truetwin.robots.zeros import with_zeros
-from truetwin.twin.effect import to_effects
+from truetwin.twin.effect import Effect, to_effects
 from truetwin.twin.engines.plain import position_actuators, replay_plain
 from truetwin.twin.envelope import Envelope
 from truetwin.twin.export.mjcf import native_spec
 from truetwin.twin.fitting.costs import Cost, costs
-from truetwin.twin.fitting.efforts import LINK_MASS, describe, reweighed, weigh
+from truetwin.twin.fitting.efforts import with_efforts
 from truetwin.twin.fitting.estimate import Estimate, first_estimate, improve, with_news
 from truetwin.twin.fitting.filmed import with_rig
 from truetwin.twin.fitting.limits import widen_limits
@@ -25,16 +25,18 @@ from truetwin.twin.fitting.notes import notes_on
 from truetwin.twin.fitting.prepared import PreparedEpisodes
 from truetwin.twin.fitting.residual import residuals
 from truetwin.twin.fitting.split import hold_out
-from truetwin.twin.fitting.start import estimate_of, fingerprint, take_over
+from truetwin.twin.fitting.start import estimate_of, fingerprint, keep_firmware, take_over
 from truetwin.twin.fitting.strength import as_strong_as, within_model
 from truetwin.twin.fitting.uncertainty import parameter_spread, with_bands
 from truetwin.twin.mechanism import AnyMechanism
 from truetwin.twin.schema import FittedEpisode
 from truetwin.twin.scores import HeldOutScores, score
+from truetwin.twin.sightings import MOST_POSES, sightings
 from truetwin.twin.tuning import OWN, groups_of
 from truetwin.twin.twin import Twin
 from truetwin.vision.camera import Rig
 
+_TESTED_BEFORE = "The held-out errors are those of the earlier twin, on the episodes that are new."
 _NOT_ALL_KNOWN = (
     "The earlier twin only gave the first guess: these logs lack some of its episodes, or it does"
     " not list them. What only those showed may be gone."
@@ -84,42 +86,29 @@ def calibrate(
             fit = estimate_of(start, settled)
         if start and fit and known:
             fit, unsettled = with_news(bench, fit, known)
-        if start and fit and not unsettled:
-            # It predicts the new episodes as well as its own, and so all of them are its test.
+        if start and len(unsettled) <= len(bench.joints) / 2:
+            # It has little to learn from the new episodes, and so all of them are its test.
             new = [episode for k, episode in enumerate(episodes) if k not in known]
             trial, earlier = _validate(start, new, workers), start
+            notes.append(_TESTED_BEFORE)
         else:
-            trial, fit, seen = fitter.trial(
-                bench, start, fit, known, seed, portion(progress, 0, 0.65)
-            )
-            fit, unsettled = with_news(bench, fit, seen)
+            trial, seen = fitter.trial(bench, start, known, seed, portion(progress, 0.0, 0.65))
             earlier, known = trial.twin, []
+            fit, unsettled = with_news(bench, estimate_of(earlier, settled), seen)
+        assert fit
         fit = improve(bench, fit, unsettled, search, portion(progress, 0.65, 0.93))
         progress("Measuring the uncertainty", 0.93)
-        if weighing := weigh(bench, episodes, fit.full):
-            if weighing.is_sound:
-                fit = replace(fit, full=reweighed(fit.full, bench.joints, weighing.ratio))
-            notes.append(describe(weighing, fit.full))
-        gains = {
-            e.site(robot).joint: e.held_out_gain for e in earlier.effects if e.mechanism.learned
-        }
-        twin = fitter.twin(
-            bench, fit, {k: gains.get(k) for k in bench.joints if k not in unsettled}
-        )
-        if weighing and weighing.is_sound:  # Positions have no say in these.
-            effects = (
-                replace(e, assumed=True, held_out_gain=None) if e.mechanism is LINK_MASS else e
-                for e in twin.effects
-            )
-            twin = replace(twin, effects=tuple(effects))
+        twin = fitter.twin(bench, fit, unsettled, earlier)
+        twin, weighed = with_efforts(twin, bench, episodes)
         twin = replace(
             twin,
-            envelope=Envelope.of(twin.geometry, episodes, twin.travel),
+            envelope=_envelope(twin, episodes, earlier, known),
             groups=groups_of(bench.tunings, [episode.name for episode in episodes]),
             fitted_episodes=tuple(
                 FittedEpisode(name=e.name, fingerprint=fingerprint(e)) for e in episodes
             ),
         )
+        notes += weighed
         bench.expect({})  # The intervals say what the logs show, without the firmware's word.
         twin = replace(twin, uncertainty=parameter_spread(twin, bench, earlier, known))
         ranked = costs(twin, bench.whole_arm, bench.sample_steps)
@@ -162,11 +151,10 @@ class _Fitter:
         self,
         whole: PreparedEpisodes,
         start: Twin | None,
-        fit: Estimate | None,
         known: Sequence[int],
         seed: int,
         progress: Progress,
-    ) -> tuple[Calibration, Estimate, list[int]]:
+    ) -> tuple[Calibration, list[int]]:
         """Fit without some new episodes and test on them. Also return which were fitted.
 
         The bench of the `whole` recording takes over the firmware and the groups that were found.
@@ -180,7 +168,7 @@ class _Fitter:
         fitted = [*(episodes[k] for k in known), *fitted]
         limits, _ = widen_limits(self.robot, fitted)
         bench = PreparedEpisodes(self.robot, limits, fitted, self.threads, self.extra, self.settled)
-        if start and fit:
+        if start:
             take_over(bench, start, fitted)
             fit, unsettled = with_news(bench, estimate_of(start, self.settled), range(len(known)))
         else:
@@ -188,28 +176,61 @@ class _Fitter:
             unsettled = list(bench.joints)
         fit = improve(bench, fit, unsettled, self.search, portion(progress, 0.3, 0.9))
         progress("Testing on held-out motion", 0.9)
-        trial = _validate(self.twin(bench, fit, {}), held_out, self.threads.count)
+        trial = _validate(self.twin(bench, fit, unsettled, start), held_out, self.threads.count)
         tunings = dict(zip(fitted, bench.tunings, strict=True))
-        whole.expect(bench.priors)
+        keep_firmware(whole, trial.twin)
         whole.tune([tunings.get(episode, OWN) for episode in episodes])
-        return trial, fit, [k for k, episode in enumerate(episodes) if episode in tunings]
+        return trial, [k for k, episode in enumerate(episodes) if episode in tunings]
 
     def twin(
-        self, bench: PreparedEpisodes, fit: Estimate, residual_gains: Mapping[int, float | None]
+        self,
+        bench: PreparedEpisodes,
+        fit: Estimate,
+        unsettled: Collection[int],
+        earlier: Twin | None = None,
     ) -> Twin:
-        """Give an estimate its strength and its residuals; see `residuals`."""
-        full = within_model(bench, fit.full)
-        surface = {site: own for site, own in fit.full.items() if site.mechanism.touches()}
-        with bench.expecting({}):
-            limits = full.torque_limits(len(bench.joints))
-            native = as_strong_as(bench, fit.native | surface, limits).effects(self.robot)
+        """Give an estimate its strength and its residuals. Settled joints keep the earlier ones."""
+        robot, surface = (
+            self.robot,
+            {s: own for s, own in fit.full.items() if s.mechanism.touches()},
+        )
+        with bench.only_at(unsettled):
+            full = within_model(bench, fit.full)
+            with bench.expecting({}):
+                limits = full.torque_limits(len(bench.joints))
+                native = as_strong_as(bench, fit.native | surface, limits).effects(robot)
+            effects = full.effects(robot, fit.gains)
+            if self.search:
+                learned, gains = residuals(bench, full.fitted | full.assumed)
+                effects += to_effects(learned, robot, gains)
         exported = tuple(effect for effect in native if not effect.mechanism.touches())
-        effects = full.effects(self.robot, fit.gains)
-        if self.search:
-            learned, gains = residuals(bench, full.fitted | full.assumed, residual_gains)
-            effects += to_effects(learned, self.robot, gains)
-        channels = self.recording.channels
-        return Twin(self.robot, effects, bench.limits, channels, exported)
+        if earlier:
+            kept = {name for k, name in enumerate(robot.joint_names) if k not in unsettled}
+            effects += _local(earlier.effects, kept, lambda effect: not effect.is_measured)
+            if earlier.native_effects:
+                exported = tuple(
+                    e for e in exported if not (e.joint in kept and e.mechanism.is_local())
+                )
+                exported += _local(earlier.native_effects, kept, lambda effect: True)
+        return Twin(robot, effects, bench.limits, self.recording.channels, exported)
+
+
+def _local(
+    effects: Sequence[Effect], joints: Collection[str], wanted: Callable[[Effect], bool]
+) -> tuple[Effect, ...]:
+    return tuple(e for e in effects if e.joint in joints and e.mechanism.is_local() and wanted(e))
+
+
+def _envelope(
+    twin: Twin, episodes: Sequence[Episode], earlier: Twin, known: Collection[int]
+) -> Envelope:
+    """Summarise the episodes. Where the `known` ones were is taken from the earlier twin."""
+    seen = None
+    if known and len(earlier.seen) <= MOST_POSES + 1:
+        new = [episode for k, episode in enumerate(episodes) if k not in known]
+        seen = np.vstack([earlier.seen, sightings(twin.geometry, new, twin.travel)])
+        seen = seen if len(seen) < 2 * MOST_POSES else None
+    return Envelope.of(twin.geometry, episodes, twin.travel, seen)
 
 
 def _validate(twin: Twin, held_out: Sequence[Episode], workers: int | None) -> Calibration:

@@ -52,7 +52,7 @@ class _Judge:
             if pieces:
                 losses = problem.losses_when_tuned(own, tunings, pieces)
                 np.add.at(row, [piece.episode for piece in pieces], losses)
-        return table * self._weights[:, None, None]
+        return np.asarray(table * self._weights[:, None, None])
 
 
 def regrouped(bench: PreparedEpisodes, values: Values, known: Collection[int] = ()) -> Values:

@@ -86,6 +86,7 @@ class PreparedEpisodes:
         # The single joints' problems are kept for as long as their surroundings stay the same.
         self._felt_by: Values | None = None
         self._heights_m: dict[bytes, list[Floats]] = {}  # by the zeros
+        self._active: Collection[int] = self.joints
         self._posed_for: object = None
         self._runs: list[list[KernelRun]] = []
         self._problems: list[Problem] = []
@@ -116,6 +117,13 @@ class PreparedEpisodes:
         yield
         self.expect(before)
 
+    @contextmanager
+    def only_at(self, joints: Collection[int]) -> Iterator[None]:
+        """For a while, let `each_joint` leave all other joints as they are."""
+        before, self._active = self._active, joints
+        yield
+        self._active = before
+
     def each_joint(
         self,
         values: Values,
@@ -133,9 +141,10 @@ class PreparedEpisodes:
 
         def work(joint: int) -> Values:
             own = own_values(values, joint)
-            fitted = fit(problems[joint].sample(most_steps or self.sample_steps, own), own)
+            if joint in self._active:
+                own = fit(problems[joint].sample(most_steps or self.sample_steps, own), own)
             report(next(finished) / len(self.joints))
-            return at_joint(fitted, 0, joint)
+            return at_joint(own, 0, joint)
 
         fits = self._threads.map(work, self.joints)
         return {site: own for fitted in fits for site, own in fitted.items()} | shared

@@ -1,6 +1,5 @@
 """Learn what the mechanisms leave, where held-out episodes support it."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -20,28 +19,19 @@ _LEAST_EFFECT = 4e-4  # RMS, in travels
 _LEAST_SPAN, _REACH = 0.1, 0.012  # in travels
 
 
-def residuals(
-    bench: PreparedEpisodes, values: Values, settled: Mapping[int, float | None]
-) -> tuple[Values, dict[Site, float]]:
-    """Return the residuals that gain on held-out episodes, and the share of the loss they gain.
-
-    At the `settled` joints an earlier fit has measured that gain, or found none.
-    """
+def residuals(bench: PreparedEpisodes, values: Values) -> tuple[Values, dict[Site, float]]:
+    """Return the residuals that gain on held-out episodes, and the share of the loss they gain."""
     gains: dict[Site, float] = {}
 
     def learn(problem: Problem, own: Values) -> Values:
         place = Site(_RESIDUAL.mechanism, problem.joints[0])
-        proven = settled.get(problem.joints[0], 0.0)
-        start = None if proven is None else _blank(problem)
+        start = _blank(problem)
         if start is None or len({piece.episode for piece in problem.pieces}) < FEWEST_EPISODES:
             return own
         problem = problem.with_noise_of(own)
         variation = Variation(problem, own | {_RESIDUAL: start}, [(_RESIDUAL, k) for k in WEIGHTS])
         point = minimise(variation.objective, variation.start, 2)
         learned, loss = variation.values_at(point), problem.loss(own)
-        if proven:
-            gains[place] = proven
-            return learned
         least = max(_LEAST_GAIN * loss, problem.loss_of_error(_LEAST_EFFECT))
         if loss - problem.loss(learned) < least:
             return own

@@ -38,10 +38,15 @@ def estimate_of(twin: Twin, settled: Collection[str]) -> Estimate:
     return Estimate(full, native, {site: gain for site, gain in gains.items() if site in full})
 
 
-def take_over(bench: PreparedEpisodes, twin: Twin, episodes: Sequence[Episode]) -> None:
-    """Give a bench of these episodes the twin's firmware and its groups of settings."""
+def keep_firmware(bench: PreparedEpisodes, twin: Twin) -> None:
+    """Hold the bench's joints to the firmware where the twin's are."""
     if firmware := firmware_of(twin.robot):
         bench.expect(priors_around(bench, firmware, estimate_of(twin, ()).full))
+
+
+def take_over(bench: PreparedEpisodes, twin: Twin, episodes: Sequence[Episode]) -> None:
+    """Give a bench of these episodes the twin's firmware and its groups of settings."""
+    keep_firmware(bench, twin)
     by_name = {name: group.tuning for group in twin.groups for name in group.episodes}
     names = {own.fingerprint: own.name for own in twin.fitted_episodes}
     bench.tune([by_name.get(names.get(fingerprint(e), ""), OWN) for e in episodes])
