@@ -7,7 +7,7 @@ demo: .venv/.installed
 	$(BIN)/truetwin demo --out truetwin-demo --force
 
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
-test: .venv/.installed-dev
+test: .venv/.installed-dev .venv/mujoco-3.11
 	$(PYTEST) -m "not slow"
 
 test-all: test
@@ -83,6 +83,10 @@ bench: .venv/.installed-dev
 
 constraints:
 	$(BIN)/pip freeze --exclude-editable | grep '==' > constraints.txt
+
+# Exports for mjlab are loaded in the MuJoCo that it pins.
+.venv/mujoco-3.11: | $(BIN)/python
+	$(BIN)/pip install --quiet --no-deps --target $@ mujoco==3.11.0
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

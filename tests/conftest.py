@@ -53,6 +53,13 @@ def chromium():
     return found or _absent("chromium is not on PATH")
 
 
+@pytest.fixture(scope="session")
+def old_mujoco():
+    """A folder with MuJoCo 3.11, which mjlab pins."""
+    folder = Path(sys.prefix) / "mujoco-3.11"
+    return folder if folder.is_dir() else _absent("MuJoCo 3.11 is absent; `make test` installs it")
+
+
 def _absent(reason):
     """A CI run must not pass by skipping."""
     pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)

@@ -1,8 +1,10 @@
 """Exports, read back by MuJoCo or by Python, against the twin that they came from."""
 
 import json
+import os
 import re
 import runpy
+import subprocess
 import sys
 from dataclasses import make_dataclass, replace
 from types import SimpleNamespace
@@ -307,7 +309,7 @@ def test_force_keeps_the_users_files_among_the_meshes(tmp_path):
 
 
 def test_an_unknown_format_is_refused(tmp_path):
-    with pytest.raises(TwinError, match="mjcf, urdf, isaaclab"):
+    with pytest.raises(TwinError, match="mjcf, mjlab, urdf, isaaclab"):
         export(make_twin(), tmp_path / "twin.sdf", to="sdf")
     assert not list(tmp_path.iterdir())
 
@@ -338,3 +340,46 @@ def test_the_manuals_snippets_run(tmp_path, monkeypatch):
     for snippet in snippets:
         exec(snippet, scope := {})
         np.testing.assert_allclose(scope["data"].qpos, 0.3, atol=0.06)
+
+
+INTEGRATING = {
+    **STICKY,
+    "quadratic_damping": {"coefficient": 0.2},
+    "integral_action": {"gain": 30.0, "most": 0.8, "primed": 0.0},
+}
+
+
+def test_mjcf_has_pid_actuators_and_quadratic_damping(tmp_path):
+    twin = make_twin(every_joint=INTEGRATING)
+    episode, model = waves(twin.robot), loaded(twin, tmp_path / "twin.xml", "mjcf")
+    assert (model.actuator_gaintype == mujoco.mjtGain.mjGAIN_PID).all()
+    assert model.nu == len(twin.joint_names)
+    plain, (own,) = replay_plain(model, twin.joint_names, episode), twin.predict([episode])
+    assert np.abs(plain - own).mean() < 2e-3  # MuJoCo's integral acts a step later.
+    for name in ("quadratic_damping", "integral_action"):
+        without = make_twin(every_joint={k: v for k, v in INTEGRATING.items() if k != name})
+        assert np.abs(plain - without.predict([episode])[0]).mean() > 5e-3
+
+
+IN_OLD_MUJOCO = """
+import mujoco, numpy as np
+assert mujoco.__version__.startswith("3.11.")
+model = mujoco.MjModel.from_xml_path("twin.xml")
+data = mujoco.MjData(model)
+data.ctrl[:] = 0.3
+mujoco.mj_step(model, data, 40)
+np.save("qpos.npy", data.qpos)
+"""
+
+
+@pytest.mark.parametrize("robot", ["so101", "panda"])
+def test_the_export_for_mjlab_moves_alike_in_mujoco_3_11(tmp_path, old_mujoco, robot):
+    twin = make_twin(builtin(robot), INTEGRATING | {"zero_offset": {"angle": 0.01}})
+    assert "integral_action" in export(twin, tmp_path / "twin.xml", to="mjlab").left_out
+    environment = os.environ | {"PYTHONPATH": str(old_mujoco)}
+    subprocess.run([sys.executable, "-c", IN_OLD_MUJOCO], cwd=tmp_path, env=environment, check=True)
+    model = mujoco.MjModel.from_xml_path(str(tmp_path / "twin.xml"))
+    data = mujoco.MjData(model)
+    data.ctrl[:] = 0.3
+    mujoco.mj_step(model, data, 40)
+    assert np.load(tmp_path / "qpos.npy") == pytest.approx(data.qpos, abs=1e-3)

@@ -10,7 +10,7 @@ from truetwin.twin.engines.kernel.layout import Site
 from truetwin.twin.firmware import firmware_of
 from truetwin.twin.fitting.controller import plain_arm
 from truetwin.twin.fitting.discover import Discovery, arm_sites, discover, with_contacts
-from truetwin.twin.fitting.groups import regrouped
+from truetwin.twin.fitting.groups import regrouped, with_groups
 from truetwin.twin.fitting.joint_fit import extend
 from truetwin.twin.fitting.known_servos import with_firmware
 from truetwin.twin.fitting.native import native_values
@@ -44,11 +44,12 @@ def first_estimate(
     start = with_contacts(bench, plain) if search else plain
     full = _with_all(bench, start, usual, portion(progress, 0.5, 0.8))
     native = {site: own for site, own in plain.items() if site.mechanism.native}
-    if not (firmware := firmware_of(bench.robot)):
-        return Estimate(full, native)
-    progress("Trying the servos' firmware", 0.8)
-    known = with_firmware(bench, firmware, full)
-    return Estimate(known.values, native, known.gains if search else {})
+    if firmware := firmware_of(bench.robot):
+        progress("Trying the servos' firmware", 0.8)
+        known = with_firmware(bench, firmware, full)
+        if bench.priors:
+            return Estimate(known.values, native, known.gains if search else {})
+    return Estimate(with_groups(bench, full), native)
 
 
 def with_news(
@@ -93,7 +94,7 @@ def improve(
         full = _with_all(bench, given | start, mechanisms, portion(progress, 0.0, 0.7), on_trial)
     progress("Fitting the joints together", 0.8)
     if len(unsettled) > len(bench.joints) / 2:
-        full = regrouped(bench, full)
+        full = with_groups(bench, full)
     full = bench.each_joint(full, partial(_on_all_pieces, unsettled), most_steps=math.inf)
     # With much motion, the joints' own fits are hard to better, unless something ties them.
     tied = any(not (site.mechanism.is_local() or site.mechanism.touches()) for site in full)

@@ -1,5 +1,6 @@
 """Find the episodes that were recorded with other servo settings than the rest."""
 
+import itertools
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
@@ -8,16 +9,18 @@ import numpy as np
 from truetwin.core.arrays import Bools, Floats, Ints
 from truetwin.twin.firmware import FACTORY_ACCELERATION_RAD_S2, STS3215
 from truetwin.twin.fitting.prepared import PreparedEpisodes
-from truetwin.twin.fitting.problem import Values, own_values
+from truetwin.twin.fitting.problem import Problem, Values, own_values
 from truetwin.twin.tuning import NO_PROFILE, OWN, Tuning, tuned_values
 
-_MOST_GROUPS = 3
+_MOST_GROUPS, _MOST_ROUNDS = 3, 4
 _ACCELERATIONS = (NO_PROFILE, STS3215.acceleration_rad_s2, FACTORY_ACCELERATION_RAD_S2)
 _FIRST_TRIES = (
     *(Tuning(acceleration_rad_s2=own) for own in _ACCELERATIONS),
     *(Tuning(gain_factor=own) for own in (0.5, 0.75, 1.35, 2.0)),
     *(Tuning(extra_delay_s=own) for own in (-0.07, -0.033, -0.015, 0.015, 0.033, 0.07)),
 )
+_FACTORS = (0.7, 0.85, 0.95, 1.0, 1.05, 1.18, 1.4)
+_SHIFTS_S = (-0.02, -0.009, -0.003, 0.0, 0.003, 0.009, 0.02)
 _OF_ALL, _OF_MEMBERS, _OF_A_JOINT = (
     0.04,
     0.15,
@@ -25,7 +28,7 @@ _OF_ALL, _OF_MEMBERS, _OF_A_JOINT = (
 )  # the shares of their loss that a group must remove
 _FEWEST_JOINTS = 3
 _USUAL_CAUSE = 2.0  # An STS3215 forgets its acceleration when it is switched off.
-_ANOTHER_SETTING = 0.1  # of the members' loss, for a second setting to differ
+_ANOTHER_SETTING = 0.1  # of the members' loss, for each setting that differs
 _TELLING = 0.03  # of an episode's loss; with less between two groups it stays in the first
 _PREFERRED = 0.2  # of the motion
 
@@ -53,6 +56,23 @@ class _Judge:
                 losses = problem.losses_when_tuned(own, tunings, pieces)
                 np.add.at(row, [piece.episode for piece in pieces], losses)
         return np.asarray(table * self._weights[:, None, None])
+
+
+def with_groups(bench: PreparedEpisodes, values: Values) -> Values:
+    """Group the episodes and refit in turn. Values that were fitted to a mix hide a part of it."""
+    for _ in range(_MOST_ROUNDS):
+        before, values = bench.tunings, regrouped(bench, values)
+        if set(bench.tunings) == set(before):
+            break
+        values = bench.each_joint(values, _on_the_default)
+    return values
+
+
+def _on_the_default(problem: Problem, values: Values) -> Values:
+    """Refit without the other groups, whose settings are still rough and would hold it back."""
+    own = problem.only([p for p in problem.pieces if p.tuning == OWN] or problem.pieces)
+    own = own.with_noise_of(values)
+    return own.refine(values, 15 if problem.counts is None else 5)
 
 
 def regrouped(bench: PreparedEpisodes, values: Values, known: Collection[int] = ()) -> Values:
@@ -120,19 +140,16 @@ def _is_a_group(present: Floats, other: Floats, joints: int, groups: int) -> boo
 
 
 def _adjusted(judge: _Judge, tuning: Tuning, members: Bools) -> Tuning:
-    """Fit each setting in turn to a group's episodes. A second one must gain clearly."""
-    for name in ("gain_factor", "extra_delay_s"):
-        value = getattr(tuning, name)
-        near = (
-            value * np.geomspace(0.7, 1 / 0.7, 15)
-            if name == "gain_factor"
-            else value + np.linspace(-0.021, 0.021, 15)
-        )
-        tried = [tuning, *(replace(tuning, **{name: round(own, 3)}) for own in near.tolist())]
-        losses = judge.losses(tried, members).sum(axis=(0, 1))
-        losses[0] *= 1 - _ANOTHER_SETTING * (value == getattr(OWN, name))
-        tuning = tried[int(losses.argmin())]
-    return tuning
+    """Fit the gain and the delay to a group's episodes. Each that differs must gain clearly."""
+    factors = {1.0, *(round(tuning.gain_factor * own, 2) for own in _FACTORS)}
+    delays_s = {0.0, *(round(tuning.extra_delay_s + own, 3) for own in _SHIFTS_S)}
+    tried = [
+        replace(tuning, gain_factor=factor, extra_delay_s=delay_s)
+        for factor, delay_s in itertools.product(sorted(factors), sorted(delays_s))
+    ]
+    changes = np.array([(own.gain_factor != 1) + (own.extra_delay_s != 0) for own in tried])
+    losses = judge.losses(tried, members).sum(axis=(0, 1))
+    return tried[int(np.argmin(losses * (1 + _ANOTHER_SETTING) ** changes))]
 
 
 def _without_idle(losses: Floats) -> Floats:

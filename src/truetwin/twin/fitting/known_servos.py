@@ -14,7 +14,7 @@ from truetwin.robots.actuators import torque_limits
 from truetwin.robots.reach import rated_speed
 from truetwin.twin.engines.kernel.layout import Site
 from truetwin.twin.firmware import Firmware
-from truetwin.twin.fitting.groups import regrouped
+from truetwin.twin.fitting.groups import with_groups
 from truetwin.twin.fitting.joint_fit import site
 from truetwin.twin.fitting.prepared import PreparedEpisodes, rescaled
 from truetwin.twin.fitting.problem import Problem, Values, at_joint, own_values
@@ -29,7 +29,7 @@ _FRICTIONS = {
 }
 _ARM_TOLERATED, _JOINT_TOLERATED = 0.1, 0.35  # of the loss of a free fit
 _GEAR_LOSS = Parameter("1", 0.0, 0.7, 0.2, centre=0.2)
-_SMALL_ERROR = 2e-4  # of a joint's travel; no difference below it counts
+_SMALL_ERROR = 1e-3  # of a joint's travel; no difference below it counts
 _STRONGER = 1.3
 _PROVEN = 0.03  # of the loss
 
@@ -54,14 +54,11 @@ def with_firmware(bench: PreparedEpisodes, firmware: Firmware, free: Values) -> 
     values = bench.each_joint(
         free, lambda problem, own: _fitted(problem, _start(firmware, own, gain, delay_s), 6)
     )
-    values = regrouped(bench, values)
+    values = with_groups(bench, values)
     if not all(Site(PROFILE.mechanism, joint) in values for joint in bench.joints) and (
         set(bench.tunings) == {OWN}
     ):
         return _rejected(bench, free)
-    if len(set(bench.tunings)) > 1:
-        values = bench.each_joint(values, lambda problem, own: _fitted(problem, own, 4))
-        values = regrouped(bench, values)
 
     # One packet carries all the goals, so the joints share their delay.
     delays_s = [own_values(values, joint)[_DELAY]["time"] for joint in bench.moving]
@@ -129,7 +126,8 @@ def _start(firmware: Firmware, free: Values, gain: float, delay_s: float) -> Val
 
 
 def _fitted(problem: Problem, values: Values, iterations: int) -> Values:
-    return problem.with_noise_of(values).refine(values, iterations)
+    is_whole = problem.counts is None  # and so short, and cheap to fit well
+    return problem.with_noise_of(values).refine(values, iterations * (1 + 2 * is_whole))
 
 
 def _judged(bench: PreparedEpisodes, held: Values, free: Values) -> KnownServos:

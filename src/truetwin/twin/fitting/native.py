@@ -29,7 +29,10 @@ def native_values(bench: PreparedEpisodes, full: Values, earlier: Values) -> Val
             own[_QUADRATIC] = {"coefficient": _profile_as_damping(twins)}
         # An offset easily stands in for sag or friction here, and then fails in other poses.
         offered = [*exportable, *[_INTEGRAL.mechanism] * (_INTEGRAL in twins)]
-        return extend(problem, own, offered, ["zero_offset", "integral_action"])
+        own = extend(problem, own, offered, ["zero_offset", "integral_action"])
+        if _INTEGRAL in own and own.pop(site("zero_offset"), None):  # A <pid> would work it off.
+            return problem.with_noise_of(own).refine(own, 4)
+        return own
 
     with bench.expecting({k: _priors(own_values(full, k)) for k in bench.joints}):
         fitted = bench.each_joint(start | surface, fit)
