@@ -49,7 +49,7 @@ def coverage(folder: Path, table: Path, truth: Path) -> float:
 def sage(folder: Path) -> None:
     both(folder, SAGE / "train.csv", SAGE / "val.csv")
     ours, peer = scores(folder, SAGE / "val_truth.csv")
-    row("so101_forecast: score", f"{ours:.3f} (peer {peer:.3f})", ">= 0.925", ours >= 0.925)
+    row("so101_forecast: score", f"{ours:.3f} (peer {peer:.3f})", ">= 0.955", ours >= 0.955)
     row(
         "  inside the 90% bands",
         f"{coverage(folder, SAGE / 'val.csv', SAGE / 'val_truth.csv'):.0%}",

@@ -20,7 +20,7 @@ def arm_rmse(recording, episodes, predictions) -> float:
 
 
 def split(name, train, test, factor, bar, episodes=(None, None)) -> None:
-    twin = truetwin.fit(train, options=truetwin.LogOptions(episodes=episodes[0])).twin
+    twin = truetwin.fit(train, video=False, options=truetwin.LogOptions(episodes=episodes[0])).twin
     result = truetwin.replay(twin, test, options=truetwin.LogOptions(episodes=episodes[1]))
     recording = result.recording
     commands = [episode.command_at(episode.time_s) for episode in recording.episodes]
@@ -55,7 +55,7 @@ def main() -> None:
     tape = DATA / "so101_tape"
     split("so101_tape, 0:40 and 40:50: arm RMSE, own units", tape, tape, 1, 0.62, ("0:40", "40:50"))
     split(
-        "droid, train and test: arm RMSE, mrad", DATA / "droid/train", DATA / "droid/test", 1000, 10
+        "droid, train and test: arm RMSE, mrad", DATA / "droid/train", DATA / "droid/test", 1000, 8
     )
 
 

@@ -30,16 +30,18 @@ def report_error(name, twin, episodes, predictions, bars=None) -> None:
 def fit_and_report(folder: Path, search: bool, train, test) -> truetwin.Twin:
     before, _ = one_replay(train)
     flag = "--search" if search else "--no-search"
-    cpu_s, wall_s, peak_mb = run_command("fit", TRAIN, "--out", folder, "--force", flag)
+    cpu_s, wall_s, peak_mb = run_command(
+        "fit", TRAIN, "--out", folder, "--force", flag, "--workers", "1"
+    )
     replay_s = (before + one_replay(train)[0]) / 2
-    bar = 60 if search else 20
+    bar = 20
     print(f"\nfit {flag}: {cpu_s:.0f} CPU-s, {wall_s:.0f} s; one replay is {replay_s:.2f} CPU-s")
     row("CPU, in replays", f"{cpu_s / replay_s:.1f}", f"<= {bar}", cpu_s <= bar * replay_s)
     row("Peak memory, MB", f"{peak_mb:.0f}", "<= 1000", peak_mb <= 1000)
 
     twin = truetwin.load_twin(folder)
     predictions = twin.predict(test)
-    report_error("Twin", twin, test, predictions, (5.0, 11.5) if search else (6.3, 15))
+    report_error("Twin", twin, test, predictions, (4.4, 10.5) if search else (6.3, 15))
     errors = score(twin.robot, test, predictions)
     jaw = 1000 * errors.joints["gripper"].rmse
     row("Jaw RMSE, mrad", f"{jaw:.1f}", *(("<= 10", jaw <= 10) if search else ()))
@@ -56,7 +58,7 @@ def fit_and_report(folder: Path, search: bool, train, test) -> truetwin.Twin:
         twin,
         test,
         [replay_plain(model, twin.joint_names, e) for e in test],
-        (7.0,),
+        (5.7,),
     )
     in_mujoco = twin.predict(test, engine="mujoco")
     gap = 1000 * np.abs(np.vstack(in_mujoco) - np.vstack(predictions)).mean()
@@ -64,15 +66,18 @@ def fit_and_report(folder: Path, search: bool, train, test) -> truetwin.Twin:
     return twin
 
 
-def report_bands(twin, test) -> None:
-    errors = np.vstack(twin.predict(test)) - np.vstack([episode.position for episode in test])
-    widths = np.vstack(twin.bands(test))
+def errors_and_widths(twin, episodes):
+    errors = np.vstack(twin.predict(episodes)) - np.vstack([own.position for own in episodes])
+    return errors, np.vstack(twin.bands(episodes))
+
+
+def report_bands(errors, widths) -> None:
     by_joint = (np.abs(errors) <= widths).mean(axis=0)
     row(
         "90% bands: frames covered",
         f"{by_joint.mean():.1%}",
-        "85 to 95%",
-        0.85 <= by_joint.mean() <= 0.95,
+        "87 to 93%",
+        0.87 <= by_joint.mean() <= 0.93,
     )
     row("  on the worst joint", f"{by_joint.min():.1%}", ">= 80%", by_joint.min() >= 0.8)
 
@@ -101,7 +106,7 @@ def report_ablation(twin, test) -> None:
         kept = tuple(e for e in twin.effects if e.name != name or e.assumed)
         errors = score(twin.robot, test, replace(twin, effects=kept).predict(test))
         gains = [
-            f"{e.joint or 'arm'} {e.held_out_gain:.0%}"
+            f"{e.joint or 'arm'} {e.held_out_gain or 0:.0%}"
             for e in twin.effects
             if e.name == name and not e.assumed
         ]
@@ -123,10 +128,10 @@ def main() -> None:
             twin = fit_and_report(folder / "fixed", False, train, test)
         if arguments.only != "fixed":
             twin = fit_and_report(folder / "search", True, train, test)
-            report_bands(twin, test)
+            report_bands(*errors_and_widths(twin, test))
             print(
                 "\nFindings:",
-                *(f"{f.effect.held_out_gain:4.0%} {f.words}" for f in findings(twin)),
+                *(f"{f.effect.held_out_gain or 0:4.0%} {f.words}" for f in findings(twin)),
                 sep="\n  ",
             )
             report_ablation(twin, test)
