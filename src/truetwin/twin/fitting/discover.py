@@ -71,7 +71,9 @@ def _search_joints(
         offered = [site for site in offered if site.mechanism.name not in known]
         # Such a servo has gears, whose friction terms predict new motion best all together.
         geared = [site for site in own if site.mechanism.fills("friction")] if known else []
-        offered += [Site(library()["starting_torque"], 0)] * bool(known)
+        if known:  # Its top speed is its motor's. Had someone set one, it would not count as known.
+            offered = [site for site in offered if site.mechanism.name != "speed_limit"]
+            offered.append(Site(library()["starting_torque"], 0))
         result = search(family := Family(problem, offered), own, expected, geared)
         result = _without_idle(family.problem, _with_play_settled(family, result, expected, geared))
         gains.update({Site(s.mechanism, problem.joints[0]): g for s, g in result.gains.items()})

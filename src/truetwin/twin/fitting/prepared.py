@@ -33,7 +33,7 @@ from truetwin.twin.units import scaled
 
 MOST_MOTION_S = 7200.0  # More changes the values little, and would only cost time and memory.
 
-_SAMPLE_SHARE, _SAMPLE_STEPS = 0.25, (25_000, 40_000)  # of the motion; the least and the most
+_SAMPLE_SHARE, _SAMPLE_STEPS = 0.2, (21_000, 40_000)  # of the motion; the least and the most
 _MOVES = 0.05  # of a joint's travel
 _FELT = ("delay", "servo", "damping")
 _FELT_CHANGE, _FELT_DELAY_S = 0.05, 0.002
