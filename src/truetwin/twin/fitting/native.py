@@ -8,7 +8,7 @@ from truetwin.twin.tuning import OWN
 
 _GAIN, _DAMPING, _ARMATURE = site("servo"), site("damping"), site("armature")
 _PROFILE, _QUADRATIC = site("acceleration_limit"), site("quadratic_damping")
-_INTEGRAL = site("integral_action")
+_INTEGRAL, _OFFSET = site("integral_action"), site("zero_offset")
 _UNPRIMED = Parameter("1", 0.0, 1e-6, 1e-6)  # MuJoCo's integral starts at zero.
 
 
@@ -30,7 +30,8 @@ def native_values(bench: PreparedEpisodes, full: Values, earlier: Values) -> Val
         # An offset easily stands in for sag or friction here, and then fails in other poses.
         offered = [*exportable, *[_INTEGRAL.mechanism] * (_INTEGRAL in twins)]
         own = extend(problem, own, offered, ["zero_offset", "integral_action"])
-        if _INTEGRAL in own and own.pop(site("zero_offset"), None):  # A <pid> would work it off.
+        if _INTEGRAL in own and _OFFSET in own:
+            del own[_OFFSET]  # A <pid> would work it off.
             return problem.with_noise_of(own).refine(own, 4)
         return own
 
