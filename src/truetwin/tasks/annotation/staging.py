@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from truetwin.core.progress import Progress, portion
+from truetwin.core.progress import Progress, portion, silent
 from truetwin.tasks.annotation.draft import SceneDraft, placed
 from truetwin.tasks.annotation.footage import DemonstrationVideo
 from truetwin.tasks.annotation.given import GivenScene
@@ -164,7 +164,9 @@ class Stager:
         draft = first if is_known else finder.with_sizes(portion(progress, 0.1, 0.4))
         draft = finder.with_poses(draft, portion(progress, 0.4, 0.7))
         if draft.doubt_m > _SURE_M:
-            draft = trials.better(draft, first)
+            # Coarse video is overruled only if it still fails with the changes that it allows.
+            allowed = draft if is_known else trials.best(draft, True, silent)
+            draft = first if trials.better(allowed, first) is first else draft
         shown = [placed(draft, k, raw, {}) for k, raw in enumerate(raws)]
         video.furnish(trials.tabletop(draft), shown, receptacles=False)
         return with_targets(video, shown, draft, not self.given, portion(progress, 0.7, 1.0))
