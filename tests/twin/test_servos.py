@@ -10,12 +10,16 @@ from support.sts import Servos, sways
 from support.twins import SERVO, STICKY, make_twin, waves
 
 import truetwin
+from truetwin.commands.fit.diagnosis import diagnose
+from truetwin.core.workers.threads import Threads
 from truetwin.errors import TwinError
 from truetwin.logs.recording import Efforts, Recording
 from truetwin.robots.builtin import SO101_JOINTS, builtin
 from truetwin.twin.engines.timeline import Timeline
 from truetwin.twin.fitting.adapt import adapt
+from truetwin.twin.fitting.costs import costs
 from truetwin.twin.fitting.fit import calibrate
+from truetwin.twin.fitting.prepared import PreparedEpisodes
 from truetwin.twin.mechanisms.learned_residual import WEIGHTS
 from truetwin.twin.store import write_twin
 from truetwin.twin.tuning import NO_PROFILE
@@ -59,6 +63,23 @@ def test_other_servos_get_no_firmware_groups_or_residual():
     twin = fitted([arm.record(f"run_{k}", m) for k, m in enumerate(varied_motions(3, 7, 7))])
     assert {effect.name for effect in twin.effects if not effect.assumed} == set(STICKY)
     assert not twin.groups
+
+
+@pytest.mark.parametrize(("acceleration", "level"), [(39.0, "ordinary"), (7.7, "notable")])
+def test_a_known_servos_usual_profile_is_nothing_to_fix(acceleration, level):
+    firmware = {
+        "acceleration_limit": {"acceleration": acceleration},
+        "derivative_action": {"time": 0.022},
+    }
+    twin, command = make_twin(every_joint=SERVO | firmware), sways(0, 3.0, 2.5)
+    twin = replace(twin, effects=tuple(replace(e, held_out_gain=0.2) for e in twin.effects))
+    episode = replace(waves(SO101, 3.0), command=command, position=command)
+    with Threads(1) as threads:
+        problem = PreparedEpisodes(SO101, twin.limits, [episode], threads).whole_arm
+        found = diagnose(twin, costs(twin, problem, 1000))
+    (profile,) = [own for own in found if own.cost.effects[0].name == "acceleration_limit"]
+    assert profile.level == level
+    assert ("Ignore it" in profile.advice) == (level == "ordinary")
 
 
 @pytest.fixture(scope="module")

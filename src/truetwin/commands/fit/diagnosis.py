@@ -6,8 +6,9 @@ from typing import Any
 
 from truetwin.commands.reports.findings import describe, describe_interval, spell_value
 from truetwin.commands.reports.wording import name_of, spell
+from truetwin.twin.advice import CONTROLLER
 from truetwin.twin.effect import Effect
-from truetwin.twin.fitting.costs import Cost
+from truetwin.twin.fitting.costs import Cost, is_by_design
 from truetwin.twin.fitting.uncertainty import lag_s
 from truetwin.twin.twin import Twin
 from truetwin.twin.units import scales_with_gain
@@ -79,9 +80,10 @@ def _diagnosis(twin: Twin, cost: Cost) -> Diagnosis:
     else:
         words = describe(effects[0], twin) + describe_interval(effects[0], twin)
     mechanism, slight = effects[0].mechanism, _SLIGHT[cost.unit]
+    if cost.ordinary and is_by_design(effects[0], twin):
+        return Diagnosis(cost, "ordinary", words, "", CONTROLLER)
     if cost.ordinary:
-        advice = _ORDINARY_ADVICE if mechanism.topic else mechanism.advice
-        return Diagnosis(cost, "ordinary", words, mechanism.look_alike, advice)
+        return Diagnosis(cost, "ordinary", words, mechanism.look_alike, _ORDINARY_ADVICE)
     if cost.rms < slight and cost.peak < _SLIGHT_PEAK * slight:
         return Diagnosis(cost, "slight", words, mechanism.look_alike, _SLIGHT_ADVICE)
     return Diagnosis(cost, "notable", words, mechanism.look_alike, mechanism.advice or _OWN_ADVICE)

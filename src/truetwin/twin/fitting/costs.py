@@ -8,6 +8,7 @@ from truetwin.core.arrays import Floats
 from truetwin.robots.rigid_body import tool_positions
 from truetwin.twin.advice import CONTROLLER
 from truetwin.twin.effect import Effect
+from truetwin.twin.firmware import firmware_of
 from truetwin.twin.fitting.pieces import spread
 from truetwin.twin.fitting.problem import Problem
 from truetwin.twin.mechanisms import PLAIN_SERVO
@@ -92,6 +93,15 @@ def _is_ordinary(effect: Effect, twin: Twin) -> bool:
         joint = twin.joint_names.index(effect.joint)
         sticking = effect.values["threshold"] / twin.gains[joint]
         return bool(sticking < _USUAL_STICKING * twin.travel[joint])
+    return is_by_design(effect, twin)
+
+
+def is_by_design(effect: Effect, twin: Twin) -> bool:
+    """Tell whether the controller means it, as a known servo does its usual profile."""
+    firmware = firmware_of(twin.robot)
+    is_known = f"{effect.joint}.derivative_action.time" in twin.parameters
+    if effect.name == "acceleration_limit" and firmware and is_known:
+        return effect.values["acceleration"] > firmware.acceleration_rad_s2 / 2
     return effect.mechanism.advice == CONTROLLER
 
 

@@ -1,5 +1,8 @@
 """Refit a twin with only what plain simulators can express."""
 
+import math
+from dataclasses import replace
+
 from truetwin.core.inference.parameter import Parameter
 from truetwin.twin.fitting.joint_fit import extend, site
 from truetwin.twin.fitting.prepared import PreparedEpisodes
@@ -10,6 +13,7 @@ _GAIN, _DAMPING, _ARMATURE = site("servo"), site("damping"), site("armature")
 _PROFILE, _QUADRATIC = site("acceleration_limit"), site("quadratic_damping")
 _INTEGRAL, _OFFSET = site("integral_action"), site("zero_offset")
 _UNPRIMED = Parameter("1", 0.0, 1e-6, 1e-6)  # MuJoCo's integral starts at zero.
+_LENIENCE = 4.0  # times the errors that a twin's fit takes as ordinary
 
 
 def native_values(bench: PreparedEpisodes, full: Values, earlier: Values) -> Values:
@@ -22,7 +26,7 @@ def native_values(bench: PreparedEpisodes, full: Values, earlier: Values) -> Val
 
     def fit(problem: Problem, own: Values) -> Values:
         twins = own_values(full, problem.joints[0])
-        problem = problem.only([p for p in problem.pieces if p.tuning == OWN] or problem.pieces)
+        problem = _in_own_group(problem)
         own = {s: values for s, values in own.items() if s != _INTEGRAL}
         if _PROFILE in twins:
             own |= {s: twins[s] for s in (_GAIN, _DAMPING, _ARMATURE)}
@@ -32,12 +36,22 @@ def native_values(bench: PreparedEpisodes, full: Values, earlier: Values) -> Val
         own = extend(problem, own, offered, ["zero_offset", "integral_action"])
         if _INTEGRAL in own and _OFFSET in own:
             del own[_OFFSET]  # A <pid> would work it off.
-            return problem.with_noise_of(own).refine(own, 4)
         return own
 
     with bench.expecting({k: _priors(own_values(full, k)) for k in bench.joints}):
         fitted = bench.each_joint(start | surface, fit)
+        fitted = bench.each_joint(fitted, _on_all_pieces, most_steps=math.inf)
     return {s: own for s, own in fitted.items() if s not in surface}
+
+
+def _in_own_group(problem: Problem) -> Problem:
+    return problem.only([p for p in problem.pieces if p.tuning == OWN] or problem.pieces)
+
+
+def _on_all_pieces(problem: Problem, values: Values) -> Values:
+    """Descend further. An export's large errors are what it lacks, and not outliers to ignore."""
+    problem = _in_own_group(problem).with_noise_of(values)
+    return replace(problem, noise=_LENIENCE * problem.noise).refine(values, 4)
 
 
 def _profile_as_damping(twins: Values) -> float:
