@@ -20,6 +20,7 @@ from truetwin.twin.fitting.costs import Cost, costs
 from truetwin.twin.fitting.efforts import with_efforts
 from truetwin.twin.fitting.estimate import Estimate, first_estimate, improve, with_news
 from truetwin.twin.fitting.filmed import with_rig
+from truetwin.twin.fitting.known_servos import as_believed
 from truetwin.twin.fitting.limits import widen_limits
 from truetwin.twin.fitting.notes import notes_on
 from truetwin.twin.fitting.prepared import PreparedEpisodes
@@ -109,7 +110,7 @@ def calibrate(
             ),
         )
         notes += weighed
-        bench.expect({})  # The intervals say what the logs show, without the firmware's word.
+        bench.expect(as_believed(bench.priors))
         twin = replace(twin, uncertainty=parameter_spread(twin, bench, earlier, known))
         ranked = costs(twin, bench.whole_arm, bench.sample_steps)
     held_out = trial.held_out

@@ -5,7 +5,7 @@ motion then shows which it was. The firmware says so beforehand.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from truetwin.twin.engines.kernel.layout import Site
 from truetwin.twin.firmware import Firmware
 from truetwin.twin.fitting.groups import with_groups
 from truetwin.twin.fitting.joint_fit import site
-from truetwin.twin.fitting.prepared import PreparedEpisodes, rescaled
+from truetwin.twin.fitting.prepared import PreparedEpisodes, Priors, rescaled
 from truetwin.twin.fitting.problem import Problem, Values, at_joint, own_values
 from truetwin.twin.tuning import OWN
 
@@ -31,6 +31,7 @@ _ARM_TOLERATED, _JOINT_TOLERATED = 0.1, 0.35  # of the loss of a free fit
 _GEAR_LOSS = Parameter("1", 0.0, 0.7, 0.2, centre=0.2)
 _SMALL_ERROR = 1e-3  # of a joint's travel; no difference below it counts
 _STRONGER = 1.3
+_DOUBT = 3.0  # times as wide, so that the end of a fit's range is one standard deviation
 _PROVEN = 0.03  # of the loss
 
 
@@ -79,6 +80,25 @@ def priors_around(
     delays_s = [own[_DELAY]["time"] for own in owns.values() if _DELAY in own]
     delay_s = max(float(np.median(delays_s or 0.0)), 1e-3)
     return {k: _priors(bench, firmware, k, owns[k][_GAIN]["gain"], delay_s) for k in held}
+
+
+def as_believed(priors: Priors) -> Priors:
+    """Return the priors for a belief: the firmware's own settings, less sure, and the gears.
+
+    Without them, slow logs would give draws with a tenth of the acceleration, or gears that lock.
+    The gain, the damping and the delay are left to the logs, so that a change of them shows.
+    """
+
+    def widened(own: Parameter) -> Parameter:
+        factor = (own.high / own.typical) ** _DOUBT
+        return replace(own, low=own.typical / factor, high=own.typical * factor)
+
+    settings = PROFILE.mechanism.name, _DERIVATIVE.mechanism.name
+    return {
+        joint: {key: widened(own) for key, own in ranges.items() if key[0] in settings}
+        | {key: own for key, own in ranges.items() if own is _GEAR_LOSS}
+        for joint, ranges in priors.items()
+    }
 
 
 def _priors(
