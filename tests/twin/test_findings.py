@@ -159,6 +159,22 @@ def test_compare_names_each_parameter_that_changed(sound):
 
 
 @pytest.mark.slow
+def test_a_stop_that_both_twins_doubt_hides_no_change_at_its_joint():
+    faults = Faults.plain(2)
+    faults.lowest[4] = -0.3
+    twin = fit_arm(faults, seed=0).twin
+    doubted = twin.uncertainty.covariance.copy()
+    stop = list(twin.uncertainty.priors).index("wrist_roll.lower_stop.position")
+    doubted[stop, stop] = 0.4**2
+    twin = replace(twin, uncertainty=replace(twin.uncertainty, covariance=doubted))
+    later_s = twin.parameters["wrist_roll.delay.time"] + 0.03
+    (change,) = truetwin.compare(
+        twin, twin.with_parameters({"wrist_roll.delay.time": later_s})
+    ).changes
+    assert (change.joint, change.name) == ("wrist_roll", "delay")
+
+
+@pytest.mark.slow
 def test_compare_weighs_a_payload(sound):
     loaded = fit_arm(replace(Faults.plain(2), payload_kg=0.1), seed=2).twin
     (change,) = truetwin.compare(sound.twin, loaded).changes

@@ -82,3 +82,45 @@ def test_the_command_goes_on_from_a_real_twin(cli, shared, tmp_path):
     assert twin.validation.episodes == ["20", "21"]
     tested = truetwin.replay(twin, tape, options=truetwin.LogOptions(episodes="40:50"))
     assert tested.score.arm.mae < 0.0035
+
+
+@pytest.fixture(scope="module")
+def taped(shared, tmp_path_factory):
+    options, out = truetwin.LogOptions(episodes="0:5"), tmp_path_factory.mktemp("taped") / "twin"
+    return truetwin.fit(shared / "data/so101_tape", out, options=options, search=False).folder
+
+
+def test_a_twin_is_not_tested_on_what_it_played_itself(taped, shared, tmp_path, caplog):
+    probe = truetwin.probe(taped, out=tmp_path / "probe.csv", seconds=8).out
+    logs = [truetwin.play(taped, probe).log, shared / "data/so101_tape"]
+    result = truetwin.fit(
+        logs, start=taped, options=truetwin.LogOptions(episodes="0:8"), search=False
+    )
+    assert "was played in a twin" in caplog.text
+    assert [episode.name for episode in result.twin.fitted_episodes] == list("0123456")
+    assert "The robot is so101: it is the earlier twin's." in result.twin.notes
+
+
+def test_the_earlier_units_stay_whichever_log_comes_first(taped, shared, tmp_path):
+    tape, earlier = shared / "data/so101_tape", truetwin.load_twin(taped)
+    (new,) = truetwin.read_logs(tape, options=truetwin.LogOptions(episodes="20")).episodes
+    header = [
+        "time_s",
+        *(f"{name}_{kind} (rad)" for kind in ("pos", "cmd") for name in SO101_JOINTS),
+    ]
+    table = np.column_stack([new.time_s, new.position, new.command_at(new.time_s)])
+    np.savetxt(tmp_path / "new.csv", table, delimiter=",", header=",".join(header), comments="")
+    options = truetwin.LogOptions(episodes="0:6")
+    twin = truetwin.fit(
+        [tmp_path / "new.csv", tape], start=taped, options=options, search=False
+    ).twin
+    assert twin.channels == earlier.channels
+
+
+def test_another_arm_and_the_twins_own_folder_are_refused(taped, shared):
+    with pytest.raises(LogError, match="calls its robot 'piper'"):
+        truetwin.fit(shared / "data/piper", start=taped, video=False)
+    with pytest.raises(LogError, match="another arm"):
+        truetwin.fit(shared / "data/franka_bag", start=taped)
+    with pytest.raises(TwinError, match="Choose another --out"):
+        truetwin.fit(shared / "data/so101_tape", taped, start=taped)

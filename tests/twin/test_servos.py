@@ -1,6 +1,7 @@
 """Firmware, groups of settings, the residual and efforts, against an independent simulation."""
 
 import json
+import re
 from dataclasses import replace
 
 import mujoco
@@ -11,6 +12,7 @@ from support.twins import SERVO, STICKY, make_twin, waves
 
 import truetwin
 from truetwin.commands.fit.diagnosis import diagnose
+from truetwin.commands.reports.findings import describe
 from truetwin.core.workers.threads import Threads
 from truetwin.errors import TwinError
 from truetwin.logs.recording import Efforts, Recording
@@ -53,6 +55,8 @@ def test_the_firmware_holds_at_six_times_the_speed_of_the_logs(monkeypatch):
     twin = fitted(slow)
     assert having(twin, "derivative_action") == list(SO101_JOINTS)
     assert rmse(twin.predict(fast), fast) < 0.006
+    drawn = twin.draws(200)["shoulder_pan.acceleration_limit.acceleration"]
+    assert 25 < drawn.min() < drawn.max() < 60
     monkeypatch.setattr("truetwin.twin.fitting.estimate.firmware_of", lambda robot: None)
     assert rmse(fitted(slow).predict(fast), fast) > 1.5 * rmse(twin.predict(fast), fast)
 
@@ -200,6 +204,43 @@ def test_a_tables_efforts_follow_their_joints(tmp_path):
     np.savetxt(tmp_path / "a.csv", table, delimiter=",", header=",".join(header), comments="")
     (read,) = truetwin.read_logs(tmp_path / "a.csv").episodes
     assert read.efforts.values == pytest.approx(torques)
+
+
+@pytest.mark.parametrize(
+    ("column", "torque"),
+    [
+        ("elbow_effort", 2.0),
+        ("elbow torque [N·m]", 2.0),
+        ("tau_elbow_nm", 2.0),
+        ("elbow_torque (mNm)", 0.002),
+        ("elbow_torque_mN_m", 0.002),
+        ("elbow_effort (mA)", None),
+        ("elbow_torque (%)", None),
+    ],
+)
+def test_an_effort_is_read_in_its_unit_or_not_at_all(tmp_path, column, torque):
+    rows = (f"{k / 50},{np.sin(k / 20)},{np.sin(k / 20 + 0.1)},2\n" for k in range(60))
+    header = f"time_s,elbow_pos (rad),elbow_cmd (rad),{column}\n"
+    (tmp_path / "a.csv").write_text(header + "".join(rows), encoding="utf-8")
+    (read,) = truetwin.read_logs(tmp_path / "a.csv").episodes
+    assert (read.efforts and read.efforts.values.mean()) == pytest.approx(torque)
+
+
+@pytest.mark.slow
+def test_a_real_frankas_controller_holds_up_all_that_it_weighs(shared):
+    twin = truetwin.fit(shared / "data/franka_bag").twin
+    (effect,) = [own for own in twin.effects if own.name == "gravity_compensation"]
+    assert effect.values["share"] < 0.85
+    assert 95 <= int(re.search(r"(\d+)%", describe(effect, twin))[1]) <= 105
+
+
+@pytest.mark.slow
+def test_a_real_pendulum_that_stalls_under_its_weight_is_fitted_with_its_model(shared, caplog):
+    logs, model = shared / "data/bam_pendulum", shared / "models/pendulum.xml"
+    errors = truetwin.fit(logs, robot=model).twin.validation.after
+    assert "stops following" not in caplog.text
+    assert errors.arm.mae < 0.03
+    assert errors.tool.mae == pytest.approx(0.1 * errors.arm.mae, rel=0.02)  # the bob's distance
 
 
 def test_a_real_bags_efforts_are_the_torques_that_hold_its_arm(shared):

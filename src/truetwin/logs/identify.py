@@ -10,7 +10,7 @@ import numpy as np
 
 from truetwin.errors import LogError, RobotError
 from truetwin.logs.columns import key_of, listed
-from truetwin.logs.raw import RawLog
+from truetwin.logs.raw import Finding, RawLog
 from truetwin.logs.recording import Channel
 from truetwin.logs.units.encoder import Readings, find_lattice
 from truetwin.robots.builtin import (
@@ -41,6 +41,7 @@ class Identity:
     robot: Robot | None
     joints: list[str | None]  # the robot's, one a column; None for a column that is dropped
     evidence: str
+    findings: tuple[Finding, ...] = ()
 
 
 def open_robot(name: str | Path) -> Robot:
@@ -104,9 +105,20 @@ def confirm(
     log: RawLog, names: Sequence[str], robot: Robot, channels: Sequence[Channel]
 ) -> Identity:
     """Match a log to the robot of a twin or an earlier log, all of whose joints it must have."""
-    joints = match_joints(log, names, robot, channels)
+    try:
+        joints = match_joints(log, names, robot, channels)
+    except (LogError, RobotError) as error:
+        raise type(error)(f"{error} If it is another arm, it needs a twin of its own.") from error
     if absent := [joint for joint in robot.joint_names if joint not in joints]:
         raise LogError(f"{log.source} lacks {listed(absent)}, which the twin or first log has.")
+    is_stated = not _NO_TYPE.fullmatch(log.robot_type or "")
+    stated = builtin_of_type(log.robot_type or "")
+    if is_stated and robot.name in BUILTIN_NAMES and stated != robot.name:
+        message = (
+            f"{log.source} calls its robot {log.robot_type!r}, and the twin or first log is of"
+            f" {robot.name}. If those are different arms, fit a twin to each."
+        )
+        return Identity(robot, joints, "", (Finding("robot_type", message),))
     return Identity(robot, joints, "")
 
 

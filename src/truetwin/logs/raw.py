@@ -38,6 +38,7 @@ class RawLog:
     named: bool = True  # false if the names are ours, because the file has none
     is_drawn: bool = False  # its states are a motion that someone drew up, and it has no commands
     looks_measured: bool = False  # though read as drawn up, its columns are named like states
+    is_simulated: bool = False  # `play` recorded it in a twin
     robot: str | None = None  # the built-in robot that the format implies
     robot_type: str | None = None  # what the log's own description calls the robot
     command_units: Mapping[str, str] = field(default_factory=dict)  # as `units`, by command name

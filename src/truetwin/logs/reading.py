@@ -32,6 +32,10 @@ Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 LoneStream = Literal["path", "commands"]
 
 _MOST_WARNINGS_OF_A_KIND = 5
+_SIMULATED = (
+    "{} was played in a twin, so it says nothing of the real arm, and is left out. Play it again"
+    " with --port."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,11 +135,12 @@ def open_logs(
     *,
     lone_stream: LoneStream | None = None,
     limits: Floats | None = None,
+    for_a_fit: bool = False,
 ) -> Logs:
     """Read logs. Given a `Robot` and its `channels`, as from a twin, they must have its joints.
 
     `lone_stream` is what to take a file for that has just one column a joint. `limits` are
-    the twin's.
+    the twin's. `for_a_fit` leaves out what was played in a twin, if there are real logs too.
     """
     locations = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
     if not locations:
@@ -151,7 +156,11 @@ def open_logs(
         chosen = selection(options.episodes, raw)
         parts: list[Logs] = []
         findings: list[Finding] = []
+        has_real = any(chosen & log.episodes.keys() and not log.is_simulated for log in raw)
         for log in raw:
+            if for_a_fit and has_real and log.is_simulated:
+                findings.append(Finding("simulated", _SIMULATED.format(log.source)))
+                continue
             findings += [finding for number, finding in log.skipped.items() if number in chosen]
             if not log.episodes:
                 findings += log.findings
@@ -229,7 +238,7 @@ def _interpret(
     else:
         episodes, problems = clean(selected, mapped.channels, model.joint_names)
     recording = Recording(model.joint_names, tuple(episodes), mapped.channels, log.source)
-    findings = (*log.findings, *mapped.findings, *problems)
+    findings = (*log.findings, *identity.findings, *mapped.findings, *problems)
     return Logs(
         recording,
         model,

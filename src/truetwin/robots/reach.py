@@ -9,6 +9,7 @@ from truetwin.core.arrays import Bools, Floats
 from truetwin.robots.robot import Robot
 
 _SURVEY_POSES = 500
+_LEAST_REACH_M = 0.01  # A turntable's tool point stands still.
 # MJCF has no place for a speed. These give an SO-101 and a Panda about their makers' ratings.
 _JOINT_SPEED_RAD_S = 5.0
 _TOOL_SPEED_M_S = 2.0
@@ -30,7 +31,7 @@ def reach_m(robot: Robot) -> float:
         data.qpos[robot.qpos_ids] = pose
         mujoco.mj_kinematics(robot.model, data)
         points.append([data.site(name).xpos.copy() for name in robot.tool_sites])
-    return float(np.ptp(points, axis=0).max() / 2)
+    return max(float(np.ptp(points, axis=0).max() / 2), _LEAST_REACH_M)
 
 
 def rated_speed(robot: Robot) -> float:

@@ -105,7 +105,9 @@ def _choose_tool(
     rigid = [body for body in range(model.nbody) if model.body_weldid[body] == wrist]
     sites = [model.site(k).name for k in range(model.nsite) if model.site_bodyid[k] in rigid]
     pinches = [(h.body, h.pinch_m) for h in hands if h.body == wrist and h.pinch_m is not None]
-    body, point_m = pinches[0] if pinches else (rigid[-1], np.zeros(3))
+    # The origin of a pendulum's one link does not move.
+    end_m = model.body_ipos[rigid[-1]] if rigid[-1:] == [wrist] and len(arm) == 1 else np.zeros(3)
+    body, point_m = pinches[0] if pinches else (rigid[-1], end_m)
     for pattern in _TOOL_NAMES:
         if found := [name for name in sites if re.search(pattern, name, re.IGNORECASE)]:
             return str(found[0])

@@ -1,6 +1,7 @@
 """A Gymnasium environment whose arm is drawn from a twin's belief at each reset."""
 
 import copy
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from truetwin.core.arrays import Bools, Floats
 from truetwin.errors import TwinError
 from truetwin.robots.robot import compile_spec
+from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
 
 _TOP_SPEED = 100.0  # bounds the observation
@@ -74,7 +76,7 @@ class TwinEnv(gymnasium.Env[Floats, Floats]):
 
     def __init__(
         self,
-        twin: Twin,
+        twin: Twin | str | os.PathLike[str],
         scene: mujoco.MjModel | None = None,
         *,
         prefix: str = "",
@@ -82,6 +84,7 @@ class TwinEnv(gymnasium.Env[Floats, Floats]):
         rate_hz: float = 50.0,
         seconds: float = 4.0,
     ) -> None:
+        twin = as_twin(twin, ())
         if scene is None:
             scene = compile_spec(twin.robot.spec(), twin.robot.name)
             scene.opt.timestep = twin.step_s

@@ -168,8 +168,8 @@ class Twin:
 
     def in_group(self, index: int) -> "Twin":
         """Return the twin with the servo settings of one of its `groups`."""
-        if not 0 <= index < max(len(self.groups), 1):
-            raise TwinError(f"There is no group {index}: this twin has {len(self.groups) or 1}.")
+        if not 0 <= index <= (last := max(len(self.groups) - 1, 0)):
+            raise TwinError(f"There is no group {index}. This twin's are numbered 0 to {last}.")
         if not index:
             return self
         known = {effect.site(self.robot): effect for effect in self.effects}

@@ -1,6 +1,7 @@
 """`TwinEnv`, many at a time."""
 
 import copy
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from truetwin.errors import TwinError
 from truetwin.twin.engines.batched import BatchedTwins
 from truetwin.twin.engines.free_air import FreeArms
 from truetwin.twin.environment import Reaching
+from truetwin.twin.store import as_twin
 from truetwin.twin.twin import Twin
 
 
@@ -26,7 +28,7 @@ class TwinVectorEnv(LockstepEnv):
 
     def __init__(
         self,
-        twin: Twin,
+        twin: Twin | str | os.PathLike[str],
         num_envs: int,
         scene: mujoco.MjModel | None = None,
         *,
@@ -37,6 +39,7 @@ class TwinVectorEnv(LockstepEnv):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         threads: int | None = None,
     ) -> None:
+        twin = as_twin(twin, ())
         arm = None if scene is None else twin.find_in(scene, prefix, joints, gripper=True)
         self._step_s = twin.step_s if arm is None else float(arm.model.opt.timestep)
         self.twin, self._task = twin, Reaching(twin, self._step_s, rate_hz, seconds)

@@ -23,7 +23,10 @@ def compare(
     """Say what changed between two twins or two sets of cameras, beyond their uncertainty."""
     result = call()
     if result.motion:
-        say("RMS difference on the same commands, in mrad (mm for slides):")
+        say(
+            "RMS difference on the same commands, in mrad (mm for slides). A joint has changed if"
+            " it passes twice the uncertainty:"
+        )
         rows = [
             [name, f"{1000 * j.difference:.1f}", f"{1000 * j.explained:.1f}", "changed" * j.changed]
             for name, j in zip(result.names, result.motion, strict=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from truetwin.commands.reports.findings import describe, describe_interval, spell_value
+from truetwin.commands.reports.findings import describe, describe_interval
 from truetwin.commands.reports.wording import name_of, spell
 from truetwin.twin.advice import CONTROLLER
 from truetwin.twin.effect import Effect
@@ -107,5 +107,6 @@ def _shared_by_joints(effects: Sequence[Effect], twin: Twin) -> str:
     if others or scales_with_gain(first.mechanism.parameters()[key].unit):
         return f"{who} has {first.name.replace('_', ' ')}"
     ranked = sorted(effects, key=lambda effect: effect.values[key])
-    ends = (spell_value(e.values[key], e, key, twin) for e in (ranked[0], ranked[-1]))
+    # The joints' own units differ, so the span is given without them.
+    ends = (spell(e.values[key], e.units(twin.robot)[key]) for e in (ranked[0], ranked[-1]))
     return first.mechanism.finding.format_map({"joint": who, key: " to ".join(dict.fromkeys(ends))})

@@ -18,13 +18,14 @@ from truetwin.commands.reports.errors import verdict
 from truetwin.commands.reports.findings import findings
 from truetwin.core import storage
 from truetwin.core.progress import Progress, portion, silent
-from truetwin.errors import TwinError
+from truetwin.errors import LogError, TwinError
 from truetwin.logs.raw import Finding
 from truetwin.logs.reading import LogOptions, Logs, Paths, open_logs, warn_or_refuse
 from truetwin.logs.recording import Recording
 from truetwin.twin.custom import MechanismFiles, load_mechanisms
 from truetwin.twin.fitting.fit import Calibration, calibrate
 from truetwin.twin.fitting.stalls import stalls
+from truetwin.twin.fitting.start import fingerprint
 from truetwin.twin.scores import HeldOutScores
 from truetwin.twin.store import REPORT, as_twin, write_twin
 from truetwin.twin.twin import Twin
@@ -124,14 +125,16 @@ def fit(
     if start is not None and robot is not None:
         raise TwinError("--from takes the earlier twin's robot. Leave out --robot, or --from.")
     folder = None if out is None else Path(out)
+    if folder and isinstance(start, str | os.PathLike):
+        _check_apart(Path(start), folder)
     output = folder and storage.Output(folder, TWIN, force, folder=True, leaves=DEMO_LOGS)
     extra = load_mechanisms(mechanisms)
     progress("Reading the logs", 0.0)
     earlier = None if start is None else as_twin(start, mechanisms)
     opened = (
-        open_logs(logs, options, earlier.robot, earlier.channels, limits=earlier.limits)
+        _open_for(earlier, logs, options)
         if earlier
-        else open_logs(logs, options, robot)
+        else open_logs(logs, options, robot, for_a_fit=True)
     )
     inspection, opened = examine(opened)
     # The fit may have more to say of a stop, and then says it alone.
@@ -164,12 +167,33 @@ def fit(
     )
     warn_or_refuse(_unexplained(stops, calibration, opened.recording))
     twin = replace(calibration.twin, notes=(*notes, *calibration.twin.notes))
+    if earlier and {(c.joint, c.unit) for c in earlier.channels} - {
+        (c.joint, c.unit) for c in twin.channels
+    }:
+        twin = replace(twin, channels=earlier.channels)  # The first log has other units.
     result = FitResult(replace(calibration, twin=twin), inspection, folder)
     if output:
         with output.publish() as draft:
             section = video_section(filmed, opened.robot, opened.recording) if filmed else None
             write_fit(result.calibration, draft, section)
     return result
+
+
+def _check_apart(start: Path, out: Path) -> None:
+    if out.resolve() in (start.resolve(), start.resolve().parent if start.is_file() else None):
+        raise TwinError(f"--from reads {start}, so it cannot be replaced. Choose another --out.")
+
+
+def _open_for(earlier: Twin, logs: Paths, options: LogOptions | None) -> Logs:
+    """Read logs as the twin's own. Those of another robot's type must be ones that it knows."""
+    opened = open_logs(
+        logs, options, earlier.robot, earlier.channels, limits=earlier.limits, for_a_fit=True
+    )
+    known = {episode.fingerprint for episode in earlier.fitted_episodes}
+    strange = [finding for finding in opened.findings if finding.kind == "robot_type"]
+    if strange and known.isdisjoint(map(fingerprint, opened.recording.episodes)):
+        raise LogError(f"{strange[0].message} If not, leave out --from, and pass --robot.")
+    return replace(opened, robot_evidence="it is the earlier twin's")
 
 
 def _filmed(logs: Logs, notes: list[str], progress: Progress) -> RigFit | None:

@@ -29,7 +29,7 @@ def verdict(standings: Sequence[Standing], split: str) -> str:
         f" (95% interval {low:.0%} to {high:.0%})."
     )
     if best.tied_with:
-        text += f" Its lead over {', '.join(best.tied_with)} is only noise."
+        text += f" Any lead over {', '.join(best.tied_with)} is only noise."
     elif len(standings) > 1:
         text += " It is surely the best."
     return text + (f" It is brittle to {', '.join(best.brittle_to)}." if best.brittle_to else "")

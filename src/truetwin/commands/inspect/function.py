@@ -69,7 +69,7 @@ def inspect(
 ) -> Inspection:
     """Describe logs: their format, robot and units, how the joints track, and any faults."""
     try:
-        return examine(open_logs(logs, options, robot))[0]
+        return examine(open_logs(logs, options, robot, for_a_fit=True))[0]
     except NothingUsableError as error:
         # A file without its footer is a diagnosis; an empty or foreign file is just bad input.
         if all(

@@ -115,7 +115,9 @@ def _play(
     motions = [Route.of(check, episode.time_s, episode.command) for episode in commands.episodes]
     player, names = Player(arm, check, motions, rests), [e.name for e in commands.episodes]
     with output.record() as file:
-        log = LogWriter(file, replace(commands, channels=tuple(logged)), names)
+        log = LogWriter(
+            file, replace(commands, channels=tuple(logged)), names, isinstance(arm, TwinArm)
+        )
         departure = player.play(log)
     words = _describe(departure, check.twin, names) if departure else None
     path = output.path if log.rows else None

@@ -76,7 +76,7 @@ def replay(
         if words := describe_adaptation(own, recording):
             say(f"Episode {own.episode}: {words}.", bullet="  - ")
     if prefix and not any(own.offsets.any() or own.payload_kg for own in result.adaptations):
-        say("No prefix shows a clear offset or payload, so only the state was updated.")
+        say("No prefix shows a clear offset or payload.")
     if result.file:
         say(f"Predictions, in the log's own units: {result.file}")
 

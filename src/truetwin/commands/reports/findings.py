@@ -1,5 +1,6 @@
 """A twin's mechanisms in words."""
 
+import statistics
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,6 +86,10 @@ def spell_value(value: float, effect: Effect, key: str, twin: Twin) -> str:
     unit, parameter = effect.units(twin.robot)[key], effect.mechanism.parameters()[key]
     if isinstance(parameter, NearLandmark) and parameter.landmark != "lowest_tool":
         return spell_reading(value, effect.joint or twin.joint_names[-1], twin)
+    if effect.name == "gravity_compensation":
+        # It is a share of the model's weight, and efforts may have shown the arm's to differ.
+        weighed = [e.values["change"] for e in twin.effects if e.name == "link_mass" and e.assumed]
+        return spell(value / (1 + statistics.median(weighed or [0.0])), unit)
     if effect.joint and not twin.robot.has_geometry and (ratio_unit := per_gain_unit(unit)):
         # Without masses, torques have no scale; they are spelled as servo errors.
         gain = twin.parameters[f"{effect.joint}.servo.gain"]

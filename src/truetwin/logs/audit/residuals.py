@@ -23,6 +23,7 @@ _FEWEST_MOVING = 100
 _OFF_COURSE = 0.04
 _FAR_ALONE = 0.1
 _FAR = 0.3
+_BEYOND_SAG = 1.25
 _LASTING_S = 0.3
 _HURRYING = 0.5  # travels a second towards the command: the motor is working, at its limit
 _AT_A_STOP = 0.03
@@ -103,8 +104,9 @@ def drop_outs(seen: Explanation, robot: Robot) -> list[Fault]:
         off_course = seen.usable & (np.abs(seen.residuals[joint]) > max(_OFF_COURSE, 3 * usual))
         # A slow joint may overshoot for as long as it lags, and has lost nothing.
         frames_needed = max(round(max(_LASTING_S, 2 * seen.servos[joint].lag_s) / seen.step_s), 1)
+        is_sagging = _within_its_sag(seen, joint, off_course)
         for stretch in frames.stretches(seen.rows, off_course, _LASTING_S + seen.step_s):
-            if len(stretch) < frames_needed:
+            if len(stretch) < frames_needed or is_sagging[stretch].all():
                 continue
             worst = stretch[np.argsort(distance[stretch])[-frames_needed:]]
             size = float(distance[worst].min())
@@ -114,6 +116,15 @@ def drop_outs(seen: Explanation, robot: Robot) -> list[Fault]:
             if size > max(_FAR_ALONE if others < size / 4 else _FAR, 5 * usual):
                 faults.append(frames.fault("drop_out", seen.rows[stretch], joint, size))
     return faults
+
+
+def _within_its_sag(seen: Explanation, joint: int, off_course: Bools) -> Bools:
+    """Mark where a very soft servo is no further from its command than it rests elsewhere."""
+    motion = seen.motions[joint]
+    error = np.abs(motion.error(seen.frames, 0.0))
+    resting = error[seen.usable & ~off_course & (np.abs(motion.speed) < _MOVING)]
+    sag = np.quantile(resting, 0.98) if len(resting) else 0.0
+    return np.asarray((sag > _FAR) & (error < _BEYOND_SAG * sag))
 
 
 def _downward_at_the_table(seen: Explanation, robot: Robot) -> Floats:

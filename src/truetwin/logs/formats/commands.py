@@ -10,6 +10,9 @@ from truetwin.core.arrays import Floats
 from truetwin.core.text import as_cell, writing_csv
 from truetwin.logs.recording import Recording
 
+SIMULATED = "played_in_twin"
+"""The last column of a log that no real arm made."""
+
 
 def write_commands(path: Path, recording: Recording) -> None:
     """Write `time_s` and one column a joint, after `episode` if there are several."""
@@ -27,7 +30,10 @@ def write_commands(path: Path, recording: Recording) -> None:
 class LogWriter:
     """Write states and commands row by row, in the channels of `units`. No row, no header."""
 
-    def __init__(self, file: TextIO, units: Recording, episodes: Sequence[str]) -> None:
+    def __init__(
+        self, file: TextIO, units: Recording, episodes: Sequence[str], is_simulated: bool
+    ) -> None:
+        self._mark = {SIMULATED: 1} if is_simulated else {}
         self._writer, self._units = csv.writer(file, lineterminator="\n"), units
         self._names = [[as_cell(name)] * (len(episodes) > 1) for name in episodes]
         self.rows = 0
@@ -37,9 +43,10 @@ class LogWriter:
         if not self.rows:
             channels = self._units.channels
             joints = (as_cell(f"{c.name}_{k} ({c.unit})") for k in ("pos", "cmd") for c in channels)
-            self._writer.writerow([*["episode"] * len(self._names[0]), "time_s", *joints])
+            self._writer.writerow(
+                [*["episode"] * len(self._names[0]), "time_s", *joints, *self._mark]
+            )
         values = (x for row in (reading, command) for x in self._units.in_log_units(row[None])[0])
-        self._writer.writerow(
-            [*self._names[episode], f"{time_s:.6f}", *(f"{value:.9g}" for value in values)]
-        )
+        cells = f"{time_s:.6f}", *(f"{value:.9g}" for value in values), *self._mark.values()
+        self._writer.writerow([*self._names[episode], *cells])
         self.rows += 1

@@ -115,8 +115,9 @@ def gravity_notes(twin: Twin, remedy: str) -> list[str]:
 def left_out(twin: Twin) -> list[str]:
     """Name the twin's mechanisms that every export lacks."""
     lacking = [e.name for e in twin.effects if not (e.mechanism.native or e.assumed)]
-    if not integral_left_out(twin):  # The refit had no use for it.
-        lacking += [e.name for e in twin.effects if e.name == "integral_action"]
+    # The refit may have had no use for one that it could hold.
+    kept = {e.name for e in twin.native_effects or twin.effects}
+    lacking += [e.name for e in twin.effects if e.is_measured and e.name not in kept]
     return list(dict.fromkeys(lacking))
 
 

@@ -23,13 +23,11 @@ from truetwin.twin.export.urdf_shapes import numbers
 from truetwin.twin.export.urdf_tree import UrdfTree
 from truetwin.twin.twin import Twin
 
+# Of the native mechanisms:
 _HELD = (
-    "damping",
-    "dry_friction",
-    "torque_limit",
-    "zero_angle",
-    "quadratic_damping",
-)  # of the native mechanisms
+    *("damping", "quadratic_damping", "dry_friction", "torque_limit"),
+    *("zero_angle", "lower_stop", "upper_stop"),
+)
 
 # URDF demands these limits. Where the twin has none, they are set out of the way.
 _NO_EFFORT_LIMIT = 1e4

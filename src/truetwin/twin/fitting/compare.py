@@ -55,6 +55,10 @@ def _common_motion(first: Twin, second: Twin, seed: int) -> Episode:
     if a is None or b is None:
         raise TwinError("Only fitted twins can be compared: these have no uncertainty.")
     low, high = np.maximum(a.low, b.low), np.minimum(a.high, b.high)
+    for k, joint in enumerate(first.joint_names):
+        # The doubt about a stop that has not moved would drown out all else at its joint.
+        low[k] = max([low[k], *_shared_stop(first, second, f"{joint}.lower_stop.position")])
+        high[k] = min([high[k], *_shared_stop(first, second, f"{joint}.upper_stop.position")])
     middle, reach = (low + high) / 2, np.maximum(high - low, 0) / 2
     time_s = np.arange(3000) / 50
     pace = np.minimum(0.7 * np.minimum(a.top_speed, b.top_speed) / np.maximum(reach, 1e-9), 6.0)
@@ -62,3 +66,9 @@ def _common_motion(first: Twin, second: Twin, seed: int) -> Episode:
     swell = 0.55 + 0.45 * np.sin(0.3 * time_s[:, None] + phases)
     command = middle + reach * np.sin(np.cumsum(pace * swell, axis=0) / 50)
     return Episode("sweeps", time_s, command, time_s, command)
+
+
+def _shared_stop(first: Twin, second: Twin, name: str) -> list[float]:
+    """Return the ends of both twins' intervals for a stop, if they have it and agree on it."""
+    a, b = (twin.intervals.get(name) for twin in (first, second))
+    return [a.low, a.high, b.low, b.high] if a and b and a.low < b.high and b.low < a.high else []

@@ -131,8 +131,8 @@ def _known_to(twin: Twin, recording: Recording) -> list[int]:
     own = {episode.fingerprint for episode in twin.fitted_episodes}
     if own >= set(prints):
         raise LogError(
-            f"The earlier twin was fitted to every episode of {recording.source} already, so none"
-            " could test it. Add the new logs, or fit without --from."
+            f"The earlier twin was fitted to every episode that is used of {recording.source}, so"
+            " none could test it. Add the new logs, within any --episodes, or fit without --from."
         )
     return [k for k, one in enumerate(prints) if one in own] if own <= set(prints) else []
 

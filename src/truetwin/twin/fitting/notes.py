@@ -48,10 +48,10 @@ def _groups(twin: Twin) -> list[str]:
     own, *others = twin.groups
     total = sum(len(group.episodes) for group in twin.groups)
     return [
-        f"The servos had other settings in {len(group.episodes)} of {total} episodes"
+        f"The servos had other settings in group {k}, {len(group.episodes)} of {total} episodes"
         f" ({listed(group.episodes, most=3)}): {group.tuning}. The twin takes those of"
         f" {len(own.episodes)} others; `replay --prefix` picks by what it sees."
-        for group in others
+        for k, group in enumerate(others, 1)
     ]
 
 

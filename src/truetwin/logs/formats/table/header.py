@@ -30,6 +30,7 @@ _OTHER_WORDS = {
     *("mode", "bits", "scaling", "accelerometer", "momentum", *_NO_JOINT_WORDS),
 }
 _EFFORT_WORDS = {"effort", "torque", "tau"}
+_EFFORT_UNIT = re.compile(r"(.+?)[\W_]+(m)?[\W_]?n[\W_]?m?[\W_]*", re.IGNORECASE)  # N, N m or mN m
 _TIME_WORDS = {"time", "timestamp", "timestamps", "t", "stamp", "datetime", "date", "elapsed"}
 _EPISODE_KEYS = re.compile(
     r"(episode|ep|trial|run|trajectory|traj|motion)(_?(id|index|idx|no|number|name))?"
@@ -132,16 +133,20 @@ def parse_header(cells: Sequence[str], options: ReadOptions, source: str) -> Hea
     return header
 
 
-def effort_columns(cells: Sequence[str], joints: Sequence[str]) -> dict[str, int]:
-    """Find each joint's measured torque, in a column like `elbow_effort` or `torque_elbow_nm`."""
+def effort_columns(cells: Sequence[str], joints: Sequence[str]) -> dict[str, tuple[int, float]]:
+    """Find each joint's measured torque, in a column like `elbow_effort` or `torque_elbow_nm`.
+
+    Each comes with its factor to SI units. A column in any other unit is no torque.
+    """
     by_key, found = {key_of(joint): joint for joint in joints}, {}
     for column, cell in enumerate(cells):
-        words = _words(cell)
-        name = [
-            word for word in words if word not in _EFFORT_WORDS | _STATE_WORDS | {"nm", "n", "m"}
-        ]
+        stated = _EFFORT_UNIT.fullmatch(cell)
+        words = _words(stated[1] if stated else cell)
+        if "%" in cell:
+            continue
+        name = [word for word in words if word not in _EFFORT_WORDS | _STATE_WORDS]
         if _EFFORT_WORDS & set(words) and (key := key_of("_".join(name) or "joint")) in by_key:
-            found[by_key[key]] = column
+            found[by_key[key]] = column, 1e-3 if stated and stated[2] else 1.0
     return found
 
 

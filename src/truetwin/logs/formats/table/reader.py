@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from truetwin.core.arrays import Floats, Ints
 from truetwin.core.text import decode
 from truetwin.errors import LogError
+from truetwin.logs.formats.commands import SIMULATED
 from truetwin.logs.formats.format import LogFormat, LogPath
 from truetwin.logs.formats.options import ReadOptions
 from truetwin.logs.formats.table.cells import Cells, read_cells
@@ -72,6 +73,7 @@ def read_table(path: Path, options: ReadOptions) -> RawLog:
     log = RawLog(str(path), "UR RTDE" if is_rtde else "table", *names, episodes, units=header.units)
     measured = any(is_named_as_measured(cells.header[k]) for k in header.states.values())
     log = replace(log, command_units=header.command_units, findings=tuple(findings), skipped=lost)
+    log = replace(log, is_simulated=SIMULATED in cells.header)
     return replace(log, is_drawn=is_drawn, looks_measured=is_drawn and measured)
 
 
@@ -102,8 +104,9 @@ def _efforts(cells: Cells, header: Header) -> Floats | None:
     values = np.full((cells.table.num_rows, len(header.states)), np.nan)
     for k, joint in enumerate(header.states):
         if joint in columns:
+            column, to_si = columns[joint]
             with suppress(LogError):
-                values[:, k] = cells.numbers(columns[joint])
+                values[:, k] = to_si * cells.numbers(column)
     return values
 
 
