@@ -165,9 +165,9 @@ def test_a_stop_that_both_twins_doubt_hides_no_change_at_its_joint():
     twin = fit_arm(faults, seed=0).twin
     doubted = twin.uncertainty.covariance.copy()
     stop = list(twin.uncertainty.priors).index("wrist_roll.lower_stop.position")
-    doubted[stop, stop] = 0.4**2
+    doubted[stop, stop] = 1.0
     twin = replace(twin, uncertainty=replace(twin.uncertainty, covariance=doubted))
-    later_s = twin.parameters["wrist_roll.delay.time"] + 0.03
+    later_s = twin.parameters["wrist_roll.delay.time"] + 0.015
     (change,) = truetwin.compare(
         twin, twin.with_parameters({"wrist_roll.delay.time": later_s})
     ).changes
