@@ -51,7 +51,7 @@ def _in_own_group(problem: Problem) -> Problem:
 def _on_all_pieces(problem: Problem, values: Values) -> Values:
     """Descend further. An export's large errors are what it lacks, and not outliers to ignore."""
     problem = _in_own_group(problem).with_noise_of(values)
-    return replace(problem, noise=_LENIENCE * problem.noise).refine(values, 4)
+    return replace(problem, noise=_LENIENCE * problem.noise).refine(values, 8)
 
 
 def _profile_as_damping(twins: Values) -> float:
