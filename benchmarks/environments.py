@@ -132,6 +132,8 @@ def task_speeds(name: str, task: Path) -> None:
     actions = np.repeat(
         env.dealer.cell.features.action(shown[0].command)[: counts[0], None], SCENES, axis=1
     )
+    vector.reset()
+    vector.step(actions[0])  # It compiles.
     seconds = cpu_seconds(lambda: [vector.reset(), *map(vector.step, actions)])
     row(f"  TaskVectorEnv of {SCENES}, on one thread", f"{actions[..., 0].size / seconds:,.0f}")
 

@@ -95,3 +95,15 @@ def test_a_camera_beside_the_gripper_is_not_taken_for_a_zero():
 def test_a_zero_that_no_mass_can_mimic_is_found():
     twin = fitted(make_twin(shoulder_lift={"zero_angle": {"angle": 0.3}})).twin
     np.testing.assert_allclose(twin.zeros, [0, 0.3, 0, 0, 0, 0], atol=0.03)
+
+
+@pytest.mark.slow
+def test_a_real_pipers_joints_share_one_profile_and_its_fingers_keep_their_strength(shared):
+    model = shared / "models/piper/piper.xml"
+    twin = truetwin.fit(shared / "data/piper", robot=model, video=False).twin
+    *arm, finger = twin.joint_names
+    limits = [twin.parameters[f"{joint}.acceleration_limit.acceleration"] for joint in arm]
+    assert max(limits) < 1.2 * min(limits)
+    assert twin.validation.after.arm.rmse < 0.007
+    assert [twin.parameters[f"{joint}.torque_limit.limit"] for joint in arm] == [100] * 5
+    assert twin.parameters[f"{finger}.torque_limit.limit"] == pytest.approx(10, rel=0.1)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from truetwin.core.inference.search import Found, search
-from truetwin.core.progress import Progress, portion
+from truetwin.core.progress import Progress, portion, silent
 from truetwin.twin.engines.kernel.layout import Site
 from truetwin.twin.fitting.families import Family, MassFamily
 from truetwin.twin.fitting.joint_fit import scan
@@ -13,6 +13,7 @@ from truetwin.twin.fitting.pieces import lowest
 from truetwin.twin.fitting.play import BACKLASH, FRICTION, with_play_and_friction
 from truetwin.twin.fitting.prepared import PreparedEpisodes
 from truetwin.twin.fitting.problem import Problem, Values
+from truetwin.twin.fitting.siblings import from_siblings
 from truetwin.twin.fitting.speed_limits import with_sound_speed_limit
 from truetwin.twin.fitting.zeros import ZeroJudge
 from truetwin.twin.mechanism import AnyMechanism, ArmMechanism
@@ -34,6 +35,9 @@ def discover(
     for start, stop in ((0.0, 0.7), (0.7, 0.9)) if joints else ():
         middle = (start + 2 * stop) / 3
         found = _search_joints(bench, found, joints, portion(progress, start, middle))
+        model, restarted = from_siblings(bench, found.model, joints)
+        if restarted:
+            found = _search_joints(bench, Discovery(model, found.gains), restarted, silent)
         if len(joints) <= len(bench.joints) / 2:
             break  # What concerns the whole arm would have unsettled more of its joints.
         progress("Searching the whole arm", middle)

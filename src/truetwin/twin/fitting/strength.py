@@ -118,8 +118,16 @@ def _on_a_sound_scale(bench: PreparedEpisodes, values: Values, limits: Floats) -
         size = problem.sizes[0]
         if size.gain is not None:
             return own
+        joint = problem.joints[0]
+        if (
+            _LIMIT in own
+            and joint not in bench.loaded
+            and own[_LIMIT]["limit"] < limits[joint] < np.inf
+        ):
+            # Nothing measures its torques, so all that its limit shows is a top speed.
+            return _first_tolerated(problem, own, [limits[joint] / own[_LIMIT]["limit"]])
         needed = own[_DAMPING]["coefficient"] * speed * size.travel
-        factor = min(limits[problem.joints[0]] / needed, 1.0)
+        factor = min(limits[joint] / needed, 1.0)
         return _first_tolerated(problem, own, [factor, factor ** (2 / 3), factor ** (1 / 3)])
 
     def follow(problem: Problem, own: Values) -> Values:
