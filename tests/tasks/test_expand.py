@@ -453,3 +453,12 @@ def test_a_real_droid_demonstration_expands_on_the_panda(shared, tmp_path):
     assert result.attempted + result.unreachable <= 11
     closed = episodes_of(result.out)[0][STATE][:, 7]
     assert closed.max() == pytest.approx(1 - 45.3 / 85, abs=0.02)
+
+
+@pytest.mark.slow
+def test_a_real_arm_with_play_that_rests_just_over_the_table_stays_off_it(shared, tmp_path):
+    logs = shared / "data/so101_sandrini"
+    twin = truetwin.fit(logs, tmp_path / "twin", video=False).folder
+    task = truetwin.annotate(logs, twin, tmp_path / "task.yaml", video=False).out
+    made = truetwin.expand(task, tmp_path / "more", count=30, workers=1)
+    assert made.accepted / made.attempted > 0.7

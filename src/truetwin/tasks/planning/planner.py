@@ -33,6 +33,7 @@ _POSTURE = 1.0  # where the tool has a goal,
 _LOOSE = 0.02  # and elsewhere.
 _SPARE = 0.85  # of the limits that plans use, which leaves the commands room to correct
 _ROOM_M = 0.003  # A plan that passes nearer to something is used only if no other is clear.
+_REST_ROOM_M = 0.01  # The play in a worn arm lets its gripper hang so far under the plan.
 _LIMIT_MARGIN = 0.03  # rad, which leaves the commands room to compensate
 
 
@@ -271,9 +272,12 @@ class PathPlanner:
         lowest_m = np.array(
             [gripper.lowest_m(*sample) for sample in zip(tool, openings, strict=True)]
         )
-        if lowest_m.min() >= script.table_m + _ROOM_M:
+        above_m, room_m = lowest_m - script.table_m, np.full(len(tool), _ROOM_M)
+        if above_m[[0, -1]].min() > 0:  # It never rested on the table, and so it may not touch it.
+            room_m[self._stiffness >= _AT_REST] = _REST_ROOM_M
+        if (above_m >= room_m).all():
             return self._guide
-        floor_m = tool[:, 2, 3] + script.table_m + 1.3 * _ROOM_M - lowest_m
+        floor_m = tool[:, 2, 3] + 1.3 * room_m - above_m
         goals = Goals(
             tool, np.zeros((len(tool), 6)), np.full(len(tool), 2.0), floor_m, self._low, self._high
         )
