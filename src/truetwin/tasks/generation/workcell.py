@@ -9,6 +9,7 @@ import numpy as np
 from truetwin.logs.formats.lerobot.schema import IMAGES, Schema
 from truetwin.logs.recording import Recording
 from truetwin.robots.grippers.gripper import Gripper
+from truetwin.robots.reach import reach_m
 from truetwin.robots.robot import Robot
 from truetwin.tasks.annotation.holds import Seen
 from truetwin.tasks.filming.cameras import pinhole_of
@@ -88,4 +89,13 @@ class Workcell:
         script, task = self.script_of(which), self.brief.task
         rules = ContactRules(script, self.scene, self._checker, task, self._folds)
         bounds = np.column_stack(self.arms.bounds) + self.brief.twin.zeros[:, None]
-        return PathPlanner(script, self.scene, rules, task.planning, bounds)
+        return PathPlanner(
+            script, self.scene, rules, task.planning, bounds, _play_m(self.brief.twin)
+        )
+
+
+def _play_m(twin: Twin) -> float:
+    """Return about how far the arm's backlash moves the gripper, either way."""
+    arm = np.array(twin.joint_names)[twin.robot.arm_joints & ~twin.robot.slides]
+    width = sum(twin.parameters.get(f"{joint}.backlash.width", 0.0) for joint in arm)
+    return width / 2 * reach_m(twin.robot) / 2  # Half the reach is a usual lever.

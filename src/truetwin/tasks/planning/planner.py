@@ -33,7 +33,6 @@ _POSTURE = 1.0  # where the tool has a goal,
 _LOOSE = 0.02  # and elsewhere.
 _SPARE = 0.85  # of the limits that plans use, which leaves the commands room to correct
 _ROOM_M = 0.003  # A plan that passes nearer to something is used only if no other is clear.
-_REST_ROOM_M = 0.01  # The play in a worn arm lets its gripper hang so far under the plan.
 _LIMIT_MARGIN = 0.03  # rad, which leaves the commands room to compensate
 
 
@@ -56,7 +55,10 @@ class Plan:
 
 
 class PathPlanner:
-    """Plans for one script. `bounds` is (joints, 2), of the links."""
+    """Plans for one script. `bounds` is (joints, 2), of the links.
+
+    `play_m` is how far the play in the joints lets the gripper hang under its plan.
+    """
 
     def __init__(
         self,
@@ -65,6 +67,7 @@ class PathPlanner:
         rules: ContactRules,
         planning: Planning,
         bounds: Floats,
+        play_m: float,
     ) -> None:
         self.script, self._scene, self.rules, self._planning = script, scene, rules, planning
         self._arm = arm = scene.gripper.kinematics.joints
@@ -79,7 +82,7 @@ class PathPlanner:
         self._low, self._high = np.minimum(low + margin, guide), np.maximum(high - margin, guide)
         self._stiffness = self._rest_stiffness()
         self._projectors = [Projector(scene, item) for item in range(len(scene.items))]
-        self._guide = self._above_table()
+        self._guide = self._above_table(play_m)
         self._may_slow = may_slow(script)
         self.start = script.path[0].copy()  # of the links, at rest
         self.start[arm] = self._guide[0]
@@ -265,7 +268,7 @@ class PathPlanner:
                 stiffness[::order][: max(min(int(near), room), 1)] = _AT_REST
         return stiffness
 
-    def _above_table(self) -> Floats:
+    def _above_table(self, play_m: float) -> Floats:
         """Raise the demonstration where it grazes the table, or goes through a measured one."""
         gripper, script = self._scene.gripper, self.script
         tool, openings = gripper.poses(script.path), gripper.opening(script.path)
@@ -274,7 +277,7 @@ class PathPlanner:
         )
         above_m, room_m = lowest_m - script.table_m, np.full(len(tool), _ROOM_M)
         if above_m[[0, -1]].min() > 0:  # It never rested on the table, and so it may not touch it.
-            room_m[self._stiffness >= _AT_REST] = _REST_ROOM_M
+            room_m[self._stiffness >= _AT_REST] += play_m
         if (above_m >= room_m).all():
             return self._guide
         floor_m = tool[:, 2, 3] + 1.3 * room_m - above_m
