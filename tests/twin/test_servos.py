@@ -1,7 +1,6 @@
 """Firmware, groups of settings, the residual and efforts, against an independent simulation."""
 
 import json
-import re
 from dataclasses import replace
 
 import mujoco
@@ -226,12 +225,15 @@ def test_an_effort_is_read_in_its_unit_or_not_at_all(tmp_path, column, torque):
     assert (read.efforts and read.efforts.values.mean()) == pytest.approx(torque)
 
 
-@pytest.mark.slow
-def test_a_real_frankas_controller_holds_up_all_that_it_weighs(shared):
-    twin = truetwin.fit(shared / "data/franka_bag").twin
+def test_gravitys_share_is_told_of_the_arm_as_it_was_weighed():
+    lighter = SERVO | {"link_mass": {"change": -0.25}}
+    twin = make_twin(SO101, lighter, {"gravity_compensation": {"share": 0.75}})
+    weighed = tuple(replace(e, assumed=e.name == "link_mass") for e in twin.effects)
     (effect,) = [own for own in twin.effects if own.name == "gravity_compensation"]
-    assert effect.values["share"] < 0.85
-    assert 95 <= int(re.search(r"(\d+)%", describe(effect, twin))[1]) <= 105
+    episode = waves(SO101)
+    episode.command[:] = episode.position[0]
+    assert twin.predict([episode])[0] == pytest.approx(episode.command, abs=1e-4)
+    assert "100% of gravity" in describe(effect, replace(twin, effects=weighed))
 
 
 @pytest.mark.slow
