@@ -13,13 +13,15 @@ from truetwin.twin.fitting.problem import Problem, Values, own_values
 
 _PROFILE, _SPEED = site("acceleration_limit"), site("speed_limit")
 _LENT = (_PROFILE, *map(site, ("servo", "damping", "armature", "delay")))
-_TOLERATED = 0.1  # of the loss. The search has yet to add to the new start.
+_LEAST_GAIN = (
+    0.05  # of the loss. On a tie it would lend a limit and a stiffness that nothing shows.
+)
 
 
 def from_siblings(
     bench: PreparedEpisodes, values: Values, joints: Collection[int]
 ) -> tuple[Values, list[int]]:
-    """Return the values, and those of the `joints` that do about as well from such a start."""
+    """Return the values, and those of the `joints` that do better from such a start."""
     free = [k for k in bench.moving if not (k in bench.priors or bench.robot.slides[k])]
     donors = [k for k in free if Site(_PROFILE.mechanism, k) in values]
     sizes, restarted = bench.whole_arm.sizes, list[int]()
@@ -29,7 +31,7 @@ def from_siblings(
         lent = {s: x for s, x in own_values(values, donors[0]).items() if s in _LENT}
         start = rescaled(lent, 0, sizes[joint].torque / sizes[donors[0]].torque)
         tried = problem.refine(start | {s: x for s, x in own.items() if s == _SPEED}, 10)
-        if problem.loss(tried) > (1 + _TOLERATED) * problem.loss(own):
+        if problem.loss(tried) > (1 - _LEAST_GAIN) * problem.loss(own):
             return own
         restarted.append(joint)
         return tried
