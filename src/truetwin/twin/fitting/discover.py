@@ -35,7 +35,7 @@ def discover(
     for start, stop in ((0.0, 0.7), (0.7, 0.9)) if joints else ():
         middle = (start + 2 * stop) / 3
         found = _search_joints(bench, found, joints, portion(progress, start, middle))
-        model, restarted = from_siblings(bench, found.model, joints)
+        model, restarted = from_siblings(bench, found.model, found.gains, joints)
         if restarted:
             found = _search_joints(bench, Discovery(model, found.gains), restarted, silent)
         if len(joints) <= len(bench.joints) / 2:

@@ -4,7 +4,7 @@ A stiff servo behind such a limit is hard to find by descent. Without the limit,
 absurd gains that mimic it, and then has no use for it. But an arm's joints share their firmware.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from truetwin.twin.engines.kernel.layout import Site
 from truetwin.twin.fitting.joint_fit import site
@@ -13,17 +13,18 @@ from truetwin.twin.fitting.problem import Problem, Values, own_values
 
 _PROFILE, _SPEED = site("acceleration_limit"), site("speed_limit")
 _LENT = (_PROFILE, *map(site, ("servo", "damping", "armature", "delay")))
+_SURE = 0.25  # of a joint's held-out loss, for its limit to be the firmware's and not a patch
 _LEAST_GAIN = (
     0.05  # of the loss. On a tie it would lend a limit and a stiffness that nothing shows.
 )
 
 
 def from_siblings(
-    bench: PreparedEpisodes, values: Values, joints: Collection[int]
+    bench: PreparedEpisodes, values: Values, gains: Mapping[Site, float], joints: Collection[int]
 ) -> tuple[Values, list[int]]:
     """Return the values, and those of the `joints` that do better from such a start."""
     free = [k for k in bench.moving if not (k in bench.priors or bench.robot.slides[k])]
-    donors = [k for k in free if Site(_PROFILE.mechanism, k) in values]
+    donors = [k for k in free if gains.get(Site(_PROFILE.mechanism, k), 0.0) > _SURE]
     sizes, restarted = bench.whole_arm.sizes, list[int]()
 
     def restart(problem: Problem, own: Values) -> Values:
