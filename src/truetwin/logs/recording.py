@@ -73,8 +73,14 @@ class Episode:
         first, last = np.searchsorted(self.command_time_s, time_s[[0, -1]], side="right")
         sent = slice(max(first - 1, 0), max(last, 1))
         streams = time_s, self.position[kept], self.command_time_s[sent], self.command[sent]
-        rest = self.footage, self.number, self.efforts
-        return Episode(name or self.name, *streams, self.frame_numbers[kept], None, *rest)
+        return Episode(
+            name or self.name,
+            *streams,
+            self.frame_numbers[kept],
+            footage=self.footage,
+            number=self.number,
+            efforts=self.efforts,
+        )
 
 
 @dataclass(frozen=True)

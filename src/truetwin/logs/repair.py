@@ -90,7 +90,12 @@ def _tidy(episode: Episode, problems: _Problems) -> Episode:
     streams = episode.time_s[keep], position[keep], episode.command_time_s[sent], command[sent]
     rows = episode.frame_numbers[keep]
     return Episode(
-        episode.name, *streams, rows, None, episode.footage, episode.number, episode.efforts
+        episode.name,
+        *streams,
+        rows,
+        footage=episode.footage,
+        number=episode.number,
+        efforts=episode.efforts,
     )
 
 

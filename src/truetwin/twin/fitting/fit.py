@@ -191,10 +191,8 @@ class _Fitter:
         earlier: Twin | None = None,
     ) -> Twin:
         """Give an estimate its strength and its residuals. Settled joints keep the earlier ones."""
-        robot, surface = (
-            self.robot,
-            {s: own for s, own in fit.full.items() if s.mechanism.touches()},
-        )
+        robot = self.robot
+        surface = {s: own for s, own in fit.full.items() if s.mechanism.touches()}
         with bench.only_at(unsettled):
             full = within_model(bench, fit.full)
             with bench.expecting({}):

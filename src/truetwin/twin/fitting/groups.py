@@ -21,11 +21,8 @@ _FIRST_TRIES = (
 )
 _FACTORS = (0.7, 0.85, 0.95, 1.0, 1.05, 1.18, 1.4)
 _SHIFTS_S = (-0.02, -0.009, -0.003, 0.0, 0.003, 0.009, 0.02)
-_OF_ALL, _OF_MEMBERS, _OF_A_JOINT = (
-    0.04,
-    0.15,
-    0.05,
-)  # the shares of their loss that a group must remove
+# The shares of their loss that a group must remove:
+_OF_ALL, _OF_MEMBERS, _OF_A_JOINT = 0.04, 0.15, 0.05
 _FEWEST_JOINTS = 3
 _USUAL_CAUSE = 2.0  # An STS3215 forgets its acceleration when it is switched off.
 _ANOTHER_SETTING = 0.1  # of the members' loss, for each setting that differs
@@ -70,8 +67,7 @@ def with_groups(bench: PreparedEpisodes, values: Values) -> Values:
 
 def _on_the_default(problem: Problem, values: Values) -> Values:
     """Refit without the other groups, whose settings are still rough and would hold it back."""
-    own = problem.only([p for p in problem.pieces if p.tuning == OWN] or problem.pieces)
-    own = own.with_noise_of(values)
+    own = problem.in_own_group().with_noise_of(values)
     return own.refine(values, 15 if problem.counts is None else 5)
 
 

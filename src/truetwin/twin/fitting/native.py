@@ -7,7 +7,6 @@ from truetwin.core.inference.parameter import Parameter
 from truetwin.twin.fitting.joint_fit import extend, site
 from truetwin.twin.fitting.prepared import PreparedEpisodes
 from truetwin.twin.fitting.problem import Problem, Values, own_values
-from truetwin.twin.tuning import OWN
 
 _GAIN, _DAMPING, _ARMATURE = site("servo"), site("damping"), site("armature")
 _PROFILE, _QUADRATIC = site("acceleration_limit"), site("quadratic_damping")
@@ -26,7 +25,7 @@ def native_values(bench: PreparedEpisodes, full: Values, earlier: Values) -> Val
 
     def fit(problem: Problem, own: Values) -> Values:
         twins = own_values(full, problem.joints[0])
-        problem = _in_own_group(problem)
+        problem = problem.in_own_group()
         own = {s: values for s, values in own.items() if s != _INTEGRAL}
         if _PROFILE in twins:
             own |= {s: twins[s] for s in (_GAIN, _DAMPING, _ARMATURE)}
@@ -44,13 +43,9 @@ def native_values(bench: PreparedEpisodes, full: Values, earlier: Values) -> Val
     return {s: own for s, own in fitted.items() if s not in surface}
 
 
-def _in_own_group(problem: Problem) -> Problem:
-    return problem.only([p for p in problem.pieces if p.tuning == OWN] or problem.pieces)
-
-
 def _on_all_pieces(problem: Problem, values: Values) -> Values:
     """Descend further. An export's large errors are what it lacks, and not outliers to ignore."""
-    problem = _in_own_group(problem).with_noise_of(values)
+    problem = problem.in_own_group().with_noise_of(values)
     return replace(problem, noise=_LENIENCE * problem.noise).refine(values, 8)
 
 

@@ -18,7 +18,7 @@ from truetwin.twin.engines.kernel.layout import Settings, Site
 from truetwin.twin.fitting.pieces import FEWEST_EPISODES, Piece
 from truetwin.twin.mechanism import NearLandmark
 from truetwin.twin.mechanisms import library
-from truetwin.twin.tuning import Tuning, tuned
+from truetwin.twin.tuning import OWN, Tuning, tuned
 from truetwin.twin.units import JointSize
 
 Values = dict[Site, dict[str, float]]
@@ -106,6 +106,10 @@ class Problem:
             merits.append(self.piece_losses(values))
         counts = by_importance(_shares(np.transpose(merits)).sum(axis=1), steps, most_steps)
         return self._of(np.flatnonzero(counts).tolist(), counts * self._counts)
+
+    def in_own_group(self) -> "Problem":
+        """Return the problem on the pieces with the twin's own settings, if it has any."""
+        return self.only([piece for piece in self.pieces if piece.tuning == OWN] or self.pieces)
 
     def _of(self, kept: Sequence[int], counts: Floats) -> "Problem":
         pieces, runs = [self.pieces[k] for k in kept], [self.runs[k] for k in kept]

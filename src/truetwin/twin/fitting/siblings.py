@@ -14,9 +14,7 @@ from truetwin.twin.fitting.problem import Problem, Values, own_values
 _PROFILE, _SPEED = site("acceleration_limit"), site("speed_limit")
 _LENT = (_PROFILE, *map(site, ("servo", "damping", "armature", "delay")))
 _SURE = 0.25  # of a joint's held-out loss, for its limit to be the firmware's and not a patch
-_LEAST_GAIN = (
-    0.05  # of the loss. On a tie it would lend a limit and a stiffness that nothing shows.
-)
+_LEAST_GAIN = 0.05  # of the loss. A tie would lend a stiffness that nothing shows.
 
 
 def from_siblings(
