@@ -132,17 +132,21 @@ def fit_model(
     if trusted:
         problem.discount_chaos(space.clip(hinted))
         problem.weigh_endings()
-        near = problem.descend(space.clip(hinted), leaps=())
+        problem.settle(space.clip(hinted))
+        problem.settle(near := problem.descend(space.clip(hinted), leaps=()))
         return Fit(prior.names, problem.belief_at(near), frames=frames)
     shares = qmc.Halton(len(space), seed=0).random(_STARTS_A_PARAMETER * (len(space) + 1))
     starts = space.clip(np.vstack([hinted, 1.3 * space.prior_sd * ndtri(shares)]))
     for start in starts[np.argsort(problem.whole.costs(starts), kind="stable")[:_DESCENTS]]:
-        point = problem.descend(start)
+        problem.settle(start)
+        if problem.settle(point := problem.descend(start)):
+            problem.settle(point := problem.descend(point, leaps=()))
         cost = float(problem.whole.costs(point[None])[0])
         same = abs(cost - lowest) < 3
         best, lowest = (point, cost) if cost < lowest else (best, lowest)
         if same or problem.temperature(best) < 2:
             break
+    problem.settle(best)
     return Fit(prior.names, problem.belief_at(best), frames=frames)
 
 
@@ -186,6 +190,16 @@ class _Problem:
             if costs.min() > before - 1:
                 break
         return point
+
+    def settle(self, point: Floats) -> bool:
+        """Fit what trackers' recordings leave open. Tell whether there are any."""
+        values, found = tuple(self.space.values(point).tolist()), False
+        for k, own in enumerate(self._comparisons):
+            if circumstances := self._replayer.circumstances(own.trace):
+                circumstances.settle(lambda k=k, own=own: own.errors(self._replay(values, k)))  # type: ignore[misc]
+                self._predict.cache_clear()
+                found = True
+        return found
 
     def discount_chaos(self, point: Floats) -> None:
         """Trust a position less from where it stops being smooth in the parameters, as at a bounce.
@@ -331,6 +345,8 @@ class _Problem:
 
     def _errors(self, values: tuple[float, ...], k: int, draw: int | None = None) -> Floats:
         own = self._comparisons[k]
+        if circumstances := self._replayer.circumstances(own.trace):
+            return circumstances.discounted(own.errors(self._predict(values, k)))[own.seen]
         predicted = self._predict(values, k) if draw is None else self._replay(values, k, draw)
         return np.asarray(own.errors(predicted)[own.seen])
 

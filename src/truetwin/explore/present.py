@@ -46,10 +46,7 @@ class Present:
         values = self._fit.values if rng is None else self._fit.draw(rng)
         draw, rng = (None, None) if self._one_start else (draw, rng)
         sim = self._replayer.start(self._physics, values, self._trace, draw)
-        recent = deque([sim.state()], _RECENT)
-        for action in self._trace.actions:
-            sim.step(action)
-            recent.append(sim.state())
+        recent = deque(self._replayer.follow(sim, self._trace), _RECENT)
         if not sim.engine.diverged:
             self._correct(sim, sim.scene.observe(np.array(recent)), rng)
         return sim

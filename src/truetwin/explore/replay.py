@@ -1,10 +1,12 @@
 """Run a model through what a recording did."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
+import mujoco
 import numpy as np
 
 from truetwin.core.arrays import Floats
+from truetwin.explore.circumstances import Circumstances
 from truetwin.explore.lab.engine import Memo
 from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.lab.trace import Trace
@@ -20,11 +22,21 @@ class Replayer:
     def __init__(self, seed: int) -> None:
         self.seed, self.rollouts, self._memo = seed, 0, Memo()
         self._starts: dict[Trace, tuple[int, dict[int | None, Floats]]] = {}
+        self._circumstances: dict[Trace, Circumstances] = {}
+
+    def circumstances(self, trace: Trace) -> Circumstances | None:
+        """Return what a tracker's recording leaves open, as it is now estimated."""
+        if trace.clock_s is not None and trace not in self._circumstances:
+            self._circumstances[trace] = Circumstances(trace)
+        return self._circumstances.get(trace)
 
     def start(
         self, physics: type[Simulator], values: Mapping[str, float], trace: Trace, draw: int | None
     ) -> Simulator:
         """Return a simulator at a recording's first frame."""
+        self.rollouts += 1
+        if circumstances := self.circumstances(trace):
+            return circumstances.start(physics, values)
         frames, starts = self._starts.get(trace, (0, {}))
         if frames != len(trace.observations):  # More frames tell more of what has not moved.
             self._starts[trace] = frames, starts = len(trace.observations), {}
@@ -33,8 +45,23 @@ class Replayer:
             starts[draw] = start_state(
                 trace.scene, estimate_first(trace.scene, trace.observed), rng
             )
-        self.rollouts += 1
         return physics(trace.scene, values, starts[draw], self._memo)
+
+    def follow(self, sim: Simulator, trace: Trace) -> Iterator[Floats]:
+        """Take a started simulator through a recording, and yield its state at each frame."""
+        yield sim.state()
+        if (circumstances := self.circumstances(trace)) is None:
+            for action in trace.actions:
+                sim.step(action)
+                yield sim.state()
+            return
+        model, period_s = sim.scene.model, sim.scene.period_s
+        for actions, time_s in zip(circumstances.steps(), trace.times_s[1:], strict=True):
+            for action in actions:
+                sim.step(action)
+            state, late_s = sim.state(), time_s - sim.steps * period_s
+            mujoco.mj_integratePos(model, state[: model.nq], sim.engine.data.qvel, late_s)
+            yield state
 
     def predict(
         self,
@@ -42,12 +69,7 @@ class Replayer:
         values: Mapping[str, float],
         trace: Trace,
         draw: int | None = None,
-        frames: int | None = None,
     ) -> Floats:
-        """Return (frames, columns), free-running from the first frame, for all or some."""
-        sim = self.start(physics, values, trace, draw)
-        states = [sim.state()]
-        for action in trace.actions[: None if frames is None else frames - 1]:
-            sim.step(action)
-            states.append(sim.state())
-        return trace.scene.observe(np.array(states))
+        """Return (frames, columns), free-running from the first frame."""
+        states = self.follow(self.start(physics, values, trace, draw), trace)
+        return trace.scene.observe(np.array(list(states)))

@@ -14,6 +14,7 @@ PLAUSIBLE = 4.0  # standard errors
 _WINDOWS, _CHANGED = (1, 2, 4, 8, 16, 32), 4.5
 _TRUSTED = 0.75  # of the frames before a change shows. A slow one began earlier.
 _SETTLING_STEPS = 5
+_AS_DRAWN = 2.5  # standard errors, within which a thing is taken to be where the MJCF has it
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,8 @@ def start_state(scene: Scene, estimate: StillEstimate, rng: np.random.Generator 
             likely = round(estimate.mean[k] / (math.pi / 2)) * math.pi / 2
         if abs(estimate.mean[k] - likely) <= PLAUSIBLE * estimate.sd[k]:
             values = np.where(np.arange(len(values)) == k, likely, values)
+        elif abs(estimate.mean[k] - usual[k]) <= _AS_DRAWN * estimate.sd[k]:
+            values = values + (np.arange(len(values)) == k) * (usual[k] - estimate.mean[k])
     known = {c: own for c, own in zip(scene.columns, values, strict=True) if np.isfinite(own)}
     state = scene.state(known)
 

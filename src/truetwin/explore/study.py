@@ -126,10 +126,8 @@ class Study:
             for trace in self.recordings:
                 sim = self.replayer.start(physics, self.believed.values, trace, None)
                 claims = groundings(self._learned.values(), trace.scene)
-                truths = [[claim.holds(sim) for claim in claims]]
-                for action in trace.actions:
-                    sim.step(action)
-                    truths.append([claim.holds(sim) for claim in claims])
+                frames = self.replayer.follow(sim, trace)
+                truths = [[claim.holds(sim) for claim in claims] for _ in frames]
                 for claim, own in zip(claims, np.transpose(truths), strict=True):
                     changes = tuple((np.flatnonzero(np.diff(own)) + 1).tolist())
                     found.append(Holding(trace.name, str(claim), bool(own[0]), changes))

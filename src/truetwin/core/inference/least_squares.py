@@ -40,14 +40,20 @@ def block_slopes(objective: Objective, point: Floats) -> Slopes:
 
 
 def minimise(
-    objective: Objective, start: Floats, iterations: int, trials: int = 16, tolerance: float = 2e-3
+    objective: Objective,
+    start: Floats,
+    iterations: int,
+    trials: int = 16,
+    tolerance: float = 2e-3,
+    smooth: bool = False,
 ) -> Floats:
     """Descend from `start`, trying `trials` dampings and step lengths at once each iteration.
 
-    It stops once two iterations in a row gain less than `tolerance` of the cost.
+    It stops once two iterations in a row gain less than `tolerance` of the cost. If the cost is
+    known to be `smooth`, one is enough, and the first differences are short.
     """
     space = objective.space
-    point, probes = space.clip(start), first_probes(len(space))
+    point, probes = space.clip(start), first_probes(len(space)) / (5 if smooth else 1)
     stalls = 0
     for _ in range(iterations):
         slopes = objective.slopes(point, probes)
@@ -58,7 +64,7 @@ def minimise(
         point, cost = points[best], float(costs[best])
         stalls = stalls + 1 if costs[0] - cost < tolerance * cost else 0
         probes = adapted_probes(objective, curvature, _PROBE_EFFECT / (2 if stalls else 1))
-        if stalls == 2:
+        if stalls == 2 - smooth:
             break
     return point
 

@@ -1,53 +1,41 @@
-"""An episode frame by frame: where each thing was, and when a law's conditions held."""
+"""An episode frame by frame: where each thing was, and how it moved."""
 
-from collections.abc import Iterator, Mapping
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
-from scipy.ndimage import binary_dilation, uniform_filter1d
 
-from truetwin.core.arrays import Bools, Floats, Ints
-from truetwin.explore.discovery.laws import Above, Condition, Flag, Law, Near
-from truetwin.explore.discovery.vocabulary import HEIGHT, TILT
+from truetwin.core.arrays import Bools, Floats
 from truetwin.explore.lab.scene import Scene
-from truetwin.explore.lab.trace import Trace
 
-_SMOOTHING, _DOUBTED, _JUMP = 5, 4.0, 3.0  # frames; and standard errors, twice
-_FAR_M = 10.0
+_NEARLY, _LEAST_GAP_M, _FACING = 3.0, 0.002, 0.5  # times the noise; a length; and a cosine
 
 
+class Poses(NamedTuple):
+    """Each is (frames, bodies or sites, ...)."""
+
+    origins_m: Floats
+    centres_m: Floats
+    axes: Floats  # a body's own, as rows
+    sites_m: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Footage:
     """`values` are (frames, columns), as free of noise as they can be made."""
 
-    def __init__(self, scene: Scene, values: Floats) -> None:
-        self.scene, self.values, self.states = scene, values, scene.states(values)
-        model, data = scene.model, mujoco.MjData(scene.model)
-        bodies, origins, centres, axes, sites = list(scene.bodies.values()), [], [], [], []
-        for qpos in self.states[:, : model.nq]:
-            data.qpos = qpos
-            mujoco.mj_kinematics(model, data)
-            origins.append(data.xpos[bodies])
-            centres.append(data.xipos[bodies])
-            axes.append(data.xmat[bodies])
-            sites.append(data.site_xpos.copy())
-        self._sites = np.array(sites)
-        self._origins = dict(zip(scene.bodies, np.swapaxes(origins, 0, 1), strict=True))
-        self.centres_m = dict(zip(scene.bodies, np.swapaxes(centres, 0, 1), strict=True))
-        rows = np.reshape(axes, (len(values), -1, 3, 3)).transpose(1, 0, 3, 2)
-        self.axes: dict[str, Floats] = dict(zip(scene.bodies, rows, strict=True))
-
-    @classmethod
-    def of(cls, trace: Trace, predicted: Floats) -> "Footage":
-        """Trust a model's predictions, which have no noise, until the observations refute them."""
-        scene, observed = trace.scene, trace.observed[: len(predicted)]
-        errors = scene.difference(observed, predicted := np.nan_to_num(predicted))
-        smooth = uniform_filter1d(errors, _SMOOTHING, axis=0, mode="reflect")
-        wrong = np.abs(smooth) * np.sqrt(_SMOOTHING) > _DOUBTED * scene.noise
-        wrong = binary_dilation(wrong, np.ones((_SMOOTHING, 1), bool))
-        mended = np.where(np.abs(errors - smooth) > _JUMP * scene.noise, errors, smooth)
-        return cls(scene, np.where(scene.noise > 0, predicted + wrong * mended, observed))
+    scene: Scene
+    values: Floats
+    times_s: Floats
+    qvel: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    actions: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # that led to each frame
+    # (frames, nv): the acceleration that all forces but gravity and contacts give.
+    felt: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    welded: frozenset[frozenset[str]] = frozenset()  # pairs of things, at any time
 
     def __len__(self) -> int:
         return len(self.values)
@@ -56,104 +44,108 @@ class Footage:
         """Return the things of a kind."""
         return [name for name, thing in self.scene.things.items() if thing.kind == kind]
 
-    def pairs(self, subject: str, other: str) -> Iterator[tuple[str, str]]:
-        """Yield the things that a law about two kinds is applied to. The other may be ""."""
-        for name in self.names(subject):
-            yield from (
-                (name, own) for own in (self.names(other) if other else [""]) if own != name
-            )
+    def column(self, name: str, word: str) -> Floats:
+        """Return a thing's feature or joint."""
+        return self.values[:, self.scene.index(f"{name}.{word}")]
 
     def point_m(self, name: str, site: str = "") -> Floats:
         """Return (frames, 3) for a thing's site, or its origin."""
+        sites, poses = self.scene.sites, self.poses
         if not site:
-            return np.asarray(self._origins[name])
-        sites = self.scene.sites
-        return np.asarray(self._sites[:, sites.get(f"{name}.{site}", sites.get(site))])
+            return poses.origins_m[:, self.scene.bodies[name]]
+        return poses.sites_m[:, sites[f"{name}.{site}" if f"{name}.{site}" in sites else site]]
 
     def offset_m(self, name: str, other: str) -> Floats:
         """Return (frames, 3): a thing's origin in another's frame."""
-        line = self.point_m(name) - self.point_m(other)
-        return np.asarray(np.einsum("fij,fj->fi", self.axes[other], line))
+        axes = self.poses.axes[:, self.scene.bodies[other]]
+        return np.asarray(np.einsum("fij,fj->fi", axes, self.point_m(name) - self.point_m(other)))
 
-    def reading(self, name: str, reading: str) -> Floats:
-        """Return a feature, a joint, the height or the tilt."""
-        if reading == TILT:
-            return np.asarray(np.arccos(self.axes[name][:, 2, 2].clip(-1, 1)))
-        if reading == HEIGHT:
-            return self.point_m(name)[:, 2]
-        return self.values[:, self.scene.index(f"{name}.{reading}")]
+    def weight_borne_n(self, name: str) -> Floats:
+        """Return a free thing's weight in the frames in which it stands on something, or 0."""
+        model, (_, dof) = self.scene.model, self.scene.free[name]
+        weight_n = -model.opt.gravity[2] * model.body_subtreemass[self.scene.bodies[name]]
+        return np.asarray(weight_n * self.blocked[0, :, dof + 2])
 
-    def measure(self, condition: Condition, name: str, other: str) -> Floats:
-        """Return what a condition looks at: a flag, a reading, a distance or a contact."""
-        if isinstance(condition, Flag | Above):
-            thing = condition.name or {"subject": name, "other": other}[condition.who]
-            if thing not in self.scene.things:
-                return np.full(len(self), np.nan)
-            return self.reading(
-                thing, condition.feature if isinstance(condition, Flag) else condition.reading
-            )
-        if (name := condition.name or name) not in self.scene.things:
-            return np.full(len(self), np.nan)
-        if not isinstance(condition, Near):
-            pair = frozenset((self.scene.bodies[name], self.scene.bodies[other]))
-            return np.array([pair in own for own in self._contacts], float)
-        line = self.point_m(name, condition.own_site) - self.point_m(other, condition.other_site)
-        if condition.measure == "beam":
-            aside, ahead, _ = np.einsum("fij,fj->if", self.axes[other], line)
-            return np.where(ahead > 0, np.abs(aside), _FAR_M)
-        line = line[:, : 2 if condition.measure == "level" else 3]
-        return np.asarray(np.sqrt(np.einsum("fi,fi->f", line, line)))
-
-    def acts(self, law: Law, name: str, other: str) -> Bools:
-        """Return the frames in which a law's conditions have held for long enough."""
-        gate, numbers = np.ones(len(self), bool), law.numbers
-        for own in law.when:
-            gate &= holds(own, self.measure(own, name, other), numbers)
-        if law.timing in ("in all", "once"):
-            return np.asarray((gate | (law.timing == "once")) & (gate.cumsum() >= numbers["steps"]))
-        return run_lengths(gate) >= numbers.get("steps", 1)
+    def felt_per_kg(self, name: str) -> Floats:
+        """Return (frames, nv): the efforts that one more kilogram of a thing would take up."""
+        model, body = self.scene.model, self.scene.bodies[name]
+        moving, turning = np.split(self.jacobians[name], 2, axis=1)
+        radius_m2 = model.body_inertia[body].mean() / max(model.body_mass[body], 1e-12)
+        inertia = (moving**2).sum(axis=1) + radius_m2 * (turning**2).sum(axis=1)
+        return np.asarray(inertia * self.felt)
 
     @cached_property
-    def _contacts(self) -> list[set[frozenset[int]]]:
-        model, data, found = self.scene.model, mujoco.MjData(self.scene.model), []
-        for qpos in self.states[:, : model.nq]:
-            data.qpos = qpos
-            mujoco.mj_kinematics(model, data)
+    def poses(self) -> Poses:
+        """Where all bodies and sites were."""
+        frames = [
+            [own.copy() for own in (data.xpos, data.xipos, data.xmat, data.site_xpos)]
+            for data in self._posed(self.scene.model)
+        ]
+        origins_m, centres_m, turns, sites_m = map(np.array, zip(*frames, strict=True))
+        return Poses(origins_m, centres_m, turns.reshape(len(self), -1, 3, 3).mT, sites_m)
+
+    @cached_property
+    def jacobians(self) -> dict[str, Floats]:
+        """(frames, 6, nv) for each thing: how its centre moves and turns with each dof."""
+        model, bodies = self.scene.model, self.scene.bodies
+        found = {name: np.zeros((len(self), 6, model.nv)) for name in bodies}
+        moving = [name for name, body in bodies.items() if model.body_dofnum[body]]
+        for k, data in enumerate(self._posed(model)):
+            mujoco.mj_comPos(model, data)
+            for name in moving:
+                own = found[name][k]
+                mujoco.mj_jacBodyCom(model, data, own[:3], own[3:], bodies[name])
+        return found
+
+    @cached_property
+    def contacts(self) -> list[set[frozenset[int]]]:
+        """The pairs of root bodies that touch in each frame."""
+        model, found = self.scene.model, []
+        for data in self._posed(model):
             mujoco.mj_collision(model, data)
             roots = model.body_rootid[model.geom_bodyid[data.contact.geom]].tolist()
             found.append(set(map(frozenset, roots)))
         return found
 
+    @cached_property
+    def blocked(self) -> Bools:
+        """(2, frames, nv): whether something is in a dof's way, downwards and then upwards."""
+        scene, model = self.scene, copy.copy(self.scene.model)
+        lengths = [k for k, own in enumerate(scene.columns) if scene.unit(own) == "m"]
+        model.opt.enableflags |= mujoco.mjtEnableBit.mjENBL_OVERRIDE.value
+        model.opt.o_margin = max(_NEARLY * scene.noise[lengths].max(initial=0), _LEAST_GAP_M)
+        found, own = np.zeros((2, len(self), model.nv), bool), np.zeros((3, model.nv))
+        turning = [dof + 5 for _, dof in scene.free.values()]
+        for k, data in enumerate(self._posed(model)):
+            mujoco.mj_comPos(model, data)
+            mujoco.mj_collision(model, data)
+            bodies = model.geom_bodyid[data.contact.geom]
+            for j in np.unique(data.contact.geom @ [model.ngeom, 1], return_index=True)[1]:
+                for sign, body in zip((-1, 1), bodies[j], strict=True):
+                    if model.body_weldid[body]:
+                        mujoco.mj_jac(model, data, own, None, data.contact.pos[j], body)
+                        parting = sign * data.contact.frame[j, :3] @ own
+                        least = _FACING * np.sqrt((own * own).sum(axis=0)) + 1e-9
+                        found[:, k] |= [parting > least, parting < -least]
+        found[:, :, turning] = False
+        for column, (_, dof) in scene.joints.items():
+            if model.jnt_limited[joint := model.dof_jntid[dof]]:
+                gaps = (self.values[:, (k := scene.index(column))] - model.jnt_range[joint, :, None])
+                found[:, :, dof] |= gaps * [[1], [-1]] < _NEARLY * scene.noise[k]
+        return found
 
-class Moment(NamedTuple):
-    """One frame of an episode, and the things that a law is about there. `other` may be ""."""
-
-    footage: Footage
-    name: str
-    other: str
-    frame: int
+    def _posed(self, model: mujoco.MjModel) -> Iterator[Any]:
+        data = mujoco.MjData(model)
+        for data.qpos[:] in self.scene.states(self.values)[:, : model.nq]:
+            mujoco.mj_kinematics(model, data)
+            yield data
 
 
-def first_act(law: Law, footage: Footage) -> Moment | None:
-    """Return where a law first acts; if on several pairs at once, then on the closest."""
-    acts = [
-        (int(frames[0]), float(footage.measure(Near(), *pair)[frames[0]]) if pair[1] else 0, pair)
-        for pair in footage.pairs(law.subject, law.other)
-        if len(frames := np.flatnonzero(footage.acts(law, *pair)))
-    ]
-    frame, _, pair = min(acts, key=lambda own: own[:2], default=(0, 0, None))
-    return pair and Moment(footage, *pair, frame)
-
-
-def holds(condition: Condition, measured: Floats, numbers: Mapping[str, float]) -> Bools:
-    """Return where a condition holds, given what `Footage.measure` returned for it."""
-    if isinstance(condition, Near):
-        return np.asarray(measured < numbers["reach"])
-    limit = numbers["threshold"] if isinstance(condition, Above) else 0.5
-    return np.asarray(measured > limit if getattr(condition, "wanted", True) else measured <= limit)
-
-
-def run_lengths(gate: Bools) -> Ints:
-    """Count the frames in a row, up to each, for which a gate has been open."""
-    frames = np.arange(gate.shape[-1])
-    return np.asarray(frames - np.maximum.accumulate(np.where(gate, -1, frames), axis=-1))
+def axes_of(scene: Scene, name: str, joints: tuple[str, ...]) -> list[tuple[int, int]]:
+    """Return the column and the dof of each way in which a thing is followed."""
+    found = [(f"{name}.{own}", scene.joints[f"{name}.{own}"][1]) for own in joints]
+    if name in scene.free:
+        first, yaws = scene.free[name][1], scene.things[name].oriented
+        words = {"x": 0, "y": 1, "z": 2} | ({"yaw": 5} if yaws else {})
+        found = [(f"{name}.{word}", first + k) for word, k in words.items()] + found
+    return [(scene.index(column), dof) for column, dof in found]

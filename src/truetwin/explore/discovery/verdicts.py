@@ -8,6 +8,8 @@ from truetwin.explore.discovery.footage import Footage
 from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.lab.task import Task
 
+Ending = tuple[Task, str]  # and why it was lost, if it was
+
 _NUDGES = (0.1, -0.1, 0.5, -0.5, 2.0, -2.0)  # times the noise
 
 
@@ -24,7 +26,7 @@ def hidden_change(
     first = {own: float(footage.values[0, scene.index(own)]) for own in noisy}
 
     def holds(values: dict[str, float]) -> bool:
-        state = scene.state(first | values, footage.states[-1])
+        state = scene.state(first | values, scene.states(footage.values[-1:])[0])
         return rule is None or rule.holds(Simulator(scene, state=state))
 
     for nudge in _NUDGES if holds({}) else ():

@@ -4,26 +4,15 @@ import statistics
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import mujoco
 import numpy as np
 
-from truetwin.explore.discovery.laws import (
-    Above,
-    Flag,
-    Force,
-    Law,
-    Near,
-    Setting,
-    Theory,
-    Weld,
-    Who,
-    releases,
-)
+from truetwin.explore.discovery.language.laws import Law, Theory
 from truetwin.explore.lab.scene import HELD, Scene
 from truetwin.explore.lab.trace import Trace
 
-HEIGHT, TILT = "z", "tilt"
-
-_MOST_TRAIT_VALUES, _NEGLIGIBLE = 8, 1e-3
+_MOST_TRAIT_VALUES = 8
+_TOUCHING_M = 0.002
 
 
 @dataclass(frozen=True)
@@ -36,25 +25,18 @@ class Kind:
     driven: tuple[str, ...]  # those that buttons, inputs or the hand set
     traits: Mapping[str, tuple[float, ...]]  # those that never change, and tell things apart
     joints: tuple[str, ...]
+    hinges: tuple[str, ...]  # among the joints
     sites: tuple[str, ...]
-    movable: bool
-    mass_kg: float
-    friction: float
-    damping: float
-    joint_friction: float
-    jointed: bool  # It moves, but not freely.
-
-    def usual(self, setting: str) -> float:
-        """Return the scene's value of a parameter, or a negligible one in place of none."""
-        if setting == "mass":
-            return self.mass_kg
-        return float(getattr(self, setting) or _NEGLIGIBLE * self.mass_kg)
+    free: bool
+    oriented: bool
+    slides: bool  # It is free, and no ball.
+    is_button: bool  # Its flag only mirrors that of a device which it switches.
+    settings: Mapping[str, float]  # the engine's parameters, as the scene has them
 
     @property
-    def readings(self) -> tuple[str, ...]:
-        """What can pass a threshold."""
-        amounts = (own for own in self.features if own not in (*self.flags, *self.traits))
-        return (*amounts, *self.joints, *((HEIGHT, TILT) if self.movable else ()))
+    def movable(self) -> bool:
+        """Whether it has any joint."""
+        return self.free or bool(self.joints)
 
 
 Vocabulary = Mapping[str, Kind]
@@ -76,74 +58,38 @@ def sites_of(scene: Scene, name: str) -> list[str]:
     return [site.removeprefix(f"{name}.") for k in own if (site := model.site(k).name)]
 
 
+def kind_of(role: str, name: str, law: Law, kinds: Vocabulary) -> Kind | None:
+    """Return the kind of a law's subject or other, or of a thing that it names."""
+    if role == "named":
+        return next((own for own in kinds.values() if name in own.names), None)
+    return kinds.get(law.other if role == "other" else law.subject)
+
+
 def adapted(theory: Theory, kinds: Vocabulary) -> Theory:
     """Drop the laws that speak of what some thing lacks, and give each new trait an amount."""
-    kept = [_with_every_amount(law, kinds) for law in theory if _is_sayable(law, kinds)]
-    latches = {(law.subject, law.other, law.effect) for law in kept}
-    return tuple(
-        law
-        for law in kept
-        if not (isinstance(law.effect, Weld) and law.effect.latch)
-        or (law.subject, law.other, law.effect.latch) in latches
-    )
+    return tuple(with_every_case(law, kinds) for law in theory if _is_sayable(law, kinds))
 
 
-def is_presumed(law: Law, theory: Theory, kinds: Vocabulary) -> bool:
-    """Tell whether a law is a pushed kind's drag, if it has none; or its mass, if that varies.
-
-    What a friction lets go on a rail has drag too.
-    """
-    if law.when:
-        return False
-    freed = any(releases(own) and own.subject == law.subject for own in theory)
-    pushed = any(isinstance(own.effect, Force) and own.subject == law.subject for own in theory)
-    carries = any(isinstance(own.effect, Weld) and own.other == law.subject for own in theory)
-    weighed = law.effect == Setting("mass") and bool(carries or kinds[law.subject].traits)
-    dragged = law.effect == Setting("damping") and not kinds[law.subject].damping
-    return (pushed and (weighed or dragged)) or (freed and dragged and kinds[law.subject].jointed)
-
-
-def traits_of(law: Law, kinds: Vocabulary) -> list[tuple[Who, str]]:
-    """Return what a law's amount may depend on."""
-    roles: tuple[Who, ...] = ("other", "subject") if law.other else ("subject",)
-    return [(who, trait) for who in roles for trait in kinds[law.kind_of(who)].traits]
-
-
-def split(law: Law, per: tuple[Who, str] | None, kinds: Vocabulary) -> Law:
-    """Return a law with one amount for each value of a trait, or with just one."""
-    usual = statistics.geometric_mean(law.values[slot] for slot in law.amounts)
-    plain = law.lacking(*law.amounts).having({"amount": usual})
-    return _with_every_amount(replace(plain, per=per), kinds)
-
-
-def _with_every_amount(law: Law, kinds: Vocabulary) -> Law:
-    if law.per is None:
+def with_every_case(law: Law, kinds: Vocabulary) -> Law:
+    """Return a law with an amount for each value of its trait, or each name, that has been seen."""
+    if law.per is None or not (kind := kind_of(law.per.parts[0].name, "", law, kinds)):
         return law
-    kind, trait = kinds[law.kind_of(law.per[0])], law.per[1]
-    if trait and trait not in kind.traits:
-        return split(law, None, kinds)
-    usual = statistics.geometric_mean(law.values[slot] for slot in law.amounts)
-    slots = [f"amount:{own}" for own in (kind.traits[trait] if trait else kind.names)]
-    return law.lacking(*law.amounts).having({own: law.values.get(own, usual) for own in slots})
+    usual = law.sign * statistics.geometric_mean(map(abs, law.amounts))
+    if not (cases := kind.traits.get(law.per.text) if law.per.text else kind.names):
+        return replace(law, per=None, cases=(), amounts=(usual,))
+    known = dict(zip(law.cases, law.amounts, strict=False))
+    return replace(law, cases=cases, amounts=tuple(known.get(own, usual) for own in cases))
 
 
 def _is_sayable(law: Law, kinds: Vocabulary) -> bool:
-    if not {law.subject, law.other or law.subject} <= set(kinds):
-        return False
-    needs = [(law.subject, getattr(law.effect, "feature", ""))]
-    for own in law.when:
-        name = getattr(own, "name", "")
-        named = next((key for key, kind in kinds.items() if name in kind.names), "")
-        if isinstance(own, Near):
-            needs += [(named if name else law.subject, own.own_site), (law.other, own.other_site)]
-        elif isinstance(own, Above):
-            needs.append((named if name else law.kind_of(own.who), own.reading))
-        elif isinstance(own, Flag):
-            needs.append((named if name else law.kind_of(own.who), own.feature))
+    needs = [
+        (kind_of(node.parts[0].name, node.parts[0].text, law, kinds), node.text)
+        for node in law.nodes()
+        if node.form.takes[:1] == ("thing",)
+    ]
     return all(
-        kind in kinds and word in (*kinds[kind].features, *kinds[kind].readings, *kinds[kind].sites)
+        kind and word in ("", "x", "y", "z", *kind.features, *kind.joints, *kind.sites)
         for kind, word in needs
-        if word
     )
 
 
@@ -158,32 +104,54 @@ def _kind(members: Sequence[tuple[Trace, str]]) -> Kind:
     flags, driven, traits = [], [], {}
     for feature in features:
         columns = [(trace, f"{name}.{feature}") for trace, name in members]
-        series = [trace[column] for trace, column in columns]
+        series = [(own := trace[column])[np.isfinite(own)] for trace, column in columns]
         exact = not any(trace.scene.noise[trace.scene.index(column)] for trace, column in columns)
         values = tuple(np.unique(np.concatenate(series)).tolist())
         if exact and set(values) <= {0, 1}:
             flags.append(feature)
         if feature == HELD or any(column in _driven(trace.scene) for trace, column in columns):
             driven.append(feature)
-        elif exact and 1 < len(values) <= _MOST_TRAIT_VALUES and not any(map(np.ptp, series)):
-            traits[feature] = values
-    scene, name = members[0][0].scene, members[0][1]
-    model, body = scene.model, scene.bodies[name]
+        elif exact and 1 < len(values) <= _MOST_TRAIT_VALUES:
+            traits |= {feature: values} if all(len(set(own)) < 2 for own in series) else {}
+    trace, name = members[0]
+    scene, joints = trace.scene, shared([suffixes(t.scene.joints, n) for t, n in members])
+    model, body, thing = scene.model, scene.bodies[name], scene.things[name]
+    dofs, geoms = model.body_rootid[model.dof_bodyid] == body, model.geom_bodyid == body
     return Kind(
         tuple(dict.fromkeys(name for _, name in members)),
         features,
         tuple(flags),
         tuple(driven),
         traits,
-        shared([suffixes(trace.scene.joints, name) for trace, name in members]),
+        joints,
+        tuple(own for own in joints if scene.unit(f"{name}.{own}") == "rad"),
         shared([sites_of(trace.scene, name) for trace, name in members]),
-        bool((model.body_rootid[model.dof_bodyid] == body).any()),
-        float(model.body_subtreemass[body]),
-        float(model.geom_friction[model.geom_bodyid == body, 0].max(initial=0.01)),
-        float(model.dof_damping[model.dof_bodyid == body].max(initial=0.0)),
-        float(model.dof_frictionloss[model.dof_bodyid == body].max(initial=0.0)),
-        name not in scene.free and bool((model.dof_bodyid == body).any()),
+        name in scene.free,
+        thing.oriented,
+        name in scene.free and (model.geom_type[geoms] != mujoco.mjtGeom.mjGEOM_SPHERE.value).any(),
+        any(column.rpartition(".")[0] != name for column in thing.switches),
+        {
+            "mass": float(model.body_mass[body]),
+            "friction": _friction(trace, body),
+            "damping": float(model.dof_damping[dofs].max(initial=0.0)),
+            "joint_friction": float(model.dof_frictionloss[dofs].max(initial=0.0)),
+        },
     )
+
+
+def _friction(trace: Trace, body: int) -> float:
+    """Return that of what a thing first stands on, since both geoms have a say."""
+    scene, seen = trace.scene, trace.observations[0]
+    model, data = scene.model, mujoco.MjData(scene.model)
+    known = {c: own for c, own in zip(scene.columns, seen, strict=True) if np.isfinite(own)}
+    data.qpos = scene.state(known)[: model.nq]
+    for name, (address, _) in scene.free.items():
+        data.qpos[address + 2] -= _TOUCHING_M + 3 * scene.noise[scene.index(f"{name}.z")]
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_collision(model, data)
+    met = data.contact.friction[(model.geom_bodyid[data.contact.geom] == body).any(axis=1), 0]
+    own = model.geom_friction[model.geom_bodyid == body, 0]
+    return float((met if len(met) else own).max(initial=0.01))
 
 
 def _driven(scene: Scene) -> set[str]:

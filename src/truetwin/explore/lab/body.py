@@ -13,6 +13,8 @@ from truetwin.explore.lab.scene import HELD, POSITION
 
 Vector = Sequence[float] | Floats
 
+CREEPING, NEAREST_M = 1e-3, 1e-3  # in m/s, and m: below these, a direction fades to zero
+
 
 class Body:
     """`body["water"]` reads or writes a feature. Vectors are in the world's frame."""
@@ -79,17 +81,17 @@ class Body:
     @property
     def speed(self) -> float:
         """The size of its `velocity`."""
-        return math.hypot(*self.velocity)
+        return math.hypot(*self.velocity.tolist())
+
+    @property
+    def heading(self) -> Floats:
+        """The direction of its `velocity`, or nearly zero at rest."""
+        velocity = self.velocity
+        return velocity / max(math.hypot(*velocity.tolist()), CREEPING)
 
     def rate(self, joint: str) -> float:
         """Return the speed of a slide or hinge joint of its own, in m/s or rad/s."""
-        scene, column = self._engine.scene, self._prefix + joint
-        if column not in scene.joints:
-            raise WorkbenchError(
-                f"{self.name} has no slide or hinge joint {joint!r}. The scene has:"
-                f" {', '.join(scene.joints) or 'none'}."
-            )
-        return float(self._engine.data.qvel[scene.joints[column][1]])
+        return float(self._engine.data.qvel[self._dof(joint)])
 
     @property
     def moved_m(self) -> float:
@@ -115,6 +117,16 @@ class Body:
         point = origins_m[other.id].tolist() if isinstance(other, Body) else other
         return math.dist(origins_m[self.id].tolist()[:size], point[:size])
 
+    def towards(self, other: "Body", *, level: bool = False) -> Floats:
+        """Return the direction of another's origin. `level` ignores height."""
+        line_m = (other.position_m - self.position_m) * (1, 1, not level)
+        return np.asarray(line_m / max(math.hypot(*line_m.tolist()), NEAREST_M))
+
+    def outside_m(self, other: "Body") -> float:
+        """Return how far its origin lies beyond another's outline, seen along that one's z axis."""
+        offset_m = other.axes @ (self.position_m - other.position_m)
+        return float(self._engine.scene.outlines[other.name].outside_m(*offset_m[:2].tolist()))
+
     def touches(self, other: "Body") -> bool:
         """Tell whether two things are in contact."""
         return frozenset((self.id, other.id)) in self._engine.depths_m()
@@ -138,6 +150,11 @@ class Body:
         """Apply a torque throughout the next step."""
         self._engine.data.xfrc_applied[self.id, 3:] += _vector(torque_nm, "torque")
 
+    def drive(self, joint: str, effort: float) -> None:
+        """Apply a force or torque to one of its joints throughout the next step."""
+        self._engine.driven = True
+        self._engine.data.qfrc_applied[self._dof(joint)] += effort
+
     def weld_to(self, other: "Body", offset_m: Vector | None = None) -> None:
         """Join two things: as they stand, or with this one moved into the other's frame."""
         engine, data = self._engine, self._engine.data
@@ -155,30 +172,30 @@ class Body:
         """Undo `weld_to`."""
         self._engine.unweld(self.id, other.id)
 
-    def set_mass(self, mass_kg: float) -> None:
-        """Change its mass, and its inertia in proportion."""
-        self._engine.set_mass(self.id, mass_kg)
+    def set_mass(self, mass_kg: float, *, briefly: bool = False) -> None:
+        """Change its mass, and its inertia in proportion. `briefly` is for the next step only."""
+        self._engine.set("mass", self.id, mass_kg, briefly)
 
-    def set_friction(self, sliding: float) -> None:
+    def set_friction(self, sliding: float, *, briefly: bool = False) -> None:
         """Give all its contacts this coefficient. Of two things that set one, the larger counts."""
-        model = self._engine.model
-        geoms = model.geom_bodyid == self.id
-        model.geom_friction[geoms, 0] = sliding
-        model.geom_priority[geoms] = np.maximum(model.geom_priority[geoms], 1)
-        self._engine.note("friction", self.id, sliding)
+        self._engine.set("friction", self.id, sliding, briefly)
 
-    def set_joint_friction(self, threshold: float) -> None:
+    def set_joint_friction(self, threshold: float, *, briefly: bool = False) -> None:
         """Give each of its joints a dry friction, in N or N m."""
-        model = self._engine.model
-        model.dof_frictionloss[model.dof_bodyid == self.id] = threshold
-        self._engine.note("joint friction", self.id, threshold)
+        self._engine.set("joint_friction", self.id, threshold, briefly)
 
-    def set_damping(self, coefficient: float) -> None:
+    def set_damping(self, coefficient: float, *, briefly: bool = False) -> None:
         """Resist a free thing's speed, in N s/m, or else the speed of each of its joints."""
-        model = self._engine.model
-        count = 3 if self.name in self._engine.scene.free else model.body_dofnum[self.id]
-        model.dof_damping[model.body_dofadr[self.id] :][:count] = coefficient
-        self._engine.note("damping", self.id, coefficient)
+        self._engine.set("damping", self.id, coefficient, briefly)
+
+    def _dof(self, joint: str) -> int:
+        scene, column = self._engine.scene, self._prefix + joint
+        if column not in scene.joints:
+            raise WorkbenchError(
+                f"{self.name} has no slide or hinge joint {joint!r}. The scene has:"
+                f" {', '.join(scene.joints) or 'none'}."
+            )
+        return scene.joints[column][1]
 
     def _lacks(self, feature: str) -> WorkbenchError:
         known = ", ".join(self._engine.scene.things[self.name].features) or "none"

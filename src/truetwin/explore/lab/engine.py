@@ -2,7 +2,7 @@
 
 import copy
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 
 import mujoco
 import numpy as np
@@ -50,6 +50,7 @@ class Engine:
 
     def __init__(self, scene: Scene, qpos: Floats, memo: Memo | None) -> None:
         self.scene, self.memo, self.diverged = scene, memo, False
+        self.driven = False  # whether the joints' forces are ours to clear, and not a model's own
         self.model = copy.copy(scene.model)
         self.data = mujoco.MjData(self.model)
         self._history = hash(scene)
@@ -58,6 +59,9 @@ class Engine:
         self._welds: dict[frozenset[int], int] = {}
         self._spare = [k for k in range(self.model.neq) if "truetwin.weld" in self.model.eq(k).name]
         self._touching: dict[frozenset[int], float] | None = None
+        # Parameters by name and body: those that last, those for one step, and those in force.
+        self._lasting, self._brief, self._set = (dict[tuple[str, int], float]() for _ in range(3))
+        self.before_substep: Callable[[], None] | None = None  # It needs `memo` to be None.
         self.put(qpos, self.data.qvel)
 
     def note(self, *change: Hashable) -> None:
@@ -76,13 +80,19 @@ class Engine:
         A step in which nothing can move is left out. So plans that differ only in how long they
         wait share a history, too.
         """
-        data = self.data
-        inputs, time_s = (data.xfrc_applied.tobytes(), data.ctrl.tobytes()), data.time
+        data, time_s = self.data, self.data.time
+        if self._brief or self._set != self._lasting:
+            wanted, self._brief = self._lasting | self._brief, {}
+            for key in sorted(wanted | self._set):
+                self._apply(*key, wanted.get(key))
+        inputs = data.xfrc_applied.tobytes(), data.qfrc_applied.tobytes(), data.ctrl.tobytes()
         if (history := hash((self._history, inputs))) != self._resting or not self.memo:
             self._step(history)
-            self._resting = hash((history, inputs)) if self._stays_still() else None
+            self._resting = hash((history, inputs)) if self.memo and self._stays_still() else None
         data.time = time_s + self.scene.period_s
         data.xfrc_applied.fill(0)
+        if self.driven:
+            data.qfrc_applied.fill(0)
 
     def depths_m(self) -> dict[frozenset[int], float]:
         """Return how deeply each pair of touching things overlaps, by their root bodies."""
@@ -93,6 +103,11 @@ class Engine:
             for pair, gap_m in zip(map(frozenset, roots), contact.dist.tolist(), strict=True):
                 self._touching[pair] = max(self._touching.get(pair, 0.0), -gap_m)
         return self._touching
+
+    @property
+    def has_welds(self) -> bool:
+        """Whether any weld is in use."""
+        return bool(self._welds)
 
     def is_welded(self, body: int, other: int) -> bool:
         """Tell whether one weld joins two bodies."""
@@ -129,19 +144,53 @@ class Engine:
             self._spare.append(weld)
             self.note(body, other)
 
-    def set_mass(self, body: int, mass_kg: float) -> None:
-        """Scale a body's mass and inertia."""
-        self.model.body_inertia[body] *= mass_kg / self.model.body_mass[body]
-        self.model.body_mass[body] = mass_kg
-        mujoco.mj_setConst(self.model, mujoco.MjData(self.model))
-        self.note("mass", body, mass_kg)
+    def set(self, setting: str, body: int, value: float, briefly: bool) -> None:
+        """Change a mass, friction, joint_friction or damping: for good, or for the next step."""
+        (self._brief if briefly else self._lasting)[setting, body] = value
+        if not briefly:
+            self._apply(setting, body, value)
+
+    def _apply(self, setting: str, body: int, value: float | None) -> None:
+        """None brings back the scene's value."""
+        if self._set.get((setting, body)) == value:
+            return
+        model, usual = self.model, self.scene.model
+
+        def put(array: str, places: object, new: object) -> None:
+            getattr(model, array)[places] = getattr(usual, array)[places] if value is None else new
+
+        dofs = np.flatnonzero(model.body_rootid[model.dof_bodyid] == body)
+        if setting == "mass":
+            share = (value or 0) / max(usual.body_mass[body], 1e-12)
+            put("body_inertia", body, usual.body_inertia[body] * share)
+            put("body_mass", body, value)
+            mujoco.mj_setConst(model, self.scene.scratch)
+        elif setting == "friction":
+            geoms = model.geom_bodyid == body
+            put("geom_friction", (geoms, 0), value)
+            put("geom_priority", geoms, np.maximum(usual.geom_priority[geoms], 1))
+        elif setting == "joint_friction":
+            put("dof_frictionloss", dofs, value)
+        else:
+            is_free = model.jnt_type[model.dof_jntid[dofs[:1]]] == mujoco.mjtJoint.mjJNT_FREE.value
+            put("dof_damping", dofs[:3] if is_free.any() else dofs, value)
+        if value is None:
+            del self._set[setting, body]
+        else:
+            self._set[setting, body] = value
+        self.note(setting, body, value)
 
     def _step(self, history: int) -> None:
         model, data, memo, self._history = self.model, self.data, self.memo, history
         if memo and (known := memo.get(history)) is not None:
             mujoco.mj_setState(model, data, known, _STATE)
         elif not self.diverged:
-            mujoco.mj_step(model, data, self.scene.substeps)
+            if self.before_substep:
+                for _ in range(self.scene.substeps):
+                    self.before_substep()
+                    mujoco.mj_step(model, data)
+            else:
+                mujoco.mj_step(model, data, self.scene.substeps)
             self.diverged = data.warning[_DIVERGED].number > 0
             if memo and not self.diverged:
                 state = np.empty(mujoco.mj_stateSize(model, _STATE))

@@ -23,6 +23,7 @@ HELD = "held"
 _USUAL_NOISE = {"position": 0.001, "angle": 0.01}
 _HOME_M = (0.35, 0.0)
 _JOINT = mujoco.mjtJoint
+_ROUND = mujoco.mjtGeom.mjGEOM_SPHERE.value, mujoco.mjtGeom.mjGEOM_CYLINDER.value
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,22 @@ class Thing:
     grip: Grip | None = None
     switches: tuple[str, ...] = ()
     oriented: bool = True
+
+
+@dataclass(frozen=True)
+class Outline:
+    """The rectangle around a thing's geoms, or the circle, in its own frame."""
+
+    middle_m: tuple[float, float]
+    half_m: tuple[float, float]
+    is_round: bool
+
+    def outside_m(self, x: Any, y: Any) -> Any:
+        """Return how far a point, or each of an array, lies beyond it. Inside, that is negative."""
+        x, y = abs(x - self.middle_m[0]), abs(y - self.middle_m[1])
+        if self.is_round:
+            return np.hypot(x, y) - self.half_m[0]
+        return np.maximum(x - self.half_m[0], y - self.half_m[1])
 
 
 class Scene:
@@ -112,7 +129,10 @@ class Scene:
         self._usual = np.append(self.model.qpos0, list(features.values()))
         if arm:
             self._park_arm()
-        self.tops_m = self._tops_m()
+        self.scratch = mujoco.MjData(self.model)  # for any computation that keeps nothing in it
+        mujoco.mj_kinematics(self.model, self.scratch)
+        self.tops_m = {name: self._top_m(body) for name, body in self.bodies.items()}
+        self.outlines = {name: self._outline(body) for name, body in self.bodies.items()}
 
     def __deepcopy__(self, _: Any) -> Self:
         return self
@@ -205,12 +225,8 @@ class Scene:
         angles = {f"{name}.{angle}": "angle" for name in oriented for angle in ANGLES}
         self.columns, groups = (*direct, *angles), groups | angles
         self._direct = np.array(list(direct.values()), int)
-        self._quaternions = np.array([self.free[n][0] for n in oriented], int)[:, None] + [
-            3,
-            4,
-            5,
-            6,
-        ]
+        places = np.array([self.free[name][0] for name in oriented], int)
+        self._quaternions = places[:, None] + np.arange(3, 7)
         self.is_angle = np.array([groups.get(column) == "angle" for column in self.columns])
 
         keys = [(c, c.rpartition(".")[2], groups.get(c, "")) for c in self.columns]
@@ -231,19 +247,23 @@ class Scene:
             raise WorkbenchError(f"The arm cannot travel at a height of {self.travel_m} m.")
         self._usual[self.model.nq - len(joints) :][: len(joints) + len(home)] = *joints, *home
 
-    def _tops_m(self) -> dict[str, float]:
-        """Return how far each thing reaches above its origin, as the MJCF has it standing."""
-        data = mujoco.MjData(self.model)
-        mujoco.mj_kinematics(self.model, data)
-        return {
-            name: float(
-                outline(self.model, data, solid_geoms(self.model, [body]))[:, 2].max(
-                    initial=data.xpos[body, 2]
-                )
-                - data.xpos[body, 2]
-            )
-            for name, body in self.bodies.items()
-        }
+    def _top_m(self, body: int) -> float:
+        """Return how far a thing reaches above its origin, as the MJCF has it standing."""
+        points_m = outline(self.model, self.scratch, solid_geoms(self.model, [body]))
+        return float((points_m[:, 2] - self.scratch.xpos[body, 2]).max(initial=0.0))
+
+    def _outline(self, body: int) -> Outline:
+        model, points_m = self.model, []
+        geoms = np.flatnonzero(model.geom_bodyid == body)
+        for geom in geoms:
+            middle_m, half_m = model.geom_aabb[geom].reshape(2, 3)
+            turn = Rotation.from_quat(model.geom_quat[geom], scalar_first=True).as_matrix()
+            middle_m, half_m = model.geom_pos[geom] + turn @ middle_m, np.abs(turn) @ half_m
+            points_m += [middle_m - half_m, middle_m + half_m]
+        (x0, y0, _), (x1, y1, _) = (own(points_m or [[0] * 3], axis=0) for own in (np.min, np.max))
+        is_round = len(geoms) == 1 and model.geom_type[geoms[0]] in _ROUND
+        half_m = (x1 - x0) / 2, (y1 - y0) / 2
+        return Outline(((x0 + x1) / 2, (y0 + y1) / 2), half_m, is_round and math.isclose(*half_m))
 
 
 def _compile(

@@ -110,6 +110,30 @@ class Simulator:
         self._lasted[key] = self.steps, count
         return count
 
+    def age_s(self, key: Hashable, condition: object) -> float:
+        """Return the time for which a condition has held without a break."""
+        return self.lasted(key, condition) * self.scene.period_s
+
+    def total_s(self, key: Hashable, condition: object) -> float:
+        """Return the time for which it has held in all. Call this and the next two once a step."""
+        self.memory[key] += self.scene.period_s * bool(condition)
+        return float(self.memory[key])
+
+    def lapse_s(self, key: Hashable, condition: object) -> float:
+        """Return the time since it last held, which is infinite if it never has."""
+        earlier_s = self.memory.get(key, math.inf)
+        self.memory[key] = 0.0 if condition else earlier_s + self.scene.period_s
+        return float(self.memory[key])
+
+    def lagged(self, key: Hashable, value: float, lag_s: float) -> float:
+        """Return a number that follows a value from zero, with this time constant."""
+        self.memory[key] += (self.memory[key] - value) * math.expm1(-self.scene.period_s / lag_s)
+        return float(self.memory[key])
+
+    def command(self, name: str) -> float:
+        """Return the last value of one of `scene.commands`."""
+        return self.action[self.scene.commands.index(name)]
+
     @property
     def hand(self) -> SimulatedHand:
         """The arm."""

@@ -20,13 +20,24 @@ _JITTER = 0.3  # of a step
 
 @dataclass(eq=False)
 class Trace:
-    """It begins at rest. Action k leads from observation k to k + 1. NaN is not observed."""
+    """Action k leads from observation k to k + 1. NaN is not observed.
+
+    It begins at rest, and has one observation a step. A tracker's has a `clock_s` instead.
+    """
 
     name: str
     scene: Scene
     observations: list[Floats]  # each (columns,)
     actions: list[list[float]] = field(default_factory=list)  # each (commands,)
     skills: dict[int, str] = field(default_factory=dict)  # by the step at which each began
+    clock_s: Floats | None = None  # the time of each observation, from zero
+
+    @property
+    def times_s(self) -> Floats:
+        """The time of each observation."""
+        if self.clock_s is None:
+            return np.arange(len(self.observations), dtype=float) * self.scene.period_s
+        return self.clock_s
 
     @property
     def observed(self) -> Floats:
@@ -45,9 +56,9 @@ class Trace:
         scene, sent = self.scene, len(self.scene.commands) - len(self.scene.inputs)
         writer = csv.writer(text := io.StringIO(), lineterminator="\n")
         writer.writerow([_TIME, *map(as_cell, (*scene.columns, *scene.commands[:sent]))])
-        for k, seen in enumerate(self.observations):
+        for k, (time_s, seen) in enumerate(zip(self.times_s, self.observations, strict=True)):
             action = self.actions[k][:sent] if k < len(self.actions) else [""] * sent
-            writer.writerow([round(k * scene.period_s, 6), *seen.tolist(), *action])
+            writer.writerow([round(float(time_s), 6), *seen.tolist(), *action])
         return text.getvalue()
 
 

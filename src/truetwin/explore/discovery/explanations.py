@@ -1,0 +1,101 @@
+"""Search among theories on one channel: add a law, put another in one's place, or drop one."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from truetwin.explore.discovery.channel import Channel
+from truetwin.explore.discovery.evidence import SURPRISE, Numbers
+from truetwin.explore.discovery.language.laws import (
+    Theory,
+    price_of,
+    skeleton_of,
+    swapped,
+    without,
+)
+from truetwin.explore.discovery.presumptions import splits, with_traits
+from truetwin.explore.discovery.proposals import proposals
+
+_ROUNDS, _PROPOSED, _MOST_LAWS, _MOST_SEARCHES, _ITERATIONS = 5, 4, 5, 12, 6
+_BETTER = 0.5  # nats
+
+
+class Explanation(NamedTuple):
+    """`cost` has the price of its laws, and what they leave unexplained."""
+
+    cost: float
+    theory: Theory
+
+
+class Explanations:
+    """Each form of theory is fitted once. Unless `presuming`, only evidence makes a law."""
+
+    def __init__(self, channel: Channel, presuming: bool) -> None:
+        self._channel, self._presuming = channel, presuming
+        self._found, self._searched = dict[object, Explanation](), set[object]()
+
+    def ranked(self, theory: Theory) -> list[Explanation]:
+        """Return every theory that was tried, the best first."""
+        before = self._own(theory)
+        best = self._climbed(theory)
+        # Patches on a wrong first law seldom add up.
+        if before and (self.is_surprised(best.theory) or len(self._own(best.theory)) > len(before)):
+            self._climbed(without(theory, *filter(self._channel.owns, theory)))
+        return sorted(self._found.values(), key=lambda own: own.cost)
+
+    def is_surprised(self, theory: Theory) -> bool:
+        """Tell whether a theory leaves more than noise."""
+        return max(self._channel.misfits(theory).values(), default=0) > SURPRISE
+
+    def fitted(self, theory: Theory) -> Explanation:
+        """Fit a theory's numbers on the channel."""
+        channel = self._channel
+        theory = with_traits(theory, channel.kinds) if self._presuming else theory
+        known = self._found.get(key := skeleton_of(theory))
+        if known and not any(steps.constants for steps in self._own(theory)):
+            return known
+        theory = Numbers(theory, channel.owns, channel.kinds).fitted(channel.errors, _ITERATIONS)
+        oddness = sum(map(channel.oddness, self._own(theory)))
+        cost = float(channel.cost(channel.loss(theory))) + price_of(theory) + oddness
+        if not known or cost < known.cost - _BETTER:
+            self._found[key] = Explanation(cost, theory)
+        return self._found[key]
+
+    def _climbed(self, theory: Theory) -> Explanation:
+        best = self._pruned(self.fitted(theory))
+        for _ in range(_ROUNDS):
+            start = best
+            for option in self._options(start.theory):
+                if (found := self.fitted(option)).cost < math.inf:
+                    best = min(best, self._pruned(found), key=lambda own: own.cost)
+            if best.cost > start.cost - _BETTER:
+                break
+        return best
+
+    def _options(self, theory: Theory) -> Iterator[Theory]:
+        own = self._own(theory)
+        surprised = self.is_surprised(theory)
+        bases = [theory] * (surprised and len(own) < _MOST_LAWS)
+        bases += [without(theory, law) for law in own if surprised or not law.is_plain]
+        for base in bases:
+            if skeleton_of(base) not in self._searched and len(self._searched) < _MOST_SEARCHES:
+                self._searched.add(skeleton_of(base))
+                for laws in proposals(self._channel, base, _PROPOSED):
+                    yield (*base, *laws)
+                    # A law that is put back keeps what went with it.
+                    for gone in (law for law in without(theory, *base) if law.also):
+                        if (laws[-1].effect, laws[-1].other) == (gone.effect, gone.other):
+                            yield (*base, replace(laws[-1], also=gone.also))
+        for law in own if surprised else ():
+            yield from (swapped(theory, law, new) for new in splits(law, self._channel.kinds))
+
+    def _pruned(self, found: Explanation) -> Explanation:
+        for law in self._own(found.theory):
+            rest = tuple(own for own in found.theory if own.skeleton != law.skeleton)
+            if (simpler := self.fitted(rest)).cost < found.cost and not law.also:
+                found = simpler
+        return found
+
+    def _own(self, theory: Theory) -> Theory:
+        return tuple(law for law in theory if self._channel.owns(law) and not law.presumed)

@@ -1,0 +1,104 @@
+"""Quantities that are read off one thing, or off the commands."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from truetwin.core.arrays import Floats
+from truetwin.explore.discovery.language.expressions import Expression, Form
+from truetwin.explore.discovery.language.units import METRE, PER_SECOND, RADIAN, Unit
+from truetwin.explore.discovery.offers import QUANTITIES, Incident, Offer, Role
+from truetwin.explore.discovery.pairs import At, Filmed, lengths
+
+_STIRS = {METRE: 3.0, RADIAN: 6.0}  # times the noise: the least change of a pose that counts
+
+
+def _of_a_thing(name: str, code: str, words: str, series: object, unit: object) -> Form:
+    return Form(name, ("thing",), "number", code, words, series, unit=unit)  # type: ignore[arg-type]
+
+
+def _column(at: At, thing: Filmed) -> Floats:
+    return thing.column(at.text)
+
+
+def _rate(at: At, thing: Filmed) -> Floats:
+    return thing.read(lambda own, name: own.qvel[:, own.scene.joints[f"{name}.{at.text}"][1]])
+
+
+def _command(at: At) -> Floats:
+    return at.pairs.gathered(
+        lambda own, _: own.actions[:, own.scene.commands.index(at.text)]
+        if at.text in own.scene.commands
+        else np.nan
+    )
+
+
+def _same_unit(own: Expression) -> Unit:
+    if own.parts[0].unit != own.parts[1].unit:
+        raise TypeError(f"{own.parts[0].unit} and {own.parts[1].unit} cannot be subtracted")
+    return own.parts[0].unit
+
+
+_ITEM = "{0}[{text}]", "{0}'s {text}"
+_RATE = "{0}.rate({text})", "the rate of {0}'s {text}"
+feature = _of_a_thing("feature", *_ITEM, _column, lambda own: Unit.of(**{own.text: 1}))
+slide = _of_a_thing("slide", *_ITEM, _column, METRE)
+hinge = _of_a_thing("hinge", *_ITEM, _column, RADIAN)
+slide_rate = _of_a_thing("slide_rate", *_RATE, _rate, METRE * PER_SECOND)
+hinge_rate = _of_a_thing("hinge_rate", *_RATE, _rate, RADIAN * PER_SECOND)
+coordinate = _of_a_thing(
+    "coordinate", *_ITEM, lambda at, thing: thing.point_m()[:, "xyz".index(at.text)], METRE
+)
+tilt = _of_a_thing(
+    "tilt", "{0}.tilt", "{0}'s tilt", lambda _, it: np.arccos(it.axes[:, 2, 2].clip(-1, 1)), RADIAN
+)
+speed = _of_a_thing(
+    "speed", "{0}.speed", "{0}'s speed", lambda _, it: lengths(it.velocity), METRE * PER_SECOND
+)
+name_of = _of_a_thing(
+    "name", "{0}.name", "{0}'s name", lambda _, it: it.read(lambda _, name: name), Unit()
+)
+command = Form("command", (), "number", "self.command({text})", "the command {text}", _command)
+difference = Form(
+    "difference",
+    ("number", "number"),
+    "number",
+    "{0} - {tight[1]}",
+    "{0} less {1}",
+    lambda _, one, other: one - other,
+    unit=_same_unit,
+)
+
+
+@QUANTITIES
+def _readings(incident: Incident) -> Iterator[Offer]:
+    scene = incident.pairs.footage[incident.member.episode].scene
+    readings = [list(_of(incident, role)) for role in incident.roles]
+    for role, found in zip(incident.roles, readings, strict=True):
+        yield from (Offer(own, price + role.price) for own, price in found)
+    # Heat flows down a difference, and a spring between two things stretches by one.
+    near = [own for found in readings[:2] for own in found if own.expression.text]
+    for (one, first), (other, second) in itertools.combinations(near, 2):
+        if one.unit == other.unit and one.parts != other.parts and one.name == other.name:
+            if one.name != "coordinate" or one.text == other.text:
+                yield Offer(difference(other, one), 1 + max(first, second))
+    yield from (Offer(command(text=own), 2.0) for own in scene.actuators)
+
+
+def _of(incident: Incident, role: Role) -> Iterator[Offer]:
+    thing, kind = role.thing, role.kind
+    yield from (Offer(feature(thing, text=own), 0.0) for own in kind.features if own not in kind.flags)
+    for own in kind.joints:
+        place, rate = (hinge, hinge_rate) if own in kind.hinges else (slide, slide_rate)
+        yield from (Offer(place(thing, text=own), 0.5), Offer(rate(thing, text=own), 1.0))
+    if kind.free and not role.price:
+        scene = incident.pairs.footage[incident.member.episode].scene
+        poses = [Offer(coordinate(thing, text=own), 1.5 if own == "z" else 3.0) for own in "xyz"]
+        for own in (*poses, *[Offer(tilt(thing), 3.0)] * kind.oriented):
+            unit = own.expression.unit
+            noise = [v for c, v in zip(scene.columns, scene.noise, strict=True) if scene.unit(c) == str(unit)]
+            if np.ptp(incident.pairs.series(own.expression)) > _STIRS[unit] * max(noise, default=0):
+                yield own
+    if kind.movable and not role.price:
+        yield Offer(speed(thing), 0.5)

@@ -1,0 +1,153 @@
+"""Grow laws a part at a time, keeping the few that explain most for their price."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+from truetwin.explore.discovery.channel import Channel
+from truetwin.explore.discovery.evidence import steps_of
+from truetwin.explore.discovery.language.laws import Theory
+from truetwin.explore.discovery.offers import (
+    CONDITIONS,
+    EFFECTS,
+    FACTORS,
+    OTHER,
+    TIMINGS,
+    Incident,
+    Offer,
+)
+from truetwin.explore.discovery.regression import Draft, Regression
+
+_ROUNDS, _BEAM, _KEPT, _FIRST_EFFECTS = 5, 4, 3, 6
+_MOST_CONDITIONS, _MOST_FACTORS = 4, 2
+_HOPELESS = 12.0  # nats behind the best
+_SHARPER = 1.0  # nats. A threshold that gains less has only found a gap in the noise.
+
+
+def proposals(channel: Channel, theory: Theory, most: int) -> list[Theory]:
+    """Return the likeliest additions to a theory: each a law, and any plain ones that it needs."""
+    return _Search(channel, theory).best(most)
+
+
+class _Search:
+    def __init__(self, channel: Channel, theory: Theory) -> None:
+        self._channel, self._theory = channel, theory
+        self._regression, self._pool = Regression(channel, theory), dict[object, Draft]()
+        self._conditions: Callable[[Incident], list[Offer]] = cache(_conditions)
+        self._factors: Callable[[Incident], list[Offer]] = cache(_factors)
+        self._effects: Callable[[Incident], list[Offer]] = cache(lambda own: [*EFFECTS.offered(own)])
+
+    def best(self, most: int) -> list[Theory]:
+        self._begin()
+        grown = set[object]()
+        for turn in range(_ROUNDS):
+            ranked = self._ranked(partly=turn < 2)
+            hopeful = [d for d in ranked if turn < 2 or d.cost < ranked[0].cost + _HOPELESS]
+            for draft in [own for own in hopeful if own.law.skeleton not in grown][:_BEAM]:
+                grown.add(draft.law.skeleton)
+                self._keep([draft := self._polished(draft)], anyway=True)
+                for family in self._neighbours(draft):
+                    self._keep(self._regression.sized(family, _KEPT))
+        polished = sorted(map(self._polished, self._ranked()[: most + 2]), key=lambda own: own.cost)
+        return [(*own.helpers, own.law) for own in polished[:most]]
+
+    def _begin(self) -> None:
+        """Try each effect under each one condition, and with each one factor."""
+        shaped = set[object]()
+        for incident in self._channel.incidents(self._theory):
+            drafts = [Draft(incident, own) for own in self._effects(incident)]
+            for draft in drafts:
+                gated = [replace(draft, conditions=(own,)) for own in self._conditions(incident)]
+                timed = self._timed(draft) if not incident.pairs.other else ()
+                self._keep(self._regression.sized([draft, *gated, *timed], _KEPT))
+                key = incident.pairs, draft.effect
+                if draft.law.does.has_amount and key not in shaped:
+                    shaped.add(key)
+                    # What is about the subject alone is tried without an other thing.
+                    alone = not incident.pairs.other or _has_other(draft.effect)
+                    factors = (own for own in self._factors(incident) if alone or _has_other(own))
+                    sized = self._regression.sized([replace(draft, factors=(own,)) for own in factors], 2)
+                    self._keep(sized)
+
+    def _neighbours(self, draft: Draft) -> Iterator[list[Draft]]:
+        incident, conditions, factors = draft.incident, draft.conditions, draft.factors
+        used = {_group(own) for own in conditions}
+        fewer = [tuple(c for c in conditions if c is not own) for own in conditions]
+        more = [(*conditions, own) for own in self._conditions(incident) if _group(own) not in used]
+        other = [
+            (*rest, own)
+            for rest, gone in zip(fewer, conditions, strict=True)
+            for own in self._conditions(incident)
+            if own != gone and (_group(own) == _group(gone) or _group(own) not in used)
+        ]
+        changes = [*fewer, *other, *more * (len(conditions) < _MOST_CONDITIONS)]
+        gated = [replace(draft, conditions=own, timing=None) for own in changes]
+        kept = {"in a row", draft.timing.name if draft.timing else ""}
+        if draft.timing or not draft.law.does.has_amount:
+            gated += [own for one in gated for own in self._timed(one) if own.timing and own.timing.name in kept]
+        yield gated
+        yield [replace(draft, timing=None), *self._timed(draft)]
+        yield [replace(draft, effect=own) for own in self._effects(incident) if own != draft.effect]
+        if draft.law.does.has_amount:
+            rests = [tuple(f for f in factors if f is not own) for own in factors]
+            rests += [factors] * (len(factors) < _MOST_FACTORS)
+            options = [(*rest, own) for rest in rests for own in self._factors(incident)]
+            yield [replace(draft, factors=own) for own in (*rests, *options)]
+
+    def _timed(self, draft: Draft) -> Iterator[Draft]:
+        when = tuple(own.expression for own in draft.conditions)
+        for timing in TIMINGS.offered(draft.incident, when):
+            if draft.law.does.has_amount or not timing.factors:
+                yield replace(draft, timing=timing)
+
+    def _polished(self, draft: Draft) -> Draft:
+        """Settle the smooth constants by Newton's steps, and the others by trying values."""
+        for turn in range(4):
+            before = draft.cost
+            draft = next(iter(self._regression.sized([draft], 1, turn)), draft)
+            for k in range(len(draft.law.constants)):
+                node = draft.law.constants[min(k, len(draft.law.constants) - 1)]
+                tried = [draft.changed({node: own}) for own in steps_of(node)]
+                for own in self._regression.sized(tried, 1, turn):
+                    draft = own if own.cost < draft.cost - _SHARPER else draft
+            if abs(before - draft.cost) < 0.3 and (turn or len(draft.law.constants) < 2):
+                break
+        return draft
+
+    def _keep(self, drafts: Iterable[Draft], anyway: bool = False) -> None:
+        known = {law.skeleton for law in self._theory}
+        for draft in drafts:
+            earlier = self._pool.get(key := draft.law.skeleton)
+            if key not in known and (anyway or not earlier or draft.cost < earlier.cost):
+                self._pool[key] = draft
+
+    def _ranked(self, partly: bool = False) -> Sequence[Draft]:
+        """With `partly`, a draft may still lack what it needs its other thing for."""
+        whole = (
+            own
+            for own in self._pool.values()
+            if partly or not own.law.other or OTHER in own.law.nodes()
+        )
+        ranked = sorted(whole, key=lambda own: own.cost)
+        # At first, the best for each other thing and for each effect get their chance.
+        leaders = {(own.law.other, own.effect.expression.name): own for own in ranked[::-1]}
+        return [own for own in ranked if not partly or own in leaders.values()]
+
+
+def _conditions(incident: Incident) -> list[Offer]:
+    return list(dict.fromkeys(CONDITIONS.offered(incident)))
+
+
+def _factors(incident: Incident) -> list[Offer]:
+    return [*itertools.chain(*(FACTORS.offered(incident, own) for own in incident.quantities))]
+
+
+def _has_other(offer: Offer) -> bool:
+    return OTHER in offer.expression.walk()
+
+
+def _group(condition: Offer) -> object:
+    """A law needs only one way in which two things meet."""
+    things = frozenset(own for own in condition.expression.walk() if own.form.gives == "thing")
+    return things if len(things) > 1 else condition.expression.skeleton

@@ -1,0 +1,192 @@
+"""Revise a theory: propose laws by regression, and confirm them by simulation."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from truetwin.core.arrays import Floats
+from truetwin.explore.discovery.evidence import SURPRISE
+from truetwin.explore.discovery.explanations import Explanation, Explanations
+from truetwin.explore.discovery.feature_laws import revised_features
+from truetwin.explore.discovery.footage import Footage
+from truetwin.explore.discovery.guidance import Guided, first_strays
+from truetwin.explore.discovery.language.laws import Theory, price_of, skeleton_of, without
+from truetwin.explore.discovery.motion_channel import MotionChannel
+from truetwin.explore.discovery.offers import THEORIES, Onset
+from truetwin.explore.discovery.pairs import Pairs
+from truetwin.explore.discovery.presumptions import drags, with_traits
+from truetwin.explore.discovery.trial import Trial
+from truetwin.explore.discovery.verdicts import Ending
+from truetwin.explore.discovery.vocabulary import adapted
+
+_STAGES, _MOST_STEPS = 6, 300_000  # The last are simulated, after which no new law is tried.
+_REPLAYED, _FITTED, _GLANCE, _ITERATIONS = 8, 3, 2, 8
+_CLOSE, _RIVALS, _BETTER = 5.0, 4, 1.0  # nats behind the best; a count; nats
+_LOOK_BACK, _TOGETHER, _PLAIN = 40, 10, 6  # frames
+_NEGLIGIBLE = 0.1  # of a presumed drag
+
+
+class Revision:
+    """`rivals` are other theories that explain the recordings about as well as the last one found.
+
+    Unless `presuming`, only evidence makes a law.
+    """
+
+    def __init__(self, trial: Trial, endings: Sequence[Ending | None], presuming: bool) -> None:
+        self._trial, self._endings, self._presuming = trial, endings, presuming
+        self.rivals = list[Theory]()
+        self._others = dict[tuple[str, str], list[Theory]]()  # by subject and feature
+
+    def revised(self, theory: Theory) -> Theory:
+        """Return the theory that explains most for its price."""
+        trial, kinds = self._trial, self._trial.kinds
+        theory = adapted(theory, kinds)
+        theory, stale = with_traits(theory, kinds) if self._presuming else theory, True
+        for _ in range(_STAGES):
+            runs, before = trial.guided(theory), theory
+            if stale:
+                features, rivals = revised_features(theory, runs, self._endings, kinds)
+                theory = (*features, *(law for law in theory if not law.feature))
+                self._others |= rivals
+            trial.doubt(theory)
+            moved = self._with_motion(theory, before, runs)
+            # Better motion shows better what was near what, and what it did meanwhile.
+            stale = self._is_surprised(theory) and any(law.feature for law in theory)
+            same, theory = skeleton_of(moved) == skeleton_of(theory), moved
+            if same or trial.steps > _MOST_STEPS:
+                break
+        theory = self._with_drags(theory) if self._presuming else theory
+        self.rivals = list(self._rivals(theory))[:_RIVALS]
+        return theory
+
+    def _is_surprised(self, theory: Theory) -> bool:
+        return max(self._trial.misfits(theory)) > SURPRISE
+
+    def _with_motion(self, theory: Theory, guide: Theory, runs: Sequence[Guided]) -> Theory:
+        trial, surprised, guesses = self._trial, self._is_surprised(theory), list[Theory]()
+        if surprised:
+            worst = [int(np.argmax(trial.misfits(theory)))]
+            found = (own for one in self._onsets(theory, runs, *worst) for own in THEORIES.offered(one, theory))
+            guesses = sorted(dict.fromkeys(found), key=lambda own: trial.cost(own, worst))[:_FITTED]
+            for guess in guesses[:1]:
+                # What is welded cannot be led anywhere, so a weld comes before all else.
+                joins = any(not law.amounts for law in without(guess, *theory))
+                if joins and trial.cost(guess) < trial.cost(theory) - _BETTER:
+                    if not self._only_stops(guess, theory) or not self._is_surprised(guess):
+                        return guess if skeleton_of(guess) != skeleton_of(theory) else self._again(guess)
+        strays = {run.footage.scene.things[name].kind for run in runs for name in run.strays}
+        lawful = {law.subject for law in theory if law.amounts and not (law.feature or law.is_plain)}
+        for kind in (own for own in trial.kinds if own in lawful | (strays if surprised else set())):
+            search = Explanations(MotionChannel(runs, trial.kinds, kind, guide), self._presuming)
+            ranked = search.ranked(theory)
+            theory = self._confirmed(theory, ranked, guesses)
+            here, guesses = search.fitted(theory).cost, []
+            self._others[kind, ""] = [own.theory for own in ranked if own.cost < here + _CLOSE]
+        return theory
+
+    def _again(self, theory: Theory) -> Theory:
+        runs = self._trial.guided(theory)
+        return self._with_motion(theory, theory, runs)
+
+    def _only_stops(self, guess: Theory, theory: Theory) -> bool:
+        """A thing that merely stops has other explanations to beat."""
+        laws = without(guess, *theory)
+        return all(law.effect.name == "weld" and not self._trial.kinds[law.other].movable for law in laws)
+
+    def _confirmed(self, theory: Theory, ranked: Sequence[Explanation], guesses: Sequence[Theory]) -> Theory:
+        """Return the best by simulation, of a theory and of those that a regression favours."""
+        trial, best = self._trial, ranked[0]
+        surprised = self._is_surprised(theory)
+        if not surprised and skeleton_of(best.theory) == skeleton_of(theory):
+            return theory
+        trial.settle(best.theory)
+        likely = [own.theory for own in ranked[:_REPLAYED] if surprised or own.cost < best.cost + _BETTER]
+        replayed = sorted([*likely, *guesses], key=trial.cost)
+        forms = {skeleton_of(own): own for own in [replayed[0], best.theory, *replayed, theory][::-1]}
+        order = [replayed[0], best.theory, *replayed]
+        options = list({skeleton_of(own): forms[skeleton_of(own)] for own in order}.values())[:_FITTED]
+        if skeleton_of(theory) not in map(skeleton_of, options):
+            options.append(theory)
+        found = [theory]
+        for option in options:
+            leader = min(found, key=trial.cost)
+            # Once all is explained, only what is no dearer can do better.
+            idle = not self._is_surprised(leader) and price_of(option) > price_of(leader) + _BETTER
+            hopeless = option is theory and not any(law.amounts for law in theory)
+            if not (idle and leader is not theory) and not hopeless and trial.steps < _MOST_STEPS:
+                found.append(trial.fitted(option, _GLANCE))
+        leader = min(found, key=trial.cost)
+        if leader is not theory and self._is_surprised(leader):
+            leader = trial.fitted(leader, _ITERATIONS)
+            if self._is_surprised(leader) and (moved := trial.scanned(leader)) is not leader:
+                leader = trial.fitted(moved, _ITERATIONS)
+            trial.settle(leader)
+        return leader
+
+    def _onsets(self, theory: Theory, runs: Sequence[Guided], episode: int) -> Iterator[Onset]:
+        """Yield the things that stray first. What strays later may only follow them."""
+        trial, trace = self._trial, self._trial.traces[episode]
+        scene, predicted = trace.scene, np.nan_to_num(trial.predicted(theory, episode))
+        frames = first_strays(trace, predicted)
+        strays = {
+            name: min((frames[k] for k in scene.columns_of(name) if scene.columns[k] not in scene.slots), default=np.inf)
+            for name in scene.things
+        }
+        footage = [own.footage for own in runs]
+        raw = [replace(own.footage, values=np.where(np.isfinite(own.observed), own.observed, own.footage.values)) for own in runs]
+        expected = Footage(scene, predicted, trace.times_s)
+        for name in sorted(strays, key=strays.__getitem__):
+            if strays[name] < min(strays.values()) + _TOGETHER:
+                plain = min(int(strays[name]) + _PLAIN, len(predicted) - 1)
+                gaps_m = (raw[episode].poses.centres_m - expected.poses.centres_m)[: plain + 1, scene.bodies[name]]
+                first = _beginning(gaps_m @ gaps_m[-_PLAIN // 2 :].mean(axis=0))
+                kind = scene.things[name].kind
+                pairs = cache(lambda other, kind=kind: Pairs(footage, trial.kinds, kind, other))
+                yield Onset(episode, name, first, plain, expected, raw, pairs)
+
+    def _with_drags(self, theory: Theory) -> Theory:
+        """Keep a presumed drag while the recordings leave room for one."""
+        trial = self._trial
+        mass = {name: kind.settings["mass"] for name, kind in trial.kinds.items()}
+        slight = [
+            law
+            for law in theory
+            if law.presumed and law.does.setting == "damping" and law.amounts[0] < _NEGLIGIBLE * 0.5 * mass[law.subject]
+        ]
+        theory = without(theory, *slight)
+        for drag in drags(theory, trial.kinds) if not slight else ():
+            channel = MotionChannel(trial.guided(theory), trial.kinds, drag.subject, theory)
+            search = Explanations(channel, presuming=True)
+            plain, richer = search.fitted(theory), search.fitted((*theory, drag))
+            roomy = richer.theory[-1].amounts[0] > _NEGLIGIBLE * drag.amounts[0]
+            if roomy and richer.cost < plain.cost + _BETTER:
+                richer_theory = trial.fitted(richer.theory, _GLANCE)
+                theory = richer_theory if trial.cost(richer_theory) < trial.cost(theory) + _CLOSE else theory
+        return theory
+
+    def _rivals(self, theory: Theory) -> Iterator[Theory]:
+        """Yield the theory with the laws of one channel replaced, where that does no worse."""
+        trial, known = self._trial, {skeleton_of(theory)}
+        worst = max(trial.misfits(theory, features=True))
+        for rank in range(_RIVALS):
+            for target, others in self._others.items():
+                for other in others[rank : rank + 1]:
+                    def is_its(law, target=target):
+                        return (law.subject, law.feature) == target and bool(law.amounts or law.feature) and not law.presumed
+                    rival = (*(law for law in theory if not is_its(law)), *filter(is_its, other))
+                    rival = tuple(sorted(rival, key=lambda law: not law.feature))
+                    if skeleton_of(rival) not in known:
+                        known.add(skeleton_of(rival))
+                        if max(trial.misfits(rival, features=True)) < worst + SURPRISE:
+                            yield rival
+
+
+def _beginning(gaps_m: Floats) -> int:
+    """Return the first frame of the parabola, line or jump that best ends a series."""
+    firsts = np.arange(max(len(gaps_m) - _LOOK_BACK, 1), len(gaps_m))
+    ages = (np.arange(len(gaps_m)) - firsts[:, None] + 1.0).clip(0)
+    shapes = np.array([ages**2, ages, ages > 0])
+    gains = (shapes @ gaps_m) ** 2 / (shapes**2).sum(axis=-1)
+    return int(firsts[gains.max(axis=0).argmax()]) if len(firsts) else 0
