@@ -27,7 +27,9 @@ REPORT = "report.html"
 TRANSCRIPT = "transcript.jsonl"  # a language model's messages
 WORKSPACE = "workspace"  # a language model's files
 
-_FORMAT = storage.FileFormat("truetwin.run", 1, WorkbenchError)
+_FORMAT = storage.FileFormat(
+    "truetwin.run", 2, WorkbenchError, {1: dict}
+)  # Laws are migrated as read.
 _LOCK = ".lock"
 _KIND = "run"  # in its receipt
 _NUMBERED = re.compile(r"recordings/episode_\d+\.csv|models/model_\d+\.py")

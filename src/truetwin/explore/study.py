@@ -78,12 +78,18 @@ class Study:
                 {own.name: own} if isinstance(own, Predicate) else load_predicates(own)
             )
 
-    def fit(self, *, quiet: bool = False, near: Mapping[str, float] | None = None) -> Fit:
-        """Fit the unknowns to all recordings. Unless `quiet`, its `warnings` are logged too.
+    def fit(
+        self,
+        *,
+        quiet: bool = False,
+        near: Mapping[str, float] | None = None,
+        recordings: Sequence[Trace] | None = None,
+    ) -> Fit:
+        """Fit the unknowns to all recordings, or to some. Unless `quiet`, it logs its `warnings`.
 
         With `near`, it looks only around those values, which is several times faster.
         """
-        if not (traces := [trace for trace in self.recordings if trace.actions]):
+        if not (traces := [trace for trace in recordings or self.recordings if trace.actions]):
             raise WorkbenchError("Nothing has been recorded yet, so there is nothing to fit.")
         with self._simulating() as physics:
             hint = near or (self._fit.values if self._fit else {})

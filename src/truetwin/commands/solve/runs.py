@@ -37,8 +37,9 @@ class SolveResult:
     """`reason` says why it is unsolved.
 
     `laws` are what the agent found, in words, and `model` is their file. `unknowns` has each fitted
-    value with its 90% interval, and `unexplained` says where the model leaves the recordings. Only
-    a language model has `turns` and `tokens`.
+    value with its 90% interval, and `unexplained` says where the model leaves the recordings.
+    `explained` is true only of laws that have stood a test and have no rival; `standing` says why
+    not. Only a language model has `turns` and `tokens`.
     """
 
     world: str
@@ -57,6 +58,8 @@ class SolveResult:
     report: Path | None
     turns: int | None = None
     tokens: int | None = None
+    explained: bool = False
+    standing: str = ""
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""
@@ -97,6 +100,7 @@ class WorldRun:
         """Sum it up, and write the report if it has a folder."""
         bench, session, folder = self.bench, self._session, self.folder
         laws = [event["sentences"] for event in bench.events if event["event"] == "laws"]
+        verdict: Event = next((own for own in bench.events if own["event"] == "verdict"), {})
         model = folder.last_model if folder else None
         result = SolveResult(
             self.source.name,
@@ -119,6 +123,8 @@ class WorldRun:
             folder.path / REPORT if folder else None,
             turns,
             tokens,
+            verdict.get("explains", False),
+            verdict.get("words", ""),
         )
         if folder:
             from truetwin.commands.solve.report import render_run

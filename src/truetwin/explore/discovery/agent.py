@@ -1,8 +1,8 @@
 """The loop: experiment, explain, plan over the belief, watch, and revise."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -10,25 +10,31 @@ from truetwin.core.arrays import Floats
 from truetwin.core.progress import Progress
 from truetwin.explore.agents import unfinished
 from truetwin.explore.discovery import experiments
+from truetwin.explore.discovery.choices import Choices
 from truetwin.explore.discovery.experiments import Experiment
-from truetwin.explore.discovery.monitor import Monitor
+from truetwin.explore.discovery.improvising import improvised
+from truetwin.explore.discovery.monitor import LEARNED, Monitor
 from truetwin.explore.discovery.planner import Choice, Planner
-from truetwin.explore.discovery.sketches import chopped, merged, retimed, sketches_for
+from truetwin.explore.discovery.sketches import chopped, from_any_hold, merged, retimed
+from truetwin.explore.discovery.standing import TOLERANCE, fault_of, standing_of
 from truetwin.explore.discovery.theorist import Theorist
-from truetwin.explore.history import Event
-from truetwin.explore.lab.skills import Skill, Wait
+from truetwin.explore.lab.skills import Wait
 from truetwin.explore.lab.task import Sketch
+from truetwin.explore.probes import gaps_between
 from truetwin.explore.workbench import Workbench
 from truetwin.twin.engines.plain import no_log_file
 
 _TRAINING_LOOK, _TEST_LOOK, _PIECE = 16, 24, 30  # steps
-_EPISODES_A_TASK, _PLANS_AN_EPISODE, _OPTIONAL_EXPERIMENTS, _GUESSES = 12, 8, 2, 2
+_PLANS_AN_EPISODE, _CHECKPOINTS, _THOROUGH_PLANS = 8, 2, 5
+_OPTIONAL_EXPERIMENTS, _SPARE = 4, 0.4  # in one task; and of the budget
 _LIKELY, _SURE = 0.5, 0.9  # to win: for a plan that can be taken back, and for one that cannot
-_WORTHWHILE = 0.05  # nats a step, for an experiment that the task at hand does not need
-_LITTLE = 1.5  # nats, from an experiment that has nothing new in it
+_WORTHWHILE = 0.04  # nats a step, for an experiment that the task at hand does not need
+_LITTLE, _PROGRESS = 1.5, 0.02  # nats, from an experiment that has nothing new in it; and a cost
 # Draws and rollouts for each search, until one finds a plan that is sure.
 _HASTY, _USUAL, _FINAL = [(12, 64)], [(12, 300)], [(24, 300), (32, 1200)]
 _HOPEFUL, _MOST_STEPS = (32, 100), 400_000  # The last is what a second search may simulate.
+_IMPROVISED_STEPS = 10_000, 150_000, 600_000  # with no law, in practice, and in a test
+_TRIED_ANEW, _UNTRIED = 6, 0.5  # fillings of each sketch; and a share of the range that was seen
 
 
 @dataclass(frozen=True)
@@ -46,75 +52,124 @@ def discover(bench: Workbench, progress: Progress, faculties: Faculties) -> str:
     Each choice follows from the workbench's events, so a restored workbench goes on from them.
     """
     with no_log_file():
-        return _Agent(bench, progress, faculties).run()
+        agent = _Agent(bench, progress, faculties)
+        verdicts = [own["reason"] for own in bench.events if own["event"] == "verdict"]
+        return verdicts[-1] if verdicts else agent.sum_up(agent.run())
 
 
 class _Agent:
     def __init__(self, bench: Workbench, progress: Progress, faculties: Faculties) -> None:
         self._bench, self._progress, self._faculties = bench, progress, faculties
         self._world, self._theorist = bench.history.environment, Theorist(bench, faculties.fitting)
+        self._past = Choices(bench)
 
     def run(self) -> str:
         bench, world = self._bench, self._world
         while world.status != "won":
-            aims = [own["aim"] for own in self._episode() if own["event"] == "choice"]
+            self._past, training = Choices(bench), bench.task.training
+            aims = self._past.aims
             if world.steps >= world.budget:
                 return "the budget of steps is used up"
             if rest := unfinished(bench):
                 bench.execute(rest, watch=None if aims[-1:] in ([], ["learn"]) else self._monitor())
-            elif not bench.recordings[-1].actions:
-                bench.execute([Wait(_TRAINING_LOOK if bench.task.training else _TEST_LOOK)])
+            elif not bench.recordings[-1].actions and world.status == "running":
+                bench.execute([Wait(_TRAINING_LOOK if training else _TEST_LOOK)])
             elif (
                 world.status == "lost"
-                or len(aims) >= _PLANS_AN_EPISODE
-                or (bench.task.training and aims[-1:] == ["learn"])
-                or not self._act(aims)
+                or (training and (len(aims) >= _PLANS_AN_EPISODE or aims[-1:] == ["learn"]))
+                or not (self._practise() if training else self._try_to_win())
             ):
-                if not bench.task.training or self._attempts() >= _EPISODES_A_TASK:
-                    return world.reason or "no plan reached the goal"
+                if not training:
+                    return world.reason or "nothing that is left to do brings the goal nearer"
                 bench.reset()
         return ""
 
-    def _act(self, aims: Sequence[str]) -> bool:
+    def sum_up(self, reason: str) -> str:
+        """Write in the journal whether the laws explain the world. The last episode tests them."""
+        self._say("testing the laws")
+        theory, trial = self._theorist.theory, self._theorist.trial()
+        trial.doubt(theory)
+        fault = fault_of(trial, theory)
+        standing = standing_of(fault, [] if fault else list(itertools.islice(self._doubts(), 1)))
+        self._bench.log("verdict", reason=reason, **asdict(standing))
+        return reason
+
+    def _doubts(self) -> Iterator[str]:
+        """Try the theory, its draws and its rivals on new plans, from where each task began."""
+        bench = self._bench
+        if not Choices(bench).has_news:
+            yield "no episode is left that they were not fitted to"
+        for task in dict.fromkeys(bench.history.tasks):
+            planner = Planner(bench, True, self._theorist.rivals, bench.history.tasks.index(task))
+            for _ in range(_TRIED_ANEW * max(len(task.sketches), 1)):
+                plan = experiments.at_random(planner, task.sketches).plan
+                runs = [planner.play(plan, own, one_start=True) for own in (None, 0, 1, 2)]
+                gaps = gaps_between([*runs, *planner.rivals_play(plan)])
+                apart = np.sqrt(1 + (gaps**2).mean(axis=1).max(axis=1))
+                if planner.precedent.beyond(task.scene, runs[0].predicted)[-1] > _UNTRIED:
+                    yield "other plans would go well beyond all that was tried"
+                elif apart[len(runs) :].max(initial=0) > TOLERANCE:
+                    yield "other laws fit as well, and predict otherwise for other plans"
+                elif apart.max() > TOLERANCE:
+                    yield "their numbers are too loose to predict other plans"
+
+    def _practise(self) -> bool:
         """Choose a plan and run it. Return False if nothing is worth trying in this episode."""
-        bench, task = self._bench, self._bench.task
-        if self._has_news():
+        past, sketches = self._past, self._sketches()
+        if past.is_resting and not past.aims:
+            return self._learn(experiments.unlike_before(self._planner(), sketches, past.tried))
+        self._revise()
+        best = self._best(planner := self._planner())
+        success = best.rehearsal.success
+        if past.aims:
+            return success >= _LIKELY and self._aim(best)
+        # What has failed twice has shown what it can.
+        stale = past.repeats(best.sketch, best.shares) > 1
+        experiment = (
+            self._spare_experiment if success >= _LIKELY and not stale else self._experiment
+        )
+        found = experiment(planner, best)
+        if found is None and stale:
+            found = experiments.unlike_before(planner, sketches, past.tried)
+        if found and not self._faculties.design:
+            found = experiments.at_random(planner, sketches)
+        return self._learn(found) if found else self._aim(best)
+
+    def _try_to_win(self) -> bool:
+        """A test may give one try, so all that is done in it is part of the best plan."""
+        self._revise()
+        best = self._best(planner := self._planner())
+        if not best.rehearsal.success and self._past.aims:
+            idle = planner.play((), None)
+            if sketches := self._bench.task.sketches:  # The skills may do what they cannot.
+                best = max(best, self._best(planner, improvise=bool(sketches)), key=_worth)
+            gain = idle.cost - planner.play(best.rehearsal.plan, None).cost
+            if not best.rehearsal.success and (
+                gain < _PROGRESS or self._past.repeats(best.sketch, best.shares) > 1
+            ):
+                return False
+        return self._aim(best)
+
+    def _revise(self) -> None:
+        if self._past.has_news:
             self._say("explaining")
             self._theorist.revise()
         self._say("planning")
-        planner, sketches = Planner(bench, self._faculties.uncertainty), sketches_for(task)
-        best = self._best(planner, sketches)
-        success = best.rehearsal.success
-        if task.training and aims and success < _LIKELY:
-            return False
-        if experiment := self._experiment(planner, sketches, best, aims):
-            self._record("learn", experiment.sketch, experiment.shares)
-            why = f"An experiment, expected to teach {experiment.nats:.1f} nats."
-            bench.execute(
-                experiment.plan, why if experiment.nats else "An experiment, with no expectation."
-            )
-            return True
-        if not success and aims.count("guess") >= _GUESSES:
-            return False
-        self._record("win" if success else "guess", best.sketch, best.shares)
-        why = f"It wins on {success:.0%} of {len(best.rehearsal.outcomes)} fresh draws."
-        why = why if success else "A guess: no plan wins on any draw."
-        bench.execute(chopped(best.rehearsal.plan, _PIECE), why, self._monitor())
-        return True
 
-    def _best(self, planner: Planner, sketches: Sequence[Sketch]) -> Choice:
+    def _best(self, planner: Planner, improvise: bool = False) -> Choice:
         """Search longer, and on more draws, where a mistake cannot be taken back."""
-        final = not self._bench.task.training
-        options = [(own, self._hints(own)) for own in sketches]
-        if (rest := self._abandoned()) is not None:
-            sketch, shares = retimed(rest)
-            options.insert(0, (sketch, [np.array(shares)]))
-        found: list[Choice] = []
+        past, final, found = self._past, not self._bench.task.training, list[Choice]()
         efforts = _FINAL if final else _USUAL if self._bench.believed.names else _HASTY
+        efforts = _HASTY if improvise or len(past.aims) >= _THOROUGH_PLANS else efforts
+        options, sketches = (
+            list[tuple[Sketch, list[Floats]]](),
+            [] if improvise else self._sketches(),
+        )
         for draws, budget in efforts:
             if found and budget * min(own.rehearsal.steps for own in found) > _MOST_STEPS:
                 break
-            for sketch, hints in options:
+            for sketch, hints in [*options] or self._options(planner, sketches, efforts is _HASTY):
+                options += [(sketch, hints)] * all(sketch is not own for own, _ in options)
                 earlier = [own.shares for own in found if own.sketch is sketch]
                 if earlier and not any(own.rehearsal.success for own in found):
                     earlier += planner.leads(sketch, [*earlier, *hints])
@@ -122,119 +177,103 @@ class _Agent:
                 if found[-1].rehearsal.success > _SURE:
                     return found[-1]
         if final and not any(own.rehearsal.success for own in found):
-            hopes = (planner.hopeful(own, *_HOPEFUL, self._hints(own)) for own in sketches)
+            hopes = (planner.hopeful(own, *_HOPEFUL, past.hints(own)) for own in sketches)
             found += itertools.islice(itertools.chain.from_iterable(hopes), 1)
-        return max(
-            [own for own in found if own.rehearsal.steps] or found,
-            key=lambda own: (own.rehearsal.success - own.rehearsal.risk / 2, -own.rehearsal.cost),
-        )
+        return max([own for own in found if own.rehearsal.steps] or found, key=_worth)
 
-    def _experiment(
-        self, planner: Planner, sketches: Sequence[Sketch], best: Choice, aims: Sequence[str]
-    ) -> Experiment | None:
+    def _options(
+        self, planner: Planner, sketches: Sequence[Sketch], hasty: bool
+    ) -> Iterator[tuple[Sketch, list[Floats]]]:
+        """Yield sketches, with shares to search from: first what is left of the last plan."""
+        past = self._past
+        if (rest := past.abandoned()) is not None:
+            sketch, shares = retimed(rest)
+            yield sketch, [np.array(shares)]
+        yield from ((own, past.hints(own)) for own in sketches)
+        if not sketches:
+            steps = _IMPROVISED_STEPS[0 if hasty else 1 if self._bench.task.training else 2]
+            hints = [*past.winners(), *past.aimed()[-3:]]
+            sketch, found = improvised(planner, lambda plan: planner.play(plan, None), hints, steps)
+            yield sketch, [found]
+
+    def _spare_experiment(self, planner: Planner, best: Choice) -> Experiment | None:
+        """A win ends the practice, so first learn what is cheap to learn."""
+        past, world = self._past, self._world
+        if past.spare_experiments >= _OPTIONAL_EXPERIMENTS or world.steps > _SPARE * world.budget:
+            return None
+        found = self._fresh(
+            experiments.for_doubts(planner, self._sketches() or [best.sketch], best, True)
+        )
+        return replace(found, spare=True) if found and found.rate > _WORTHWHILE else None
+
+    def _experiment(self, planner: Planner, best: Choice) -> Experiment | None:
         """Return an experiment, if one is better than trying to win now."""
-        success, training = best.rehearsal.success, self._bench.task.training
-        if not training:  # Only what cannot lose the task is tried, and only if there is doubt.
-            wanted = success < _SURE and aims.count("learn") < _OPTIONAL_EXPERIMENTS
-            return self._harmless(planner, sketches, best) if wanted else None
-        if success >= _LIKELY:  # A win ends the practice, so first learn what is cheap to learn.
-            if aims or self._attempts() > 1 + _OPTIONAL_EXPERIMENTS:
-                return None
-            found = experiments.for_unknowns(planner, sketches, best, then_best=True)
-            if not found or found.rate < _WORTHWHILE:
-                return None
-            return found if self._faculties.design else experiments.at_random(planner, sketches)
-        if not self._faculties.design:
-            return experiments.at_random(planner, sketches)
+        past, sketches = self._past, self._sketches()
         # If design has failed twice, the theory that guides it may be wrong.
-        if self._attempts() > 3 and self._attempts() % 2 == 0:
-            return experiments.unlike_before(planner, sketches, self._tried)
-        found = experiments.for_unknowns(planner, sketches, best, then_best=False)
+        if not self._faculties.design or (
+            past.attempts > 3 and past.attempts % 2 == 0 and sketches
+        ):
+            return experiments.unlike_before(planner, sketches, past.tried)
+        found = self._fresh(experiments.for_doubts(planner, sketches or [best.sketch], best, False))
         if planner.play(best.rehearsal.plan, None).status != "won":
-            options = filter(None, (found, experiments.for_new_laws(planner, sketches)))
-            chosen = max(options, key=lambda own: own.rate)
-            idle = chosen.nats + chosen.bonus < _LITTLE or self._has_run(chosen.plan)
-            return experiments.unlike_before(planner, sketches, self._tried) if idle else chosen
+            options = filter(
+                None, (found, self._fresh([experiments.for_new_laws(planner, sketches)]))
+            )
+            chosen = max(options, key=lambda own: own.rate, default=None)
+            idle = not chosen or chosen.nats + chosen.bonus < _LITTLE
+            return experiments.unlike_before(planner, sketches, past.tried) if idle else chosen
         # An attempt teaches too, and it is watched and mended as it goes.
         better = found and found.rate > _WORTHWHILE and found.plan != merged(best.rehearsal.plan)
         return found if better else None
 
-    def _harmless(
-        self, planner: Planner, sketches: Sequence[Sketch], best: Choice
-    ) -> Experiment | None:
-        """Only the best plan's own beginning is known to leave the goal within reach."""
-        found = experiments.for_unknowns(planner, [], best, then_best=False, safe=True)
-        whole = found and found.plan == merged(best.rehearsal.plan)  # Then it is better watched.
-        return found if found and found.rate > _WORTHWHILE and not whole else None
+    def _fresh(self, options: Sequence[Experiment]) -> Experiment | None:
+        """Return the first that has not been run, or nearly so."""
+        return next(
+            (own for own in options if not self._past.repeats(own.sketch, own.shares)), None
+        )
 
-    def _has_run(self, plan: Sequence[Skill]) -> bool:
-        calls = [own.to_dict() | {"expect": None} for own in plan]
-        plans = (own["calls"] for own in self._events() if own["event"] == "plan")
-        return any([call | {"expect": None} for call in own] == calls for own in plans)
-
-    def _has_news(self) -> bool:
-        """Tell whether anything but a look at a known task has happened since the last revision."""
-        for event in reversed(self._events()):
-            if event["event"] in ("laws", "choice"):
-                return bool(event["event"] == "choice")
+    def _learn(self, experiment: Experiment) -> bool:
+        self._record("learn", experiment.sketch, experiment.shares, spare=experiment.spare)
+        why = f"An experiment, expected to teach {experiment.nats:.1f} nats"
+        why += f", and to part the laws from {experiment.rivals} that fit as well" * bool(
+            experiment.rivals
+        )
+        self._bench.execute(
+            experiment.plan, f"{why}." if experiment.nats else "An experiment, with no expectation."
+        )
         return True
 
-    def _abandoned(self) -> list[Skill] | None:
-        """Return what was left of this episode's last plan, if it had one."""
-        calls: list[Event] | None = None
-        for event in self._episode():
-            if event["event"] == "choice":
-                calls = []
-            elif event["event"] == "plan" and calls is not None:
-                calls = event["calls"]
-            elif event["event"] == "skill" and calls:
-                calls = calls[1:]
-        return None if calls is None else [Skill.from_dict(own) for own in calls]
+    def _aim(self, best: Choice) -> bool:
+        success = best.rehearsal.success
+        self._record("win" if success else "guess", best.sketch, best.shares, sure=success > _SURE)
+        why = f"It wins on {success:.0%} of {len(best.rehearsal.outcomes)} fresh draws."
+        why = why if success else "A guess: no plan wins on any draw."
+        self._bench.execute(chopped(best.rehearsal.plan, _PIECE), why, self._monitor())
+        return True
 
-    def _hints(self, sketch: Sketch) -> list[Floats]:
-        """What has won before is a good place to search from."""
-        chosen, found = None, []
-        for event in self._events():
-            if event["event"] == "choice" and event["sketch"] == sketch.name:
-                chosen = event["shares"]
-            elif event.get("status") == "won" and chosen and len(chosen) == len(sketch.choices):
-                found.append(np.array(chosen))
-        return found
-
-    def _tried(self, sketch: Sketch) -> list[Floats]:
-        choices = (own for own in self._events() if own["event"] == "choice")
-        return [np.array(own["shares"]) for own in choices if own["sketch"] == sketch.name]
-
-    def _events(self) -> list[Event]:
-        """Leave out a choice that an interruption parted from its plan."""
-        events = self._bench.events
-        return [
-            own
-            for own, following in zip(events, [*events[1:], {}], strict=True)
-            if own["event"] != "choice" or following.get("event") == "plan"
-        ]
-
-    def _record(self, aim: str, sketch: Sketch, shares: Floats) -> None:
+    def _record(self, aim: str, sketch: Sketch, shares: Floats, **facts: bool) -> None:
         self._say("experimenting" if aim == "learn" else "acting")
-        self._bench.log("choice", aim=aim, sketch=sketch.name, shares=shares.tolist())
+        self._bench.log("choice", aim=aim, sketch=sketch.name, shares=shares.tolist(), **facts)
 
-    def _episode(self) -> list[Event]:
-        events = self._events()
-        ends = [
-            k
-            for k, own in enumerate(events)
-            if own["event"] == "reset" or own.get("status") == "won"
-        ]
-        return events[ends[-1] + 1 :] if ends else events
+    def _sketches(self) -> list[Sketch]:
+        return [from_any_hold(own) for own in self._bench.task.sketches]
 
-    def _attempts(self) -> int:
-        return self._bench.history.tasks.count(self._bench.task)
+    def _planner(self) -> Planner:
+        return Planner(self._bench, self._faculties.uncertainty, self._theorist.rivals)
 
     def _monitor(self) -> Monitor:
-        return Monitor(self._bench, self._faculties.uncertainty)
+        """In a test, an unsure plan is paused to be timed anew on what it has shown."""
+        bench, doubtful = self._bench, self._faculties.uncertainty
+        sure = next((own.get("sure", True) for own in bench.events[::-1] if "aim" in own), True)
+        pauses = sum(own.get("stopped") == LEARNED for own in self._past.episode)
+        return Monitor(bench, doubtful, not (sure or bench.task.training) and pauses < _CHECKPOINTS)
 
     def _say(self, doing: str) -> None:
         done = len(set(self._bench.history.tasks)) - 1
         self._progress(
             f"{self._bench.task.name}: {doing}", done / (done + 1 + self._world.tasks_left)
         )
+
+
+def _worth(choice: Choice) -> tuple[float, float]:
+    return choice.rehearsal.success - choice.rehearsal.risk / 2, -choice.rehearsal.cost

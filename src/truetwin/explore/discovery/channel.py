@@ -1,5 +1,6 @@
 """What one kind's motion, or one of its features, says of laws, without running the physics."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from functools import cache, lru_cache
@@ -10,14 +11,26 @@ from truetwin.core.arrays import Floats
 from truetwin.explore.discovery.evidence import excess, loss_of, softened
 from truetwin.explore.discovery.filtering import Filter
 from truetwin.explore.discovery.footage import Footage
+from truetwin.explore.discovery.language.expressions import Expression
 from truetwin.explore.discovery.language.laws import Law, Theory
-from truetwin.explore.discovery.offers import Incident
+from truetwin.explore.discovery.offers import SUBJECT, Incident
 from truetwin.explore.discovery.pairs import Feature, Member, Pairs, lengths
 from truetwin.explore.discovery.vocabulary import Vocabulary
 
 Stretch = tuple[Member, int, int, Floats]  # a subject, its first and last frames, and its errors
 
 _NATS = 60.0  # for each factor of e in a misfit
+_MOTION = {
+    "slide",
+    "hinge",
+    "slide_rate",
+    "hinge_rate",
+    "coordinate",
+    "speed",
+    "heading",
+    "origin",
+    "site",
+}
 _EDGES, _ROWS, _NEAREST = 90, 2, 2  # of a stretch, tried at once; subjects; partners of a kind
 
 
@@ -45,6 +58,16 @@ class Channel(ABC):
         acts = bool(self.feature) or law.does.has_amount
         return (law.subject, law.feature) == (self.subject, self.feature) and acts
 
+    def is_own(self, node: Expression) -> bool:
+        """Tell whether a node reads what the channel is about."""
+        if node.parts != (SUBJECT,) or node.form.gives == "effect":
+            return False
+        return (
+            (node.name, node.text) == ("feature", self.feature)
+            if self.feature
+            else node.name in _MOTION
+        )
+
     @abstractmethod
     def innovations(self, theory: Theory) -> Floats:
         """Return the filter's output for the observed less the predicted."""
@@ -58,8 +81,15 @@ class Channel(ABC):
         raise NotImplementedError
 
     def oddness(self, law: Law) -> float:
-        """Return the price of a law's size, which is infinite if that is absurd."""
-        return 0.0
+        """Return the price of a law's size. It is infinite if that, or a threshold, is absurd."""
+        pairs = self.pairs(law.other)
+        edges = (own for own in law.constants if own.form.gives == "truth" and own.spread)
+        if any(own.form.constant.prior == "place" and pairs.series(own).all() for own in edges):  # type: ignore[union-attr]
+            return math.inf
+        return self._size_price(law)
+
+    @abstractmethod
+    def _size_price(self, law: Law) -> float: ...
 
     def errors(self, theory: Theory) -> Floats:
         """Return the innovations, and then how far each thing that stood still should not have."""
@@ -102,7 +132,10 @@ class Channel(ABC):
         misfits, errors = self.misfits(theory), self._by_window(self.innovations(theory))
         for member in sorted(misfits, key=lambda own: -misfits[own])[:_ROWS]:
             part, windows = self.own.slices[member], self._windows(member)
-            if misfits[member] < max(misfits.values()) / 50 or (frames := part.stop - part.start) < 3:
+            if (
+                misfits[member] < max(misfits.values()) / 50
+                or (frames := part.stop - part.start) < 3
+            ):
                 continue
             edges = np.unique(np.linspace(1, frames, _EDGES).astype(int))
             for _ in range(2):  # The second look is at single frames.
@@ -116,7 +149,9 @@ class Channel(ABC):
         part, axes = self.own.slices[member], len(self.filter.table)
         steps = 1.0 * (np.arange(part.stop - part.start) >= edges[:, None])
         found = self.filter.responses(steps, np.ones((steps.shape[1], axes)), self.own.index[part])
-        responses = found[0].reshape(len(edges), axes, -1)[..., self._windows(member)].swapaxes(0, 1)
+        responses = (
+            found[0].reshape(len(edges), axes, -1)[..., self._windows(member)].swapaxes(0, 1)
+        )
         along, grams = np.einsum("aew,wa->ae", responses, errors), responses @ responses.mT
         sizes = np.diagonal(grams, axis1=1, axis2=2)
         norms = sizes[:, :, None] + sizes[:, None] - 2 * grams

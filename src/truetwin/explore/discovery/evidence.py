@@ -37,7 +37,9 @@ def window_means(errors: Floats, frames: int) -> Floats:
 
 def excess(errors: Floats) -> float:
     """Return the loss beyond what noise alone would give, in short windows or in longer ones."""
-    losses = (loss_of(own) - loss_of(np.array(_NOISE_ALONE)) for own in (errors, window_means(errors, 4)))
+    losses = (
+        loss_of(own) - loss_of(np.array(_NOISE_ALONE)) for own in (errors, window_means(errors, 4))
+    )
     return max(float(own.clip(0).sum()) for own in losses)
 
 
@@ -50,6 +52,12 @@ def softened(loss: Floats | float, samples: float, nats: float) -> Floats:
     return np.asarray(np.minimum(beyond, 0) + nats * np.log1p(np.maximum(beyond, 0) / nats))
 
 
+def remover(slopes: Floats) -> tuple[Floats, Floats]:
+    """Return the shapes of error that some numbers can change, and the share of each that goes."""
+    _, sizes, shapes = np.linalg.svd(slopes, full_matrices=False)
+    return shapes, 1 - (1 + sizes**2) ** -0.5
+
+
 def smooth_numbers(law: Law, kinds: Vocabulary) -> Iterator[tuple[int, Parameter]]:
     """Yield the place of each number that has a slope, and a weak tether to where it is."""
     for k, value in enumerate(() if law.measured else law.numbers):
@@ -58,7 +66,10 @@ def smooth_numbers(law: Law, kinds: Vocabulary) -> Iterator[tuple[int, Parameter
         if node and constant and (not constant.smooth or constant.prior == "known"):
             continue
         if node and constant and constant.prior == "place":
-            yield k, Parameter("", value - 9 * node.spread, value + 9 * node.spread, node.spread, value)
+            yield (
+                k,
+                Parameter("", value - 9 * node.spread, value + 9 * node.spread, node.spread, value),
+            )
         elif law.is_plain and law.does.setting == "mass":
             # Forces and masses can often grow together unseen, so a mass is tied to the scene's.
             usual = kinds[law.subject].settings["mass"]
@@ -71,10 +82,17 @@ class Numbers:
     """The smooth numbers of some of a theory's laws, as a point in a `space`."""
 
     def __init__(self, theory: Theory, free: Callable[[Law], bool], kinds: Vocabulary) -> None:
-        found = [(k, *own) for k, law in enumerate(theory) if free(law) for own in smooth_numbers(law, kinds)]
+        found = [
+            (k, *own)
+            for k, law in enumerate(theory)
+            if free(law)
+            for own in smooth_numbers(law, kinds)
+        ]
         self._theory, self._places = theory, [own[:2] for own in found]
         self.space = Space([own[2] for own in found])
-        self.point = self.space.coordinates(np.array([theory[k].numbers[j] for k, j in self._places]))
+        self.point = self.space.coordinates(
+            np.array([theory[k].numbers[j] for k, j in self._places])
+        )
 
     def having(self, values: tuple[float, ...]) -> Theory:
         """Return the theory with these values."""
@@ -113,6 +131,13 @@ def steps_of(node: Expression) -> list[float]:
     """Return values to try for a constant that has no slope, such as a threshold."""
     if not (constant := node.form.constant) or constant.smooth:
         return []
+    if constant.prior == "known":
+        moved = (
+            node.value + own * node.spread for own in (0.15, 0.05, 0.01, 0, -0.01, -0.05, -0.15)
+        )
+        return sorted(
+            {float(f"{own:.{digits}g}") for own in moved for digits in (1, 2, 3)} - {node.value}
+        )
     if constant.prior == "place":
         return [node.value + sign * own * node.spread for own in _SHIFTS for sign in (1, -1)]
     return [node.value * own**sign for own in _SCALES for sign in (1, -1)]

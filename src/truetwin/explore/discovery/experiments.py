@@ -1,13 +1,16 @@
 """Choose the experiment that is expected to teach most for its steps."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
-from truetwin.core.arrays import Floats
+from truetwin.core.arrays import Bools, Floats
 from truetwin.core.inference.information import disagreement, information
 from truetwin.explore.discovery.footage import Footage
+from truetwin.explore.discovery.improvising import any_sketch, improvised
 from truetwin.explore.discovery.novelty import Novelty
 from truetwin.explore.discovery.planner import Choice, Planner
 from truetwin.explore.discovery.sketches import chopped, merged
@@ -18,7 +21,9 @@ from truetwin.explore.probes import gaps_between
 from truetwin.explore.refine import Plan
 from truetwin.explore.rehearsal import Outcome
 
-_DRAWS, _FILLINGS, _SEARCH = 8, 12, 130  # The last is in rollouts.
+_DRAWS, _FILLINGS, _SEARCH, _IMPROVISED_STEPS = 6, 10, 130, 40_000  # The third is in rollouts.
+_RIVAL_NATS, _BEYOND_NATS = 8.0, 10.0  # for the logarithm of a count, and for a whole new range
+_PARTED, _UNLIKELY = 40.0, 0.3  # squared errors, in units of the noise; and a chance
 _PIECE, _OVERHEAD = 15, 70  # steps: where a wait can be cut; and of starting again
 _KNOWN = 0.08  # a spread, in logarithms, below which no more is worth learning
 _LEAST_NATS_A_STEP, _PROGRESS_NATS, _WIN_NATS = 0.005, 3.0, 12.0
@@ -35,6 +40,8 @@ class Experiment:
     sketch: Sketch
     shares: Floats
     bonus: float = 0.0  # for its chance to win, in nats
+    rivals: int = 0  # that it should part from the theory
+    spare: bool = False  # The task at hand does not need it.
 
     @property
     def rate(self) -> float:
@@ -44,7 +51,7 @@ class Experiment:
 
 def at_random(planner: Planner, sketches: Sequence[Sketch]) -> Experiment:
     """Fill any sketch anyhow."""
-    sketch = sketches[int(planner.rng.integers(len(sketches)))]
+    sketch = sketches[int(planner.rng.integers(len(sketches)))] if sketches else any_sketch(planner)
     shares = planner.rng.random(len(sketch.choices))
     return Experiment(planner.plan(sketch, shares), 0.0, 0, sketch, shares)
 
@@ -65,24 +72,39 @@ def unlike_before(
     return max((at_random(planner, sketches) for _ in range(_FILLINGS)), key=gap)
 
 
-def for_new_laws(planner: Planner, sketches: Sequence[Sketch]) -> Experiment:
-    """Bring about conditions that have never held, on the way to the goal if that can be."""
-    bench = planner.bench
-    footage = [Footage.of(own, bench.predict(own)) for own in bench.recordings]
-    novelty, idle = Novelty(footage, vocabulary_of(bench.recordings)), planner.play((), None).cost
+def novelty_of(planner: Planner) -> Callable[[Outcome], Floats]:
+    """Return what tells a rollout's worth up to each frame, for conditions that have never held."""
+    bench, idle = planner.bench, planner.play((), None).cost
+    seen = (
+        Footage(
+            own.scene,
+            np.where(own.scene.noise > 0, uniform_filter1d(own.observed, 5, axis=0), own.observed),
+            own.times_s,
+        )
+        for own in bench.recordings
+    )
+    novelty = Novelty(list(seen), vocabulary_of(bench.recordings))
 
     def worth(outcome: Outcome) -> Floats:
-        nats = novelty.nats(Footage(bench.task.scene, np.nan_to_num(outcome.predicted)))
+        nats = novelty.nats(
+            Footage(bench.task.scene, np.nan_to_num(outcome.predicted), np.zeros(0))
+        )
         nats[-1] += _ENDING_NATS + _PROGRESS_NATS * (idle - outcome.cost)
         return nats - _LEAST_NATS_A_STEP * np.arange(len(nats))
 
-    def attempt(plan: Plan, _: int | None) -> Outcome:
+    return worth
+
+
+def for_new_laws(planner: Planner, sketches: Sequence[Sketch]) -> Experiment:
+    """Bring about conditions that have never held, on the way to the goal if that can be."""
+    worth, found = novelty_of(planner), []
+
+    def attempt(plan: Plan, _: int | None = None) -> Outcome:
         outcome = planner.play(plan, None)
         return replace(outcome, status="running", cost=-float(worth(outcome)[-1]))
 
-    found = []
-    for sketch in sketches:
-        shares = planner.search(sketch, attempt, 1, _SEARCH, _corners(sketch))
+    fillings = [(own, planner.search(own, attempt, 1, _SEARCH, _corners(own))) for own in sketches]
+    for sketch, shares in fillings or [improvised(planner, attempt, (), _IMPROVISED_STEPS)]:
         outcome = planner.play(plan := chopped(planner.plan(sketch, shares), _PIECE), None)
         ends = [*outcome.ends[: len(plan) - 1], len(outcome.predicted) - 1]
         cut = int(np.argmax(values := worth(outcome)[ends]))
@@ -91,31 +113,36 @@ def for_new_laws(planner: Planner, sketches: Sequence[Sketch]) -> Experiment:
     return max(found, key=lambda own: own.rate)
 
 
-def for_unknowns(
-    planner: Planner, sketches: Sequence[Sketch], best: Choice, then_best: bool, safe: bool = False
-) -> Experiment | None:
-    """Find the beginning of a plan on which draws of the unknowns disagree most.
+def for_doubts(
+    planner: Planner, sketches: Sequence[Sketch], best: Choice, then_best: bool
+) -> list[Experiment]:
+    """Rank beginnings of plans: by how far draws disagree, rivals part, and the range is new.
 
     With `then_best`, only what `best` would not teach anyway counts, and nothing may win early.
-    With `safe`, no draw may lose.
     """
-    if not (most := left_to_learn(planner)):
-        return None
-    whole = _summaries(planner, best.rehearsal.plan)[0][-1] * then_best
-    found, taught = [], float(information(whole))
+    if not planner.doubtful:
+        return []
+    most, found, scene = left_to_learn(planner), [], planner.bench.task.scene
+    whole, parted, _ = _summaries(planner, best.rehearsal.plan, bool(most))
+    whole, settled = whole[-1] * then_best, parted[:, -1:] & then_best
     for sketch, shares in ((best.sketch, best.shares), *_fillings(planner, sketches)):
         plan = chopped(planner.plan(sketch, shares), _PIECE)
-        summaries, runs = _summaries(planner, plan)
+        summaries, parted, runs = _summaries(planner, plan, bool(most))
+        beyond = planner.precedent.beyond(scene, runs[0].predicted).clip(max=1)
         for cut, end in enumerate(runs[0].ends):
-            over = [own.status for own in runs if own.status != "running" and own.steps <= end]
-            if safe and "lost" in over:
+            wins = np.mean([own.status == "won" and own.steps <= end for own in runs])
+            if then_best and wins > _UNLIKELY:
                 break
             if cut < len(plan) - 1 and plan[cut] != Wait(_PIECE):  # It must see the outcome.
                 continue
-            nats = min(float(information(whole + summaries[end])) - taught, most)
-            bonus = _WIN_NATS * over.count("won") / len(runs) * (not then_best)
-            found.append(Experiment(merged(plan[: cut + 1]), nats, end, sketch, shares, bonus))
-    return max(found, key=lambda own: own.rate, default=None)
+            rivals = int((parted & ~settled)[:, end].sum())
+            nats = min(float(information(whole + summaries[end]) - information(whole)), most)
+            nats += _RIVAL_NATS * math.log1p(rivals) + _BEYOND_NATS * beyond[end]
+            bonus = _WIN_NATS * float(wins) * (not then_best)
+            found.append(
+                Experiment(merged(plan[: cut + 1]), nats, end, sketch, shares, bonus, rivals)
+            )
+    return sorted(found, key=lambda own: -own.rate)
 
 
 def left_to_learn(planner: Planner) -> float:
@@ -124,10 +151,15 @@ def left_to_learn(planner: Planner) -> float:
     return float(np.log(np.maximum(spreads / _KNOWN, 1)).sum()) * planner.doubtful
 
 
-def _summaries(planner: Planner, plan: Plan) -> tuple[Floats, list[Outcome]]:
-    """Return how the draws disagree up to each frame, and the runs: the best estimate's first."""
-    runs = [planner.play(plan, draw, one_start=True) for draw in (None, *range(_DRAWS))]
-    return disagreement(gaps_between(runs).transpose(1, 2, 0)).cumsum(axis=0), runs
+def _summaries(planner: Planner, plan: Plan, drawn: bool) -> tuple[Floats, Bools, list[Outcome]]:
+    """Return by each frame how draws disagree, and which rivals have parted; and the runs."""
+    runs = [
+        planner.play(plan, own, one_start=True) for own in (None, *range(_DRAWS if drawn else 1))
+    ]
+    gaps = gaps_between([*runs, *planner.rivals_play(plan)])
+    apart = (gaps**2).sum(axis=2).cumsum(axis=1)
+    parted = apart[len(runs) :] > _PARTED + 3 * apart[1 : len(runs)].mean(axis=0)
+    return disagreement(gaps[: len(runs)].transpose(1, 2, 0)).cumsum(axis=0), parted, runs
 
 
 def _fillings(planner: Planner, sketches: Sequence[Sketch]) -> Iterator[tuple[Sketch, Floats]]:

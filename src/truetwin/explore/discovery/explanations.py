@@ -8,13 +8,15 @@ from typing import NamedTuple
 from truetwin.explore.discovery.channel import Channel
 from truetwin.explore.discovery.evidence import SURPRISE, Numbers
 from truetwin.explore.discovery.language.laws import (
+    Law,
     Theory,
     price_of,
     skeleton_of,
     swapped,
     without,
 )
-from truetwin.explore.discovery.presumptions import splits, with_traits
+from truetwin.explore.discovery.offers import NUMBER
+from truetwin.explore.discovery.presumptions import splits, with_masses
 from truetwin.explore.discovery.proposals import proposals
 
 _ROUNDS, _PROPOSED, _MOST_LAWS, _MOST_SEARCHES, _ITERATIONS = 5, 4, 5, 12, 6
@@ -29,15 +31,23 @@ class Explanation(NamedTuple):
 
 
 class Explanations:
-    """Each form of theory is fitted once. Unless `presuming`, only evidence makes a law."""
+    """Each form of theory is fitted once. Unless `presuming`, only evidence makes a law.
 
-    def __init__(self, channel: Channel, presuming: bool) -> None:
-        self._channel, self._presuming = channel, presuming
+    If `outer`, no new law reads what it changes.
+    """
+
+    def __init__(self, channel: Channel, presuming: bool, outer: bool = False) -> None:
+        self._channel, self._presuming, self._outer = channel, presuming, outer
         self._found, self._searched = dict[object, Explanation](), set[object]()
 
-    def ranked(self, theory: Theory) -> list[Explanation]:
-        """Return every theory that was tried, the best first."""
+    def ranked(self, theory: Theory, anyway: bool = True) -> list[Explanation]:
+        """Return every theory that was tried, the best first.
+
+        Unless asked to `anyway`, it seeks no other where this one leaves only noise.
+        """
         before = self._own(theory)
+        if not (anyway or self.is_surprised((fitted := self.fitted(theory)).theory)):
+            return [fitted]
         best = self._climbed(theory)
         # Patches on a wrong first law seldom add up.
         if before and (self.is_surprised(best.theory) or len(self._own(best.theory)) > len(before)):
@@ -51,11 +61,11 @@ class Explanations:
     def fitted(self, theory: Theory) -> Explanation:
         """Fit a theory's numbers on the channel."""
         channel = self._channel
-        theory = with_traits(theory, channel.kinds) if self._presuming else theory
+        theory = with_masses(theory, channel.kinds) if self._presuming else theory
         known = self._found.get(key := skeleton_of(theory))
         if known and not any(steps.constants for steps in self._own(theory)):
             return known
-        theory = Numbers(theory, channel.owns, channel.kinds).fitted(channel.errors, _ITERATIONS)
+        theory = Numbers(theory, self._is_free, channel.kinds).fitted(channel.errors, _ITERATIONS)
         oddness = sum(map(channel.oddness, self._own(theory)))
         cost = float(channel.cost(channel.loss(theory))) + price_of(theory) + oddness
         if not known or cost < known.cost - _BETTER:
@@ -76,17 +86,21 @@ class Explanations:
     def _options(self, theory: Theory) -> Iterator[Theory]:
         own = self._own(theory)
         surprised = self.is_surprised(theory)
-        bases = [theory] * (surprised and len(own) < _MOST_LAWS)
-        bases += [without(theory, law) for law in own if surprised or not law.is_plain]
-        for base in bases:
-            if skeleton_of(base) not in self._searched and len(self._searched) < _MOST_SEARCHES:
-                self._searched.add(skeleton_of(base))
-                for laws in proposals(self._channel, base, _PROPOSED):
-                    yield (*base, *laws)
+        replaced = [law for law in own if surprised or not law.is_plain]
+        for gone in (*[None] * (surprised and len(own) < _MOST_LAWS), *replaced):
+            base = without(theory, gone) if gone else theory
+            key = skeleton_of(base)
+            if key not in self._searched and len(self._searched) < _MOST_SEARCHES:
+                self._searched.add(key)
+                for laws in proposals(self._channel, base, _PROPOSED, self._outer):
                     # A law that is put back keeps what went with it.
-                    for gone in (law for law in without(theory, *base) if law.also):
-                        if (laws[-1].effect, laws[-1].other) == (gone.effect, gone.other):
-                            yield (*base, replace(laws[-1], also=gone.also))
+                    if (
+                        gone
+                        and gone.also
+                        and (laws[-1].effect, laws[-1].other) == (gone.effect, gone.other)
+                    ):
+                        laws = (replace(laws[-1], also=gone.also, price=laws[-1].price + NUMBER),)
+                    yield (*base, *laws)
         for law in own if surprised else ():
             yield from (swapped(theory, law, new) for new in splits(law, self._channel.kinds))
 
@@ -96,6 +110,12 @@ class Explanations:
             if (simpler := self.fitted(rest)).cost < found.cost and not law.also:
                 found = simpler
         return found
+
+    def _is_free(self, law: Law) -> bool:
+        """Only a simulation can tell a presumed mass from the forces that it scales with."""
+        return self._channel.owns(law) and not (
+            law.presumed and law.does.setting == "mass" and not law.per
+        )
 
     def _own(self, theory: Theory) -> Theory:
         return tuple(law for law in theory if self._channel.owns(law) and not law.presumed)

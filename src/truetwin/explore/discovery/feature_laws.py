@@ -22,9 +22,16 @@ _CLOSE, _RIVALS = 5.0, 2  # nats behind the best; and a count
 
 
 def revised_features(
-    theory: Theory, runs: Sequence[Guided], endings: Sequence[Ending | None], kinds: Vocabulary
+    theory: Theory,
+    runs: Sequence[Guided],
+    endings: Sequence[Ending | None],
+    kinds: Vocabulary,
+    thorough: bool,
 ) -> tuple[Theory, dict[Feature, list[Theory]]]:
-    """Return laws in the order in which their features first changed, and each one's rivals."""
+    """Return laws in the order in which their features first changed, and each one's rivals.
+
+    Unless `thorough`, laws that leave only noise are kept.
+    """
     footage = [own.footage for own in runs]
     seen = {
         (kind, feature): {
@@ -48,12 +55,14 @@ def revised_features(
         channel = FeatureChannel(footage, kinds, feature, seen[feature], noise[feature], order[k:])
         old = tuple(replace(own, measured=False) for own in theory if channel.owns(own))
         search = Explanations(channel, presuming=False)
-        best, *rest = search.ranked(old)
+        best, *rest = search.ranked(old, thorough and bool(old))
         found = best.theory
         if noise[feature] and not search.is_surprised(found):
             # With a prediction in the noisy feature's place, a threshold on it is sharp.
             predicted = channel.predicted(found)
-            _tell(runs, feature[1], {own[:2]: predicted[at] for own, at in channel.own.slices.items()})
+            _tell(
+                runs, feature[1], {own[:2]: predicted[at] for own, at in channel.own.slices.items()}
+            )
         close = (own.theory for own in rest if own.cost < best.cost + _CLOSE)
         rivals[feature] = [own for own in close if skeleton_of(own) != skeleton_of(found)][:_RIVALS]
         # A fit could not see what only a verdict showed, and would forget it.

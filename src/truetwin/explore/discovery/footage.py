@@ -130,7 +130,7 @@ class Footage:
         found[:, :, turning] = False
         for column, (_, dof) in scene.joints.items():
             if model.jnt_limited[joint := model.dof_jntid[dof]]:
-                gaps = (self.values[:, (k := scene.index(column))] - model.jnt_range[joint, :, None])
+                gaps = self.values[:, (k := scene.index(column))] - model.jnt_range[joint, :, None]
                 found[:, :, dof] |= gaps * [[1], [-1]] < _NEARLY * scene.noise[k]
         return found
 

@@ -21,8 +21,9 @@ from truetwin.explore.replay import Replayer
 
 LEAST_NOISE = 1e-4
 
-_WINDOWS, _STRAYS, _START_FRAMES, _EARLIER = (1, 5, 20), 4.8, 12, 12  # frames, but for the second
+_WINDOWS, _STRAYS, _START_FRAMES, _EARLIER = (1, 5, 20), 4.8, 12, 24  # frames, but for the second
 _A_FRAME, _A_SUBSTEP = 3.0, 0.2  # the most radians that the leash's own swing may take in each
+_SUMMING, _STOPPED, _SLACK = 0.25, 1e-6, 1.0  # of that rate; a speed squared; times the noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +48,18 @@ def first_strays(trace: Trace, predicted: Floats) -> Floats:
     for window in (own for own in _WINDOWS if own < len(sums)):
         limit = _STRAYS * math.sqrt(1 / window + 1 / _START_FRAMES)
         wrong = np.abs(sums[window:] - sums[:-window]) / window > limit
-        found = np.minimum(found, np.where(wrong.any(axis=0), wrong.argmax(axis=0), np.inf))
+        found = np.minimum(
+            found, np.where(wrong.any(axis=0), wrong.argmax(axis=0) + window - 1, np.inf)
+        )
     return found
 
 
 def guided(
-    physics: type[Simulator], values: Mapping[str, float], trace: Trace, predicted: Floats, replayer: Replayer
+    physics: type[Simulator],
+    values: Mapping[str, float],
+    trace: Trace,
+    predicted: Floats,
+    replayer: Replayer,
 ) -> Guided:
     """Replay a recording on the leash. `predicted` is the same replay without it."""
     scene, observed, sim = trace.scene, trace.observed, replayer.start(physics, values, trace, None)
@@ -70,16 +77,46 @@ def guided(
             name, _, word = scene.columns[k].rpartition(".")
             if name in scene.things and np.isfinite(best[frame, k]):
                 sim[name][word] = state[model.nq + scene.slots[scene.columns[k]]] = best[frame, k]
-        pairs = [own for own in itertools.combinations(scene.things, 2) if engine.is_welded(*map(scene.bodies.get, own))] if engine.has_welds else []
+        pairs = (
+            [
+                own
+                for own in itertools.combinations(scene.things, 2)
+                if engine.is_welded(*map(scene.bodies.get, own))
+            ]
+            if engine.has_welds
+            else []
+        )
         welded.update(map(frozenset, pairs))
-        felt = (data.qfrc_smooth + data.qfrc_bias) / model.dof_M0
-        load = data.qfrc_smooth - leash.last
-        frames.append([state, data.qvel.copy(), sim.action, felt, leash.mean(), load, model.dof_M0.copy(), leash.go_on(frame, pairs)])
-    states, qvel, actions, *after, carried = (np.nan_to_num(own) for own in zip(*frames, strict=True))
+        own = np.array(
+            [data.qfrc_smooth + data.qfrc_bias, data.qfrc_smooth - leash.last, model.dof_M0]
+        )
+        for pair in (one for one in pairs if set(one) <= set(scene.free)):
+            rider, carrier = (scene.free[name][1] for name in sorted(pair, key=leash.heft))
+            own[:, carrier : carrier + 3] += own[:, rider : rider + 3]
+        frames.append(
+            [
+                state,
+                data.qvel.copy(),
+                sim.action,
+                own[0] / own[2],
+                leash.mean(),
+                *own[1:],
+                leash.go_on(frame, pairs),
+            ]
+        )
+    states, qvel, actions, *after, carried = (
+        np.nan_to_num(own) for own in zip(*frames, strict=True)
+    )
     felt, mean, load, inertia = (np.vstack([own[1:], own[-1:]]) for own in after)
     states[~states.any(axis=1)] = scene.state({})
-    footage = Footage(scene, scene.observe(states), trace.times_s, qvel, actions, felt, frozenset(welded))
-    strays = frozenset(scene.columns[k].rpartition(".")[0] for k, own in enumerate(scene.columns) if begins[k] < np.inf and own not in scene.slots)
+    footage = Footage(
+        scene, scene.observe(states), trace.times_s, qvel, actions, felt, frozenset(welded)
+    )
+    strays = frozenset(
+        scene.columns[k].rpartition(".")[0]
+        for k, own in enumerate(scene.columns)
+        if begins[k] < np.inf and own not in scene.slots
+    )
     return Guided(footage, observed, mean, load, inertia, carried, strays)
 
 
@@ -89,34 +126,51 @@ class _Leash:
     def __init__(self, sim: Simulator, trace: Trace, begins: Floats) -> None:
         self._sim, scene, model = sim, sim.scene, sim.scene.model
         self._dofs = {
-            name: axes_of(scene, name, tuple(c[len(name) + 1 :] for c in scene.joints if c.startswith(f"{name}.")))
+            name: axes_of(
+                scene,
+                name,
+                tuple(c[len(name) + 1 :] for c in scene.joints if c.startswith(f"{name}.")),
+            )
             for name in scene.things
         }
         step_s, self._axes = model.opt.timestep, []
         times_s = step_s * np.arange(round(trace.times_s[-1] / step_s) + 2 * scene.substeps)
         for name, axes in self._dofs.items():
-            tips = [begins[k] for k in scene.columns_of(name) if scene.columns[k].endswith((".roll", ".pitch"))]
+            tips = [
+                begins[k]
+                for k in scene.columns_of(name)
+                if scene.columns[k].endswith((".roll", ".pitch"))
+            ]
             for k, dof in (own for own in axes if begins[own[0]] < np.inf):
                 is_yaw = scene.columns[k] == f"{name}.yaw" and name in scene.free
                 if not (is_yaw and min(tips) < np.inf):
                     joint = model.dof_jntid[dof]
-                    place = model.jnt_qposadr[joint] + (3 if is_yaw else dof - model.jnt_dofadr[joint])
+                    place = model.jnt_qposadr[joint] + (
+                        3 if is_yaw else dof - model.jnt_dofadr[joint]
+                    )
                     path = (own.tolist() for own in _smoothed(trace, k, times_s))
-                    self._axes.append((begins[k], dof, int(place), is_yaw, scene.is_angle[k], *path))
+                    self._axes.append(
+                        (
+                            begins[k],
+                            dof,
+                            int(place),
+                            is_yaw,
+                            scene.is_angle[k],
+                            _SLACK * scene.noise[k],
+                            *path,
+                        )
+                    )
         frame_s = trace.times_s[-1] / max(len(trace.actions), 1) or scene.period_s
         self._rate, self._step_s = min(_A_FRAME / frame_s, _A_SUBSTEP / step_s), step_s
         self._active, self._count = self._axes[:0], 0
-        self.last, self._sum = np.zeros((2, model.nv))
+        self.last, self._sum, self._held = np.zeros((3, model.nv))
+        self._lifts = {dof + 2 for _, dof in scene.free.values()}
 
     def go_on(self, frame: int, welded: list[tuple[str, str]]) -> Bools:
         """Choose the axes to lead in the next step. Return the dofs that are carried."""
         sim, model = self._sim, self._sim.engine.model
         carried = np.zeros(model.nv, bool)
-
-        def heft(name: str) -> float:
-            return model.body_subtreemass[sim[name].id] if self._dofs[name] else math.inf
-
-        riders = {min(own, key=heft) for own in welded}
+        riders = {min(own, key=self.heft) for own in welded}
         for name, axes in self._dofs.items():
             if axes and (name in riders or sim[name].held):
                 carried[[dof for _, dof in axes]] = True
@@ -124,6 +178,11 @@ class _Leash:
         sim.engine.before_substep = self._pull if self._active else None
         sim.engine.driven |= bool(self._active)
         return carried
+
+    def heft(self, name: str) -> float:
+        """Return a thing's mass, which is infinite if it is fixed."""
+        model = self._sim.engine.model
+        return model.body_subtreemass[self._sim[name].id] if self._dofs[name] else math.inf
 
     def mean(self) -> Floats:
         """Return the mean effort since the last call."""
@@ -136,11 +195,21 @@ class _Leash:
         now, self._count = round(data.time / self._step_s), self._count + 1
         if self._count % self._sim.scene.substeps == 1 % self._sim.scene.substeps:
             self.last[:] = 0  # The engine has cleared it.
-        for _, dof, place, is_yaw, is_angle, places, speeds in self._active:
+        for _, dof, place, is_yaw, is_angle, slack, places, speeds in self._active:
             qpos = data.qpos
-            gap = places[now] - (2 * math.atan2(qpos[place + 3], qpos[place]) if is_yaw else qpos[place])
+            gap = places[now] - (
+                2 * math.atan2(qpos[place + 3], qpos[place]) if is_yaw else qpos[place]
+            )
             gap = math.remainder(gap, math.tau) if is_angle else gap
-            effort = inertia[dof] * rate * (rate * gap + 2 * (speeds[now] - data.qvel[dof]))
+            speed, spring = data.qvel[dof], inertia[dof] * rate * rate * gap
+            # A spring alone would lag under a load. A sum that is let run against a stop never ends.
+            if data.qfrc_constraint[dof] and (dof in self._lifts or speed * speeds[now] < _STOPPED):
+                self._held[dof] *= 1 - _SUMMING * rate * self._step_s
+            else:
+                self._held[dof] += _SUMMING * rate * self._step_s * spring
+            effort = self._held[dof] + spring + 2 * inertia[dof] * rate * (speeds[now] - speed)
+            if data.qfrc_constraint[dof] and abs(gap) < slack and speed * speed < _STOPPED:
+                effort = self._held[dof] = 0.0  # What stands still is not dragged after noise.
             data.qfrc_applied[dof] += effort - self.last[dof]
             self.last[dof] = effort
             self._sum[dof] += effort

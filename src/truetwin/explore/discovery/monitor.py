@@ -8,13 +8,19 @@ from truetwin.explore.lab.arm import READINGS
 from truetwin.explore.workbench import Workbench
 
 _DRAWS, _FRAMES, _SURPRISING = 6, 6, 5.0  # The last is in standard errors.
+_TELLING = 4.0  # times the noise
+LEARNED = "what has happened so far narrows the belief"
 _EXACT = 0.01  # by which a feature without noise may be off
 
 
 class Monitor:
-    """Draws follow the plan's actions, and are never corrected."""
+    """Draws follow the plan's actions, and are never corrected.
 
-    def __init__(self, bench: Workbench, doubtful: bool) -> None:
+    If `eager`, it also stops once what was observed tells the draws apart.
+    """
+
+    def __init__(self, bench: Workbench, doubtful: bool, eager: bool = False) -> None:
+        self._eager = eager
         self._trace, belief = bench.recordings[-1], bench.belief(_DRAWS)
         self._sims = [belief.estimate, *belief.states * doubtful]
         self._recent = [deque([own.state()], _FRAMES) for own in self._sims]
@@ -38,4 +44,5 @@ class Monitor:
         wrong = np.where(scene.noise > 0, np.maximum(low, -high) > allowed, exact)
         columns = [own for own, bad in zip(scene.columns, wrong, strict=True) if bad]
         first = next((own for own in columns if own not in READINGS), "")
-        return first and f"{first} is not as the model predicted"
+        told = self._eager and ((high - low > _TELLING * scene.noise) & (scene.noise > 0)).any()
+        return f"{first} is not as the model predicted" if first else LEARNED * bool(told)

@@ -19,8 +19,9 @@ from truetwin.explore.lab.scene import Scene
 
 _WINDOW, _STILL_FRAMES, _STILL = 3, 9, 1.2  # The last is times the noise.
 # An acceleration that nothing predicts: in noises for a frame squared, and as a share of the known.
-_UNREST, _SHARE, _ANYTHING = 0.005, 0.05, 100.0
-_LARGE, _ABSURD = 2.5, 12.0  # times the largest effort that was needed or withstood
+_UNREST, _SHARE, _JOLT, _ANYTHING = 0.005, 0.06, 0.3, 100.0
+_SLOW, _SELF_DRIVEN = 0.25, 6.0  # noises a frame; and a price
+_LARGE, _ABSURD = 5.0, 40.0  # times the largest effort that was needed or withstood
 _MASSES, _MOST_FRICTION = (0.05, 20.0), 3.0  # The first are times the scene's.
 
 
@@ -30,14 +31,23 @@ class MotionChannel(Channel):
     What dry friction or an obstacle holds still says only that its load is within their limits.
     """
 
-    def __init__(self, runs: Sequence[Guided], kinds: Vocabulary, subject: str, theory: Theory) -> None:
+    def __init__(
+        self, runs: Sequence[Guided], kinds: Vocabulary, subject: str, theory: Theory
+    ) -> None:
         super().__init__([own.footage for own in runs], kinds, subject)
         self._runs, self._kind, first = runs, kinds[subject], self.own.first
         self._effort = lru_cache(maxsize=64)(self._effort_of)
-        noise = self._of_columns(lambda run: np.maximum(run.footage.scene.noise, LEAST_NOISE) + 0 * run.footage.values)
-        offsets = self._of_columns(lambda run: run.footage.scene.difference(run.observed, run.footage.values))
+        noise = self._of_columns(
+            lambda run: np.maximum(run.footage.scene.noise, LEAST_NOISE) + 0 * run.footage.values
+        )
+        offsets = self._of_columns(
+            lambda run: run.footage.scene.difference(run.observed, run.footage.values)
+        )
         ranges = self._of_columns(lambda run: _ranges(run.footage.values))
-        inertia, carried = self._of_dofs(lambda run: run.inertia), self._of_dofs(lambda run: run.carried)
+        inertia, carried = (
+            self._of_dofs(lambda run: run.inertia),
+            self._of_dofs(lambda run: run.carried),
+        )
         below, above = (self._of_dofs(lambda run, k=k: run.footage.blocked[k]) for k in (0, 1))  # type: ignore[misc]
         still = ranges < _STILL * noise
         if self._kind.free:  # Friction has no axes.
@@ -49,18 +59,30 @@ class MotionChannel(Channel):
         self._weights_n = self.own.gathered(
             lambda own, member: own.weight_borne_n(member.name) if self._kind.free else 0.0
         )
-        lost = maximum_filter1d(carried | (~still & (below | above)), 3, axis=0)
+        # Without friction, nothing holds a thing that is only slow.
+        holds = (self._grips(theory) > 0) | below | above
+        still &= holds | minimum_filter1d(still, 2 * _STILL_FRAMES, axis=0)
+        self._qvel = qvel = self._of_dofs(lambda run: run.footage.qvel)
+        lost = maximum_filter1d(carried | (~still & np.where(qvel < 0, below, above)), 3, axis=0)
         known = ~still & ~lost
         self._largest = float((np.abs(self._needed) * known / inertia).max(initial=0.0))
         self._inertia, self._known = inertia, known
 
         steps_s = self.own.steps_s[:, None].clip(1e-4)
         unrest = noise / np.median(steps_s) ** 2
-        near = maximum_filter1d(np.abs(self._needed) * known / inertia, 3, axis=0)
+        # The less the leash has to do, the truer the footage is.
+        leash = np.abs(self._needed - self._efforts(theory)) + np.abs(self._efforts(theory)) / 4
+        near = maximum_filter1d(leash * known / inertia, 3, axis=0)
         # Friction takes hold and lets go within a frame or two of where the path seems to say.
         edges = maximum_filter1d(still, 3, axis=0) & maximum_filter1d(~still, 3, axis=0)
         grips = self._grips(theory) / inertia
-        doubts = np.hypot(_UNREST * unrest, _SHARE * near + edges * grips / 2) + _ANYTHING * lost * unrest
+        slow = np.abs(qvel) < _SLOW * noise / np.median(steps_s)
+        slow = slow.all(axis=1, keepdims=True) & ~still  # Which way friction acts is then in doubt.
+        gained = np.diff(qvel, axis=0, append=qvel[-1:]) / np.roll(steps_s, -1, axis=0)
+        jolts = np.abs(gained - (self._load + self._needed) / inertia) - 1.5 * grips
+        jolts = maximum_filter1d(jolts.clip(0) * known * ~np.roll(first, -1)[:, None], 3, axis=0)
+        doubts = _SHARE * near + edges * grips / 2 + _JOLT * (jolts + slow * near.max())
+        doubts = np.hypot(_UNREST * unrest, doubts) + _ANYTHING * lost * unrest
         held = not any(own.footage.scene.period_s < 0.6 * np.median(steps_s) for own in runs)
         shares = np.stack([np.roll(known / inertia, 1, axis=0), 0 * inertia], axis=-1)
         shares = shares if held else np.repeat(shares[..., :1] / 2, 2, axis=-1)
@@ -87,11 +109,17 @@ class MotionChannel(Channel):
         self._shown = np.abs(shown[self.filter.windows][self._rests]) / 2
 
     def innovations(self, theory: Theory) -> Floats:
-        lighter = (self._masses / self.setting(theory, "mass"))[:, None] if self._masses.all() else 1
-        return self.filter.innovations(self._offsets, (self._needed - self._efforts(theory)) * lighter)
+        lighter = (
+            (self._masses / self.setting(theory, "mass"))[:, None] if self._masses.all() else 1
+        )
+        return self.filter.innovations(
+            self._offsets, (self._needed - self._efforts(theory)) * lighter
+        )
 
     def restraint(self, theory: Theory) -> tuple[Floats, Floats, Floats, Floats]:
-        grips, load = (own[self._rests] for own in (self._grips(theory), self._load + self._efforts(theory)))
+        grips, load = (
+            own[self._rests] for own in (self._grips(theory), self._load + self._efforts(theory))
+        )
         return load, -grips - self._open[0], grips + self._open[1], self._shown
 
     def setting(self, theory: Theory, name: str) -> Floats:
@@ -103,25 +131,33 @@ class MotionChannel(Channel):
             values[pairs.index[acts]] = self.amounts(law)[acts].clip(1e-6)
         return values
 
-    def oddness(self, law: Law) -> float:
+    def _size_price(self, law: Law) -> float:
         pairs, amounts = self.pairs(law.other), self.amounts(law)
         if not (acts := pairs.gate(law.when)).any():
             return math.inf
         low, high = amounts[acts].min(), amounts[acts].max()
+        # On footage, a thing's own motion can always pass for what drives it.
+        work = self._efforts((law,)) * self._qvel
+        nodes = (node for own in (law.effect, *law.factors) for node in own.walk())
+        reads = any(self.is_own(own) and own.form.gives != "point" for own in nodes)
+        circular = _SELF_DRIVEN * (reads and work.sum() > np.abs(work).sum() / 3)
         if name := law.does.setting:
             least, most = (own * self._kind.settings["mass"] for own in _MASSES)
             sound = {"mass": least < low <= high < most, "friction": high < _MOST_FRICTION}
-            return 0.0 if sound.get(name, True) and low > -0.2 * high and high > 0 else math.inf
+            valid = sound.get(name, True) and low > -0.2 * high and high > 0
+            return circular * (name == "mass") if valid else math.inf
         usual = self._largest + (self._grips(()) / self._inertia).max() + 1e-9
         ratio = float((np.abs(self._effort(law)) * self._known / self._inertia).max() / usual)
-        return math.inf if ratio > _ABSURD else 4 * math.log(max(ratio / _LARGE, 1))
+        return math.inf if ratio > _ABSURD else 4 * math.log(max(ratio / _LARGE, 1)) + circular
 
     def _efforts(self, theory: Theory) -> Floats:
         laws = [own for own in theory if self.owns(own)]
         total = np.zeros(self._offsets.shape)
         for law in (own for own in laws if not own.does.setting):
             total += self._effort(law)
-        for name, effect in {own.does.setting: own.effect for own in laws if own.does.setting}.items():
+        for name, effect in {
+            own.does.setting: own.effect for own in laws if own.does.setting
+        }.items():
             change = self.setting(theory, name) - self._kind.settings[name]
             total += change[:, None] * self.own.series(effect)
         return total
@@ -137,18 +173,27 @@ class MotionChannel(Channel):
             return self.setting(theory, "joint_friction")[:, None] + 0 * self._offsets
         grips = (self.setting(theory, "friction") * self._weights_n * self._kind.slides)[:, None]
         scene = self.own.footage[0].scene
-        arm_m = max(scene.outlines.get(self._kind.names[0], next(iter(scene.outlines.values()))).half_m)
-        return np.asarray(grips * np.append([1, 1, 0, arm_m], np.zeros(9))[: self._offsets.shape[1]])
+        arm_m = max(
+            scene.outlines.get(self._kind.names[0], next(iter(scene.outlines.values()))).half_m
+        )
+        return np.asarray(
+            grips * np.append([1, 1, 0, arm_m], np.zeros(9))[: self._offsets.shape[1]]
+        )
 
     def _transitions(self, inertia: Floats, steps_s: Floats) -> Floats:
         """The scene's springs and dampers act on the gap between the leash's path and the truth."""
-        springs = (self._of_dofs(lambda run, k=k: _springs(run.footage.scene)[k] + 0 * run.inertia) for k in (0, 1))  # type: ignore[misc]
+        springs = (
+            self._of_dofs(lambda run, k=k: _springs(run.footage.scene)[k] + 0 * run.inertia)
+            for k in (0, 1)
+        )  # type: ignore[misc]
         cases = np.stack([*(own / inertia for own in springs), steps_s[:, None] + 0 * inertia], -1)
         rounded = np.exp(np.log(cases.swapaxes(0, 1) + 1e-12).round(2))
         cases, places = np.unique(rounded.reshape(-1, 3), axis=0, return_inverse=True)
         rates = np.zeros((len(cases), 3, 3))
         rates[:, 0, 1], rates[:, 1, :2], rates[:, 1, 2] = 1, -cases[:, :2], 1
-        return np.asarray(expm(rates * cases[:, 2, None, None])[places.reshape(rounded.shape[:2]), :2])
+        return np.asarray(
+            expm(rates * cases[:, 2, None, None])[places.reshape(rounded.shape[:2]), :2]
+        )
 
     def _of_columns(self, read: Callable[[Guided], Floats]) -> Floats:
         return self._gathered(read, 0)
@@ -165,7 +210,10 @@ class MotionChannel(Channel):
 
 
 def _ranges(values: Floats) -> Floats:
-    around = (own(values, _STILL_FRAMES, axis=0, mode="nearest") for own in (maximum_filter1d, minimum_filter1d))
+    around = (
+        own(values, _STILL_FRAMES, axis=0, mode="nearest")
+        for own in (maximum_filter1d, minimum_filter1d)
+    )
     return np.asarray(np.subtract(*around))
 
 

@@ -10,8 +10,8 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 
 from truetwin.core.arrays import Bools, Floats
-from truetwin.explore.discovery.footage import Footage, run_lengths
-from truetwin.explore.discovery.laws import Near
+from truetwin.explore.discovery.footage import Footage
+from truetwin.explore.discovery.pairs import lengths
 from truetwin.explore.discovery.vocabulary import Vocabulary
 from truetwin.explore.lab.scene import HELD
 
@@ -47,15 +47,15 @@ class Novelty:
         for key, weight, gates in self._conditions(footage):
             found[key] = weight, np.atleast_2d(gates) | found.get(key, (0, False))[1]
         for key, (weight, gates) in found.items():
-            yield key, weight, np.maximum.accumulate(run_lengths(gates), axis=1)
+            yield key, weight, np.maximum.accumulate(_run_lengths(gates), axis=1)
 
     def _conditions(self, footage: Footage) -> Iterator[tuple[Hashable, float, Bools]]:
         things, states = footage.scene.things, {}
         for name, thing in things.items():
             kind = self._kinds[thing.kind]
-            looks = tuple(footage.reading(name, own)[0] for own in kind.traits)
+            looks = tuple(footage.column(name, own)[0] for own in kind.traits)
             changed = {
-                own: np.abs((series := footage.reading(name, own)) - series[0]) > _CHANGED
+                own: np.abs((series := footage.column(name, own)) - series[0]) > _CHANGED
                 for own in kind.features
                 if own != HELD
             }
@@ -75,22 +75,30 @@ class Novelty:
                 continue
             mine, theirs = ([(None, True), *states[own].items()] for own in (name, other))
             for near, weight in self._nearness(*kinds):
-                distances_m = footage.measure(near, name, other)
+                line_m = footage.point_m(name, near[0]) - footage.point_m(other, near[1])
+                distances_m = lengths(line_m[:, : near[2]])
                 if distances_m.min() < min(_REACHES_M[-1, 0], distances_m[0] - _REACHES_M[0, 0]):
                     within = (distances_m < _REACHES_M) & (distances_m[0] >= _REACHES_M)
                     for (a, one), (b, two) in itertools.product(mine, theirs):
                         yield (kinds, near, a, b), weight, within & one & two
 
-    def _nearness(self, kind: str, other: str) -> Iterator[tuple[Near, float]]:
+    def _nearness(self, kind: str, other: str) -> Iterator[tuple[tuple[str, str, int], float]]:
+        """Yield two sites, and the number of axes along which their distance counts."""
         sites = [
             [*((site, 1.0) for site in own), ("", _ORIGIN if own else 1.0)]
             for own in (self._kinds[kind].sites, self._kinds[other].sites)
         ]
         for (site, weight), (other_site, other_weight) in itertools.product(*sites):
-            yield Near(site, other_site), _NEAR_NATS * weight * other_weight
-            yield Near(site, other_site, "level"), _NEAR_NATS * weight * other_weight * _LEVEL
+            yield (site, other_site, 3), _NEAR_NATS * weight * other_weight
+            yield (site, other_site, 2), _NEAR_NATS * weight * other_weight * _LEVEL
 
 
 def _covered(runs: Floats) -> Floats:
     """A law's delay is as likely to be of any order of magnitude."""
     return np.asarray(_COVERED[np.minimum(runs, _LONGEST).astype(int)])
+
+
+def _run_lengths(gates: Bools) -> Floats:
+    """Count the frames in a row, up to each, for which a gate has been open."""
+    frames = np.arange(gates.shape[-1])
+    return np.asarray(frames - np.maximum.accumulate(np.where(gates, -1, frames), axis=-1))

@@ -13,8 +13,8 @@ from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 import numpy as np
 
 from truetwin.core.arrays import Floats
-from truetwin.explore.discovery.language.expressions import Expression, Form, load_forms
 from truetwin.explore.discovery.footage import Footage
+from truetwin.explore.discovery.language.expressions import Expression, Form, load_forms
 from truetwin.explore.discovery.language.laws import Theory
 from truetwin.explore.discovery.pairs import Filmed, Member, Pairs
 from truetwin.explore.discovery.vocabulary import Kind
@@ -22,7 +22,11 @@ from truetwin.explore.discovery.vocabulary import Kind
 Given = ParamSpec("Given")
 Offered = TypeVar("Offered")
 
-LAW, PARTNER, NUMBER = 10.0, 1.5, 3.0  # the prices of a law, its other thing, and a further constant
+LAW, PARTNER, NUMBER = (
+    10.0,
+    1.5,
+    3.0,
+)  # the prices of a law, its other thing, and a further constant
 NAMING = 3.0  # of a third thing
 
 
@@ -80,6 +84,17 @@ class Incident:
         """The subject's."""
         return self.pairs.kinds[self.pairs.subject]
 
+    @property
+    def is_welded(self) -> bool:
+        """Whether things of the pair's two kinds were ever welded."""
+        kinds = {self.pairs.subject, self.pairs.other}
+        footage = self.pairs.footage
+        return any(
+            {own.scene.things[name].kind for name in pair} == kinds
+            for own in footage
+            for pair in own.welded
+        )
+
     @cached_property
     def roles(self) -> list[Role]:
         """The subject, the other, and then the third things that have no like."""
@@ -124,7 +139,9 @@ class Onset:
     def incident(self, other: str, frame: int) -> Incident:
         """Return a moment of it and another thing."""
         pairs = self.pairs(self.expected.scene.things[other].kind)
-        return Incident(pairs, Member(self.episode, self.name, other), frame, frame, "", np.zeros(1))
+        return Incident(
+            pairs, Member(self.episode, self.name, other), frame, frame, "", np.zeros(1)
+        )
 
 
 class Offers(Generic[Given, Offered]):

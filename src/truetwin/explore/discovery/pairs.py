@@ -1,6 +1,6 @@
 """All frames of each pair of things that a law is about, end to end, to work expressions out on."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
@@ -32,7 +32,10 @@ class Member(NamedTuple):
 
 
 class Pairs:
-    """Laws see the `late` features as the step before left them, since theirs act later."""
+    """Laws see the `late` features as the step before left them, since theirs act later.
+
+    `nudges` are added to the subject's own features.
+    """
 
     def __init__(
         self,
@@ -41,9 +44,10 @@ class Pairs:
         subject: str,
         other: str = "",
         late: Collection[Feature] = (),
+        nudges: Mapping[str, float] | None = None,
     ) -> None:
         self.footage, self.kinds, self.late = footage, kinds, late
-        self.subject, self.other = subject, other
+        self.subject, self.other, self.nudges = subject, other, nudges or {}
         rows = [(k, name) for k, own in enumerate(footage) for name in own.names(subject)]
         members = [
             Member(k, name, partner)
@@ -67,7 +71,9 @@ class Pairs:
     def gathered(self, read: Callable[[Footage, Member], Any]) -> Floats:
         """Join what is read of each pair: a number, or an array with frames first."""
         parts = [(self.footage[own.episode], own) for own in self.slices]
-        found = [own if np.ndim(own := read(*part)) else np.full(len(part[0]), own) for part in parts]
+        found = [
+            own if np.ndim(own := read(*part)) else np.full(len(part[0]), own) for part in parts
+        ]
         return np.concatenate(found) if found else np.zeros(0)
 
     def gate(self, when: Sequence[Expression]) -> Bools:
@@ -121,7 +127,8 @@ class Filmed:
             is_late = (footage.scene.things[name].kind, word) in self.pairs.late
             return np.append(own[0], own[:-1]) if is_late else own
 
-        return self.read(read)
+        is_subject = all(self.name_of(own) == own.name for own in self.pairs.slices)
+        return self.read(read) + is_subject * self.pairs.nudges.get(word, 0.0)
 
     def point_m(self, site: str = "") -> Floats:
         """Return (frames, 3)."""
@@ -148,7 +155,9 @@ class Filmed:
         joints = self.pairs.kinds[self.pairs.subject].joints
 
         def chosen(footage: Footage, name: str) -> Floats:
-            return read(footage, name)[..., [dof for _, dof in axes_of(footage.scene, name, joints)]]
+            return read(footage, name)[
+                ..., [dof for _, dof in axes_of(footage.scene, name, joints)]
+            ]
 
         return self.read(chosen)
 

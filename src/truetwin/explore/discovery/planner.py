@@ -9,6 +9,8 @@ import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.explore.discovery.precedent import Precedent
+from truetwin.explore.fitting import Fit
+from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.lab.task import OneOf, Sketch
 from truetwin.explore.present import Present
 from truetwin.explore.refine import Plan, Refiner
@@ -18,6 +20,7 @@ from truetwin.explore.workbench import Workbench
 _ROOM, _ROOM_DRAWS = (0.1, 0.03), 4  # shares of a choice's range; draws
 _HOPES, _VAGUE = 2, 0.3  # unknowns; and a spread, in logarithms
 _WIDER, _LEAD_ROLLOUTS = (8, 4, 2), 80  # The first are factors on every reach.
+_LOOK = 16  # steps, with which every episode begins
 _LITTLE, _NOVEL = 0.1, 0.6  # of a rollout's cost, in which a failure counts 1
 
 
@@ -31,15 +34,35 @@ class Choice:
 
 
 class Planner:
-    """Rehearses from one moment. Unless `doubtful`, every draw is the best estimate."""
+    """Rehearses from the present, or from the `start_of` an episode.
 
-    def __init__(self, bench: Workbench, doubtful: bool) -> None:
+    Unless `doubtful`, every draw is the best estimate.
+    """
+
+    def __init__(
+        self,
+        bench: Workbench,
+        doubtful: bool,
+        rivals: Sequence[type[Simulator]] = (),
+        start_of: int | None = None,
+    ) -> None:
         assert bench.model
-        self.bench, self.doubtful, trace = bench, doubtful, bench.recordings[-1]
+        self.bench, self.doubtful, self.task, trace = (
+            bench,
+            doubtful,
+            bench.task,
+            bench.recordings[-1],
+        )
+        if start_of is not None:
+            self.task, trace = bench.history.tasks[start_of], bench.recordings[start_of]
+            trace = replace(
+                trace, observations=trace.observations[: _LOOK + 1], actions=trace.actions[:_LOOK]
+            )
         self._present, self._one_start = (
             Present(bench.model.physics, bench.believed, trace, bench.replayer, own)
             for own in (False, True)
         )
+        self._rivals = [Present(own, Fit.prior(own), trace, bench.replayer, True) for own in rivals]
         self.estimate = self._present.branch(None)
         moment = len(bench.recordings), len(trace.actions)
         self.rng = np.random.default_rng([bench.replayer.seed, *moment])
@@ -48,6 +71,10 @@ class Planner:
         """With `one_start`, draws differ in their unknowns alone."""
         present = self._one_start if one_start else self._present
         return self._play_in(present, plan, draw if self.doubtful else None)
+
+    def rivals_play(self, plan: Plan) -> list[Outcome]:
+        """Return how a plan goes under each theory that the recordings leave as likely."""
+        return [self._play_in(own, plan, None) for own in self._rivals if self.doubtful]
 
     def search(
         self,
@@ -110,7 +137,7 @@ class Planner:
         """Fill a sketch, for things as they are thought to stand."""
         plan = sketch.plan(self.estimate, shares.tolist())
         for skill in plan:
-            skill.check(self.bench.task.scene)
+            skill.check(self.task.scene)
         return plan
 
     def _rehearsal(self, plan: Plan, draws: int) -> Rehearsal:
@@ -118,7 +145,8 @@ class Planner:
         return Rehearsal(plan, tuple(self.play(plan, k) for k in fresh))
 
     @cached_property
-    def _precedent(self) -> Precedent:
+    def precedent(self) -> Precedent:
+        """What has been seen so far."""
         return Precedent(self.bench)
 
     def _judged(self, plan: Plan, draw: int | None) -> Outcome:
@@ -126,12 +154,12 @@ class Planner:
         outcome = self.play(plan, draw)
         if outcome.status != "won":
             return outcome
-        extra = self._precedent.cost(self.bench.task.scene, outcome.predicted)
+        extra = self.precedent.cost(self.task.scene, outcome.predicted)
         return replace(outcome, cost=outcome.cost + min(extra, _NOVEL))
 
     def _play_in(self, present: Present, plan: Plan, draw: int | None) -> Outcome:
         self.bench.replayer.rollouts += 1
-        return play(present.branch(draw), plan, self.bench.task)
+        return play(present.branch(draw), plan, self.task)
 
     def _play_estimate(self, present: Present, plan: Plan, _: int | None) -> Outcome:
         return self._play_in(present, plan, None)

@@ -22,6 +22,11 @@ class Precedent:
     def __init__(self, bench: Workbench) -> None:
         self._seen: dict[Feature, Floats] = {}
         self._won: dict[Feature, float] = {}
+        self._ranges: dict[Feature, list[float]] = {}
+        for trace in bench.recordings:
+            for feature, series, _ in _readings(trace.scene, trace.observed):
+                both = [*series[np.isfinite(series)].tolist(), *self._ranges.get(feature, ())]
+                self._ranges |= {feature: [min(both), max(both)]} if both else {}
         tasks = bench.history.tasks
         for k, trace in enumerate(bench.recordings[:-1]):
             for feature, series in _quantities(trace.scene, np.nan_to_num(bench.predict(trace))):
@@ -30,6 +35,15 @@ class Precedent:
                     self._seen[feature] = np.array([both.min(), both.max()])
                     if tasks[k + 1] is not tasks[k]:
                         self._won[feature] = float(series.max())
+
+    def beyond(self, scene: Scene, predicted: Floats) -> Floats:
+        """Return how far past all that was seen a rollout has gone by each frame, in ranges."""
+        found = np.zeros(len(predicted))
+        for feature, series, noise in _readings(scene, np.nan_to_num(predicted)):
+            low, high = self._ranges.get(feature, (series[0], series[0]))
+            gaps = np.maximum(series - max(high, series[0]), min(low, series[0]) - series)
+            found = np.maximum(found, (gaps - 3 * noise) / (high - low + 10 * noise + 1e-9))
+        return np.asarray(np.maximum.accumulate(found))
 
     def cost(self, scene: Scene, predicted: Floats) -> float:
         """Return a cost that is small beside that of failing, to choose among plans that win."""
@@ -44,6 +58,15 @@ class Precedent:
                 for weight, gap in ((_BEYOND, beyond), (_SHORT, short)):
                     total += weight * min(max(gap / (high - low) - _FREE, 0), 1)
         return total
+
+
+def _readings(scene: Scene, values: Floats) -> Iterator[tuple[Feature, Floats, float]]:
+    """Yield each column of a thing and its noise, but not where the hand may put the thing."""
+    for name, thing in scene.things.items():
+        for k in scene.columns_of(name):
+            word, is_free = scene.columns[k].rpartition(".")[2], scene.columns[k] not in scene.slots
+            if not (is_free and name in scene.free and (thing.grip or scene.is_angle[k])):
+                yield (thing.kind, word), values[:, k], float(scene.noise[k])
 
 
 def _quantities(scene: Scene, values: Floats) -> Iterator[tuple[Feature, Floats]]:

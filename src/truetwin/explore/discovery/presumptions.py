@@ -27,17 +27,18 @@ def splits(law: Law, kinds: Vocabulary) -> Iterator[Law]:
                 yield replace(richer, price=law.price + extra)
 
 
-def with_traits(theory: Theory, kinds: Vocabulary) -> Theory:
-    """Presume that unlike things push and weigh unlike, and that a carrier's mass is unsure."""
-    laws = []
-    for law in theory:
-        traits = list(kinds[law.other].traits) if law.other and _pushes(law) and not law.per else []
-        laws.append(_split(law, feature(OTHER, text=traits[0]), kinds) if traits else law)
+def with_masses(theory: Theory, kinds: Vocabulary) -> Theory:
+    """Presume that the mass of what is pushed is unsure, if it has traits or carries other things."""
+    pushed = dict.fromkeys(law.subject for law in filter(_pushes, theory))
+    laws = [law for law in theory if law.subject in pushed or not law.presumed]
     carriers = {law.other for law in theory if not law.feature and not law.amounts}
-    for subject in dict.fromkeys(law.subject for law in filter(_pushes, theory)):
+    for subject in pushed:
         kind = kinds[subject]
         plain = Law(subject, mass(SUBJECT), amounts=(kind.settings["mass"],), presumed=True)
-        known = next((o for o in laws if o.is_plain and (o.subject, o.effect) == (subject, plain.effect)), plain)
+        known = next(
+            (o for o in laws if o.is_plain and (o.subject, o.effect) == (subject, plain.effect)),
+            plain,
+        )
         if (kind.traits or subject in carriers) and not known.per:
             laws = [own for own in laws if own is not known]
             traits = [feature(SUBJECT, text=own) for own in kind.traits]

@@ -1,12 +1,16 @@
 """Grow laws a part at a time, keeping the few that explain most for their price."""
 
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
+
 from truetwin.explore.discovery.channel import Channel
 from truetwin.explore.discovery.evidence import steps_of
+from truetwin.explore.discovery.language.expressions import Expression
 from truetwin.explore.discovery.language.laws import Theory
 from truetwin.explore.discovery.offers import (
     CONDITIONS,
@@ -18,25 +22,38 @@ from truetwin.explore.discovery.offers import (
     Offer,
 )
 from truetwin.explore.discovery.regression import Draft, Regression
+from truetwin.explore.discovery.sums import sums
 
-_ROUNDS, _BEAM, _KEPT, _FIRST_EFFECTS = 5, 4, 3, 6
+_ROUNDS, _BEAM, _KEPT = 5, 4, 3
 _MOST_CONDITIONS, _MOST_FACTORS = 4, 2
+_MOST_TERMS, _DEAREST = 1200, 8.0  # that may be summed; and the price of a product among them
+_LIKELY = 1.5  # the price of a condition that is tried with a delay from the start
 _HOPELESS = 12.0  # nats behind the best
 _SHARPER = 1.0  # nats. A threshold that gains less has only found a gap in the noise.
 
 
-def proposals(channel: Channel, theory: Theory, most: int) -> list[Theory]:
-    """Return the likeliest additions to a theory: each a law, and any plain ones that it needs."""
-    return _Search(channel, theory).best(most)
+def proposals(channel: Channel, theory: Theory, most: int, outer: bool) -> list[Theory]:
+    """Return the likeliest additions to a theory, each of one law or a few.
+
+    If `outer`, none of them reads what it changes.
+    """
+    return _Search(channel, theory, outer).best(most)
 
 
 class _Search:
-    def __init__(self, channel: Channel, theory: Theory) -> None:
-        self._channel, self._theory = channel, theory
+    def __init__(self, channel: Channel, theory: Theory, outer: bool) -> None:
+        self._theory, self._incidents = theory, list(channel.incidents(theory))
         self._regression, self._pool = Regression(channel, theory), dict[object, Draft]()
-        self._conditions: Callable[[Incident], list[Offer]] = cache(_conditions)
-        self._factors: Callable[[Incident], list[Offer]] = cache(_factors)
-        self._effects: Callable[[Incident], list[Offer]] = cache(lambda own: [*EFFECTS.offered(own)])
+
+        def kept(offers: Callable[[Incident], list[Offer]]) -> Callable[[Incident], list[Offer]]:
+            def allowed(offer: Offer) -> bool:
+                return not (outer and any(map(channel.is_own, offer.expression.walk())))
+
+            return cache(lambda incident: list(filter(allowed, offers(incident))))
+
+        self._conditions, self._factors, self._effects = map(
+            kept, (_conditions, _factors, _effects)
+        )
 
     def best(self, most: int) -> list[Theory]:
         self._begin()
@@ -50,16 +67,47 @@ class _Search:
                 for family in self._neighbours(draft):
                     self._keep(self._regression.sized(family, _KEPT))
         polished = sorted(map(self._polished, self._ranked()[: most + 2]), key=lambda own: own.cost)
-        return [(*own.helpers, own.law) for own in polished[:most]]
+        found = [(*own.helpers, own.law) for own in polished[:most]]
+        least = min((own.cost for own in polished), default=math.inf)
+        return found + sums(self._regression, self._terms(), least + _HOPELESS / 2)[: most - 1]
+
+    def _terms(self) -> list[Draft]:
+        """Return the laws that have no number but their amount, the cheapest first."""
+        found = {}
+        for incident in {own.pairs: own for own in self._incidents[::-1]}.values():
+            bare = [own for own in self._factors(incident) if not _has_constant(own)]
+            products = [
+                own
+                for own in itertools.combinations(bare, 2)
+                if sum(one.price for one in own) < _DEAREST
+                and not _leaves(own[0]) & _leaves(own[1])
+            ]
+            gates = [own for own in self._conditions(incident) if not _has_constant(own)]
+            effects = [Draft(incident, own) for own in self._effects(incident)]
+            for draft in effects:
+                does = draft.law.does
+                if does.has_amount and not (does.way or does.setting or draft.trait):
+                    for when, shape in itertools.product(
+                        ((), *zip(gates)), ((), *zip(bare), *products)
+                    ):
+                        if not incident.pairs.other or any(
+                            map(_has_other, (draft.effect, *when, *shape))
+                        ):
+                            price = draft.price + sum(own.price for own in (*when, *shape))
+                            found[draft, when, shape] = price
+        cheapest = sorted(found, key=found.__getitem__)[:_MOST_TERMS]
+        return [replace(own, conditions=when, factors=shape) for own, when, shape in cheapest]
 
     def _begin(self) -> None:
         """Try each effect under each one condition, and with each one factor."""
         shaped = set[object]()
-        for incident in self._channel.incidents(self._theory):
+        for incident in self._incidents:
             drafts = [Draft(incident, own) for own in self._effects(incident)]
             for draft in drafts:
                 gated = [replace(draft, conditions=(own,)) for own in self._conditions(incident)]
-                timed = self._timed(draft) if not incident.pairs.other else ()
+                timed = [*self._timed(draft)] if not incident.pairs.other else []
+                likely = (own for own in gated if own.conditions[0].price < _LIKELY)
+                timed += [own for one in likely for own in itertools.islice(self._timed(one), 1)]
                 self._keep(self._regression.sized([draft, *gated, *timed], _KEPT))
                 key = incident.pairs, draft.effect
                 if draft.law.does.has_amount and key not in shaped:
@@ -67,7 +115,9 @@ class _Search:
                     # What is about the subject alone is tried without an other thing.
                     alone = not incident.pairs.other or _has_other(draft.effect)
                     factors = (own for own in self._factors(incident) if alone or _has_other(own))
-                    sized = self._regression.sized([replace(draft, factors=(own,)) for own in factors], 2)
+                    sized = self._regression.sized(
+                        [replace(draft, factors=(own,)) for own in factors], 2
+                    )
                     self._keep(sized)
 
     def _neighbours(self, draft: Draft) -> Iterator[list[Draft]]:
@@ -85,7 +135,12 @@ class _Search:
         gated = [replace(draft, conditions=own, timing=None) for own in changes]
         kept = {"in a row", draft.timing.name if draft.timing else ""}
         if draft.timing or not draft.law.does.has_amount:
-            gated += [own for one in gated for own in self._timed(one) if own.timing and own.timing.name in kept]
+            gated += [
+                own
+                for one in gated
+                for own in self._timed(one)
+                if own.timing and own.timing.name in kept
+            ]
         yield gated
         yield [replace(draft, timing=None), *self._timed(draft)]
         yield [replace(draft, effect=own) for own in self._effects(incident) if own != draft.effect]
@@ -109,7 +164,7 @@ class _Search:
             for k in range(len(draft.law.constants)):
                 node = draft.law.constants[min(k, len(draft.law.constants) - 1)]
                 tried = [draft.changed({node: own}) for own in steps_of(node)]
-                for own in self._regression.sized(tried, 1, turn):
+                for own in self._regression.sized(tried, 1, turn)[:1]:
                     draft = own if own.cost < draft.cost - _SHARPER else draft
             if abs(before - draft.cost) < 0.3 and (turn or len(draft.law.constants) < 2):
                 break
@@ -137,6 +192,30 @@ class _Search:
 
 def _conditions(incident: Incident) -> list[Offer]:
     return list(dict.fromkeys(CONDITIONS.offered(incident)))
+
+
+def _effects(incident: Incident) -> list[Offer]:
+    """Of forces that did just the same, as on a rail, the cheapest speaks for all."""
+    found: dict[object, Offer] = {}
+    for offer in sorted(EFFECTS.offered(incident), key=lambda own: own.price):
+        key: object = offer
+        if not (incident.feature or Draft(incident, offer).law.does.setting):
+            basis = np.nan_to_num(incident.pairs.series(offer.expression))
+            if (size := basis.flat[np.abs(basis).argmax()]) == 0 or abs(size) < 1e-6:
+                continue
+            key = ((basis / size).round(3) + 0.0).tobytes()
+        found.setdefault(key, offer)
+    return list(found.values())
+
+
+def _has_constant(offer: Offer) -> bool:
+    return any(own.form.constant for own in offer.expression.walk())
+
+
+def _leaves(offer: Offer) -> set[Expression]:
+    """Return the quantities that a factor is made of."""
+    nodes = (own for own in offer.expression.walk() if own.form.gives == "number")
+    return {own for own in nodes if "number" not in own.form.takes}
 
 
 def _factors(incident: Incident) -> list[Offer]:

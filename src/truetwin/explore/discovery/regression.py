@@ -5,19 +5,22 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.explore.discovery.channel import Channel
-from truetwin.explore.discovery.evidence import Numbers, loss_of
+from truetwin.explore.discovery.evidence import Numbers, loss_of, remover
+from truetwin.explore.discovery.forms.readings import feature
 from truetwin.explore.discovery.forms.settings import settings_of
 from truetwin.explore.discovery.language.expressions import Expression
-from truetwin.explore.discovery.language.laws import Law, Theory
-from truetwin.explore.discovery.offers import LAW, PARTNER, Incident, Offer, Timing
+from truetwin.explore.discovery.language.laws import Effect, Law, Theory
+from truetwin.explore.discovery.offers import LAW, OTHER, PARTNER, Incident, Offer, Timing
+from truetwin.explore.discovery.pairs import Pairs
 
 _NUDGE, _LONGEST = 0.003, {"scale": 0.8, "place": 3.0}  # in logarithms, or in spreads
-_HELPED = 7.0  # nats, for needing a plain drag or friction too
+_HELPED, _HELD = 7.0, 0.1  # nats for needing a plain drag or friction too; and a share of a loss
 _TOGETHER = 2.0  # nats off, where a force along a line fades along it
 
 
@@ -33,6 +36,7 @@ class Draft:
     amount: float = 0.0
     cost: float = math.inf
     helpers: Theory = ()
+    ratios: tuple[float, ...] = ()  # of the amounts for each value of its `trait`
 
     @property
     def when(self) -> tuple[Expression, ...]:
@@ -43,6 +47,16 @@ class Draft:
     def shape(self) -> tuple[Expression, ...]:
         """All its factors."""
         return *(self.timing.factors if self.timing else ()), *(own[0] for own in self.factors)
+
+    @property
+    def trait(self) -> Expression | None:
+        """Things that look unlike are presumed to push unlike."""
+        pairs, does = self.incident.pairs, cast(Effect, self.effect.expression.form)
+        traits = pairs.kinds[pairs.other].traits if pairs.other else {}
+        return next(
+            (feature(OTHER, text=own) for own in traits if not (does.setting or does.on_feature)),
+            None,
+        )
 
     @cached_property
     def price(self) -> float:
@@ -57,6 +71,11 @@ class Draft:
         if "towards" in self.effect.expression.parts[-1].name:
             nodes = (node for own in self.factors for node in own.expression.walk())
             total -= _TOGETHER * any("distance" in own.name for own in nodes)
+        total += (
+            len(incident.pairs.kinds[incident.pairs.other].traits[self.trait.text])
+            if self.trait
+            else 0
+        )
         return total + (self.timing.price if self.timing else 0.0)
 
     @cached_property
@@ -64,6 +83,12 @@ class Draft:
         """It as a law."""
         pairs, effect = self.incident.pairs, self.effect.expression
         law = Law(pairs.subject, effect, pairs.other, self.when, self.shape, price=self.price)
+        if self.ratios and (trait := self.trait):
+            amounts, cases = (
+                (self.amount * own for own in self.ratios),
+                pairs.kinds[pairs.other].traits,
+            )
+            return replace(law, amounts=tuple(amounts), per=trait, cases=cases[trait.text])
         return replace(law, amounts=(self.amount,)) if law.does.has_amount else law
 
     def changed(self, values: Mapping[Expression, float]) -> "Draft":
@@ -75,42 +100,47 @@ class Draft:
         if timing := self.timing:
             when, timed = (tuple(own.having(values) for own in part) for part in timing[1:3])
             timing = timing._replace(when=when, factors=timed)
-        return replace(self, conditions=conditions, timing=timing, factors=factors)
+        effect = Offer(self.effect.expression.having(values), self.effect.price)
+        return replace(self, effect=effect, conditions=conditions, timing=timing, factors=factors)
 
 
 class Regression:
     """The theory's own numbers follow each candidate by a linear step."""
 
     def __init__(self, channel: Channel, theory: Theory) -> None:
-        self._channel, self._theory = channel, theory
-        self._errors, self._restraint = channel.innovations(theory), channel.restraint(theory)
-        slopes = Numbers(theory, channel.owns, channel.kinds).slopes(channel.innovations)
+        self.channel, self._theory, self._restraint = channel, theory, channel.restraint(theory)
+        follow = Numbers(
+            theory, lambda o: channel.owns(o) and o.does.setting != "mass", channel.kinds
+        )
+        slopes = follow.slopes(channel.innovations)
+        self._shapes, self._removed = remover(slopes)
+        self.errors = self._left(channel.innovations(theory))
         # A drag or a friction can hide a push, or pass for its fading.
         offers = () if channel.feature else settings_of(channel.kinds[channel.subject])
         laws = (Law(channel.subject, own, price=LAW + price) for own, price in offers)
-        known = {own.skeleton for own in theory}
-        self._helpers = [
-            own for own in laws if own.does.setting != "mass" and own.skeleton not in known
-        ]
-        own, ones = channel.own, np.ones((1, len(channel.own)))
-        self._helps = np.reshape(
-            [channel.filter.responses(ones, own.series(law.effect), own.index)[0] for law in self._helpers],
-            (len(self._helpers), len(self._errors)),
-        )
-        self._plain = _remover(slopes)
-        self._solver = np.linalg.pinv(self._left(self._helps), rcond=1e-6)
+        known, own = {own.skeleton for own in theory}, channel.own
+        self.helpers = [o for o in laws if o.does.setting != "mass" and o.skeleton not in known]
+        made = [self.responses(own, law.effect, np.ones((1, len(own))))[0] for law in self.helpers]
+        self.helps = np.reshape(made, (len(made), len(self.errors)))
+
+    def responses(self, pairs: Pairs, effect: Expression, shapes: Floats) -> tuple[Floats, Floats]:
+        """Return what each shape of an effect would explain, and its loads on what stood still."""
+        basis = np.nan_to_num(pairs.series(effect))
+        responses, loads = self.channel.filter.responses(shapes, basis, pairs.index)
+        return self._left(responses), loads
+
+    def helping(self, law: Law, change: float) -> Law:
+        """Return one of the `helpers`, by how far it is from the scene's value."""
+        usual = self.channel.kinds[law.subject].settings[law.does.setting]
+        return replace(law, amounts=(usual + float(change),))
 
     def sized(self, drafts: Sequence[Draft], most: int, turn: int = 0) -> list[Draft]:
         """Return the best drafts for each effect, with their amounts and costs.
 
         One constant of each takes a Newton step; the `turn` says which.
         """
-
-        def group(draft: Draft) -> tuple[object, Expression]:
-            return draft.incident.pairs, draft.effect.expression
-
         found = []
-        for _, alike in itertools.groupby(drafts, group):
+        for _, alike in itertools.groupby(drafts, lambda own: (own.incident.pairs, own.effect)):
             own = list(alike)
             if own[0].law.does.has_amount:
                 found += self._regressed(own, most, turn)
@@ -119,92 +149,133 @@ class Regression:
         return sorted(found, key=lambda own: own.cost)
 
     def _tried(self, draft: Draft) -> Draft:
-        loss = self._channel.loss((*self._theory, draft.law))
-        return replace(draft, cost=float(self._channel.cost(loss)) + draft.price)
+        loss = self.channel.loss((*self._theory, draft.law))
+        return replace(draft, cost=float(self.channel.cost(loss)) + draft.price)
 
     @np.errstate(all="ignore")
     def _regressed(self, drafts: list[Draft], most: int, turn: int) -> list[Draft]:
-        channel, pairs, does = self._channel, drafts[0].incident.pairs, drafts[0].law.does
-        basis = np.nan_to_num(pairs.series(drafts[0].effect.expression))
-        nodes = [_constant(own, turn) for own in drafts]
-        moves = [k for k, own in enumerate(nodes) if own]
-        rows = [pairs.shape(own.when, own.shape) for own in drafts]
-        for draft, node in ((d, n) for d, n in zip(drafts, nodes, strict=True) if n):
-            nudged = {node: _moved(node, _NUDGE)}
-            rows.append(pairs.shape(draft.when, [own.having(nudged) for own in draft.shape]))
-        if does.setting:  # Its amount takes the place of the present value.
-            present = channel.setting(self._theory, does.setting)[pairs.index]
-            rows += [pairs.gate(own.when) * present for own in drafts]
-        responses, loads = channel.filter.responses(np.array(rows), basis, pairs.index)
-        count, end = len(drafts), len(drafts) + len(moves)
-        for part in (responses, loads):
-            part[count:end] = (part[count:end] - part[moves]) / _NUDGE
-        errors = self._errors + (responses[end:] if does.setting else np.zeros((count, 1)))
+        channel, does, nodes = (
+            self.channel,
+            drafts[0].law.does,
+            [_constant(d, turn) for d in drafts],
+        )
+        (shapes, slopes, gone), loads, means, ratios = self._columns(drafts, nodes)
+        longest = np.array(
+            [_LONGEST[own.form.constant.prior] if own and own.form.constant else 0 for own in nodes]
+        )
+        rows = np.stack([shapes, slopes, self.errors + gone], axis=1)
+        whole, across = rows @ rows.mT, rows @ self.helps.T
         load, low, high, weights = self._restraint
-        load = load - (loads[end:] if does.setting else 0)
-        longest = np.array([_LONGEST[own.form.constant.prior] for own in nodes if own and own.form.constant])
-
-        options, errors, responses = [], self._left(errors), self._left(responses[:end])
-        for helped in (False, True)[: 1 + bool(self._helpers)]:
-            left, made = (own - own @ self._solver @ self._left(self._helps) if helped else own for own in (errors, responses))
-            steps, columns, pushes = np.zeros(count), made[:count].copy(), loads[:count].copy()
-            steps[moves] = _newton(columns[moves], made[count:], left[moves]).clip(-longest, longest)
-            columns[moves] += steps[moves, None] * made[count:]
-            pushes[moves] += steps[moves, None] * loads[count:end]
-            amounts = _dot(columns, left) / _dot(columns, columns)
-            loaded = load + amounts[:, None] * pushes
-            losses = loss_of(left - amounts[:, None] * columns).sum(axis=1)
-            losses += loss_of(weights * (loaded.clip(low, high) - loaded)).sum(axis=1)
-            costs = channel.cost(losses) + _HELPED * helped
+        options = []
+        for chosen in itertools.product((False, True), repeat=len(self.helpers)):
+            helps = self.helps[list(chosen)] if chosen else self.helps
+            shares = (
+                across[..., list(chosen)] @ np.linalg.pinv(helps @ helps.T)
+                if any(chosen)
+                else across[..., :0]
+            )
+            gram = whole - shares @ across[..., list(chosen)].mT if any(chosen) else whole
+            (ff, fs, fe), (_, ss, se), (_, _, ee) = gram.transpose(1, 2, 0)
+            steps = np.nan_to_num((ff * se - fs * fe) / (ss * fe - fs * se)).clip(-longest, longest)
+            sizes = ff + 2 * steps * fs + steps**2 * ss
+            amounts = (fe + steps * se) / np.where(sizes > 1e-9 * whole[:, 0, 0], sizes, np.nan)
+            changes = shares[:, 2] - amounts[:, None] * (
+                shares[:, 0] + steps[:, None] * shares[:, 1]
+            )
+            laws = list(itertools.compress(self.helpers, chosen))
+            loaded = load - loads[2] + amounts[:, None] * (loads[0] + steps[:, None] * loads[1])
+            # A helper may be the friction that holds it.
+            holds = any("friction" in own.does.setting for own in laws)
+            stuck = loss_of(weights * (loaded.clip(low, high) - loaded)).sum(axis=1) * (
+                _HELD if holds else 1
+            )
+            losses = (ee - amounts * (fe + steps * se)).clip(0) / 2
+            if does.setting == "mass":  # Without a mass, any motion would need no force at all.
+                shares = amounts * (means[0] + steps * means[1]) + 1 - means[2]
+                losses = np.where(shares > 0, losses / shares.clip(max=1) ** 2, np.inf)
+            costs = channel.cost(losses + stuck) + _HELPED * len(laws)
+            least = [-self.helping(own, 0).amounts[0] for own in laws]
             sound = np.isfinite(costs) & (amounts != 0) & ((amounts > 0) | (not does.way))
-            helps = np.zeros((count, 0))
-            if helped:
-                whole = responses[:count].copy()
-                whole[moves] += steps[moves, None] * responses[count:]
-                helps = (errors - amounts[:, None] * whole) @ self._solver
-            options.append((np.where(sound, costs, np.inf), amounts, steps, helps))
-        costs = np.array([own[0] for own in options]) + [own.price for own in drafts]
-        found = []
-        for k in np.argsort(costs.min(axis=0), kind="stable")[: 2 * most]:
-            _, amount, step, helps = (part[k] for part in options[costs[:, k].argmin()])
-            if (cost := float(costs[:, k].min())) < math.inf and len(found) < most:
-                node = nodes[k]
-                draft = drafts[k].changed({node: _moved(node, step)}) if node else drafts[k]
-                draft = replace(draft, amount=float(amount), helpers=self._helping(helps))
+            costs = np.where(sound & (changes > least).all(axis=1), costs, np.inf)
+            options.append((costs + [own.price for own in drafts], amounts, steps, changes, laws))
+        costs, found = np.array([own[0] for own in options]), list[Draft]()
+        for k in np.argsort(costs.min(axis=0), kind="stable")[: 3 * most]:
+            *parts, laws = options[costs[:, k].argmin()]
+            cost, amount, step, changes = (own[k] for own in parts)
+            if cost < math.inf and len(found) < most:
+                draft = (
+                    drafts[k].changed({node: _moved(node, step)})
+                    if (node := nodes[k])
+                    else drafts[k]
+                )
+                draft = replace(
+                    draft,
+                    amount=float(amount),
+                    ratios=tuple(ratios[k].tolist()),
+                    helpers=tuple(map(self.helping, laws, changes)),
+                )
                 if (oddness := channel.oddness(draft.law)) < math.inf:
-                    found.append(replace(draft, cost=cost + oddness))
+                    found.append(replace(draft, cost=float(cost) + oddness))
         return found
 
-    def _helping(self, changes: Floats) -> Theory:
-        usual = self._channel.kinds[self._channel.subject].settings
-        values = [(law, usual[law.does.setting] + own) for law, own in zip(self._helpers, changes, strict=False)]
-        return tuple(replace(law, amounts=(float(own),)) for law, own in values if own > 0)
+    def _columns(
+        self, drafts: Sequence[Draft], nodes: Sequence[Expression | None]
+    ) -> tuple[Floats, ...]:
+        """Return responses, loads and means: of each shape, its slope, and what it replaces.
+
+        A mean is over the frames in which the draft acts, as a share of a parameter's value.
+        """
+        pairs, setting = drafts[0].incident.pairs, drafts[0].law.does.setting
+        rows = {(0, k): pairs.shape(own.when, own.shape) for k, own in enumerate(drafts)}
+        present = self.channel.setting(self._theory, setting)[pairs.index] if setting else 0
+        for k, (draft, node) in enumerate(zip(drafts, nodes, strict=True)):
+            if node:
+                nudged = [own.having({node: _moved(node, _NUDGE)}) for own in draft.shape]
+                rows[1, k] = (pairs.shape(draft.when, nudged) - rows[0, k]) / _NUDGE
+            if np.any(present):
+                rows[2, k] = pairs.gate(draft.when) * present
+        shapes = np.array(list(rows.values()))
+        ratios = np.zeros((len(drafts), 0))
+        if trait := drafts[0].trait:
+            cases = np.array(
+                [pairs.series(trait) == own for own in pairs.kinds[pairs.other].traits[trait.text]]
+            )
+            ratios = self._ratios(drafts[0], shapes[: len(drafts)], cases)
+            shapes *= (ratios @ cases)[[k for _, k in rows]]
+        made = self.responses(pairs, drafts[0].effect.expression, shapes)
+        responses, loads = (np.zeros((3, len(drafts), own.shape[1])) for own in made)
+        responses[*zip(*rows, strict=True)], loads[*zip(*rows, strict=True)] = made
+        means = np.zeros((3, len(drafts)))
+        for (part, k), row in rows.items() if setting == "mass" else ():
+            means[part, k] = (row / present).sum() / pairs.gate(drafts[k].when).sum()
+        return responses, loads, means, ratios
+
+    def _ratios(self, draft: Draft, shapes: Floats, cases: Floats) -> Floats:
+        """Return (shapes, cases): each case's amount over the common one."""
+        parts = (shapes[:, None] * cases).reshape(-1, shapes.shape[1])
+        rows = np.vstack(
+            [self.responses(draft.incident.pairs, draft.effect.expression, parts)[0], self.errors]
+        )
+        rows -= rows @ np.linalg.pinv(self.helps[:1]) @ self.helps[:1]
+        parts, errors = rows[:-1].reshape(len(shapes), len(cases), -1), rows[-1]
+        whole = parts.sum(axis=1)
+        parts = parts * np.nan_to_num(whole @ errors / (whole**2).sum(axis=1))[:, None, None]
+        # What shows little stays near the rest.
+        ratios = np.linalg.solve(
+            parts @ parts.mT + np.eye(len(cases)), (parts @ errors + 1)[..., None]
+        )
+        return np.asarray(ratios[..., 0].clip(0.05, 20))
 
     def _left(self, rows: Floats) -> Floats:
         """Return rows without what the theory's own numbers could explain."""
-        shapes, removed = self._plain
-        return np.asarray(rows - (rows @ shapes.T * removed) @ shapes)
-
-
-def _remover(slopes: Floats) -> tuple[Floats, Floats]:
-    _, sizes, shapes = np.linalg.svd(slopes, full_matrices=False)
-    return shapes, 1 - (1 + sizes**2) ** -0.5
-
-
-def _dot(these: Floats, those: Floats) -> Floats:
-    return np.asarray(np.einsum("ij,ij->i", these, those))
-
-
-def _newton(shapes: Floats, slopes: Floats, errors: Floats) -> Floats:
-    """Return how far a constant should move, from a regression on a shape and its slope."""
-    across, along, aside = _dot(shapes, slopes), _dot(shapes, errors), _dot(slopes, errors)
-    amounts = _dot(slopes, slopes) * along - across * aside
-    return np.nan_to_num((_dot(shapes, shapes) * aside - across * along) / amounts)
+        return np.asarray(rows - (rows @ self._shapes.T * self._removed) @ self._shapes)
 
 
 def _constant(draft: Draft, turn: int) -> Expression | None:
     """Return one of the smooth constants of a draft's factors."""
-    nodes = [n for own in draft.shape for n in own.walk() if n.form.constant and n.form.constant.smooth]
+    nodes = [
+        n for own in draft.shape for n in own.walk() if n.form.constant and n.form.constant.smooth
+    ]
     return nodes[-1 - turn % len(nodes)] if nodes else None
 
 

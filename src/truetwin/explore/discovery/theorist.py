@@ -1,21 +1,21 @@
 """Keep a theory in step with what a workbench has recorded."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+import numpy as np
 
 from truetwin.errors import WorkbenchError
-from truetwin.explore.discovery.feature_laws import revised_features
-from truetwin.explore.discovery.laws import Theory, moves_things
-from truetwin.explore.discovery.motion_search import revised_motion
-from truetwin.explore.discovery.source import Source
+from truetwin.explore.discovery.language.laws import Law, Theory
+from truetwin.explore.discovery.language.source import Source
+from truetwin.explore.discovery.migration import from_format_1
+from truetwin.explore.discovery.revision import Revision
 from truetwin.explore.discovery.trial import Trial
-from truetwin.explore.discovery.vocabulary import adapted, vocabulary_of
+from truetwin.explore.discovery.vocabulary import vocabulary_of
+from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.workbench import Workbench
 
-_STORED: TypeAdapter[Theory] = TypeAdapter(Theory)
+_FIRST, _WORST, _LAST = 4, 2, 4  # the episodes that are on trial, once there are more
 
 
 class Theorist:
@@ -24,57 +24,69 @@ class Theorist:
     def __init__(self, bench: Workbench, fitting: bool) -> None:
         self._bench, self._fitting = bench, fitting
         last: Mapping[str, Any] = next((e for e in bench.events[::-1] if e["event"] == "laws"), {})
-        self._seen: tuple[int, int] = tuple(last.get("seen", (0, 0)))
         try:
-            theory = _STORED.validate_python(last.get("laws", ()))
-        except ValidationError as error:
+            stored = [last.get("theory", ()), *last.get("rivals", ())]
+            theory, *self._rivals = (tuple(map(Law.from_dict, own)) for own in stored)
+            theory = from_format_1(last["laws"], bench.recordings) if "laws" in last else theory
+            self._source = Source(theory)
+            self._shown = [bench.recordings[k] for k in last.get("episodes", ())]
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
             raise WorkbenchError(
                 "The journal's laws are damaged. Pass --force to start over."
             ) from error
-        traces = bench.recordings[: self._seen[0] + 1]
-        self._source = Source(theory, vocabulary_of(traces))
-        self._adopt(unfitted=bool(last) and bench.events[-1]["event"] in ("laws", "model"))
+        self._adopt(unfitted=bool(last))
+
+    @property
+    def theory(self) -> Theory:
+        """The laws, with the numbers that are believed now."""
+        return self._source.having({} if self._bench.stale else self._bench.believed.values)
+
+    @property
+    def rivals(self) -> list[type[Simulator]]:
+        """The models of other theories that explain the recordings as well."""
+        models = ((own.model(all_unknown=True), own.values()) for own in map(Source, self._rivals))
+        return [model.physics.given(values) for model, values in models]
+
+    def trial(self, episodes: list[int] | None = None) -> Trial:
+        """Return a trial on some episodes, or on all."""
+        traces = self._bench.recordings
+        shown = [traces[k] for k in episodes or range(len(traces))]
+        return Trial(shown, vocabulary_of(traces), self._bench.replayer)
 
     def revise(self) -> None:
-        """Explain what has been recorded since the last time, and fit the unknowns to all."""
-        bench, since = self._bench, self._seen
-        self._seen = len(bench.recordings) - 1, len(bench.recordings[-1].observations)
-        kinds, theory = vocabulary_of(bench.recordings), self._source.theory
-        if not bench.stale:
-            theory = self._source.having(bench.believed.values)
-        theory, trial = adapted(theory, kinds), Trial(bench.recordings, kinds, bench.replayer)
-        for _ in range(2):  # Better motion shows better what was near what.
-            footage = list(trial.footage(theory).values())
-            motion = tuple(filter(moves_things, theory))
-            features = revised_features(theory, footage, bench.history, kinds)
-            theory = revised_motion(trial, adapted((*features, *motion), kinds), since)
-            if tuple(filter(moves_things, theory)) == motion or not features:
-                break
-            since = self._seen
-        before, self._source = self._source.sentences(), Source(theory, kinds)
-        sentences = self._source.sentences()
+        """Explain what has been recorded, and fit the unknowns."""
+        bench, theory, episodes = self._bench, self.theory, list(range(len(self._bench.recordings)))
+        if len(between := episodes[_FIRST:-_LAST]) > _WORST:
+            worst = np.argsort(self.trial(between).misfits(theory, features=True))[-_WORST:]
+            episodes[_FIRST:-_LAST] = sorted(between[k] for k in worst)
+        endings = [(bench.history.tasks[k], bench.history.reasons[k]) for k in episodes]
+        revision = Revision(trial := self.trial(episodes), endings, presuming=True)
+        before, self._source = self._source.sentences(), Source(revision.revised(theory))
+        sentences, self._rivals, self._shown = (
+            self._source.sentences(),
+            revision.rivals,
+            [*trial.traces],
+        )
         bench.log(
             "laws",
-            laws=_STORED.dump_python(_plain(theory), mode="json"),
-            seen=list(self._seen),
+            theory=[law.to_dict() for law in self._source.theory],
+            rivals=[[law.to_dict() for law in own] for own in self._rivals],
+            episodes=episodes,
             sentences=sentences,
             found=[own for own in sentences if own not in before],
             dropped=[own for own in before if own not in sentences],
         )
-        self._adopt(unfitted=True)
+        self._adopt(unfitted=True, anew=True)
 
-    def _adopt(self, unfitted: bool) -> None:
-        self._bench.load(self._source.model())
-        if unfitted and self._fitting and (values := self._source.values()):
-            self._bench.fit(quiet=True, near=values)
-
-
-def _plain(theory: Theory) -> Theory:
-    return tuple(
-        replace(
-            law,
-            values={k: float(v) for k, v in law.values.items()},
-            known={k: float(v) for k, v in law.known.items()},
-        )
-        for law in theory
-    )
+    def _adopt(self, unfitted: bool, anew: bool = False) -> None:
+        """A run may have been cut between its laws and their fit."""
+        bench = self._bench
+        cut = bool(bench.events) and bench.events[-1]["event"] in ("laws", "model")
+        bench.load(self._source.model())
+        if unfitted and self._fitting and bench.believed.names and (anew or cut or bench.stale):
+            values = self._source.values()
+            bench.fit(
+                quiet=True,
+                near={k: values[k] for k in bench.believed.names},
+                recordings=self._shown,
+            )

@@ -11,6 +11,7 @@ from truetwin.explore.discovery.evidence import (
     Numbers,
     excess,
     loss_of,
+    remover,
     softened,
     steps_of,
     window_means,
@@ -35,7 +36,9 @@ class Trial:
         self.steps = 0  # simulated so far. Unlike a clock, this stops every run at the same point.
         self._observed, self._nats = [own.observed for own in traces], _NATS
         self._doubts = [np.zeros_like(own) for own in self._observed]
-        self._moving = [np.array([c not in own.scene.slots for c in own.scene.columns]) for own in traces]
+        self._moving = [
+            np.array([c not in own.scene.slots for c in own.scene.columns]) for own in traces
+        ]
         self._models = dict[object, tuple[Source, type[Simulator]]]()
         self.predicted: Callable[..., Floats] = lru_cache(maxsize=300)(self._replay)
 
@@ -89,13 +92,31 @@ class Trial:
 
     def misfits(self, theory: Theory, features: bool = False) -> list[float]:
         """Return the nats beyond noise in each episode's motion, and perhaps its features."""
-        return [excess(self.errors(theory, k) * (self._moving[k] | features)) for k in self.episodes]
+        return [
+            excess(self.errors(theory, k) * (self._moving[k] | features)) for k in self.episodes
+        ]
 
     def cost(self, theory: Theory, episodes: Sequence[int] = ()) -> float:
         """Return a theory's price, and the nats of what it leaves."""
-        errors = (self.errors(theory, k) for k in episodes or self.episodes)
+        return self._cost(theory, [self.errors(theory, k) for k in episodes or self.episodes])
+
+    def _cost(self, theory: Theory, errors: Sequence[Floats]) -> float:
         losses = (softened(loss_of(own).sum(axis=0), len(own), self._nats) for own in errors)
         return price_of(theory) + sum(float(own.sum()) for own in losses)
+
+    def costs(self, theories: Sequence[Theory], like: Theory) -> list[float]:
+        """Return what each would cost once fitted, if its numbers act like another theory's."""
+        shapes, removed = remover(self.numbers(like).slopes(self.residuals))
+        found = []
+        for theory in theories:
+            errors = self.residuals(theory)
+            errors, parts = errors - (shapes @ errors * removed) @ shapes, []
+            for k in self.episodes:
+                size = (own := self.errors(theory, k)).size
+                parts.append(errors[:size].reshape(own.shape))
+                errors = errors[size:]
+            found.append(min(self._cost(theory, parts), self.cost(theory)))
+        return found
 
     def numbers(self, theory: Theory) -> Numbers:
         """Return the numbers that the motion depends on."""
@@ -117,7 +138,14 @@ class Trial:
 
     def _model(self, theory: Theory) -> tuple[type[Simulator], dict[str, float]]:
         key = tuple(
-            (law.skeleton, law.cases, tuple(own.having({node: j for j, node in enumerate(law.constants)}) for own in (*law.when, *law.factors, law.effect)))
+            (
+                law.skeleton,
+                law.cases,
+                tuple(
+                    own.having({node: j for j, node in enumerate(law.constants)})
+                    for own in (*law.when, *law.factors, law.effect)
+                ),
+            )
             for law in theory
         )
         if key not in self._models:

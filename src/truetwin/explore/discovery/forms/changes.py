@@ -36,7 +36,7 @@ def _short_of(sign: int) -> Effect:
         f"{{0}}'s {{text}} {'rises' if sign > 0 else 'falls'} as far as {{value}}",
         series,
         unit=_per_second,
-        constant=Constant("limit", "known", unit=NONE),
+        constant=Constant("limit", "known", smooth=False, unit=NONE),
         on_feature=True,
         way=sign,
     )
@@ -74,6 +74,7 @@ def _changes(incident: Incident) -> Iterator[Offer]:
     after = pairs.footage[episode].column(name, word)[incident.last : incident.last + _AFTER]
     scene, seen = pairs.footage[episode].scene, pairs.series(feature(SUBJECT, text=word))
     noise = float(scene.noise[scene.index(f"{name}.{word}")])
+    noise *= len(np.unique(seen)) > 2  # Or else only a verdict has shown it.
     level = roundest(float(after.mean() if noise else after[0]), 3 * noise / len(after) ** 0.5)
     if incident.last - incident.first < _SUDDEN:
         yield Offer(latch(SUBJECT, text=word, value=level), NUMBER * bool(noise))
@@ -84,7 +85,7 @@ def _changes(incident: Incident) -> Iterator[Offer]:
         yield Offer(fall(SUBJECT, text=word, value=0.0), -0.5)
     level = roundest(float(after.mean()), 3 * noise / len(after) ** 0.5 + 1e-3 * np.ptp(seen))
     for form in (rise, fall) if level and len(after) > _SUDDEN else ():
-        yield Offer(form(SUBJECT, text=word, value=level), NUMBER + 1)
+        yield Offer(form(SUBJECT, text=word, value=level, spread=np.ptp(seen)), NUMBER)
 
 
 def roundest(value: float, doubt: float) -> float:

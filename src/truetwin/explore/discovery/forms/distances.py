@@ -9,7 +9,15 @@ import numpy as np
 from truetwin.core.arrays import Floats
 from truetwin.explore.discovery.language.expressions import Constant, Expression, Form
 from truetwin.explore.discovery.language.units import METRE
-from truetwin.explore.discovery.offers import CONDITIONS, OTHER, QUANTITIES, Incident, Offer, Role
+from truetwin.explore.discovery.offers import (
+    CONDITIONS,
+    OTHER,
+    QUANTITIES,
+    SUBJECT,
+    Incident,
+    Offer,
+    Role,
+)
 from truetwin.explore.discovery.pairs import At, Filmed, lengths
 
 FAR_M = 10.0
@@ -22,9 +30,25 @@ def _aside(_: At, point_m: Floats, thing: Filmed) -> Floats:
     return np.where(ahead_m > 0, np.abs(aside_m), FAR_M)
 
 
+def _nearest(at: At, point_m: Floats) -> Floats:
+    found = np.full(len(point_m), FAR_M)
+    for member, part in at.pairs.slices.items():
+        footage = at.pairs.footage[member.episode]
+        for name in footage.names(at.text):
+            found[part] = np.minimum(
+                found[part], lengths((point_m[part] - footage.point_m(name))[:, :2])
+            )
+    return found
+
+
 origin = Form("origin", ("thing",), "point", "{0}.position_m", "{0}", lambda _, it: it.point_m())
 site = Form(
-    "site", ("thing",), "point", "{0}.site_m({text})", "{0}'s {text}", lambda at, it: it.point_m(at.text)
+    "site",
+    ("thing",),
+    "point",
+    "{0}.site_m({text})",
+    "{0}'s {text}",
+    lambda at, it: it.point_m(at.text),
 )
 distance = Form(
     "distance",
@@ -54,6 +78,25 @@ aside = Form(
     unit=METRE,
     local="aside_m",
 )
+nearest = Form(
+    "nearest",
+    ("point",),
+    "number",
+    "min(own.distance_m({0}, level=True) for own in self.things({text}) or [{subject}])",
+    "the level distance from {0} to the nearest {text}",
+    _nearest,
+    unit=METRE,
+    local="nearest_m",
+)
+far = Form(
+    "far",
+    ("number",),
+    "truth",
+    "{0} > {value}",
+    "{0} is long",
+    lambda at, distance_m: distance_m > at.value,
+    constant=Constant("reach", "scale", smooth=False),
+)
 near = Form(
     "near",
     ("number",),
@@ -67,7 +110,7 @@ near = Form(
 
 @QUANTITIES
 def _distances(incident: Incident) -> Iterator[Offer]:
-    if incident.pairs.other:
+    if incident.pairs.other and not incident.is_welded:
         found = sorted(_measures(incident, incident.roles[0]), key=lambda own: own.price)
         found = [own for own in found if own.expression.form is not aside]
         found.sort(key=lambda own: round(float(incident.during(own.expression).mean()) / _CLOSE_M))
@@ -86,10 +129,28 @@ def _nearness(incident: Incident) -> Iterator[Offer]:
                     yield Offer(own, max(price, -1) + _THIRD if role.price else price)
 
 
+@CONDITIONS
+def _absences(incident: Incident) -> Iterator[Offer]:
+    """What runs may do harm while nothing is there to catch it."""
+    pairs, kind = incident.pairs, incident.kind
+    for name, other in () if pairs.other else pairs.kinds.items():
+        if other.free and name != pairs.subject and all(own.names(name) for own in pairs.footage):
+            for point in [site(SUBJECT, text=own) for own in kind.sites] or [origin(SUBJECT)]:
+                gap = nearest(point, text=name)
+                least_m, here_m = pairs.series(gap).min(), incident.during(gap).min()
+                if here_m > least_m + 2 * _CARRIED_M and least_m < _CLOSE_M:
+                    yield Offer(
+                        far(gap, value=math.sqrt(max(least_m, _CLOSEST_M) * here_m)), _THIRD
+                    )
+
+
 def _measures(incident: Incident, role: Role) -> Iterator[Offer]:
     """An author names a site for a reason, so beside one an origin costs a little."""
     here, there = (
-        [*(Offer(site(own.thing, text=name), 0.0) for name in own.kind.sites), Offer(origin(own.thing), 0.1 * bool(own.kind.sites))]
+        [
+            *(Offer(site(own.thing, text=name), 0.0) for name in own.kind.sites),
+            Offer(origin(own.thing), 0.1 * bool(own.kind.sites)),
+        ]
         for own in (role, incident.roles[1])
     )
     for (one, first), (other, second) in itertools.product(here, there):
@@ -113,5 +174,7 @@ def _near(incident: Incident, measure: Expression, price: float) -> Offer | None
     if crossing := before_m > now_m + _CLOSEST_M / 4:
         reach_m = (before_m + now_m) / 2
     brought = series[0] > 2 * far_m + _CARRIED_M
-    price += 0.7 * math.log(max(far_m, _CLOSEST_M) / _CLOSE_M) + _CROSSING * (crossing or not brought)
+    price += 0.7 * math.log(max(far_m, _CLOSEST_M) / _CLOSE_M) + _CROSSING * (
+        crossing or not brought
+    )
     return Offer(near(measure, value=max(reach_m, _CLOSEST_M), spread=_USUAL_REACH_M), price)

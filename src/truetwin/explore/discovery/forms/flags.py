@@ -11,7 +11,12 @@ from truetwin.explore.lab.scene import HELD
 _SWITCHED_ON, _FLAG = -0.5, 2.0
 
 on = Form(
-    "set", ("thing",), "truth", "{0}[{text}]", "{0} has {text} = 1", lambda at, it: it.column(at.text) > 0.5
+    "set",
+    ("thing",),
+    "truth",
+    "{0}[{text}]",
+    "{0} has {text} = 1",
+    lambda at, it: it.column(at.text) > 0.5,
 )
 off = Form(
     "clear",

@@ -31,9 +31,20 @@ def _on_a_joint(at: At, thing: Filmed) -> Floats:
     return thing.along_axes(read)
 
 
-_WORLD_WORDS = "[along|against] the world's x axis", "[along|against] the world's y axis", "[up|down]"
+_WORLD_WORDS = (
+    "[along|against] the world's x axis",
+    "[along|against] the world's y axis",
+    "[up|down]",
+)
 world = [
-    Form(own, (), "direction", own.upper(), words, lambda at, k=k: np.tile(np.eye(3)[k], (len(at.pairs), 1)))
+    Form(
+        own,
+        (),
+        "direction",
+        own.upper(),
+        words,
+        lambda at, k=k: np.tile(np.eye(3)[k], (len(at.pairs), 1)),
+    )
     for k, (own, words) in enumerate(zip("xyz", _WORLD_WORDS, strict=True))
 ]
 axis = [
@@ -58,7 +69,9 @@ towards, level_towards = (
     )
     for level in (False, True)
 )
-heading = Form("heading", ("thing",), "direction", "{0}.heading", "[along|against] its motion", _heading)
+heading = Form(
+    "heading", ("thing",), "direction", "{0}.heading", "[along|against] its motion", _heading
+)
 sideways = Form(
     "sideways",
     ("thing",),
@@ -69,7 +82,13 @@ sideways = Form(
 )
 # What is fixed to a thing pulls on it where it is fixed.
 handle = Form(
-    "handle", ("thing", "thing"), "thing", "{1} if {1}.is_welded_to({0}) else {0}", "{0}", lambda _, it, __: it, local="pushed"
+    "handle",
+    ("thing", "thing"),
+    "thing",
+    "{1} if {1}.is_welded_to({0}) else {0}",
+    "{0}",
+    lambda _, it, __: it,
+    local="pushed",
 )
 force = Effect(
     "force",
@@ -107,8 +126,7 @@ thrust, turn = (
 def _forces(incident: Incident) -> Iterator[Offer]:
     if incident.feature:
         return
-    kind, (episode, *pair) = incident.kind, incident.member
-    welded = frozenset(pair) in incident.pairs.footage[episode].welded
+    kind, welded = incident.kind, incident.is_welded
     for way, price in _directions(incident):
         yield Offer(force(handle(SUBJECT, OTHER) if welded else SUBJECT, way), price)
     for own in kind.joints:

@@ -58,7 +58,8 @@ root = _operator(
     "root", "math.sqrt(max({0}, 0))", "the square root of {0}", lambda x, _: x.clip(0) ** 0.5, 0.5
 )
 inverses = [
-    _inverse(k, f"the inverse{own}") for k, own in enumerate(("", " square", " cube", " fourth power"), 1)
+    _inverse(k, f"the inverse{own}")
+    for k, own in enumerate(("", " square", " cube", " fourth power"), 1)
 ]
 offset = _operator("offset", "{0} - {value}", "{0} less a constant", lambda x, c: x - c, 1, _ZERO)
 surplus = _operator(
@@ -104,6 +105,14 @@ softened = _operator(
     0,
     _FADE,
 )
+bell = _operator(
+    "bell",
+    "math.exp(-(({tight[0]} / {value}) ** 2))",
+    "a bell curve in {0}",
+    lambda x, c: np.exp(-((x / c) ** 2)),
+    0,
+    _FADE,
+)
 sine, cosine = (
     Form(
         name,
@@ -123,7 +132,7 @@ def _operated(incident: Incident, quantity: Offer) -> Iterator[Offer]:
     own, series = quantity.expression, incident.pairs.series(quantity.expression)
     spread, low, high = spread_of(series), float(np.nanmin(series)), float(np.nanmax(series))
     positive, is_distance = low > -_NEARLY_ZERO * spread, own.form.takes[:1] == ("point",)
-    middle, size = float(np.nanmean(incident.during(own))), max(high, -low)
+    middle, size = (low + high) / 2, max(high, -low)
     # A coordinate's zero means nothing, and a distance pushes less as it grows.
     found = [(own, 3.0 * (own.name == "coordinate") + 1.5 * is_distance)]
     if own.name != "coordinate":
@@ -142,7 +151,15 @@ def _operated(incident: Incident, quantity: Offer) -> Iterator[Offer]:
     found.append((shortfall(own, value=high + spread / 2, spread=spread), NUMBER - 1.5))
     for share in (0.25, 1.0):
         found.append((fading(own, value=share * size), NUMBER - 1.5 * is_distance))
-        found += [(softened(own, value=share * size), NUMBER + 2 * (not is_distance))]
+        found += [
+            (form(own, value=share * size), NUMBER + 1.5 * (not is_distance))
+            for form in (softened, bell)
+        ]
+    for gap in (
+        surplus(own, value=low - spread, spread=spread),
+        shortfall(own, value=high + spread, spread=spread),
+    ):
+        found += [(form(gap), NUMBER + 1.5) for form in inverses[:2]]
     found += [(growing(own, value=size / 2), NUMBER + 2), (capped(own, value=size / 2), NUMBER + 1)]
     sunk = shortfall(own, value=low + 0.8 * spread, spread=spread)
     found.append((capped(sunk, value=spread / 2), 2 * NUMBER))

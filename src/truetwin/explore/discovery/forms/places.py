@@ -34,7 +34,12 @@ def _outside_m(at: At, one: Filmed, other: Filmed) -> Floats:
 _TWO = "thing", "thing"
 touches = Form("touches", _TWO, "truth", "{0}.touches({1})", "{0} touches {1}", _touching)  # type: ignore[arg-type]
 over = Form(
-    "over", _TWO, "truth", "{0}.outside_m({1}) < 0", "{0} is over {1}", lambda *all: _outside_m(*all) < 0  # type: ignore[arg-type]
+    "over",
+    _TWO,
+    "truth",
+    "{0}.outside_m({1}) < 0",
+    "{0} is over {1}",
+    lambda *all: _outside_m(*all) < 0,  # type: ignore[arg-type]
 )
 about = Form(
     "about",

@@ -8,7 +8,7 @@ import numpy as np
 from truetwin.core.arrays import Floats
 from truetwin.explore.discovery.language.expressions import Expression, Form
 from truetwin.explore.discovery.language.units import METRE, PER_SECOND, RADIAN, Unit
-from truetwin.explore.discovery.offers import QUANTITIES, Incident, Offer, Role
+from truetwin.explore.discovery.offers import OTHER, QUANTITIES, SUBJECT, Incident, Offer, Role
 from truetwin.explore.discovery.pairs import At, Filmed, lengths
 
 _STIRS = {METRE: 3.0, RADIAN: 6.0}  # times the noise: the least change of a pose that counts
@@ -28,9 +28,11 @@ def _rate(at: At, thing: Filmed) -> Floats:
 
 def _command(at: At) -> Floats:
     return at.pairs.gathered(
-        lambda own, _: own.actions[:, own.scene.commands.index(at.text)]
-        if at.text in own.scene.commands
-        else np.nan
+        lambda own, _: (
+            own.actions[:, own.scene.commands.index(at.text)]
+            if at.text in own.scene.commands
+            else np.nan
+        )
     )
 
 
@@ -60,6 +62,7 @@ name_of = _of_a_thing(
     "name", "{0}.name", "{0}'s name", lambda _, it: it.read(lambda _, name: name), Unit()
 )
 command = Form("command", (), "number", "self.command({text})", "the command {text}", _command)
+as_length = Form("as_length", ("number",), "number", "{0}", "{0}", lambda _, own: own, unit=METRE)
 difference = Form(
     "difference",
     ("number", "number"),
@@ -76,19 +79,40 @@ def _readings(incident: Incident) -> Iterator[Offer]:
     scene = incident.pairs.footage[incident.member.episode].scene
     readings = [list(_of(incident, role)) for role in incident.roles]
     for role, found in zip(incident.roles, readings, strict=True):
-        yield from (Offer(own, price + role.price) for own, price in found)
+        for own, price in found:
+            # A feature seldom hangs on how its own thing moves, though both may change together.
+            aloof = bool(incident.feature) and own.form is not feature
+            itself = own == feature(SUBJECT, text=incident.feature)  # Much relaxes, or runs out.
+            yield Offer(own, price + role.price + 1.5 * aloof - 2.5 * itself)
     # Heat flows down a difference, and a spring between two things stretches by one.
     near = [own for found in readings[:2] for own in found if own.expression.text]
     for (one, first), (other, second) in itertools.combinations(near, 2):
         if one.unit == other.unit and one.parts != other.parts and one.name == other.name:
             if one.name != "coordinate" or one.text == other.text:
                 yield Offer(difference(other, one), 1 + max(first, second))
+    # A feature's unit is not told, and it may be a level that a thing rides on.
+    for (one, first), (other, _) in itertools.permutations(near, 2):
+        if (
+            one.form is feature
+            and one.parts != other.parts
+            and (other.form is slide or (other.form is coordinate and other.text == "z"))
+        ):
+            places = [incident.pairs.series(own) for own in (one, other)]
+            is_trait = any(one.text in role.kind.traits for role in incident.roles)
+            if not is_trait and 0.3 < np.ptp(places[0]) / np.ptp(places[1]).clip(1e-9) < 10:
+                yield Offer(difference(as_length(one), other), 2 + first)
     yield from (Offer(command(text=own), 2.0) for own in scene.actuators)
 
 
 def _of(incident: Incident, role: Role) -> Iterator[Offer]:
     thing, kind = role.thing, role.kind
-    yield from (Offer(feature(thing, text=own), 0.0) for own in kind.features if own not in kind.flags)
+    yield from (
+        Offer(feature(thing, text=own), 2.0 * (own in kind.traits))
+        for own in kind.features
+        if own not in kind.flags and (incident.feature or thing != OTHER or own not in kind.traits)
+    )
+    if incident.is_welded and thing == OTHER:  # It moves only as the subject does.
+        return
     for own in kind.joints:
         place, rate = (hinge, hinge_rate) if own in kind.hinges else (slide, slide_rate)
         yield from (Offer(place(thing, text=own), 0.5), Offer(rate(thing, text=own), 1.0))
@@ -97,7 +121,11 @@ def _of(incident: Incident, role: Role) -> Iterator[Offer]:
         poses = [Offer(coordinate(thing, text=own), 1.5 if own == "z" else 3.0) for own in "xyz"]
         for own in (*poses, *[Offer(tilt(thing), 3.0)] * kind.oriented):
             unit = own.expression.unit
-            noise = [v for c, v in zip(scene.columns, scene.noise, strict=True) if scene.unit(c) == str(unit)]
+            noise = [
+                v
+                for c, v in zip(scene.columns, scene.noise, strict=True)
+                if scene.unit(c) == str(unit)
+            ]
             if np.ptp(incident.pairs.series(own.expression)) > _STIRS[unit] * max(noise, default=0):
                 yield own
     if kind.movable and not role.price:

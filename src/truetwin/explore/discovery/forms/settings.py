@@ -9,11 +9,18 @@ from truetwin.core.arrays import Floats
 from truetwin.explore.discovery.footage import Footage
 from truetwin.explore.discovery.language.laws import Effect, Law, Theory
 from truetwin.explore.discovery.language.units import METRE, NEWTON, NONE, RADIAN, SECOND, Unit
-from truetwin.explore.discovery.offers import EFFECTS, LAW, SUBJECT, THEORIES, Incident, Offer, Onset
-from truetwin.explore.discovery.vocabulary import Kind
+from truetwin.explore.discovery.offers import (
+    EFFECTS,
+    LAW,
+    SUBJECT,
+    THEORIES,
+    Incident,
+    Offer,
+    Onset,
+)
 from truetwin.explore.discovery.pairs import Filmed, lengths
+from truetwin.explore.discovery.vocabulary import Kind
 from truetwin.explore.lab.body import CREEPING
-
 
 # All but a friction are for each kilogram.
 _TRIED = {
@@ -66,7 +73,9 @@ friction = _setting("friction", "friction", NONE, _sliding)
 joint_friction = _setting("joint_friction", "joint_friction", NEWTON, _rubbing)
 damping = _setting("damping", "damping", NEWTON * SECOND * METRE**-1, _dragging)
 hinge_friction = _setting("hinge_friction", "joint_friction", NEWTON * METRE, _rubbing)
-hinge_damping = _setting("hinge_damping", "damping", NEWTON * METRE * SECOND * RADIAN**-1, _dragging)
+hinge_damping = _setting(
+    "hinge_damping", "damping", NEWTON * METRE * SECOND * RADIAN**-1, _dragging
+)
 
 
 @EFFECTS

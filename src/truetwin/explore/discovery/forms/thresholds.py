@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from truetwin.explore.discovery.forms.readings import feature
 from truetwin.explore.discovery.language.expressions import Constant, Form
-from truetwin.explore.discovery.offers import CONDITIONS, Incident, Offer, spread_of
+from truetwin.explore.discovery.offers import CONDITIONS, SUBJECT, Incident, Offer, spread_of
 
 _PRICE, _CLEARLY = 2.5, 0.04  # The last is a share of a quantity's range.
 _THRESHOLD = Constant("threshold", "place", smooth=False)
@@ -37,6 +38,8 @@ def _thresholds(incident: Incident) -> Iterator[Offer]:
         spread, during = spread_of(everywhere), incident.during(quantity)
         if quantity.form.takes[:1] == ("point",) or not np.isfinite(during).all():
             continue  # A distance has a reach.
+        if feature(SUBJECT, text=incident.feature) in quantity.walk():
+            continue  # A feature's own value is no cause of its change, and a rate has a limit.
         around = series[max(incident.first - 1, 0) : incident.last + 2]
         for form, sign in ((above, 1), (below, -1)):
             edge, least = (sign * during).min(), np.nanmin(sign * everywhere)
@@ -44,5 +47,5 @@ def _thresholds(incident: Incident) -> Iterator[Offer]:
                 # If it came to rest beyond the threshold, that lies anywhere on its way.
                 step = edge - (sign * around).min()
                 value = edge - (step / 2 if step > 1e-3 * spread else (edge - least) / 5)
-                own = 2.0 * (quantity.text == incident.feature != "")  # A limit is plainer.
+                own = 3.0 * any(quantity.text in role.kind.traits for role in incident.roles)
                 yield Offer(form(quantity, value=sign * value, spread=spread), _PRICE + price + own)

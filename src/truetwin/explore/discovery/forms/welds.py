@@ -75,14 +75,15 @@ def _welds(onset: Onset, theory: Theory) -> Iterator[Theory]:
 
     others = [own for own in scene.things if own != name] if frames.stop > frames.start + 1 else []
     for other in sorted(others, key=oddness)[:_PARTNERS]:
-        bare = Law(scene.things[name].kind, weld(SUBJECT, OTHER), scene.things[other].kind, price=LAW)
+        bare = Law(
+            scene.things[name].kind, weld(SUBJECT, OTHER), scene.things[other].kind, price=LAW
+        )
         incident = onset.incident(other, max(onset.first - _PROMPT, 1))
         offsets_m, expected_m = (own.offset_m(name, other)[frames] for own in (raw, onset.expected))
         place_m = offsets_m.mean(axis=0)
         if frozenset((name, other)) in incident.pairs.footage[onset.episode].welded:
             parted = replace(bare, effect=part(SUBJECT, OTHER))
             yield from ((*theory, own) for own in _prompt(parted, onset, other))
-            continue
         steady = offsets_m.std(axis=0).max() < _STEADY * noise_m
         if not steady or np.abs(expected_m - place_m).max() < _STEADY * noise_m:
             continue
@@ -100,6 +101,7 @@ def _welds(onset: Onset, theory: Theory) -> Iterator[Theory]:
                 if {law.subject, law.other} == {bare.subject, bare.other}:
                     richer = replace(law, also=bare.effect, price=law.price + NUMBER)
                     yield swapped(theory, law, richer)
+                    bare = replace(bare, price=3 * LAW)
             yield from ((*theory, own) for own in _bonds(bare, incident))
 
 
@@ -107,7 +109,10 @@ def _prompt(bare: Law, onset: Onset, other: str) -> Iterator[Law]:
     """Yield it under each of the conditions that came to hold last before the onset."""
     incident = onset.incident(other, min(onset.first + 1, len(onset.expected) - 1))
     step_s, found = onset.expected.times_s[1], []
-    offers = [*CONDITIONS.offered(incident), *CONDITIONS.offered(onset.incident(other, max(onset.first - 1, 1)))]
+    offers = [
+        *CONDITIONS.offered(incident),
+        *CONDITIONS.offered(onset.incident(other, max(onset.first - 1, 1))),
+    ]
     for condition, price in dict.fromkeys(offers):
         frames = incident.series(age(condition))[incident.first] / step_s
         if 0 < frames < incident.first - 0.5:
@@ -127,7 +132,7 @@ def _bonds(bare: Law, incident: Incident) -> Iterator[Law]:
     step_s = float(incident.pairs.steps_s[1])
     for chosen in ((*flag, meeting) for meeting in meetings for flag in (*zip(flags), ())):
         when = tuple(own.expression for own in chosen)
-        law = replace(bare, when=when, price=LAW + sum(_price(own) for own in chosen))
+        law = replace(bare, when=when, price=bare.price + sum(_price(own) for own in chosen))
         clock = age if incident.series(all_of(when))[incident.first] else total
         time_s = float(incident.series(clock(all_of(when)))[incident.first])
         for share in _SHARES if time_s > _LEAST_WAIT * step_s else ():

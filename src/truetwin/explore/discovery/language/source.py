@@ -17,7 +17,18 @@ from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.models import ResidualModel
 
 _WIDTH, _LONG = 100, 64  # of a line; and of an expression that gets lines of its own
-_RESERVED = {"self", "math", "np", "other", "own", "amount", "value", "key", *dir(builtins), *keyword.kwlist}
+_RESERVED = {
+    "self",
+    "math",
+    "np",
+    "other",
+    "own",
+    "amount",
+    "value",
+    "key",
+    *dir(builtins),
+    *keyword.kwlist,
+}
 _SUFFIXES = {"m": "_m", "s": "_s", "N": "_n", "kg": "_kg", "rad": "_rad", "N m": "_nm"}
 _HEAD = '"""Laws found by experiment. Edit them as you like: a fit finds the unknowns again."""'
 _IMPORTS = {r"\bmath\.": "import math", r"\bnp\.|\b[XYZ]\b": "import numpy as np"}
@@ -88,7 +99,9 @@ class _Writer:
             words.append(constant.name)
             self._units.append(_printed(constant.unit or first_unit(node)))
         self.names = [
-            _fresh(_identifier(f"{self.stem}_{word}{_SUFFIXES.get(unit, '_size' * (not word))}"), taken)
+            _fresh(
+                _identifier(f"{self.stem}_{word}{_SUFFIXES.get(unit, '_size' * (not word))}"), taken
+            )
             for word, unit in zip(words, self._units, strict=True)
         ]
         self.sentence = self._sentence()
@@ -96,14 +109,20 @@ class _Writer:
     def declarations(self, all_unknown: bool) -> Iterator[str]:
         law = self.law
         nodes = [*[None] * len(law.amounts), *law.constants]
-        for name, value, unit, node in zip(self.names, law.numbers, self._units, nodes, strict=True):
+        for name, value, unit, node in zip(
+            self.names, law.numbers, self._units, nodes, strict=True
+        ):
             prior = node.form.constant.prior if node and node.form.constant else "scale"
             if all_unknown:
                 yield f"{name} = unknown(0, 1)"
             elif law.measured or prior == "known":
                 yield f"{name} = {value:.4g}"
             else:
-                low, high = _place(node) if node and prior == "place" else _scale(max(value, node.spread if node else 0))
+                low, high = (
+                    _place(node)
+                    if node and prior == "place"
+                    else _scale(max(value, node.spread if node else 0))
+                )
                 yield f"{name} = unknown({low:g}, {high:g}{f', {_quoted(unit)}' * bool(unit)})"
 
     def method(self) -> list[str]:
@@ -130,7 +149,10 @@ class _Writer:
         lines = [*self._lines, *lines]
         if law.other:
             twins = [f"if other is {subject}:", "    continue"] * (law.other == law.subject)
-            lines = [f"for {other} in self.things({_quoted(law.other)}):", *_indented(twins + lines)]
+            lines = [
+                f"for {other} in self.things({_quoted(law.other)}):",
+                *_indented(twins + lines),
+            ]
         lines = [f"for {subject} in self.things({_quoted(law.subject)}):", *_indented(lines)]
         for name in dict.fromkeys(own.text for own in law.nodes() if own.name == "named"):
             lines = [f"if {_quoted(name)} not in self.scene.things:", "    return", *lines]
@@ -244,5 +266,7 @@ def _joined(before: str, tests: list[str], after: str = "") -> list[str]:
     if len(line := " and ".join(tests)) <= _LONG:
         return [f"{before}{line}{after}"]
     parts = (f"    {'and ' * bool(k)}{own}" for k, own in enumerate(tests))
-    folded = (re.sub(r" ([<>]) self\.", r"\n    \1 self.", own) if len(own) > 80 else own for own in parts)
+    folded = (
+        re.sub(r" ([<>]) self\.", r"\n    \1 self.", own) if len(own) > 80 else own for own in parts
+    )
     return [f"{before}(", *"\n".join(folded).splitlines(), f"){after}"]

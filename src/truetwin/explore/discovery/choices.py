@@ -1,0 +1,105 @@
+"""What the agent has chosen so far, read from the journal, so that a resumed run chooses alike."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from truetwin.core.arrays import Floats
+from truetwin.explore.history import Event
+from truetwin.explore.lab.skills import Skill
+from truetwin.explore.lab.task import Sketch
+from truetwin.explore.workbench import Workbench
+
+_ALIKE = 0.04  # of each choice's range
+
+
+class Choices:
+    """A reading of one moment."""
+
+    def __init__(self, bench: Workbench) -> None:
+        # Leave out a choice that an interruption parted from its plan.
+        pairs = zip(bench.events, [*bench.events[1:], {}], strict=False)
+        self._events = [
+            e for e, then in pairs if e["event"] != "choice" or then.get("event") == "plan"
+        ]
+        self._task = self._since(lambda own: own.get("status") == "won")
+        self.episode = self._since(
+            lambda own: own["event"] == "reset" or own.get("status") == "won"
+        )
+        self.aims = [own["aim"] for own in self.episode if own["event"] == "choice"]
+        self.attempts = bench.history.tasks.count(bench.task)
+
+    @property
+    def has_news(self) -> bool:
+        """Whether anything but a look at a known task has happened since the last revision."""
+        kinds = [own["event"] for own in self._events if own["event"] in ("laws", "choice")]
+        return kinds[-1:] != ["laws"]
+
+    @property
+    def is_resting(self) -> bool:
+        """Whether to gather more before it thinks again. The longer thought is vain, the rarer."""
+        vain, gathered = 0, 0
+        for own in self._task:
+            if own["event"] == "laws":
+                vain, gathered = vain + 1, 0
+            gathered += own["event"] == "choice"
+        return gathered < 2 ** (vain - 6)
+
+    @property
+    def spare_experiments(self) -> int:
+        """How many it has run in this task, though it could have won."""
+        return sum(own.get("spare", False) for own in self._task)
+
+    def abandoned(self) -> list[Skill] | None:
+        """Return what was left of this episode's last plan, if it had one."""
+        calls: list[Event] | None = None
+        for event in self.episode:
+            if event["event"] == "choice":
+                calls = []
+            elif event["event"] == "plan" and calls is not None:
+                calls = event["calls"]
+            elif event["event"] == "skill" and calls:
+                calls = calls[1:]
+        return None if calls is None else [Skill.from_dict(own) for own in calls]
+
+    def winners(self) -> list[tuple[str, Floats]]:
+        """Return the sketches' names and shares that began each episode which was won."""
+        chosen, found = list[tuple[str, Floats]](), []
+        for event in self._events:
+            if event["event"] == "choice":
+                chosen.append((event["sketch"], np.array(event["shares"])))
+            elif event["event"] == "reset" or event.get("status") == "won":
+                found += chosen * (event["event"] != "reset")
+                chosen = []
+        return found
+
+    def hints(self, sketch: Sketch) -> list[Floats]:
+        """What has won before is a good place to search from."""
+        return [
+            own
+            for name, own in self.winners()
+            if (name, len(own)) == (sketch.name, len(sketch.choices))
+        ]
+
+    def aimed(self) -> list[tuple[str, Floats]]:
+        """Return the sketches' names and shares with which it has tried to win this task."""
+        chosen = (own for own in self._task if own.get("aim") in ("win", "guess"))
+        return [(own["sketch"], np.array(own["shares"])) for own in chosen]
+
+    def tried(self, sketch: Sketch) -> list[Floats]:
+        """Return the shares with which a sketch has been run in this task."""
+        chosen = (
+            own for own in self._task if own["event"] == "choice" and own["sketch"] == sketch.name
+        )
+        return [
+            np.array(own["shares"]) for own in chosen if len(own["shares"]) == len(sketch.choices)
+        ]
+
+    def repeats(self, sketch: Sketch, shares: Floats) -> int:
+        """Count the earlier runs of a sketch that were much the same."""
+        return sum(bool((abs(own - shares) < _ALIKE).all()) for own in self.tried(sketch))
+
+    def _since(self, ends: Callable[[Event], bool]) -> list[Event]:
+        return self._events[
+            max((k + 1 for k, own in enumerate(self._events) if ends(own)), default=0) :
+        ]
