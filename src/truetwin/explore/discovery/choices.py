@@ -43,7 +43,7 @@ class Choices:
             if own["event"] == "laws":
                 vain, gathered = vain + 1, 0
             gathered += own["event"] == "choice"
-        return gathered < 2 ** (vain - 6)
+        return gathered < 2**vain // 64
 
     @property
     def spare_experiments(self) -> int:

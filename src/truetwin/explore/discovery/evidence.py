@@ -18,6 +18,7 @@ from truetwin.explore.discovery.vocabulary import Vocabulary
 SURPRISE = 14.0  # nats in one episode, beyond what noise gives
 
 _OUTLIER, _NOISE_ALONE = 5.0, 2.7  # standard errors
+_BY_CHANCE = 0.003  # nats a window, that noise gives even so
 _WIDEST, _WIDEST_MASS = 100.0, 10.0  # factors, which a tether makes three standard deviations
 _SETTLED = 0.4  # nats
 _SCALES, _SHIFTS = (0.5, 0.7, 0.85, 0.94, 0.98, 0.993), (0.2, 0.08, 0.03, 0.01, 0.003)
@@ -40,7 +41,7 @@ def excess(errors: Floats) -> float:
     losses = (
         loss_of(own) - loss_of(np.array(_NOISE_ALONE)) for own in (errors, window_means(errors, 4))
     )
-    return max(float(own.clip(0).sum()) for own in losses)
+    return max(0.0, *(float(own.clip(0).sum()) - _BY_CHANCE * own.size for own in losses))
 
 
 def softened(loss: Floats | float, samples: float, nats: float) -> Floats:

@@ -120,9 +120,9 @@ def for_doubts(
 
     With `then_best`, only what `best` would not teach anyway counts, and nothing may win early.
     """
-    if not planner.doubtful:
-        return []
     most, found, scene = left_to_learn(planner), [], planner.bench.task.scene
+    if not (planner.doubtful and (most or then_best or planner.rivals_play(()))):
+        return []
     whole, parted, _ = _summaries(planner, best.rehearsal.plan, bool(most))
     whole, settled = whole[-1] * then_best, parted[:, -1:] & then_best
     for sketch, shares in ((best.sketch, best.shares), *_fillings(planner, sketches)):
@@ -137,7 +137,7 @@ def for_doubts(
                 continue
             rivals = int((parted & ~settled)[:, end].sum())
             nats = min(float(information(whole + summaries[end]) - information(whole)), most)
-            nats += _RIVAL_NATS * math.log1p(rivals) + _BEYOND_NATS * beyond[end]
+            nats += _RIVAL_NATS * math.log1p(rivals) + _BEYOND_NATS * beyond[end] * then_best
             bonus = _WIN_NATS * float(wins) * (not then_best)
             found.append(
                 Experiment(merged(plan[: cut + 1]), nats, end, sketch, shares, bonus, rivals)

@@ -19,7 +19,8 @@ from truetwin.explore.discovery.offers import NUMBER
 from truetwin.explore.discovery.presumptions import splits, with_masses
 from truetwin.explore.discovery.proposals import proposals
 
-_ROUNDS, _PROPOSED, _MOST_LAWS, _MOST_SEARCHES, _ITERATIONS = 5, 4, 5, 12, 6
+_ROUNDS, _PROPOSED, _MOST_LAWS, _ITERATIONS = 5, 4, 5, 6
+_MOST_WORK = 700_000_000  # of the channel's, after which no search begins
 _BETTER = 0.5  # nats
 
 
@@ -38,6 +39,7 @@ class Explanations:
 
     def __init__(self, channel: Channel, presuming: bool, outer: bool = False) -> None:
         self._channel, self._presuming, self._outer = channel, presuming, outer
+        self._most_work = channel.work + _MOST_WORK
         self._found, self._searched = dict[object, Explanation](), set[object]()
 
     def ranked(self, theory: Theory, anyway: bool = True) -> list[Explanation]:
@@ -86,11 +88,11 @@ class Explanations:
     def _options(self, theory: Theory) -> Iterator[Theory]:
         own = self._own(theory)
         surprised = self.is_surprised(theory)
-        replaced = [law for law in own if surprised or not law.is_plain]
+        replaced = [law for law in own if surprised or not (law.is_plain or law.also)]
         for gone in (*[None] * (surprised and len(own) < _MOST_LAWS), *replaced):
             base = without(theory, gone) if gone else theory
             key = skeleton_of(base)
-            if key not in self._searched and len(self._searched) < _MOST_SEARCHES:
+            if key not in self._searched and self._channel.work < self._most_work:
                 self._searched.add(key)
                 for laws in proposals(self._channel, base, _PROPOSED, self._outer):
                     # A law that is put back keeps what went with it.

@@ -88,7 +88,8 @@ class FeatureChannel(Channel):
         circular = _SELF_DRIVEN * bool(self._steps(law)[1].sum() * (law.does.way or 1) > 0)
         # Limits tend to be round. A goal may lie just under one, hidden by noise.
         digits = len(f"{law.effect.value:.6e}".partition("e")[0].rstrip("0").strip("-.")) - 2
-        return circular + _DIGIT * max(digits, 0) * bool(law.does.way)
+        digits = max(digits, 0) + (law.effect.value not in (0, 1))
+        return circular + _DIGIT * digits * bool(law.does.way)
 
     def _steps_of(self, law: Law) -> Floats:
         """Return (2, frames): a law's change, and its slope in the feature's own value."""

@@ -28,6 +28,7 @@ _ROUNDS, _BEAM, _KEPT = 5, 4, 3
 _MOST_CONDITIONS, _MOST_FACTORS = 4, 2
 _MOST_TERMS, _DEAREST = 1200, 8.0  # that may be summed; and the price of a product among them
 _LIKELY = 1.5  # the price of a condition that is tried with a delay from the start
+_MOST_WORK = 250_000_000  # of a channel's, for one search
 _HOPELESS = 12.0  # nats behind the best
 _SHARPER = 1.0  # nats. A threshold that gains less has only found a gap in the noise.
 
@@ -45,6 +46,8 @@ class _Search:
         self._theory, self._incidents = theory, list(channel.incidents(theory))
         self._regression, self._pool = Regression(channel, theory), dict[object, Draft]()
 
+        self._work = channel.work
+
         def kept(offers: Callable[[Incident], list[Offer]]) -> Callable[[Incident], list[Offer]]:
             def allowed(offer: Offer) -> bool:
                 return not (outer and any(map(channel.is_own, offer.expression.walk())))
@@ -55,13 +58,18 @@ class _Search:
             kept, (_conditions, _factors, _effects)
         )
 
+    @property
+    def _spent(self) -> float:
+        return (self._regression.channel.work - self._work) / _MOST_WORK
+
     def best(self, most: int) -> list[Theory]:
         self._begin()
         grown = set[object]()
         for turn in range(_ROUNDS):
             ranked = self._ranked(partly=turn < 2)
             hopeful = [d for d in ranked if turn < 2 or d.cost < ranked[0].cost + _HOPELESS]
-            for draft in [own for own in hopeful if own.law.skeleton not in grown][:_BEAM]:
+            beam = _BEAM if self._spent < 1 else int(turn < 3)
+            for draft in [own for own in hopeful if own.law.skeleton not in grown][:beam]:
                 grown.add(draft.law.skeleton)
                 self._keep([draft := self._polished(draft)], anyway=True)
                 for family in self._neighbours(draft):
@@ -95,7 +103,7 @@ class _Search:
                         ):
                             price = draft.price + sum(own.price for own in (*when, *shape))
                             found[draft, when, shape] = price
-        cheapest = sorted(found, key=found.__getitem__)[:_MOST_TERMS]
+        cheapest = sorted(found, key=found.__getitem__)[: min(_MOST_TERMS, _MOST_WORK // 100 // max(len(o.pairs) for o in self._incidents))] if found else []
         return [replace(own, conditions=when, factors=shape) for own, when, shape in cheapest]
 
     def _begin(self) -> None:
@@ -103,7 +111,7 @@ class _Search:
         shaped = set[object]()
         for incident in self._incidents:
             drafts = [Draft(incident, own) for own in self._effects(incident)]
-            for draft in drafts:
+            for draft in drafts if self._spent < 0.7 else ():
                 gated = [replace(draft, conditions=(own,)) for own in self._conditions(incident)]
                 timed = [*self._timed(draft)] if not incident.pairs.other else []
                 likely = (own for own in gated if own.conditions[0].price < _LIKELY)

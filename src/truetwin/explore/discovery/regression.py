@@ -21,6 +21,7 @@ from truetwin.explore.discovery.pairs import Pairs
 
 _NUDGE, _LONGEST = 0.003, {"scale": 0.8, "place": 3.0}  # in logarithms, or in spreads
 _HELPED, _HELD = 7.0, 0.1  # nats for needing a plain drag or friction too; and a share of a loss
+_OVERHEAD = 4000  # Making a candidate takes as long as handling so many numbers.
 _TOGETHER = 2.0  # nats off, where a force along a line fades along it
 
 
@@ -126,6 +127,7 @@ class Regression:
     def responses(self, pairs: Pairs, effect: Expression, shapes: Floats) -> tuple[Floats, Floats]:
         """Return what each shape of an effect would explain, and its loads on what stood still."""
         basis = np.nan_to_num(pairs.series(effect))
+        self.channel.work += len(shapes) * (_OVERHEAD + 2 * basis.size)
         responses, loads = self.channel.filter.responses(shapes, basis, pairs.index)
         return self._left(responses), loads
 
@@ -150,6 +152,7 @@ class Regression:
 
     def _tried(self, draft: Draft) -> Draft:
         loss = self.channel.loss((*self._theory, draft.law))
+        self.channel.work += 5 * _OVERHEAD + 4 * len(draft.incident.pairs)
         return replace(draft, cost=float(self.channel.cost(loss)) + draft.price)
 
     @np.errstate(all="ignore")

@@ -27,7 +27,8 @@ _STAGES, _MOST_STEPS = 6, 300_000  # The last are simulated, after which no new 
 _REPLAYED, _FITTED, _GLANCE, _ITERATIONS = 6, 3, 2, 8
 _CLOSE, _RIVALS, _BETTER = 5.0, 4, 1.0  # nats behind the best; a count; nats
 _LOOK_BACK, _TOGETHER, _PLAIN = 40, 10, 3  # frames
-_NEGLIGIBLE = 0.1  # of a presumed drag
+_WORK_A_STEP = 8000  # of a regression, that takes as long as a step of simulation
+_NEGLIGIBLE, _NEARLY = 0.1, 0.2  # of a presumed drag; and of a misfit
 
 
 class Revision:
@@ -80,25 +81,14 @@ class Revision:
     def _with_motion(
         self, theory: Theory, guide: Theory, runs: Sequence[Guided], thorough: bool
     ) -> Theory:
-        trial, surprised, guesses = self._trial, self._is_surprised(theory), list[Theory]()
-        if surprised:
+        trial, guesses = self._trial, list[Theory]()
+        if surprised := self._is_surprised(theory):
             worst = [int(np.argmax(trial.misfits(theory)))]
-            found = (
-                own
-                for one in self._onsets(theory, runs, *worst)
-                for own in THEORIES.offered(one, theory)
-            )
-            guesses = sorted(dict.fromkeys(found), key=lambda own: trial.cost(own, worst))[:_FITTED]
-            for guess in guesses[:1]:
-                # What is welded cannot be led anywhere, so a weld comes before all else.
-                joins = any(not law.amounts for law in without(guess, *theory))
-                if joins and trial.cost(guess) < trial.cost(theory) - _BETTER:
-                    if not self._only_stops(guess, theory) or not self._is_surprised(guess):
-                        return (
-                            guess
-                            if skeleton_of(guess) != skeleton_of(theory)
-                            else self._again(guess)
-                        )
+            onsets = self._onsets(theory, runs, *worst)
+            found = dict.fromkeys(own for one in onsets for own in THEORIES.offered(one, theory))
+            guesses = sorted(found, key=lambda own: trial.cost(own, worst))[:_FITTED]
+            if guesses and (taken := self._taken(guesses[0], theory)):
+                return taken
         strays = {run.footage.scene.things[name].kind for run in runs for name in run.strays}
         lawful = {
             law.subject for law in theory if law.amounts and not (law.feature or law.is_plain)
@@ -116,20 +106,29 @@ class Revision:
                 # On footage, a thing's own motion can pass for what drives it.
                 outer = Explanations(channel, self._presuming, outer=True).ranked(start)
                 theory = self._confirmed(theory, outer, ())
+            trial.steps += channel.work // _WORK_A_STEP
             here, guesses = search.fitted(theory).cost, []
             self._others[kind, ""] = [own.theory for own in ranked if own.cost < here + _CLOSE]
         return theory
 
-    def _again(self, theory: Theory) -> Theory:
-        runs = self._trial.guided(theory)
-        return self._with_motion(theory, theory, runs, False)
-
-    def _only_stops(self, guess: Theory, theory: Theory) -> bool:
-        """A thing that merely stops has other explanations to beat."""
-        laws = without(guess, *theory)
-        return all(
-            law.effect.name == "weld" and not self._trial.kinds[law.other].movable for law in laws
-        )
+    def _taken(self, guess: Theory, theory: Theory) -> Theory | None:
+        """Return a guess that needs no regression to beat it, perhaps fitted."""
+        trial, laws = self._trial, without(guess, *theory)
+        if trial.cost(guess) > trial.cost(theory) - _BETTER:
+            return None
+        # What is welded cannot be led anywhere, so a weld comes first. But a thing that merely
+        # stops at a fixed one has other explanations.
+        stops = all(o.effect.name == "weld" and not trial.kinds[o.other].movable for o in laws)
+        if any(not law.amounts for law in laws) and not stops:
+            self._lead = guess
+            return guess
+        before = max(trial.misfits(theory))
+        trial.doubt(guess)  # In a cascade, even the truth is only right to within its own doubt.
+        if SURPRISE < max(trial.misfits(guess)) < _NEARLY * before:
+            trial.doubt(guess := trial.fitted(guess, _GLANCE))
+        explains = not self._is_surprised(guess)
+        trial.doubt(guess if explains else theory)
+        return guess if explains else None
 
     def _confirmed(
         self, theory: Theory, ranked: Sequence[Explanation], guesses: Sequence[Theory]
