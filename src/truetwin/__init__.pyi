@@ -6,6 +6,7 @@ from .commands.compensate.function import compensate as compensate
 from .commands.demo.function import demo as demo
 from .commands.demonstrate.courier import demonstrate_courier as demonstrate_courier
 from .commands.demonstrate.pickplace import demonstrate_pick_place as demonstrate_pick_place
+from .commands.discover.function import discover as discover
 from .commands.expand.function import expand as expand
 from .commands.export.function import export as export
 from .commands.fit.function import fit as fit

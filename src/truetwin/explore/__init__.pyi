@@ -1,4 +1,6 @@
 from .lab.body import Body as Body
+from .lab.rig import Rig as Rig
+from .lab.rig import RigWorld as RigWorld
 from .lab.scene import Grip as Grip
 from .lab.scene import Scene as Scene
 from .lab.scene import Thing as Thing

@@ -31,7 +31,8 @@ def follow_sketches(bench: Workbench, progress: Progress) -> str:
         elif not bench.recordings[-1].actions:
             bench.execute([_LOOK])
         else:
-            bench.execute(*_choose(bench))
+            if bench.execute(*_choose(bench)).status == "running" and not world.waits:
+                bench.rest()
     return ""
 
 

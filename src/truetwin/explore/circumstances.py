@@ -6,6 +6,7 @@ errors that they could make are discounted once, and no fit needs to carry them.
 
 from collections.abc import Callable, Iterator, Mapping
 
+import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -51,7 +52,7 @@ class Circumstances:
         self.shifts, self._slopes = np.zeros(len(self._open)), np.zeros((0, 0))
 
     def start(self, physics: type[Simulator], values: Mapping[str, float]) -> Simulator:
-        """Return a simulator at the first frame."""
+        """Return a simulator at the first frame. A ball that moves on the level is rolling."""
         scene = self._trace.scene
         places, speeds = (
             {scene.columns[k]: value for k, value in self._values(own).items()}
@@ -68,6 +69,11 @@ class Circumstances:
                 rates = np.array([speeds.get(f"{name}.{own}", 0.0) for own in ANGLES])
                 now, soon = Rotation.from_euler("xyz", [angles, angles + 1e-4 * rates])
                 qvel[dof + 3 : dof + 6] = (now.inv() * soon).as_rotvec() / 1e-4
+            elif len(geoms := np.flatnonzero(scene.model.geom_bodyid == scene.bodies[name])) == 1:
+                radius_m = scene.model.geom_size[geoms[0], 0]
+                is_ball = scene.model.geom_type[geoms[0]] == mujoco.mjtGeom.mjGEOM_SPHERE.value
+                if is_ball and abs(qvel[dof + 2]) < 0.1 * np.hypot(*qvel[dof : dof + 2]):
+                    qvel[dof + 3 : dof + 6] = np.cross((0, 0, 1), qvel[dof : dof + 3]) / radius_m
         sim.engine.put(state[: scene.model.nq], qvel)
         sim.mechanisms()  # What is under way already has its forces in the first step too.
         return sim

@@ -190,6 +190,18 @@ class Workbench(Study):
         status: Status = event["status"]
         return status
 
+    def rest(self) -> None:
+        """Put the inputs and actuators back as they were at first, which costs a step."""
+        world, start = (
+            self.history.environment,
+            self.replayer.start(Simulator, {}, self.recordings[-1], None),
+        )
+        start.action = (
+            self.recordings[-1].actions[-1] if self.recordings[-1].actions else start.action
+        )
+        if start.resting() != start.action and world.steps < world.budget:
+            self.step(start.resting())
+
     def reset(self) -> None:
         """Start a training task again, at the cost of one step."""
         self.log(**self.history.reset())

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import NonNegativeInt
 
-from truetwin.commands.solve.runs import SolveResult, WorldRun
+from truetwin.commands.solve.runs import NO_RIG, SolveResult, WorldRun
 from truetwin.core.extras import needing
 from truetwin.core.progress import Progress
 from truetwin.core.user_code import blaming
@@ -137,8 +137,11 @@ def serve_mcp(
 
 def _playable(world: str | os.PathLike[str], seed: int, agent: str) -> WorldRun:
     run = WorldRun(world, seed, agent)
-    for stage in run.source.world.stages:
-        public(stage.task)
+    if not run.bench.history.environment.waits:
+        run.close()
+        raise AssistantError(NO_RIG)
+    for task in run.source.world.tasks:
+        public(task)
     return run
 
 

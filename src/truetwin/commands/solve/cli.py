@@ -22,8 +22,8 @@ def solve(
         str,
         typer.Argument(
             metavar="WORLD",
-            help="domino, bridge, balloons, boil, fan or gust; or a Python file with your own. It"
-            " is run.",
+            help="domino, bridge, balloons, boil, fan or gust; or a Python file with your own, or"
+            " with a rig. It is run.",
         ),
     ],
     agent: Annotated[
@@ -94,7 +94,7 @@ def solve(
     memory_limit: flags.MemoryLimit = Containment.memory_limit_gb,
     no_sandbox: flags.NoSandbox = False,
 ) -> None:
-    """Find a simulated world's unknown physics, and win its tasks. Exit 1 unless all are won."""
+    """Find a world's unknown physics, and win its tasks. Exit 1 unless all are won."""
     from truetwin.commands.solve.report import task_rows, unknown_rows, verdict
 
     if base_url is not None and model is None:
@@ -113,11 +113,13 @@ def solve(
     for rows in filter(lambda rows: rows[1:], (task_rows(summary), unknown_rows(summary))):
         print_table(rows)
         say()
+    if result.standing:
+        say(result.standing)
     for law in result.laws:
         say(f"- {law}")
     if result.laws:
         say()
-    if result.unexplained:
+    if result.unexplained and not result.standing:
         say(f"The model does not explain all that was seen. First, in {result.unexplained[0]}.")
     if result.model:
         say(f"Model: {result.model}")

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from truetwin.commands.solve.runs import SolveResult, WorldRun
+from truetwin.commands.solve.runs import NO_RIG, SolveResult, WorldRun
 from truetwin.core.progress import Progress, silent
 from truetwin.core.user_code import blaming
 from truetwin.errors import WorkbenchError
@@ -14,6 +14,7 @@ from truetwin.explore.account import account_of
 from truetwin.explore.agents import follow_sketches
 from truetwin.explore.assistant.options import Containment, LanguageModel
 from truetwin.explore.discovery.agent import Faculties, discover
+from truetwin.explore.lab.rig import RigWorld
 from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.lab.world import World
 from truetwin.explore.models import Source, load_model
@@ -27,13 +28,13 @@ _DISCOVERERS = {
 }
 
 
-def open_world(world: str | os.PathLike[str], seed: int = 0) -> Workbench:
+def open_world(world: str | os.PathLike[str] | RigWorld, seed: int = 0) -> Workbench:
     """Return a workbench at the start of a world, to play it by hand or with your own agent."""
     return WorldRun(world, seed, "by hand").bench
 
 
 def solve(
-    world: str | os.PathLike[str],
+    world: str | os.PathLike[str] | RigWorld,
     out: str | os.PathLike[str] | None = None,
     *,
     agent: Source = "discover",
@@ -46,7 +47,7 @@ def solve(
     """Play all of a world's tasks. The same call goes on with an interrupted run in `out`.
 
     Args:
-        world: domino, bridge, balloons, boil, fan or gust; or a Python file, which is run.
+        world: domino, bridge, balloons, boil, fan or gust; a Python file, which is run; or a rig.
         out: A folder for the journal, recordings, model versions and report.
         agent: "discover" finds the physics by experiment; "no-fitting", "no-uncertainty" and
             "random-experiments" each lack one part of it. The others are given a model: "oracle",
@@ -64,29 +65,34 @@ def solve(
 
         if agent != "discover":
             raise WorkbenchError("Pass --agent or --model, not both.")
+        if isinstance(world, RigWorld):
+            raise WorkbenchError(NO_RIG)
         model = LanguageModel(model) if isinstance(model, str) else model
         containment = containment or Containment()
         return solve_by_model(world, folder, model, containment, seed, force, progress)
-    run = WorldRun(world, seed, agent.__name__ if isinstance(agent, type) else Path(agent).name)
-    play = _player(agent, run.source.world, run.bench)
-    with (
-        blaming(run.source.file, WorkbenchError),
-        run.kept_in(folder, force) if folder else nullcontext(),
-    ):
-        reason = play(progress)
+    name = agent.__name__ if isinstance(agent, type) else Path(agent).name
+    run = WorldRun(world, seed, name, folder)
+    with ExitStack() as stack:
+        stack.enter_context(blaming(run.source.file, WorkbenchError))
+        with closing(run):
+            play = _player(agent, run.source.world, run.bench)
+            if folder:
+                stack.enter_context(run.kept_in(folder, force))
+            reason = play(progress)
         progress("Writing the report", 1.0)
         return run.finish(reason, account_of(run.bench))
 
 
-def _player(agent: Source, world: World, bench: Workbench) -> Callable[[Progress], str]:
+def _player(agent: Source, world: World | RigWorld, bench: Workbench) -> Callable[[Progress], str]:
     """Return what plays to the end. A faulty model is refused now, before anything is written."""
     if isinstance(agent, str) and agent in _DISCOVERERS:
         return partial(discover, bench, faculties=_DISCOVERERS[agent])
-    models = {
-        "oracle": world.physics.given(world.constants),
-        "true-form": world.physics,
-        "base": Simulator,
-    }
+    models: dict[str, Source] = {"base": Simulator}
+    if isinstance(world, World):
+        models = {
+            "oracle": world.physics.given(world.constants),
+            "true-form": world.physics,
+        } | models
     if isinstance(agent, str) and agent not in models and not agent.lower().endswith(".py"):
         known = ", ".join((*_DISCOVERERS, *models))
         raise WorkbenchError(

@@ -73,7 +73,7 @@ def render_run(
         bench.recordings, account.predictions, truths, history.verdicts, strict=True
     ):
         title = f"{trace.name}: {status.replace('running', 'not won')}"
-        curves.append(_curves(trace, np.array(predicted), plain.predict(trace)))
+        curves.append(telling_curves(trace, np.array(predicted), plain.predict(trace)))
         every = -(-len(states) // _MOST_FRAMES)
         qpos = np.nan_to_num([*states[:-1:every], states[-1]])[:, : trace.scene.model.nq]
         episodes.append(whole_scene(trace.scene, title, qpos, every * trace.scene.period_s))
@@ -86,6 +86,8 @@ def render_run(
         goal=bench.task.description,
         tables=[task_rows(summary), unknown_rows(summary)],
         laws=summary["laws"],
+        standing=summary["standing"],
+        simulated=history.environment.waits,
         curves=curves,
         unfitted=_unfitted(bench, account),
         fault=account.fault,
@@ -105,7 +107,7 @@ def _with_unit(name: str, unit: str) -> str:
     return f"{name}, {unit}" if unit and not name.endswith(f"_{ending}") else name
 
 
-def _curves(trace: Trace, predicted: Floats, plain: Floats) -> list[dict[str, Any]]:
+def telling_curves(trace: Trace, predicted: Floats, plain: Floats) -> list[dict[str, Any]]:
     """Return the columns that change most, or that either model predicts worst."""
     scene, comparison = trace.scene, ScoredPrediction(trace, None)
     observed = comparison.observed

@@ -13,12 +13,16 @@ from truetwin.core import storage
 from truetwin.errors import WorkbenchError
 from truetwin.explore.account import Account
 from truetwin.explore.history import Event
+from truetwin.explore.lab.rig import RigWorld
 from truetwin.explore.run_folder import REPORT, RunFolder, open_run
 from truetwin.explore.workbench import Workbench
+from truetwin.worlds.rig_session import RigSession
 from truetwin.worlds.tabletops.session import Session
 from truetwin.worlds.world_file import opened
 
 logger = logging.getLogger(__name__)
+
+NO_RIG = "A language model cannot play on a rig, which would run on while it thinks."
 
 
 @dataclass(frozen=True)
@@ -69,10 +73,20 @@ class SolveResult:
 class WorldRun:
     """Joins a world, which knows the truth, to the workbench of the agent, which does not."""
 
-    def __init__(self, world: str | os.PathLike[str], seed: int, agent: str) -> None:
+    def __init__(
+        self,
+        world: str | os.PathLike[str] | RigWorld,
+        seed: int,
+        agent: str,
+        out: Path | None = None,
+    ) -> None:
         self._inputs = storage.Inputs()
         self.source, self._seed, self._agent = opened(world, seed), seed, agent
-        self._session = Session(self.source.world, seed)
+        made = self.source.world
+        if isinstance(made, RigWorld) and out:
+            # What a rig did cannot be done again, so its run is neither resumed nor replaced.
+            storage.Output(out, folder=True)
+        self._session = RigSession(made) if isinstance(made, RigWorld) else Session(made, seed)
         self.bench = Workbench(self._session, seed=seed)
         self.folder: RunFolder | None = None
         self.bench.listener = self._record
@@ -93,6 +107,10 @@ class WorldRun:
             folder.keep(bench.recordings)
             self.folder = folder
             yield folder
+
+    def close(self) -> None:
+        """Bring a rig to rest."""
+        self._session.close()
 
     def finish(
         self, reason: str, account: Account, turns: int | None = None, tokens: int | None = None
@@ -129,7 +147,9 @@ class WorldRun:
         if folder:
             from truetwin.commands.solve.report import render_run
 
-            constants = self.source.world.constants if self._agent == "true-form" else {}
+            constants = (
+                getattr(self.source.world, "constants", {}) if self._agent == "true-form" else {}
+            )
             page = render_run(result.to_dict(), bench, account, session.truths, constants)
             folder.finish({**result.to_dict(), "model": model, "report": REPORT}, page)
         return result
@@ -146,7 +166,7 @@ class WorldRun:
 
     def _tasks(self) -> Iterator[TaskResult]:
         history = self.bench.history
-        for task in (stage.task for stage in self.source.world.stages):
+        for task in self.source.world.tasks:
             episodes = [k for k, played in enumerate(history.tasks) if played is task]
             verdict = history.verdicts[episodes[-1]] if episodes else "not reached"
             # Each attempt after the first began with a reset, which costs a step.

@@ -76,13 +76,19 @@ class _Agent:
                 bench.execute([Wait(_TRAINING_LOOK if training else _TEST_LOOK)])
             elif (
                 world.status == "lost"
-                or (training and (len(aims) >= _PLANS_AN_EPISODE or aims[-1:] == ["learn"]))
+                or (training and self._is_spent(aims))
                 or not (self._practise() if training else self._try_to_win())
             ):
                 if not training:
                     return world.reason or "nothing that is left to do brings the goal nearer"
                 bench.reset()
         return ""
+
+    def _is_spent(self, aims: Sequence[str]) -> bool:
+        """A rig runs on during any thought, so there each try begins afresh."""
+        return aims[-1:] == ["learn"] or len(aims) >= (
+            _PLANS_AN_EPISODE if self._world.waits else 1
+        )
 
     def sum_up(self, reason: str) -> str:
         """Write in the journal whether the laws explain the world. The last episode tests them."""
@@ -141,8 +147,9 @@ class _Agent:
         best = self._best(planner := self._planner())
         if not best.rehearsal.success and self._past.aims:
             idle = planner.play((), None)
-            if sketches := self._bench.task.sketches:  # The skills may do what they cannot.
-                best = max(best, self._best(planner, improvise=bool(sketches)), key=_worth)
+            # The skills may do what the sketches cannot. On a rig, those say what is safe.
+            if self._bench.task.sketches and self._world.waits:
+                best = max(best, self._best(planner, improvise=True), key=_worth)
             gain = idle.cost - planner.play(best.rehearsal.plan, None).cost
             if not best.rehearsal.success and (
                 gain < _PROGRESS or self._past.repeats(best.sketch, best.shares) > 1
@@ -249,6 +256,8 @@ class _Agent:
         why = f"It wins on {success:.0%} of {len(best.rehearsal.outcomes)} fresh draws."
         why = why if success else "A guess: no plan wins on any draw."
         self._bench.execute(chopped(best.rehearsal.plan, _PIECE), why, self._monitor())
+        if not self._world.waits and self._world.status == "running":
+            self._bench.rest()
         return True
 
     def _record(self, aim: str, sketch: Sketch, shares: Floats, **facts: bool) -> None:
@@ -261,8 +270,10 @@ class _Agent:
     def _planner(self) -> Planner:
         return Planner(self._bench, self._faculties.uncertainty, self._theorist.rivals)
 
-    def _monitor(self) -> Monitor:
-        """In a test, an unsure plan is paused to be timed anew on what it has shown."""
+    def _monitor(self) -> Monitor | None:
+        """In a test, an unsure plan is paused to be timed anew. A rig cannot be paused."""
+        if not self._world.waits:
+            return None
         bench, doubtful = self._bench, self._faculties.uncertainty
         sure = next((own.get("sure", True) for own in bench.events[::-1] if "aim" in own), True)
         pauses = sum(own.get("stopped") == LEARNED for own in self._past.episode)

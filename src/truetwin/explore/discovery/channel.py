@@ -51,7 +51,9 @@ class Channel(ABC):
         self.kinds, self.subject, self.feature = kinds, subject, feature
         self.pairs = cache(lambda other: Pairs(footage, kinds, subject, other, late))
         self.own = self.pairs("")
-        self.work = 0  # numbers that regressions have handled. Unlike a clock, it always runs alike.
+        self.work = (
+            0  # numbers that regressions have handled. Unlike a clock, it always runs alike.
+        )
         self.amounts = lru_cache(maxsize=64)(lambda law: self.pairs(law.other).amounts(law))
 
     def owns(self, law: Law) -> bool:

@@ -128,6 +128,12 @@ class Numbers:
         return self.at(minimise(objective, self.point, iterations, 4, least, smooth=True))
 
 
+def stepped(law: Law, constant: int) -> Iterator[Law]:
+    """Yield a law with each of the `steps_of` one of its constants."""
+    node = law.constants[min(constant, len(law.constants) - 1)]
+    return (law.changed({node: own}) for own in steps_of(node))
+
+
 def steps_of(node: Expression) -> list[float]:
     """Return values to try for a constant that has no slope, such as a threshold."""
     if not (constant := node.form.constant) or constant.smooth:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from truetwin.explore.discovery.channel import Channel
-from truetwin.explore.discovery.evidence import SURPRISE, Numbers
+from truetwin.explore.discovery.evidence import SURPRISE, Numbers, stepped
 from truetwin.explore.discovery.language.laws import (
     Law,
     Theory,
@@ -65,7 +65,7 @@ class Explanations:
         channel = self._channel
         theory = with_masses(theory, channel.kinds) if self._presuming else theory
         known = self._found.get(key := skeleton_of(theory))
-        if known and not any(steps.constants for steps in self._own(theory)):
+        if known and not any(law.constants for law in self._own(theory)):
             return known
         theory = Numbers(theory, self._is_free, channel.kinds).fitted(channel.errors, _ITERATIONS)
         oddness = sum(map(channel.oddness, self._own(theory)))
@@ -77,13 +77,33 @@ class Explanations:
     def _climbed(self, theory: Theory) -> Explanation:
         best = self._pruned(self.fitted(theory))
         for _ in range(_ROUNDS):
-            start = best
-            for option in self._options(start.theory):
+            start, best = best, self._scanned(best)
+            for option in self._options(best.theory):
                 if (found := self.fitted(option)).cost < math.inf:
                     best = min(best, self._pruned(found), key=lambda own: own.cost)
+            best = self._scanned(best)
             if best.cost > start.cost - _BETTER:
                 break
         return best
+
+    def _scanned(self, found: Explanation) -> Explanation:
+        """Try other values for the constants that have no slope."""
+        channel, theory = self._channel, found.theory
+        for k in (k for k, law in enumerate(theory) if channel.owns(law)):
+            for j in range(len(theory[k].constants)):
+                laws = [theory[k], *stepped(theory[k], j)]
+                costs = (
+                    [
+                        channel.cost(channel.loss(swapped(theory, theory[k], o)))
+                        + channel.oddness(o)
+                        for o in laws
+                    ]
+                    if laws[1:]
+                    else [0]
+                )
+                if min(costs) < costs[0] - 2 * _BETTER:
+                    theory = swapped(theory, theory[k], laws[costs.index(min(costs))])
+        return found if theory is found.theory else self.fitted(theory)
 
     def _options(self, theory: Theory) -> Iterator[Theory]:
         own = self._own(theory)

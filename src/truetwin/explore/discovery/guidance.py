@@ -97,7 +97,7 @@ def guided(
             [
                 state,
                 data.qvel.copy(),
-                sim.action,
+                [sim.command(own) for own in scene.commands],
                 own[0] / own[2],
                 leash.mean(),
                 *own[1:],

@@ -66,7 +66,9 @@ def _readings(scene: Scene, values: Floats) -> Iterator[tuple[Feature, Floats, f
         for k in scene.columns_of(name):
             word, is_free = scene.columns[k].rpartition(".")[2], scene.columns[k] not in scene.slots
             is_flag = not scene.noise[k] and set(values[:, k].tolist()) <= {0, 1}
-            if not is_flag and not (is_free and name in scene.free and (thing.grip or scene.is_angle[k])):
+            if not is_flag and not (
+                is_free and name in scene.free and (thing.grip or scene.is_angle[k])
+            ):
                 yield (thing.kind, word), values[:, k], float(scene.noise[k])
 
 

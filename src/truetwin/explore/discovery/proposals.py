@@ -103,7 +103,13 @@ class _Search:
                         ):
                             price = draft.price + sum(own.price for own in (*when, *shape))
                             found[draft, when, shape] = price
-        cheapest = sorted(found, key=found.__getitem__)[: min(_MOST_TERMS, _MOST_WORK // 100 // max(len(o.pairs) for o in self._incidents))] if found else []
+        cheapest = (
+            sorted(found, key=found.__getitem__)[
+                : min(_MOST_TERMS, _MOST_WORK // 100 // max(len(o.pairs) for o in self._incidents))
+            ]
+            if found
+            else []
+        )
         return [replace(own, conditions=when, factors=shape) for own, when, shape in cheapest]
 
     def _begin(self) -> None:

@@ -1,7 +1,7 @@
 """Put a theory on trial against the recordings, by simulating them."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -13,11 +13,11 @@ from truetwin.explore.discovery.evidence import (
     loss_of,
     remover,
     softened,
-    steps_of,
+    stepped,
     window_means,
 )
 from truetwin.explore.discovery.guidance import LEAST_NOISE, Guided, guided
-from truetwin.explore.discovery.language.laws import Law, Theory, price_of, swapped
+from truetwin.explore.discovery.language.laws import Theory, price_of, swapped
 from truetwin.explore.discovery.language.source import Source
 from truetwin.explore.discovery.vocabulary import Vocabulary
 from truetwin.explore.lab.simulator import Simulator
@@ -131,7 +131,7 @@ class Trial:
         """Try other values where there is no slope, as at a threshold."""
         for k in (k for k, law in enumerate(theory) if not law.feature):
             for j in range(len(theory[k].constants)):
-                options = (swapped(theory, theory[k], own) for own in _stepped(theory[k], j))
+                options = (swapped(theory, theory[k], own) for own in stepped(theory[k], j))
                 best = min(options, key=self.cost, default=theory)
                 theory = best if self.cost(best) < self.cost(theory) - 2 else theory
         return theory
@@ -157,8 +157,3 @@ class Trial:
         trace = self.traces[episode]
         self.steps += round(trace.times_s[-1] / trace.scene.period_s)
         return self.replayer.predict(*self._model(theory), trace, draw)
-
-
-def _stepped(law: Law, constant: int) -> Iterator[Law]:
-    node = law.constants[min(constant, len(law.constants) - 1)]
-    return (law.changed({node: own}) for own in steps_of(node)[2:])

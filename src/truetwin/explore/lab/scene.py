@@ -84,6 +84,7 @@ class Scene:
         arm: Adds a Panda at the origin.
         travel_m: The height at which its fingertips cross the scene.
         inputs: Features that are set from outside, such as a switch that a person works.
+        latency_s: From sending an input or an actuator's command, until its effect can be seen.
     """
 
     def __init__(
@@ -96,9 +97,13 @@ class Scene:
         arm: bool = False,
         travel_m: float = 0.3,
         inputs: Sequence[str] = (),
+        latency_s: float = 0.0,
     ) -> None:
         if not 1e-4 <= period_s <= 60:
             raise WorkbenchError(f"period_s must be from 0.0001 to 60 s, not {period_s}.")
+        if not 0 <= latency_s <= 1000 * period_s:
+            raise WorkbenchError(f"latency_s must be from 0 to 1,000 periods, not {latency_s}.")
+        self.latency_steps = round(latency_s / period_s)
         self.period_s, self.has_arm, self.travel_m = period_s, arm, travel_m
         self.model, self.substeps, names = _compile(mjcf, period_s, arm)
         if unknown := set(things or ()) - set(names):

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -70,6 +70,8 @@ class Simulator:
             *[0.0] * len(scene.actuators),
             *(self._features[scene.slots[column]] for column in scene.inputs),
         ]
+        self._rest, self._applied = list(self.action), list(self.action)
+        self._on_its_way = deque([self._rest] * scene.latency_steps)
         for name, declared in self.parameters().items():
             usual = declared.typical if declared.is_scale else declared.centre
             setattr(self, name, float((values or {}).get(name, usual)))
@@ -131,8 +133,13 @@ class Simulator:
         return float(self.memory[key])
 
     def command(self, name: str) -> float:
-        """Return the last value of one of `scene.commands`."""
-        return self.action[self.scene.commands.index(name)]
+        """Return the value of one of `scene.commands` that is in force."""
+        return self._applied[self.scene.commands.index(name)]
+
+    def resting(self) -> list[float]:
+        """Return the action that keeps the arm as it is, and has all else as it was at first."""
+        first = len(panda.COMMANDS) if self._hand else 0
+        return [*self.action[:first], *self._rest[first:]]
 
     @property
     def hand(self) -> SimulatedHand:
@@ -159,6 +166,10 @@ class Simulator:
         first = len(panda.COMMANDS) if self._hand else 0
         if self._hand:
             self._hand.command(action[:first])
+        if scene.latency_steps:
+            self._on_its_way.append(self.action)
+            action = self._on_its_way.popleft()
+        self._applied = list(action) if scene.latency_steps else self.action
         if actuators := len(scene.actuators):
             self.engine.data.ctrl[:actuators] = action[first : first + actuators]
         self.engine.advance()

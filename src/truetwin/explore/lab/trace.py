@@ -91,10 +91,11 @@ def read_trace(path: str | os.PathLike[str], scene: Scene) -> Trace:
         _check_times(cells, names.index(_TIME), values[_TIME], scene.period_s)
     actions = np.empty((rows - 1, len(scene.commands)))
     for k, name in enumerate(scene.commands):
-        first = name in scene.inputs  # An input is seen at the end of the step that sets it.
-        actions[:, k] = values[name][first:][: rows - 1]
+        # An input is seen at the end of the step in which it arrives.
+        first = (name in scene.inputs) * (1 + scene.latency_steps)
+        actions[:, k] = np.pad(values[name], (0, first), "edge")[first:][: rows - 1]
         if len(gaps := np.flatnonzero(np.isnan(actions[:, k]))):
-            raise cells.error(int(gaps[0]) + first, names.index(name), "is missing")
+            raise cells.error(min(int(gaps[0]) + first, rows - 1), names.index(name), "is missing")
     observed = np.column_stack([values.get(c, np.full(rows, np.nan)) for c in scene.columns])
     return Trace(Path(path).stem, scene, list(observed), actions.tolist())
 

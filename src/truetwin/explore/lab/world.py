@@ -28,6 +28,11 @@ class World:
     stages: Sequence[Stage]
     budget: int = 10_000
 
+    @property
+    def tasks(self) -> list[Task]:
+        """Those of its stages."""
+        return [own.task for own in self.stages]
+
     def __post_init__(self) -> None:
         if not (isinstance(self.physics, type) and issubclass(self.physics, Simulator)):
             raise WorkbenchError(
@@ -51,6 +56,10 @@ class World:
 @runtime_checkable
 class Environment(Protocol):
     """All that an agent can reach of a world."""
+
+    @property
+    def waits(self) -> bool:
+        """Whether time stands still between steps, as it does not on a rig."""
 
     @property
     def task(self) -> Task:

@@ -174,7 +174,5 @@ def _near(incident: Incident, measure: Expression, price: float) -> Offer | None
     if crossing := before_m > now_m + _CLOSEST_M / 4:
         reach_m = (before_m + now_m) / 2
     brought = series[0] > 2 * far_m + _CARRIED_M
-    price += math.log(max(far_m, _CLOSEST_M) / _CLOSE_M) + _CROSSING * (
-        crossing or not brought
-    )
+    price += math.log(max(far_m, _CLOSEST_M) / _CLOSE_M) + _CROSSING * (crossing or not brought)
     return Offer(near(measure, value=max(reach_m, _CLOSEST_M), spread=_USUAL_REACH_M), price)

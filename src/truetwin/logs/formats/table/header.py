@@ -93,7 +93,7 @@ def is_named_as_measured(cell: str) -> bool:
 def parse_header(cells: Sequence[str], options: ReadOptions, source: str) -> Header:
     """Assign the columns, or say which flag would settle it."""
     header = Header(
-        time=_one(cells, options.time, _time_columns(cells), "--time", source),
+        time=_one(cells, options.time, time_columns(cells), "--time", source),
         episode=_one(cells, options.episode, _episode_columns(cells), "--episode-column", source),
     )
     if header.time is None and not options.rate_hz:
@@ -102,8 +102,7 @@ def parse_header(cells: Sequence[str], options: ReadOptions, source: str) -> Hea
             f" {listed(cells, 40)}."
         )
     if header.time is not None:
-        units = [_TIME_UNIT_WORDS[w] for w in _words(cells[header.time]) if w in _TIME_UNIT_WORDS]
-        header.time_unit = units[-1] if units else None
+        header.time_unit = time_unit_of(cells[header.time])
 
     flagged = {False: options.state, True: options.command}
     roles = {k: role for k, cell in enumerate(cells) if (role := _role(cell))}
@@ -282,7 +281,13 @@ def _matching(cells: Sequence[str], patterns: str) -> dict[int, str]:
     return found
 
 
-def _time_columns(cells: Sequence[str]) -> list[int]:
+def time_unit_of(cell: str) -> str | None:
+    """Return the unit that a time column's name states."""
+    return next((_TIME_UNIT_WORDS[w] for w in _words(cell)[::-1] if w in _TIME_UNIT_WORDS), None)
+
+
+def time_columns(cells: Sequence[str]) -> list[int]:
+    """Return the columns that are named as a clock is."""
     words = [set(_words(cell)) for cell in cells]
     plain = _TIME_WORDS | _TIME_UNIT_WORDS.keys() | {"unix", "epoch", "utc", "in"}
     exact = [k for k, found in enumerate(words) if found and found <= plain]
