@@ -175,7 +175,7 @@ class _Problem:
                 # The cost is mostly noise, so a gain is judged in nats and not as a share.
                 least = 0.2 / float(self.whole.costs(point[None])[0])
                 part = self._objective(point, smooth)
-                point[smooth] = minimise(part, point[smooth], _ITERATIONS, 7, least)
+                point[smooth] = minimise(part, point[smooth], _ITERATIONS, 7, least, not leaps)
             before = float(self.whole.costs(point[None])[0])
             for axis in np.flatnonzero(~smooth):
                 moved = Scanner(self.whole, point, smooth).scan(int(axis))[1]

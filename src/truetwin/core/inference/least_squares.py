@@ -50,13 +50,13 @@ def minimise(
     """Descend from `start`, trying `trials` dampings and step lengths at once each iteration.
 
     It stops once two iterations in a row gain less than `tolerance` of the cost. If the cost is
-    known to be `smooth`, one is enough, and the first differences are short.
+    known to be `smooth`, one is enough, and the differences are short and one-sided.
     """
     space = objective.space
     point, probes = space.clip(start), first_probes(len(space)) / (5 if smooth else 1)
     stalls = 0
     for _ in range(iterations):
-        slopes = objective.slopes(point, probes)
+        slopes = objective.slopes(point, probes, one_sided=smooth)
         gradient, curvature = slopes.gradient.sum(axis=0), slopes.curvature.sum(axis=0)
         points = np.vstack([point, _proposals(space, point, gradient, curvature, trials - 1)])
         costs = objective.costs(points)

@@ -78,12 +78,18 @@ class Objective:
         """Return the whole cost at each of (points, parameters)."""
         return np.asarray(self.losses(points).sum(axis=0) + self.space.prior_cost(points))
 
-    def slopes(self, point: Floats, probes: Floats, *, by_block: bool = False) -> Slopes:
+    def slopes(
+        self, point: Floats, probes: Floats, *, by_block: bool = False, one_sided: bool = False
+    ) -> Slopes:
         """Linearise by central differences along the rows of `probes`, by group or by block.
 
-        Wide probes smooth over stick-slip and other kinks.
+        Wide probes smooth over stick-slip and other kinks. `one_sided` differences cost half, for a
+        model that remembers its predictions.
         """
         above, below = (self.space.clip(point + sign * probes) for sign in (1, -1))
+        if one_sided:
+            is_blocked = (above != point + probes).any(axis=1, keepdims=True)
+            above, below = np.where(is_blocked, point, above), np.where(is_blocked, below, point)
         predict = self.model(self.space.values(np.vstack([above, below, point])))
         to_axes = np.linalg.pinv(above - below, rcond=1e-9)
 

@@ -34,10 +34,12 @@ class Explanation(NamedTuple):
 class Explanations:
     """Each form of theory is fitted once. Unless `presuming`, only evidence makes a law.
 
-    If `outer`, no new law reads what it changes.
+    If `outer`, no new law reads what it changes. If `wide`, more is sought, and even where the
+    channel sees nothing amiss.
     """
 
-    def __init__(self, channel: Channel, presuming: bool, outer: bool = False) -> None:
+    def __init__(self, channel: Channel, presuming: bool, outer: bool = False, wide: bool = False) -> None:
+        self._wide = wide
         self._channel, self._presuming, self._outer = channel, presuming, outer
         self._most_work = channel.work + _MOST_WORK
         self._found, self._searched = dict[object, Explanation](), set[object]()
@@ -68,11 +70,14 @@ class Explanations:
         if known and not any(law.constants for law in self._own(theory)):
             return known
         theory = Numbers(theory, self._is_free, channel.kinds).fitted(channel.errors, _ITERATIONS)
-        oddness = sum(map(channel.oddness, self._own(theory)))
-        cost = float(channel.cost(channel.loss(theory))) + price_of(theory) + oddness
+        cost = self._cost(theory)
         if not known or cost < known.cost - _BETTER:
             self._found[key] = Explanation(cost, theory)
         return self._found[key]
+
+    def _cost(self, theory: Theory) -> float:
+        oddness = sum(map(self._channel.oddness, self._own(theory)))
+        return float(self._channel.cost(self._channel.loss(theory))) + price_of(theory) + oddness
 
     def _climbed(self, theory: Theory) -> Explanation:
         best = self._pruned(self.fitted(theory))
@@ -92,29 +97,22 @@ class Explanations:
         for k in (k for k, law in enumerate(theory) if channel.owns(law)):
             for j in range(len(theory[k].constants)):
                 laws = [theory[k], *stepped(theory[k], j)]
-                costs = (
-                    [
-                        channel.cost(channel.loss(swapped(theory, theory[k], o)))
-                        + channel.oddness(o)
-                        for o in laws
-                    ]
-                    if laws[1:]
-                    else [0]
-                )
-                if min(costs) < costs[0] - 2 * _BETTER:
-                    theory = swapped(theory, theory[k], laws[costs.index(min(costs))])
+                options = [swapped(theory, laws[0], own) for own in laws * (len(laws) > 1)]
+                costs = [self._cost(own) for own in options]
+                if costs and min(costs) < costs[0] - 2 * _BETTER:
+                    theory = options[costs.index(min(costs))]
         return found if theory is found.theory else self.fitted(theory)
 
     def _options(self, theory: Theory) -> Iterator[Theory]:
         own = self._own(theory)
-        surprised = self.is_surprised(theory)
+        surprised = self._wide or self.is_surprised(theory)
         replaced = [law for law in own if surprised or not (law.is_plain or law.also)]
         for gone in (*[None] * (surprised and len(own) < _MOST_LAWS), *replaced):
             base = without(theory, gone) if gone else theory
             key = skeleton_of(base)
             if key not in self._searched and self._channel.work < self._most_work:
                 self._searched.add(key)
-                for laws in proposals(self._channel, base, _PROPOSED, self._outer):
+                for laws in proposals(self._channel, base, _PROPOSED, self._outer, self._wide):
                     # A law that is put back keeps what went with it.
                     if (
                         gone

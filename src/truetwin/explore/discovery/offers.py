@@ -126,12 +126,11 @@ class Incident:
 
 @dataclass(frozen=True, eq=False)
 class Onset:
-    """A thing leaves the theory's prediction from frame `first`. By frame `plain`, that is sure."""
+    """A thing leaves the theory's prediction from frame `first`."""
 
     episode: int
     name: str
     first: int
-    plain: int
     expected: Footage  # what the theory said
     raw: Sequence[Footage]  # what was observed, in every episode
     pairs: Callable[[str], Pairs]  # of its kind and another

@@ -13,7 +13,7 @@ from truetwin.explore.discovery.language.laws import Law, Theory
 from truetwin.explore.discovery.offers import LAW, NUMBER, OTHER, SUBJECT
 from truetwin.explore.discovery.vocabulary import Vocabulary, with_every_case
 
-_DRAG_PER_S = 0.5
+_DRAG_PER_S, _NEGLIGIBLE = 0.5, 0.1  # The last is a share of it.
 
 
 def splits(law: Law, kinds: Vocabulary) -> Iterator[Law]:
@@ -54,6 +54,12 @@ def drags(theory: Theory, kinds: Vocabulary) -> Iterator[Law]:
         if not (kind.settings["damping"] or kind.hinges or words & {"damping", "heading"}):
             amount = _DRAG_PER_S * kind.settings["mass"]
             yield Law(subject, damping(SUBJECT), amounts=(amount,), price=LAW, presumed=True)
+
+
+def is_negligible(law: Law, kinds: Vocabulary) -> bool:
+    """Tell whether a fit has left next to nothing of a presumed drag."""
+    least = _NEGLIGIBLE * _DRAG_PER_S * kinds[law.subject].settings["mass"]
+    return law.presumed and law.does.setting == "damping" and law.amounts[0] < least
 
 
 def _pushes(law: Law) -> bool:

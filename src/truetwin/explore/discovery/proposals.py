@@ -24,7 +24,7 @@ from truetwin.explore.discovery.offers import (
 from truetwin.explore.discovery.regression import Draft, Regression
 from truetwin.explore.discovery.sums import sums
 
-_ROUNDS, _BEAM, _KEPT = 5, 4, 3
+_ROUNDS, _BEAM, _KEPT, _WIDE = 5, 4, 3, 6
 _MOST_CONDITIONS, _MOST_FACTORS = 4, 2
 _MOST_TERMS, _DEAREST = 1200, 8.0  # that may be summed; and the price of a product among them
 _LIKELY = 1.5  # the price of a condition that is tried with a delay from the start
@@ -33,12 +33,12 @@ _HOPELESS = 12.0  # nats behind the best
 _SHARPER = 1.0  # nats. A threshold that gains less has only found a gap in the noise.
 
 
-def proposals(channel: Channel, theory: Theory, most: int, outer: bool) -> list[Theory]:
+def proposals(channel: Channel, theory: Theory, most: int, outer: bool, wide: bool) -> list[Theory]:
     """Return the likeliest additions to a theory, each of one law or a few.
 
-    If `outer`, none of them reads what it changes.
+    If `outer`, none of them reads what it changes. If `wide`, the best for each quantity is added.
     """
-    return _Search(channel, theory, outer).best(most)
+    return _Search(channel, theory, outer).best(most, wide)
 
 
 class _Search:
@@ -62,7 +62,7 @@ class _Search:
     def _spent(self) -> float:
         return (self._regression.channel.work - self._work) / _MOST_WORK
 
-    def best(self, most: int) -> list[Theory]:
+    def best(self, most: int, wide: bool) -> list[Theory]:
         self._begin()
         grown = set[object]()
         for turn in range(_ROUNDS):
@@ -75,7 +75,9 @@ class _Search:
                 for family in self._neighbours(draft):
                     self._keep(self._regression.sized(family, _KEPT))
         polished = sorted(map(self._polished, self._ranked()[: most + 2]), key=lambda own: own.cost)
-        found = [(*own.helpers, own.law) for own in polished[:most]]
+        leaders = {frozenset(map(_leaves_of, own.shape)): own for own in self._ranked()[::-1]}
+        others = sorted(leaders.values(), key=lambda own: own.cost)[: _WIDE * wide]
+        found = [(*own.helpers, own.law) for own in (*polished[:most], *map(self._polished, others))]
         least = min((own.cost for own in polished), default=math.inf)
         return found + sums(self._regression, self._terms(), least + _HOPELESS / 2)[: most - 1]
 
@@ -88,7 +90,7 @@ class _Search:
                 own
                 for own in itertools.combinations(bare, 2)
                 if sum(one.price for one in own) < _DEAREST
-                and not _leaves(own[0]) & _leaves(own[1])
+                and not _leaves_of(own[0].expression) & _leaves_of(own[1].expression)
             ]
             gates = [own for own in self._conditions(incident) if not _has_constant(own)]
             effects = [Draft(incident, own) for own in self._effects(incident)]
@@ -226,10 +228,10 @@ def _has_constant(offer: Offer) -> bool:
     return any(own.form.constant for own in offer.expression.walk())
 
 
-def _leaves(offer: Offer) -> set[Expression]:
+def _leaves_of(factor: Expression) -> frozenset[Expression]:
     """Return the quantities that a factor is made of."""
-    nodes = (own for own in offer.expression.walk() if own.form.gives == "number")
-    return {own for own in nodes if "number" not in own.form.takes}
+    nodes = (own for own in factor.walk() if own.form.gives == "number")
+    return frozenset(own for own in nodes if "number" not in own.form.takes)
 
 
 def _factors(incident: Incident) -> list[Offer]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.explore.discovery.evidence import (
+    SURPRISE,
     Numbers,
     excess,
     loss_of,
@@ -25,6 +26,7 @@ from truetwin.explore.lab.trace import Trace
 from truetwin.explore.replay import Replayer
 
 _WINDOW, _DOUBT_DRAWS, _FAILED = 6, 4, 1e3  # frames, draws, and the error of a divergence
+_SLIGHT = 0.012  # of what rigid bodies alone leave
 _NATS = 60.0  # for each factor of e in a misfit, if that lies in one column
 
 
@@ -34,6 +36,7 @@ class Trial:
     def __init__(self, traces: Sequence[Trace], kinds: Vocabulary, replayer: Replayer) -> None:
         self.traces, self.kinds, self.replayer = traces, kinds, replayer
         self.steps = 0  # simulated so far. Unlike a clock, this stops every run at the same point.
+        self.length = sum(round(own.times_s[-1] / own.scene.period_s) + 1 for own in traces)
         self._observed, self._nats = [own.observed for own in traces], _NATS
         self._doubts = [np.zeros_like(own) for own in self._observed]
         self._moving = [
@@ -95,6 +98,11 @@ class Trial:
         return [
             excess(self.errors(theory, k) * (self._moving[k] | features)) for k in self.episodes
         ]
+
+    def is_surprised(self, theory: Theory) -> bool:
+        """Tell whether a theory leaves more of the motion than noise, and than is worth a law."""
+        pairs = zip(self.misfits(theory), self.misfits(()), strict=True)
+        return any(own > SURPRISE + _SLIGHT * bare for own, bare in pairs)
 
     def cost(self, theory: Theory, episodes: Sequence[int] = ()) -> float:
         """Return a theory's price, and the nats of what it leaves."""

@@ -139,7 +139,7 @@ def _directions(incident: Incident) -> Iterator[tuple[Expression, float]]:
     """Things face along y, and up and down are special."""
     kind = incident.kind
     yield from ((own(), 0.0 if own is world[2] else 2.0) for own in world)
-    yield heading(SUBJECT), 0.5
+    yield heading(SUBJECT), -1.2
     if kind.free:
         yield sideways(SUBJECT), 3.0
         yield from ((own(SUBJECT), 2.5 + (own is not axis[1])) for own in axis * kind.oriented)

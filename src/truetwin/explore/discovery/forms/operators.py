@@ -136,7 +136,7 @@ def _operated(incident: Incident, quantity: Offer) -> Iterator[Offer]:
     # A coordinate's zero means nothing, and a distance pushes less as it grows.
     found = [(own, 3.0 * (own.name == "coordinate") + 1.5 * is_distance)]
     if own.name != "coordinate":
-        found += [(square(own), 1.0 + 1.5 * is_distance), (cube(own), 3.5)]
+        found += [(square(own), 1.0 * (own.name != "speed") + 1.5 * is_distance), (cube(own), 3.5)]
         found += [(root(own), 1.5), (fourth(own), 4.5)] if positive else [(signed_square(own), 1.5)]
     if low > _NEARLY_ZERO * spread:
         prices = (1.5, 0.0, 2.0, 2.5) if is_distance else (2.0, 3.0)

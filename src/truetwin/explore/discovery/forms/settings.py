@@ -100,8 +100,8 @@ def settings_of(kind: Kind) -> Iterator[Offer]:
     """Yield the parameters that a kind has."""
     yield Offer((hinge_damping if kind.hinges else damping)(SUBJECT), -1.0)
     if kind.joints:
-        yield Offer((hinge_friction if kind.hinges else joint_friction)(SUBJECT), -1.0)
+        yield Offer((hinge_friction if kind.hinges else joint_friction)(SUBJECT), -1.5)
     elif kind.slides:
-        yield Offer(friction(SUBJECT), -1.0)
+        yield Offer(friction(SUBJECT), -1.5)
     if kind.settings["mass"]:
-        yield Offer(mass(SUBJECT), -0.5)
+        yield Offer(mass(SUBJECT), -2.0)
