@@ -78,7 +78,7 @@ conformance: .venv/.installed-dev $(if $(filter .conformance/%,$(LEROBOT_PYTHON)
 bench: .venv/.installed-dev
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	set -e; for name in kernel sage splits refitting other_arms scenes safety reading cameras faults discovery backlash probing forecasting control compensation \
-	    replays transfer expansion recording skills variety environments prediction courier tabletops; do \
+	    replays transfer expansion recording skills variety environments prediction courier tabletops other_worlds tracker; do \
 	  $(BIN)/python -m benchmarks.$$name; done
 
 constraints:

@@ -24,9 +24,16 @@ from truetwin.worlds.tabletops.session import Session
 
 WORLDS = ("domino", "bridge", "balloons", "boil", "fan")
 FIRST_SEED = 9000
-SOLVED_BARS = {"oracle": (">=", 25), "base": ("<=", 10), "discover": (">=", 22)}
+SOLVED_BARS = {"oracle": (">=", 25), "base": ("<=", 10), "discover": (">=", 24)}
 ABLATIONS = ("no-fitting", "no-uncertainty", "random-experiments")
-OTHER_WORLDS = {own.stem: own for own in sorted((Path(__file__).parent / "worlds").glob("*.py"))}
+WITHOUT_SKETCHES = """from dataclasses import replace
+from truetwin.worlds.tabletops import make_world
+
+def make(rng):
+    world = make_world({!r}, {})
+    stages = [replace(own, task=replace(own.task, sketches=())) for own in world.stages]
+    return replace(world, stages=stages)
+"""
 LOOK = [Wait(24)]
 
 
@@ -35,9 +42,9 @@ def played(agent: str, folder: Path, world: str, seed: int) -> dict:
     return truetwin.solve(world, out, agent=agent, seed=seed).to_dict()
 
 
-def played_elsewhere(folder: Path, world: str, seed: int) -> dict:
-    out = folder / f"others {world} {seed}"
-    return truetwin.solve(OTHER_WORLDS[world], out, seed=seed).to_dict()
+def played_without_sketches(folder: Path, world: str, seed: int) -> dict:
+    (file := folder / f"{world}_{seed}.py").write_text(WITHOUT_SKETCHES.format(world, seed))
+    return truetwin.solve(file, folder / f"no-sketches {world} {seed}", seed=seed).to_dict()
 
 
 def covered(folder: Path, world: str, seed: int) -> dict:
@@ -102,7 +109,7 @@ def kept(job: Callable[..., dict], name: str, folder: Path, case: tuple[str, int
 
 def report_agent(folder: Path, agent: str, runs: list[dict]) -> None:
     solved = sum(own["solved"] for own in runs)
-    sign, count = SOLVED_BARS.get(agent, ("", 0))
+    sign, count = (SOLVED_BARS | {"no-sketches": (">=", 15)}).get(agent, ("", 0))
     bar = (f"{sign} {count}", solved >= count if sign == ">=" else solved <= count) if sign else ()
     row(f"{agent}: solved", f"{solved} of {len(runs)}", *bar)
     for world in dict.fromkeys(own["world"] for own in runs):
@@ -145,8 +152,8 @@ def report_gust(folder: Path, name: str, runs: list[dict]) -> None:
 def main() -> None:
     jobs = {name: (partial(played, name), report_agent) for name in (*SOLVED_BARS, *ABLATIONS)}
     jobs |= {"coverage": (covered, report_coverage), "gust": (slid, report_gust)}
-    jobs["others"] = played_elsewhere, report_agent
-    own_cases = {"gust": (["gust"], 20), "others": (OTHER_WORLDS, 1)}
+    jobs["no-sketches"] = played_without_sketches, report_agent
+    own_cases = {"gust": (["gust"], 20)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--only", nargs="+", choices=list(jobs), default=list(jobs))

@@ -31,7 +31,7 @@ _NUDGE = 1e-3  # too small to trip a threshold, so it tells which parameters hav
 _PROBES = (0.004, 0.015, 0.05, 0.15, 0.4)  # lengths of a finite difference, tried in turn
 _STRAIGHT = 0.25  # the most that such a difference may bend, as a share of its change
 _LEAPS = (-0.8, -0.4, -0.15, 0.15, 0.4, 0.8)  # out of a dip in a rough cost
-_START_DRAWS = 16  # plausible first states of each recording
+_START_DRAWS = 12  # plausible first states of each recording
 _SLIGHT = 0.015  # a step over which smooth motion is still straight
 _CHAOS = 4.0  # scales a prediction's bend over that step into added noise
 _ENDING = 3.0  # how much more the flags of the last frame weigh
@@ -133,14 +133,15 @@ def fit_model(
         problem.discount_chaos(space.clip(hinted))
         problem.weigh_endings()
         problem.settle(space.clip(hinted))
-        problem.settle(near := problem.descend(space.clip(hinted), leaps=()))
-        return Fit(prior.names, problem.belief_at(near), frames=frames)
+        near, smooth = problem.polish(space.clip(hinted))
+        problem.settle(near)
+        return Fit(prior.names, problem.belief_at(near, smooth), frames=frames)
     shares = qmc.Halton(len(space), seed=0).random(_STARTS_A_PARAMETER * (len(space) + 1))
     starts = space.clip(np.vstack([hinted, 1.3 * space.prior_sd * ndtri(shares)]))
     for start in starts[np.argsort(problem.whole.costs(starts), kind="stable")[:_DESCENTS]]:
         problem.settle(start)
         if problem.settle(point := problem.descend(start)):
-            problem.settle(point := problem.descend(point, leaps=()))
+            problem.settle(point := problem.polish(point)[0])
         cost = float(problem.whole.costs(point[None])[0])
         same = abs(cost - lowest) < 3
         best, lowest = (point, cost) if cost < lowest else (best, lowest)
@@ -166,16 +167,20 @@ class _Problem:
             self._groups.append(Group(k, 0 * ones, _OUTLIER * ones, _OUTLIER**2 * ones, edges, k))
         self.whole = self._objective(np.zeros(len(declared)), np.ones(len(declared), bool))
 
-    def descend(self, point: Floats, leaps: Sequence[float] = _LEAPS) -> Floats:
+    def polish(self, point: Floats, near: bool = True) -> tuple[Floats, Bools]:
+        """Return a point after least squares on the parameters that have a slope; and those."""
+        point, smooth = point.copy(), self._is_smooth(point)
+        if smooth.any():
+            # The cost is mostly noise, so a gain is judged in nats and not as a share.
+            least = 0.2 / float(self.whole.costs(point[None])[0])
+            part = self._objective(point, smooth)
+            point[smooth] = minimise(part, point[smooth], _ITERATIONS, 7, least, near)
+        return point, smooth
+
+    def descend(self, point: Floats) -> Floats:
         """Take turns: least squares for the parameters that have a slope, scans for the others."""
-        point = point.copy()
-        for _ in range(_ROUNDS if leaps else 1):
-            smooth = self._is_smooth(point)
-            if smooth.any():
-                # The cost is mostly noise, so a gain is judged in nats and not as a share.
-                least = 0.2 / float(self.whole.costs(point[None])[0])
-                part = self._objective(point, smooth)
-                point[smooth] = minimise(part, point[smooth], _ITERATIONS, 7, least, not leaps)
+        for _ in range(_ROUNDS):
+            point, smooth = self.polish(point, near=False)
             before = float(self.whole.costs(point[None])[0])
             for axis in np.flatnonzero(~smooth):
                 moved = Scanner(self.whole, point, smooth).scan(int(axis))[1]
@@ -184,7 +189,7 @@ class _Problem:
                 costs = self.whole.costs(np.array([moved, alone, point]))
                 point = (moved, alone, point)[int(np.argmax(costs < costs.min() + 1))]
             # A rough cost has dips, from which only a leap gets out.
-            moves = np.multiply.outer(leaps, np.eye(len(point))[smooth]).reshape(-1, len(point))
+            moves = np.multiply.outer(_LEAPS, np.eye(len(point))[smooth]).reshape(-1, len(point))
             points = np.vstack([point, self.space.clip(point + moves)])
             point = points[(costs := self.whole.costs(points)).argmin()]
             if costs.min() > before - 1:
@@ -236,20 +241,30 @@ class _Problem:
         )
         return 1 + excess / _MISFIT_SHAPES
 
-    def belief_at(self, point: Floats) -> ScannedBelief:
-        """Combine the noise, the uncertainty of how each recording began, and the prior."""
-        smooth, temperature = self._is_smooth(point), self.temperature(point)
+    def belief_at(self, point: Floats, polished: Bools | None = None) -> ScannedBelief:
+        """Combine the noise, the uncertainty of how each recording began, and the prior.
+
+        If only the `polished` parameters have been fitted, the scans place the others.
+        """
+        smooth = self._is_smooth(point) if polished is None else polished
+        temperature, best = self.temperature(point), point
         covariance, scans = np.zeros((len(point), len(point))), {}
         if smooth.any():
             covariance[np.ix_(smooth, smooth)] = self._covariance(point, smooth, temperature)
         if not smooth.all():
             scanner = Scanner(self.whole, point, smooth, temperature)
-            scans = {int(k): scanner.scan(int(k))[0] for k in np.flatnonzero(~smooth)}
+            for axis in map(int, np.flatnonzero(~smooth)):
+                scans[axis], central = scanner.scan(axis)
+                if polished is not None:
+                    moved = self.space.clip(best + central - point)
+                    options = np.array([moved, np.where(smooth, best, moved), best])
+                    costs = self.whole.costs(options)
+                    best = options[int(np.argmax(costs < costs.min() + 1))]
             for axis, follower in self._rivals(point, scans):
                 scans[axis] = scanner.scan(axis, follower)[0]
         for axis, scan in scans.items():
             covariance[axis, axis] = scan.sd**2
-        return ScannedBelief(self._parameters, self.space.values(point), covariance, scans=scans)
+        return ScannedBelief(self._parameters, self.space.values(best), covariance, scans=scans)
 
     def _rivals(self, point: Floats, scans: Mapping[int, Scan]) -> list[tuple[int, int]]:
         """Pair the thresholds that change the same observations, such as a reach and a wait."""

@@ -93,7 +93,8 @@ class RigSession(Episodes):
         recent = np.array(self._seen[::-1])
         still = estimate_first(scene, recent)
         values, rates = np.where(np.isfinite(still.mean), still.mean, expected), np.zeros(len(row))
-        for k in np.flatnonzero((scene.noise > 0) & (still.frames < min(_STILL, len(recent)))):
+        moving = (scene.noise > 0) & (still.frames < min(_STILL, len(recent)))
+        for k in np.flatnonzero(moving).tolist():
             if len(frames := np.flatnonzero(np.isfinite(recent[:_SLOPE, k]))) > 1:
                 gaps = scene.difference(recent[frames], values)[:, k]
                 rates[k], offset = np.polyfit(-scene.period_s * frames, gaps, 1)

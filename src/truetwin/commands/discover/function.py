@@ -167,7 +167,7 @@ def _with_values(text: str, numbers: Mapping[str, Any], fit: bool, period_s: flo
     ]
     lines = [
         "# These laws are patches: they do not explain the recordings." if not fit else "",
-        f"# Discovered.given(FITTED) has these values. They suit a Scene with period_s={period_s:g}.",
+        f"# Discovered.given(FITTED) has these values, for a Scene with period_s={period_s:g}.",
         "FITTED = {  # with 90% intervals",
         *rows,
         "}",

@@ -11,7 +11,7 @@ import numpy as np
 from truetwin.commands.discover.columns import role_of
 from truetwin.commands.discover.tracks import Track, TrackOptions, read_track
 from truetwin.core import storage
-from truetwin.core.arrays import Floats
+from truetwin.core.arrays import Floats, Ints
 from truetwin.errors import LogError, WorkbenchError
 from truetwin.explore.lab.scene import ANGLES, HELD, Scene, Thing
 from truetwin.explore.lab.trace import Trace
@@ -116,7 +116,7 @@ def _features(
     return features, driven
 
 
-def _wiggles(track: Track, column: str, is_angle: bool) -> tuple[Floats, Floats]:
+def _wiggles(track: Track, column: str, is_angle: bool) -> tuple[Ints, Floats]:
     """Return the frames that show a column, and differences that leave only noise of a parabola."""
     frames = np.flatnonzero(np.isfinite(series := track.series.get(column, np.zeros(0))))
     if len(frames) <= _ORDER:
@@ -144,8 +144,8 @@ def _noise(scene: Scene, column: str, tracks: Sequence[Track]) -> float:
     )
     if noise > _MOST_NOISE.get(unit, np.inf) or too_far:
         raise LogError(
-            f"In {tracks[0].path}, {column} is too large or too noisy to be in {unit}. Pass --units,"
-            " as in --units mm,deg, or put the unit in the column's name."
+            f"In {tracks[0].path}, {column} is too large or too noisy to be in {unit}. Pass"
+            " --units, as in --units mm,deg, or put the unit in the column's name."
         )
     return max(noise, _LEAST_NOISE.get(unit, 1e-3 * float(np.nanmax(values) - np.nanmin(values))))
 

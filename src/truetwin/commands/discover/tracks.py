@@ -21,7 +21,7 @@ from truetwin.logs.formats.table.cells import Cells, NotANumberError, read_cells
 from truetwin.logs.formats.table.header import time_columns, time_unit_of
 from truetwin.logs.formats.table.time import read_times
 
-_LEAST_ROWS, _FURTHEST = 12, 1e9
+_LEAST_ROWS, _FURTHEST, _OFF_ZERO_M = 12, 1e9, 0.002
 _SWITCHES = {"true": "1", "on": "1", "yes": "1", "false": "0", "off": "0", "no": "0"}
 
 
@@ -37,7 +37,7 @@ class TrackOptions:
 
 @dataclass
 class Track:
-    """`series` are by the scene's columns and commands; `others` by thing and word. NaN is unseen."""
+    """`series` are by the scene's columns and commands, and `others` by thing and word."""
 
     path: Path
     times_s: Floats
@@ -52,7 +52,9 @@ def read_track(path: Path, scene: Scene, options: TrackOptions) -> Track:
     clock, times_s = _clock(cells, options)
     roles = {k: role_of(cell, scene) for k, cell in enumerate(cells.header) if k not in clock}
     _check(cells, roles, scene)
-    times_s, rows = np.unique(times_s[np.isfinite(times_s)], return_index=True)[0], _rows(times_s)
+    timed = np.flatnonzero(np.isfinite(times_s))
+    rows = timed[np.unique(times_s[timed], return_index=True)[1]]
+    times_s = times_s[rows]
     if len(rows) < _LEAST_ROWS:
         raise LogError(
             f"{path} has {len(rows)} frames at different times, and needs {_LEAST_ROWS}."
@@ -82,27 +84,19 @@ def read_track(path: Path, scene: Scene, options: TrackOptions) -> Track:
             ]
     for thing in dict.fromkeys(name for name, _ in turns if name in scene.free):
         track.series |= _angles(path, thing, turns)
-    for thing in scene.free:  # Some trackers write zeros for what they have lost.
-        places = [track.series.get(f"{thing}.{axis}", times_s * np.nan) for axis in POSITION]
-        lost = ~np.any(places, axis=0)
-        unseen += [(thing, lost)] * bool(
-            lost.mean() < 0.5
-            and np.nanmin(np.abs(np.array(places)[:, ~lost]).max(axis=0), initial=1) > 0
-            and not lost[0]
-        )
+    for thing in scene.free:
+        places = [
+            own for axis in POSITION if (own := track.series.get(f"{thing}.{axis}")) is not None
+        ]
+        # Some trackers write zeros for what they have lost. A true zero does not come by a jump.
+        lost, far = ~np.any(places, axis=0), np.abs(places).max(axis=0, initial=0)
+        if places and 0 < lost.mean() < 0.5 and np.nanmin(far[~lost]) > _OFF_ZERO_M:
+            unseen.append((thing, lost))
     for thing, lost in unseen:
-        for column in (
-            own
-            for own in track.series
-            if own.startswith(f"{thing}." if thing else "") and "." in own
-        ):
-            track.series[column][lost] = np.nan
+        for column in set(track.series) - set(scene.actuators):
+            if thing in ("", column.rpartition(".")[0]):
+                track.series[column][lost] = np.nan
     return track
-
-
-def _rows(times_s: Floats) -> Floats:
-    timed = np.flatnonzero(np.isfinite(times_s))
-    return np.asarray(timed[np.unique(times_s[timed], return_index=True)[1]])
 
 
 def _clock(cells: Cells, options: TrackOptions) -> tuple[list[int], Floats]:
@@ -141,15 +135,15 @@ def _check(cells: Cells, roles: dict[int, Role], scene: Scene) -> None:
         cell, is_pose = cells.header[k], role.what in ("place", "quaternion")
         if (is_pose and not role.thing) or looks_like_a_pose(role):
             raise LogError(
-                f"{cells.path}: it is not clear what {cell!r} is. Name it THING_x, _y or _z, THING_qw"
-                f" to _qz, or THING_JOINT. The things that can move are: {movers}."
+                f"{cells.path}: it is not clear what {cell!r} is. Name it THING_x, _y or _z,"
+                f" THING_qw to _qz, or THING_JOINT. The things that can move are: {movers}."
             )
         if (
             role.what not in ("ignored", "seen")
             and known.count((role.what, role.thing, role.word)) > 1
         ):
             raise LogError(
-                f"{cells.path}: {cell!r} and another column both seem to be {role.thing}'s {role.word}."
+                f"{cells.path}: {cell!r} and another column are both {role.thing}'s {role.word}."
             )
         is_jointed = bool(scene.columns_of(role.thing)) and role.thing not in scene.free
         if is_pose and is_jointed and f"{role.thing}.{role.word}" not in scene.joints:

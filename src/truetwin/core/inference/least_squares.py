@@ -53,7 +53,8 @@ def minimise(
     known to be `smooth`, one is enough, and the differences are short and one-sided.
     """
     space = objective.space
-    point, probes = space.clip(start), first_probes(len(space)) / (5 if smooth else 1)
+    point = space.clip(start)
+    probes: Floats = first_probes(len(space)) / (5 if smooth else 1)
     stalls = 0
     for _ in range(iterations):
         slopes = objective.slopes(point, probes, one_sided=smooth)

@@ -11,6 +11,7 @@ from truetwin.explore.lab.task import Sketch
 from truetwin.explore.workbench import Workbench
 
 _ALIKE = 0.04  # of each choice's range
+_PATIENCE = 2**6  # After six revisions in one task, each waits for twice as many experiments.
 
 
 class Choices:
@@ -43,7 +44,7 @@ class Choices:
             if own["event"] == "laws":
                 vain, gathered = vain + 1, 0
             gathered += own["event"] == "choice"
-        return gathered < 2**vain // 64
+        return gathered < (1 << vain) // _PATIENCE
 
     @property
     def spare_experiments(self) -> int:

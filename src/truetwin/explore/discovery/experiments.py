@@ -121,7 +121,7 @@ def for_doubts(
     With `then_best`, only what `best` would not teach anyway counts, and nothing may win early.
     """
     most, found, scene = left_to_learn(planner), [], planner.bench.task.scene
-    if not (planner.doubtful and (most or then_best or planner.rivals_play(()))):
+    if not (planner.doubtful and (most or best.rehearsal.success)):
         return []
     whole, parted, _ = _summaries(planner, best.rehearsal.plan, bool(most))
     whole, settled = whole[-1] * then_best, parted[:, -1:] & then_best
@@ -135,7 +135,8 @@ def for_doubts(
                 break
             if cut < len(plan) - 1 and plan[cut] != Wait(_PIECE):  # It must see the outcome.
                 continue
-            rivals = int((parted & ~settled)[:, end].sum())
+            # While nothing wins, a law is missing that none of the rivals has either.
+            rivals = int((parted & ~settled)[:, end].sum()) * bool(best.rehearsal.success)
             nats = min(float(information(whole + summaries[end]) - information(whole)), most)
             nats += _RIVAL_NATS * math.log1p(rivals) + _BEYOND_NATS * beyond[end] * then_best
             bonus = _WIN_NATS * float(wins) * (not then_best)

@@ -38,7 +38,9 @@ class Explanations:
     channel sees nothing amiss.
     """
 
-    def __init__(self, channel: Channel, presuming: bool, outer: bool = False, wide: bool = False) -> None:
+    def __init__(
+        self, channel: Channel, presuming: bool, outer: bool = False, wide: bool = False
+    ) -> None:
         self._wide = wide
         self._channel, self._presuming, self._outer = channel, presuming, outer
         self._most_work = channel.work + _MOST_WORK

@@ -21,7 +21,7 @@ from truetwin.explore.discovery.vocabulary import Vocabulary
 
 _FLAG_NOISE, _EXACT_NOISE = 0.25, 0.01  # of the range: what stands in for no noise at all
 _WINDOW, _PATIENCE = 3, 12  # frames
-_NUDGE, _SELF_DRIVEN, _DIGIT = 0.01, 15.0, 2.5  # of the range; and two prices
+_NUDGE, _SELF_DRIVEN, _DIGIT = 0.01, 40.0, 2.5  # of the range; and two prices
 _UNREST, _ENDING = 0.03, 3.0  # noises a frame; and how much more a last frame's flag weighs
 
 
@@ -105,7 +105,7 @@ class FeatureChannel(Channel):
         if not self._flips:
             yield from super().stretches(theory)
             return
-        missed, found = self._observed - self.predicted(theory), {}
+        missed, found = self._observed - self.predicted(theory), dict[float, list[Stretch]]()
         for member, part in self.own.slices.items():
             jumps = np.diff(self._observed[part], prepend=self._observed[part][0])
             for frame in np.flatnonzero(jumps * missed[part] > 0).tolist():

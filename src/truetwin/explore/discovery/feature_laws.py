@@ -10,7 +10,7 @@ from truetwin.explore.discovery.evidence import window_means
 from truetwin.explore.discovery.explanations import Explanations
 from truetwin.explore.discovery.feature_channel import FeatureChannel
 from truetwin.explore.discovery.guidance import Guided
-from truetwin.explore.discovery.language.laws import Theory, skeleton_of
+from truetwin.explore.discovery.language.laws import Law, Theory, skeleton_of
 from truetwin.explore.discovery.pairs import Feature
 from truetwin.explore.discovery.verdicts import Ending, hidden_change
 from truetwin.explore.discovery.vocabulary import Vocabulary
@@ -50,7 +50,7 @@ def revised_features(
     for (kind, word), values in inferred.items():
         _tell(runs, word, values)
         seen[kind, word], noise[kind, word] = values, 0.0
-    laws, rivals = (), {}
+    laws, rivals = list[Law](), {}
     for k, feature in enumerate(order):
         channel = FeatureChannel(footage, kinds, feature, seen[feature], noise[feature], order[k:])
         old = tuple(replace(own, measured=False) for own in theory if channel.owns(own))
@@ -66,8 +66,8 @@ def revised_features(
         close = (own.theory for own in rest if own.cost < best.cost + _CLOSE)
         rivals[feature] = [own for own in close if skeleton_of(own) != skeleton_of(found)][:_RIVALS]
         # A fit could not see what only a verdict showed, and would forget it.
-        laws += tuple(replace(own, measured=feature in inferred) for own in found)
-    return laws, rivals
+        laws += (replace(own, measured=feature in inferred) for own in found)
+    return tuple(laws), rivals
 
 
 def _tell(runs: Sequence[Guided], word: str, values: Mapping[tuple[int, str], Floats]) -> None:

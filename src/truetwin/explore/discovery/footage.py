@@ -1,7 +1,7 @@
 """An episode frame by frame: where each thing was, and how it moved."""
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -35,7 +35,7 @@ class Footage:
     actions: Floats = field(default_factory=lambda: np.zeros((0, 0)))  # that led to each frame
     # (frames, nv): the acceleration that all forces but gravity and contacts give.
     felt: Floats = field(default_factory=lambda: np.zeros((0, 0)))
-    welded: frozenset[frozenset[str]] = frozenset()  # pairs of things, at any time
+    welded: tuple[frozenset[str], ...] = ()  # pairs of things, at any time
 
     def __len__(self) -> int:
         return len(self.values)
@@ -141,9 +141,11 @@ class Footage:
             yield data
 
 
-def axes_of(scene: Scene, name: str, joints: tuple[str, ...]) -> list[tuple[int, int]]:
-    """Return the column and the dof of each way in which a thing is followed."""
-    found = [(f"{name}.{own}", scene.joints[f"{name}.{own}"][1]) for own in joints]
+def axes_of(scene: Scene, name: str, joints: Sequence[str] | None = None) -> list[tuple[int, int]]:
+    """Return the column and the dof of each way in which a thing is followed: on these joints."""
+    own = (column for column in scene.joints if column.rpartition(".")[0] == name)
+    columns = own if joints is None else (f"{name}.{joint}" for joint in joints)
+    found = [(column, scene.joints[column][1]) for column in columns]
     if name in scene.free:
         first, yaws = scene.free[name][1], scene.things[name].oriented
         words = {"x": 0, "y": 1, "z": 2} | ({"yaw": 5} if yaws else {})

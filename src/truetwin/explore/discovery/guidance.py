@@ -6,8 +6,9 @@ its states make footage that has no noise. A column is led only once it has stra
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import mujoco
 import numpy as np
@@ -15,6 +16,7 @@ from scipy.interpolate import splev, splrep
 
 from truetwin.core.arrays import Bools, Floats
 from truetwin.explore.discovery.footage import Footage, axes_of
+from truetwin.explore.lab.arm import READINGS
 from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.lab.trace import Trace
 from truetwin.explore.replay import Replayer
@@ -23,7 +25,7 @@ LEAST_NOISE = 1e-4
 
 _WINDOWS, _STRAYS, _START_FRAMES, _EARLIER = (1, 5, 20), 4.8, 12, 24  # frames, but for the second
 _A_FRAME, _A_SUBSTEP = 3.0, 0.2  # the most radians that the leash's own swing may take in each
-_SUMMING, _STOPPED, _SLACK = 0.25, 1e-6, 1.0  # of that rate; a speed squared; times the noise
+_SUMMING, _STOPPED = 0.25, 1e-6  # of that rate; and a speed squared
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,70 +56,52 @@ def first_strays(trace: Trace, predicted: Floats) -> Floats:
     return found
 
 
-def guided(
-    physics: type[Simulator],
-    values: Mapping[str, float],
-    trace: Trace,
-    predicted: Floats,
-    replayer: Replayer,
-) -> Guided:
-    """Replay a recording on the leash. `predicted` is the same replay without it."""
-    scene, observed, sim = trace.scene, trace.observed, replayer.start(physics, values, trace, None)
-    engine, begins = sim.engine, first_strays(trace, predicted) - _EARLIER
-    model, data, leash = engine.model, engine.data, _Leash(sim, trace, begins)
-    best = np.where(scene.noise > 0, predicted, observed)
-    features = [scene.index(own) for own in scene.slots if begins[scene.index(own)] < np.inf]
-    for k in (own for own in features if scene.noise[own]):
-        late = slice(max(int(begins[k]), 0), None)
-        best[late, k] = _smoothed(trace, k, trace.times_s[late])[0]
-    engine.memo, frames, welded = None, [], set[frozenset[str]]()
+def guided(sim: Simulator, trace: Trace, predicted: Floats, replayer: Replayer) -> Guided:
+    """Take a started simulator through a recording. `predicted` is that replay without a leash."""
+    scene, model, data = trace.scene, sim.engine.model, sim.engine.data
+    begins = first_strays(trace, predicted) - _EARLIER
+    strayed = [own for own, frame in zip(scene.columns, begins, strict=True) if frame < np.inf]
+    features = {
+        own: _feature(trace, scene.index(own), predicted, begins)
+        for own in strayed
+        if own in scene.slots and own not in (*READINGS, *scene.inputs)
+    }
+    leash, sim.engine.memo = _Leash(sim, trace, begins), None
+    frames, welded = [], set[frozenset[str]]()
     mujoco.mj_forward(model, data)
     for frame, state in enumerate(replayer.follow(sim, trace)):
-        for k in features:
-            name, _, word = scene.columns[k].rpartition(".")
-            if name in scene.things and np.isfinite(best[frame, k]):
-                sim[name][word] = state[model.nq + scene.slots[scene.columns[k]]] = best[frame, k]
-        pairs = (
-            [
-                own
-                for own in itertools.combinations(scene.things, 2)
-                if engine.is_welded(*map(scene.bodies.get, own))
-            ]
-            if engine.has_welds
-            else []
-        )
-        welded.update(map(frozenset, pairs))
-        own = np.array(
-            [data.qfrc_smooth + data.qfrc_bias, data.qfrc_smooth - leash.last, model.dof_M0]
-        )
-        for pair in (one for one in pairs if set(one) <= set(scene.free)):
-            rider, carrier = (scene.free[name][1] for name in sorted(pair, key=leash.heft))
-            own[:, carrier : carrier + 3] += own[:, rider : rider + 3]
-        frames.append(
-            [
-                state,
-                data.qvel.copy(),
-                [sim.command(own) for own in scene.commands],
-                own[0] / own[2],
-                leash.mean(),
-                *own[1:],
-                leash.go_on(frame, pairs),
-            ]
-        )
-    states, qvel, actions, *after, carried = (
-        np.nan_to_num(own) for own in zip(*frames, strict=True)
-    )
-    felt, mean, load, inertia = (np.vstack([own[1:], own[-1:]]) for own in after)
-    states[~states.any(axis=1)] = scene.state({})
-    footage = Footage(
-        scene, scene.observe(states), trace.times_s, qvel, actions, felt, frozenset(welded)
-    )
-    strays = frozenset(
-        scene.columns[k].rpartition(".")[0]
-        for k, own in enumerate(scene.columns)
-        if begins[k] < np.inf and own not in scene.slots
-    )
-    return Guided(footage, observed, mean, load, inertia, carried, strays)
+        for column, series in (own for own in features.items() if np.isfinite(own[1][frame])):
+            name, _, word = column.rpartition(".")
+            sim[name][word] = state[model.nq + scene.slots[column]] = series[frame]
+        forces = data.qfrc_smooth + np.array([data.qfrc_bias, -leash.last])
+        dynamics, riders = np.vstack([forces, model.dof_M0]), leash.riders()
+        for rider, carrier in riders.items():
+            welded.add(frozenset((rider, carrier)))
+            if rider in scene.free and carrier in scene.free:
+                mine, its = scene.free[rider][1], scene.free[carrier][1]
+                dynamics[:, its : its + 3] += dynamics[:, mine : mine + 3]
+        commands = [sim.command(own) for own in scene.commands]
+        before = np.vstack([dynamics, leash.mean()])
+        frames.append((state, data.qvel.copy(), commands, before, leash.go_on(frame, riders)))
+    states, qvel, actions, steps, carried = map(np.nan_to_num, zip(*frames, strict=True))
+    states[~states.any(axis=1)] = scene.state({})  # It diverged.
+    felt, load, inertia, efforts = np.concatenate([steps[1:], steps[-1:]]).swapaxes(0, 1)
+    values = scene.observe(states)
+    footage = Footage(scene, values, trace.times_s, qvel, actions, felt / inertia, (*welded,))
+    strays = frozenset(own.rpartition(".")[0] for own in strayed if own not in scene.slots)
+    return Guided(footage, trace.observed, efforts, load, inertia, carried, strays)
+
+
+class _Axis(NamedTuple):
+    """One that is led, from a frame on. Its path has a place and a speed for each substep."""
+
+    begins: float
+    dof: int
+    address: int  # in qpos: of its number, or of the quaternion that has its yaw
+    column: int
+    is_yaw: bool
+    places: list[float]
+    speeds: list[float]
 
 
 class _Leash:
@@ -125,102 +109,91 @@ class _Leash:
 
     def __init__(self, sim: Simulator, trace: Trace, begins: Floats) -> None:
         self._sim, scene, model = sim, sim.scene, sim.scene.model
-        self._dofs = {
-            name: axes_of(
-                scene,
-                name,
-                tuple(c[len(name) + 1 :] for c in scene.joints if c.startswith(f"{name}.")),
-            )
-            for name in scene.things
-        }
-        step_s, self._axes = model.opt.timestep, []
-        times_s = step_s * np.arange(round(trace.times_s[-1] / step_s) + 2 * scene.substeps)
+        self._dofs = {name: axes_of(scene, name) for name in scene.things}
+        self._step_s, self._axes = model.opt.timestep, list[_Axis]()
+        count = round(trace.times_s[-1] / self._step_s) + 2 * scene.substeps
         for name, axes in self._dofs.items():
-            tips = [
-                begins[k]
-                for k in scene.columns_of(name)
-                if scene.columns[k].endswith((".roll", ".pitch"))
-            ]
             for k, dof in (own for own in axes if begins[own[0]] < np.inf):
-                is_yaw = scene.columns[k] == f"{name}.yaw" and name in scene.free
-                if not (is_yaw and min(tips) < np.inf):
-                    joint = model.dof_jntid[dof]
-                    place = model.jnt_qposadr[joint] + (
-                        3 if is_yaw else dof - model.jnt_dofadr[joint]
-                    )
-                    path = (own.tolist() for own in _smoothed(trace, k, times_s))
-                    self._axes.append(
-                        (
-                            begins[k],
-                            dof,
-                            int(place),
-                            is_yaw,
-                            scene.is_angle[k],
-                            _SLACK * scene.noise[k],
-                            *path,
-                        )
-                    )
+                is_yaw = name in scene.free and dof == scene.free[name][1] + 5
+                if is_yaw and begins[k - 2 : k].min() < np.inf:
+                    continue  # It has tipped, so its yaw is no longer one dof.
+                joint = model.dof_jntid[dof]
+                place = model.jnt_qposadr[joint] + min(dof - model.jnt_dofadr[joint], 3)
+                path = _smoothed(trace, k, self._step_s * np.arange(count)).tolist()
+                self._axes.append(_Axis(begins[k], dof, int(place), k, is_yaw, *path))
         frame_s = trace.times_s[-1] / max(len(trace.actions), 1) or scene.period_s
-        self._rate, self._step_s = min(_A_FRAME / frame_s, _A_SUBSTEP / step_s), step_s
-        self._active, self._count = self._axes[:0], 0
+        self._rate = min(_A_FRAME / frame_s, _A_SUBSTEP / self._step_s)
+        self._active, self._count = list[_Axis](), 0
         self.last, self._sum, self._held = np.zeros((3, model.nv))
         self._lifts = {dof + 2 for _, dof in scene.free.values()}
 
-    def go_on(self, frame: int, welded: list[tuple[str, str]]) -> Bools:
-        """Choose the axes to lead in the next step. Return the dofs that are carried."""
-        sim, model = self._sim, self._sim.engine.model
-        carried = np.zeros(model.nv, bool)
-        riders = {min(own, key=self.heft) for own in welded}
-        for name, axes in self._dofs.items():
-            if axes and (name in riders or sim[name].held):
-                carried[[dof for _, dof in axes]] = True
-        self._active = [own for own in self._axes if frame >= own[0] and not carried[own[1]]]
-        sim.engine.before_substep = self._pull if self._active else None
-        sim.engine.driven |= bool(self._active)
-        return carried
+    def riders(self) -> dict[str, str]:
+        """Return the heavier or fixed thing that each welded one goes along with."""
+        sim, masses = self._sim, self._sim.engine.model.body_subtreemass
+        pairs = itertools.combinations(sim.things() if sim.engine.has_welds else (), 2)
+        welded = (
+            sorted(pair, key=lambda own: masses[own.id] if self._dofs[own.name] else math.inf)
+            for pair in pairs
+            if pair[0].is_welded_to(pair[1])
+        )
+        return {rider.name: carrier.name for rider, carrier in welded}
 
-    def heft(self, name: str) -> float:
-        """Return a thing's mass, which is infinite if it is fixed."""
-        model = self._sim.engine.model
-        return model.body_subtreemass[self._sim[name].id] if self._dofs[name] else math.inf
+    def go_on(self, frame: int, riders: Collection[str]) -> Bools:
+        """Choose the axes to lead in the next step. Return the dofs that are carried."""
+        engine, carried = self._sim.engine, np.zeros(len(self.last), bool)
+        for name, axes in self._dofs.items():
+            if axes and (name in riders or self._sim[name].held):
+                carried[[dof for _, dof in axes]] = True
+        self._active = [own for own in self._axes if frame >= own.begins and not carried[own.dof]]
+        engine.before_substep = self._pull if self._active else None
+        engine.driven |= bool(self._active)
+        return carried
 
     def mean(self) -> Floats:
         """Return the mean effort since the last call."""
-        mean, self._count = self._sum / max(self._count, 1), 0
-        self.last, self._sum = np.zeros((2, len(mean)))
+        mean: Floats = self._sum / max(self._count, 1)
+        (self.last, self._sum), self._count = np.zeros((2, len(mean))), 0
         return mean
 
     def _pull(self) -> None:
-        data, inertia, rate = self._sim.engine.data, self._sim.engine.model.dof_M0, self._rate
-        now, self._count = round(data.time / self._step_s), self._count + 1
-        if self._count % self._sim.scene.substeps == 1 % self._sim.scene.substeps:
+        scene, data, rate = self._sim.scene, self._sim.engine.data, self._rate
+        if self._count % scene.substeps == 0:
             self.last[:] = 0  # The engine has cleared it.
-        for _, dof, place, is_yaw, is_angle, slack, places, speeds in self._active:
-            qpos = data.qpos
-            gap = places[now] - (
-                2 * math.atan2(qpos[place + 3], qpos[place]) if is_yaw else qpos[place]
-            )
-            gap = math.remainder(gap, math.tau) if is_angle else gap
-            speed, spring = data.qvel[dof], inertia[dof] * rate * rate * gap
-            # A spring alone would lag under a load. A sum that is let run against a stop never ends.
-            if data.qfrc_constraint[dof] and (dof in self._lifts or speed * speeds[now] < _STOPPED):
-                self._held[dof] *= 1 - _SUMMING * rate * self._step_s
-            else:
-                self._held[dof] += _SUMMING * rate * self._step_s * spring
-            effort = self._held[dof] + spring + 2 * inertia[dof] * rate * (speeds[now] - speed)
-            if data.qfrc_constraint[dof] and abs(gap) < slack and speed * speed < _STOPPED:
+        now, summing, self._count = (
+            round(data.time / self._step_s),
+            _SUMMING * rate,
+            self._count + 1,
+        )
+        for _, dof, k, column, is_yaw, places, speeds in self._active:
+            qpos, speed, inertia = data.qpos, data.qvel[dof], self._sim.engine.model.dof_M0[dof]
+            gap = places[now] - (2 * math.atan2(qpos[k + 3], qpos[k]) if is_yaw else qpos[k])
+            gap = math.remainder(gap, math.tau) if scene.is_angle[column] else gap
+            spring, meets = inertia * rate * rate * gap, data.qfrc_constraint[dof]
+            # A spring alone would lag under a load. But against a stop, a sum would never end.
+            stopped = meets and (dof in self._lifts or speed * speeds[now] < _STOPPED)
+            self._held[dof] += summing * self._step_s * (-self._held[dof] if stopped else spring)
+            effort = self._held[dof] + spring + 2 * inertia * rate * (speeds[now] - speed)
+            if meets and abs(gap) < scene.noise[column] and speed * speed < _STOPPED:
                 effort = self._held[dof] = 0.0  # What stands still is not dragged after noise.
             data.qfrc_applied[dof] += effort - self.last[dof]
             self.last[dof] = effort
             self._sum[dof] += effort
 
 
-def _smoothed(trace: Trace, column: int, times_s: Floats) -> tuple[Floats, Floats]:
+def _feature(trace: Trace, column: int, predicted: Floats, begins: Floats) -> Floats:
+    """Return a feature that has strayed, as free of noise as it can be."""
+    if not trace.scene.noise[column]:
+        return trace.observed[:, column]
+    smooth = _smoothed(trace, column, trace.times_s)[0]
+    return np.where(np.arange(len(smooth)) < begins[column], predicted[:, column], smooth)
+
+
+def _smoothed(trace: Trace, column: int, times_s: Floats) -> Floats:
     """Return a column and its rate, from the simplest spline that leaves no more than noise."""
     seen = np.isfinite(series := trace.observed[:, column])
     series = np.unwrap(series[seen]) if trace.scene.is_angle[column] else series[seen]
     if len(series) < 3:
-        return np.full(len(times_s), series.mean()), np.zeros(len(times_s))
+        return np.outer([series.mean(), 0], np.ones(len(times_s)))
     slack = max(trace.scene.noise[column], LEAST_NOISE) ** 2 * (len(series) + len(series) ** 0.5)
     spline = splrep(trace.times_s[seen], series, k=2, s=slack, full_output=True)[0]
-    return splev(times_s, spline), splev(times_s, spline, der=1)
+    return np.array([splev(times_s, spline, der=own) for own in (0, 1)])

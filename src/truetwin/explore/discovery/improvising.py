@@ -92,7 +92,8 @@ class _Evolution:
         self.moves = _moves(self._scene)
 
     def filled(self, row: Row) -> tuple[Sketch, Floats]:
-        assert (sketch := sketch_named(self._scene, _THEN.join(name for name, _ in row)))
+        sketch = sketch_named(self._scene, _THEN.join(name for name, _ in row))
+        assert sketch
         return sketch, np.array([share for _, shares in row for share in shares])
 
     def move(self, name: str = "") -> tuple[str, tuple[float, ...]]:
@@ -204,7 +205,8 @@ def _carry(
     top_m = 0.0 if site else sim[landmark]["z"] + sim.scene.tops_m[landmark]
     plan: list[Skill] = []
     if (other := spots.get(spot, name)) != name:
-        plan = [Pick(other), Place(*sim[other].start_m, sim[other].yaw)]
+        home_m = sim[other].start_m
+        plan = [Pick(other), Place(home_m[0], home_m[1], home_m[2], sim[other].yaw)]
     for key in [key for key, own in spots.items() if own == name]:
         del spots[key]
     spots[spot] = name

@@ -1,4 +1,4 @@
-"""Find laws in recordings alone, test them on what they were not fitted to, and say what is next."""
+"""Find laws in recordings alone, test them on what they were not fitted to, and advise."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -84,9 +84,8 @@ def inquire(bench: Workbench, progress: Progress) -> Findings:
             nats > 1 and len(advice) < _ADVICE and not parted
         ):
             numbers = ", ".join(str(own + 1) for own in new)
-            advice.append(
-                f"{words}, to {f'rule rival {numbers} in or out' if new else 'narrow the intervals'}."
-            )
+            aim = f"rule rival {numbers} in or out" if new else "narrow the intervals"
+            advice.append(f"{words}, to {aim}.")
             parted |= set(new) or {-1}
     doubts += ["other laws fit as well"] * bool(parted - {-1})
     return Findings(source, standing_of("", doubts), held_out, rivals, advice)
@@ -104,7 +103,7 @@ def _held_out(trial: Trial, theory: Theory) -> Iterator[tuple[str, float]]:
 def _variations(
     bench: Workbench, rivals: Sequence[Theory]
 ) -> Iterator[tuple[str, float, list[int]]]:
-    """Yield recordings that could be made, with the nats that each teaches and the rivals it parts."""
+    """Yield recordings that could be made, with the nats of each and the rivals that it parts."""
     assert bench.model
     rng, physics, fit = (
         np.random.default_rng(bench.replayer.seed),

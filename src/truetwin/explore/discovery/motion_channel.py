@@ -3,17 +3,19 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy.linalg import expm
-from scipy.ndimage import maximum_filter1d, minimum_filter1d
+from scipy.ndimage import maximum_filter1d
 
-from truetwin.core.arrays import Floats
+from truetwin.core.arrays import Bools, Floats
 from truetwin.explore.discovery.channel import Channel
 from truetwin.explore.discovery.filtering import filter_for
-from truetwin.explore.discovery.footage import axes_of
+from truetwin.explore.discovery.footage import Footage, axes_of
 from truetwin.explore.discovery.guidance import LEAST_NOISE, Guided
 from truetwin.explore.discovery.language.laws import Law, Theory
+from truetwin.explore.discovery.pairs import Member
 from truetwin.explore.discovery.vocabulary import Vocabulary
 from truetwin.explore.lab.scene import Scene
 
@@ -35,78 +37,45 @@ class MotionChannel(Channel):
         self, runs: Sequence[Guided], kinds: Vocabulary, subject: str, theory: Theory
     ) -> None:
         super().__init__([own.footage for own in runs], kinds, subject)
-        self._runs, self._kind, first = runs, kinds[subject], self.own.first
+        self._runs, self._kind = runs, kinds[subject]
         self._effort = lru_cache(maxsize=64)(self._effort_of)
-        noise = self._of_columns(
-            lambda run: np.maximum(run.footage.scene.noise, LEAST_NOISE) + 0 * run.footage.values
+        self._inertia, self._qvel = (
+            self._of(lambda o: o.inertia),
+            self._of(lambda o: o.footage.qvel),
         )
-        offsets = self._of_columns(
-            lambda run: run.footage.scene.difference(run.observed, run.footage.values)
-        )
-        ranges = self._of_columns(lambda run: _ranges(run.footage.values))
-        inertia, carried = (
-            self._of_dofs(lambda run: run.inertia),
-            self._of_dofs(lambda run: run.carried),
-        )
-        below, above = (self._of_dofs(lambda run, k=k: run.footage.blocked[k]) for k in (0, 1))  # type: ignore[misc]
-        still = ranges < _STILL * noise
-        if self._kind.free:  # Friction has no axes.
-            still[:, :2] = still[:, :2].all(axis=1, keepdims=True)
-            still[:, 3:] &= still[:, :1]
-        self._offsets, self._masses = np.nan_to_num(offsets), self.setting(theory, "mass")
-        self._needed = self._of_dofs(lambda run: run.leash) + self._efforts(theory)
-        self._load = self._of_dofs(lambda run: run.load) - self._efforts(theory)
         self._weights_n = self.own.gathered(
             lambda own, member: own.weight_borne_n(member.name) if self._kind.free else 0.0
         )
-        # Without friction, nothing holds a thing that is only slow.
-        holds = (self._grips(theory) > 0) | below | above
-        still &= holds | minimum_filter1d(still, 2 * _STILL_FRAMES, axis=0)
-        self._qvel = qvel = self._of_dofs(lambda run: run.footage.qvel)
-        lost = maximum_filter1d(carried | (~still & np.where(qvel < 0, below, above)), 3, axis=0)
-        known = ~still & ~lost
-        self._largest = float((np.abs(self._needed) * known / inertia).max(initial=0.0))
-        self._inertia, self._known = inertia, known
+        self._masses, leash = self.setting(theory, "mass"), self._of(lambda own: own.leash)
+        self._needed = leash + self._efforts(theory)
+        self._load = self._of(lambda own: own.load) - self._efforts(theory)
+        offsets = self._of(lambda o: o.footage.scene.difference(o.observed, o.footage.values), 0)
+        noise = self._of(
+            lambda o: o.footage.scene.noise.clip(LEAST_NOISE) + 0 * o.footage.values, 0
+        )
+        self._offsets, self.samples = np.nan_to_num(offsets), np.isfinite(offsets).sum() / _WINDOW
 
-        steps_s = self.own.steps_s[:, None].clip(1e-4)
-        unrest = noise / np.median(steps_s) ** 2
+        blocked = np.array([self._of(lambda own, k=k: own.footage.blocked[k]) for k in (0, 1)])  # type: ignore[misc]
+        carried, grips = self._of(lambda own: own.carried), self._grips(theory)
+        still = self._stillness(noise, (grips > 0) | blocked.any(axis=0))
+        lost = _around(carried | (~still & np.where(self._qvel < 0, *blocked)))
+        self._known = ~still & ~lost
         # The less the leash has to do, the truer the footage is.
-        leash = np.abs(self._needed - self._efforts(theory)) + np.abs(self._efforts(theory)) / 4
-        near = maximum_filter1d(leash * known / inertia, 3, axis=0)
-        # Friction takes hold and lets go within a frame or two of where the path seems to say.
-        edges = maximum_filter1d(still, 3, axis=0) & maximum_filter1d(~still, 3, axis=0)
-        grips = self._grips(theory) / inertia
-        slow = np.abs(qvel) < _SLOW * noise / np.median(steps_s)
-        slow = slow.all(axis=1, keepdims=True) & ~still  # Which way friction acts is then in doubt.
-        gained = np.diff(qvel, axis=0, append=qvel[-1:]) / np.roll(steps_s, -1, axis=0)
-        jolts = np.abs(gained - (self._load + self._needed) / inertia) - 1.5 * grips
-        jolts = maximum_filter1d(jolts.clip(0) * known * ~np.roll(first, -1)[:, None], 3, axis=0)
-        doubts = _SHARE * near + edges * grips / 2 + _JOLT * (jolts + slow * near.max())
-        doubts = np.hypot(_UNREST * unrest, doubts) + _ANYTHING * lost * unrest
-        held = not any(own.footage.scene.period_s < 0.6 * np.median(steps_s) for own in runs)
-        shares = np.stack([np.roll(known / inertia, 1, axis=0), 0 * inertia], axis=-1)
-        shares = shares if held else np.repeat(shares[..., :1] / 2, 2, axis=-1)
+        unsure = np.abs(leash) + np.abs(self._efforts(theory)) / 4
+        doubts = self._doubts(noise, still, grips / self._inertia, unsure, lost)
+        # A simulator with one step a frame holds each force until the next.
+        held = all(own.footage.scene.period_s > 0.6 * self._frame_s for own in runs)
+        shares = np.roll(self._known / self._inertia, 1, axis=0).T[..., None]
         self.filter = filter_for(
-            self._transitions(inertia, steps_s[:, 0]),
-            shares.swapaxes(0, 1),
+            self._transitions(),
+            shares * ((1, 0) if held else (0.5, 0.5)),
             np.roll(doubts, 1, axis=0).T,
             np.where(np.isfinite(offsets), noise, np.inf).T,
-            first,
+            self.own.first,
             _WINDOW,
             moving=not held,
         )
-        self.samples = float(np.isfinite(offsets).sum() / _WINDOW)
-
-        resting = ~maximum_filter1d(~still | carried | first[:, None], 3, axis=0)
-        resting[np.arange(len(first)) % _WINDOW > 0] = False
-        self._rests = np.nonzero(resting.T)[::-1]
-        self.filter = self.filter._replace(watched=np.flatnonzero(resting.T))
-        self._open = np.where(np.array([below, above]), np.inf, 0.0)[:, *self._rests]
-        # A steady load would show as it does in a thing that is free to move.
-        free = self.filter._replace(table=self.filter.table.copy())
-        free.table[..., 6], free.table[..., 7] = (1 / inertia).T, 0
-        shown = self._by_window(free.innovations(0 * inertia, 1 + 0 * inertia))
-        self._shown = np.abs(shown[self.filter.windows][self._rests]) / 2
+        self._watch(~_around(~still | carried | self.own.first[:, None]), blocked)
 
     def innovations(self, theory: Theory) -> Floats:
         lighter = (
@@ -146,13 +115,15 @@ class MotionChannel(Channel):
             sound = {"mass": least < low <= high < most, "friction": high < _MOST_FRICTION}
             valid = sound.get(name, True) and low > -0.2 * high and high > 0
             return circular * (name == "mass") if valid else math.inf
-        usual = self._largest + (self._grips(()) / self._inertia).max() + 1e-9
+        usual = (
+            (np.abs(self._needed) * self._known + self._grips(())) / self._inertia
+        ).max() + 1e-9
         ratio = float((np.abs(self._effort(law)) * self._known / self._inertia).max() / usual)
         return math.inf if ratio > _ABSURD else 4 * math.log(max(ratio / _LARGE, 1)) + circular
 
     def _efforts(self, theory: Theory) -> Floats:
         laws = [own for own in theory if self.owns(own)]
-        total = np.zeros(self._offsets.shape)
+        total = np.zeros(self._inertia.shape)
         for law in (own for own in laws if not own.does.setting):
             total += self._effort(law)
         for name, effect in {
@@ -170,51 +141,84 @@ class MotionChannel(Channel):
     def _grips(self, theory: Theory) -> Floats:
         """Return the most that dry friction withstands."""
         if not self._kind.free:
-            return self.setting(theory, "joint_friction")[:, None] + 0 * self._offsets
+            return np.asarray(self.setting(theory, "joint_friction")[:, None] + 0 * self._inertia)
         grips = (self.setting(theory, "friction") * self._weights_n * self._kind.slides)[:, None]
         scene = self.own.footage[0].scene
         arm_m = max(
             scene.outlines.get(self._kind.names[0], next(iter(scene.outlines.values()))).half_m
         )
         return np.asarray(
-            grips * np.append([1, 1, 0, arm_m], np.zeros(9))[: self._offsets.shape[1]]
+            grips * np.append([1, 1, 0, arm_m], np.zeros(9))[: self._inertia.shape[1]]
         )
 
-    def _transitions(self, inertia: Floats, steps_s: Floats) -> Floats:
+    @property
+    def _frame_s(self) -> float:
+        return max(float(np.median(self.own.steps_s)), 1e-4)
+
+    def _stillness(self, noise: Floats, holds: Bools) -> Bools:
+        """Return where each axis stands still. Unless something `holds` it, that must last."""
+        places = self._of(lambda own: own.footage.values, 0)
+        ranges = _around(places, _STILL_FRAMES) + _around(-places, _STILL_FRAMES)
+        still: Bools = ranges < _STILL * noise
+        if self._kind.free:  # Friction has no axes.
+            still[:, :2] = still[:, :2].all(axis=1, keepdims=True)
+            still[:, 3:] &= still[:, :1]
+        return np.asarray(still & (holds | ~_around(~still, 2 * _STILL_FRAMES)))
+
+    def _doubts(
+        self, noise: Floats, still: Bools, grips: Floats, unsure: Floats, lost: Bools
+    ) -> Floats:
+        """Return the accelerations that no law is to be blamed for."""
+        near, qvel = _around(unsure * self._known / self._inertia), self._qvel
+        # Friction takes hold within a frame or two of where the path says, and either way if slow.
+        edges = _around(still) & _around(~still)
+        slow = (np.abs(qvel) < _SLOW * noise / self._frame_s).all(axis=1, keepdims=True) & ~still
+        # An impact shows as a change of speed that no effort accounts for.
+        steps_s, last = np.roll(self.own.steps_s, -1)[:, None], np.roll(self.own.first, -1)[:, None]
+        gained = np.diff(qvel, axis=0, append=qvel[-1:]) / steps_s.clip(1e-4)
+        jolts = np.abs(gained - (self._load + self._needed) / self._inertia) - 1.5 * grips
+        jolts = _around(jolts.clip(0) * self._known * ~last)
+        doubts = _SHARE * near + edges * grips / 2 + _JOLT * (jolts + slow * near.max())
+        unrest = noise / self._frame_s**2
+        return np.asarray(np.hypot(_UNREST * unrest, doubts) + _ANYTHING * lost * unrest)
+
+    def _watch(self, resting: Bools, blocked: Bools) -> None:
+        """Prepare `restraint`, for one resting frame of each window."""
+        resting[np.arange(len(resting)) % _WINDOW > 0] = False
+        axes, frames = np.nonzero(resting.T)
+        self._rests, self._open = (frames, axes), np.where(blocked, np.inf, 0.0)[:, frames, axes]
+        self.filter = self.filter._replace(watched=np.flatnonzero(resting.T))
+        # A steady load would show as it does in a thing that is free to move.
+        free, ones = self.filter._replace(table=self.filter.table.copy()), np.ones(resting.shape)
+        free.table[..., 6], free.table[..., 7] = (1 / self._inertia).T, 0
+        shown = self._by_window(free.innovations(0 * ones, ones))
+        self._shown = np.abs(shown[self.filter.windows][self._rests]) / 2
+
+    def _transitions(self) -> Floats:
         """The scene's springs and dampers act on the gap between the leash's path and the truth."""
-        springs = (
-            self._of_dofs(lambda run, k=k: _springs(run.footage.scene)[k] + 0 * run.inertia)
-            for k in (0, 1)
-        )  # type: ignore[misc]
-        cases = np.stack([*(own / inertia for own in springs), steps_s[:, None] + 0 * inertia], -1)
-        rounded = np.exp(np.log(cases.swapaxes(0, 1) + 1e-12).round(2))
-        cases, places = np.unique(rounded.reshape(-1, 3), axis=0, return_inverse=True)
-        rates = np.zeros((len(cases), 3, 3))
-        rates[:, 0, 1], rates[:, 1, :2], rates[:, 1, 2] = 1, -cases[:, :2], 1
-        return np.asarray(
-            expm(rates * cases[:, 2, None, None])[places.reshape(rounded.shape[:2]), :2]
-        )
+        springs = self._of(lambda own: _springs(own.footage.scene) / own.inertia[:, None])
+        steps_s = self.own.steps_s[:, None, None].clip(1e-4) + 0 * springs[:, :1]
+        cases = np.concatenate([springs, steps_s], axis=1).transpose(2, 0, 1)
+        rounded = np.exp(np.log(cases + 1e-12).round(2)).reshape(-1, 3)
+        distinct, places = np.unique(rounded, axis=0, return_inverse=True)
+        rates = np.zeros((len(distinct), 3, 3))
+        rates[:, 0, 1], rates[:, 1, :2], rates[:, 1, 2] = 1, -distinct[:, :2], 1
+        moves = expm(rates * distinct[:, 2, None, None])
+        return np.asarray(moves[places.reshape(cases.shape[:2]), :2])
 
-    def _of_columns(self, read: Callable[[Guided], Floats]) -> Floats:
-        return self._gathered(read, 0)
+    def _of(self, read: Callable[[Guided], Any], by: int = 1) -> Any:
+        """Join the subjects' axes of what is read of each run: `by` column 0, or by dof 1."""
 
-    def _of_dofs(self, read: Callable[[Guided], Floats]) -> Floats:
-        return self._gathered(read, 1)
+        def chosen(footage: Footage, member: Member) -> Any:
+            axes = axes_of(footage.scene, member.name, self._kind.joints)
+            return read(self._runs[member.episode])[..., [own[by] for own in axes]]
 
-    def _gathered(self, read: Callable[[Guided], Floats], part: int) -> Floats:
-        return self.own.gathered(
-            lambda own, member: read(self._runs[member.episode])[
-                :, [axis[part] for axis in axes_of(own.scene, member.name, self._kind.joints)]
-            ]
-        )
+        return self.own.gathered(chosen)
 
 
-def _ranges(values: Floats) -> Floats:
-    around = (
-        own(values, _STILL_FRAMES, axis=0, mode="nearest")
-        for own in (maximum_filter1d, minimum_filter1d)
-    )
-    return np.asarray(np.subtract(*around))
+def _around(values: Any, frames: int = 3) -> Any:
+    """Return the largest value, or any truth, among the frames around each."""
+    return maximum_filter1d(values, frames, axis=0, mode="nearest")
 
 
 def _springs(scene: Scene) -> Floats:

@@ -85,6 +85,11 @@ class Incident:
         return self.pairs.kinds[self.pairs.subject]
 
     @property
+    def footage(self) -> Footage:
+        """That of its episode."""
+        return self.pairs.footage[self.member.episode]
+
+    @property
     def is_welded(self) -> bool:
         """Whether things of the pair's two kinds were ever welded."""
         kinds = {self.pairs.subject, self.pairs.other}
@@ -101,7 +106,7 @@ class Incident:
         pairs, found = self.pairs, [Role(SUBJECT, self.kind, 0.0)]
         if pairs.other:
             found.append(Role(OTHER, pairs.kinds[pairs.other], 0.0))
-            things = pairs.footage[self.member.episode].scene.things
+            things = self.footage.scene.things
             found += [
                 Role(named(text=own.names[0]), own, NAMING)
                 for own in pairs.kinds.values()

@@ -25,8 +25,8 @@ class Precedent:
         self._ranges: dict[Feature, list[float]] = {}
         for trace in bench.recordings:
             for feature, series, _ in _readings(trace.scene, trace.observed):
-                both = [*series[np.isfinite(series)].tolist(), *self._ranges.get(feature, ())]
-                self._ranges |= {feature: [min(both), max(both)]} if both else {}
+                known = [*series[np.isfinite(series)].tolist(), *self._ranges.get(feature, ())]
+                self._ranges |= {feature: [min(known), max(known)]} if known else {}
         tasks = bench.history.tasks
         for k, trace in enumerate(bench.recordings[:-1]):
             for feature, series in _quantities(trace.scene, np.nan_to_num(bench.predict(trace))):

@@ -28,7 +28,7 @@ def splits(law: Law, kinds: Vocabulary) -> Iterator[Law]:
 
 
 def with_masses(theory: Theory, kinds: Vocabulary) -> Theory:
-    """Presume that the mass of what is pushed is unsure, if it has traits or carries other things."""
+    """Presume that the mass of what is pushed is unsure, if it has traits or carries things."""
     pushed = dict.fromkeys(law.subject for law in filter(_pushes, theory))
     laws = [law for law in theory if law.subject in pushed or not law.presumed]
     carriers = {law.other for law in theory if not law.feature and not law.amounts}

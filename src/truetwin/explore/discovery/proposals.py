@@ -77,7 +77,9 @@ class _Search:
         polished = sorted(map(self._polished, self._ranked()[: most + 2]), key=lambda own: own.cost)
         leaders = {frozenset(map(_leaves_of, own.shape)): own for own in self._ranked()[::-1]}
         others = sorted(leaders.values(), key=lambda own: own.cost)[: _WIDE * wide]
-        found = [(*own.helpers, own.law) for own in (*polished[:most], *map(self._polished, others))]
+        found = [
+            (*own.helpers, own.law) for own in (*polished[:most], *map(self._polished, others))
+        ]
         least = min((own.cost for own in polished), default=math.inf)
         return found + sums(self._regression, self._terms(), least + _HOPELESS / 2)[: most - 1]
 

@@ -238,7 +238,7 @@ class Regression:
             if np.any(present):
                 rows[2, k] = pairs.gate(draft.when) * present
         shapes = np.array(list(rows.values()))
-        ratios = np.zeros((len(drafts), 0))
+        ratios: Floats = np.zeros((len(drafts), 0))
         if trait := drafts[0].trait:
             cases = np.array(
                 [pairs.series(trait) == own for own in pairs.kinds[pairs.other].traits[trait.text]]
@@ -255,7 +255,7 @@ class Regression:
 
     def _ratios(self, draft: Draft, shapes: Floats, cases: Floats) -> Floats:
         """Return (shapes, cases): each case's amount over the common one."""
-        parts = (shapes[:, None] * cases).reshape(-1, shapes.shape[1])
+        parts: Floats = (shapes[:, None] * cases).reshape(-1, shapes.shape[1])
         rows = np.vstack(
             [self.responses(draft.incident.pairs, draft.effect.expression, parts)[0], self.errors]
         )

@@ -69,9 +69,10 @@ class Trial:
 
     def guided(self, theory: Theory) -> list[Guided]:
         """Return each episode, replayed on the leash."""
+        sims = (self.replayer.start(*self._model(theory), own, None) for own in self.traces)
         return [
-            guided(*self._model(theory), trace, self.predicted(theory, k), self.replayer)
-            for k, trace in enumerate(self.traces)
+            guided(sim, self.traces[k], self.predicted(theory, k), self.replayer)
+            for k, sim in enumerate(sims)
         ]
 
     def gaps(self, predicted: Floats, episode: int) -> Floats:

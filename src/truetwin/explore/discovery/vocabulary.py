@@ -101,7 +101,7 @@ def _kind(members: Sequence[tuple[Trace, str]]) -> Kind:
         return [own.removeprefix(f"{name}.") for own in columns if own.startswith(f"{name}.")]
 
     features = shared([suffixes(trace.scene.slots, name) for trace, name in members])
-    flags, driven, traits = [], [], {}
+    flags, driven, traits = [], [], dict[str, tuple[float, ...]]()
     for feature in features:
         columns = [(trace, f"{name}.{feature}") for trace, name in members]
         series = [(own := trace[column])[np.isfinite(own)] for trace, column in columns]

@@ -136,7 +136,7 @@ def _timings(incident: Incident, conditions: tuple[Expression, ...]) -> Iterator
     if (word := incident.feature) in incident.kind.flags:  # Time counts until the flag flips.
         waits = on if incident.series(on(SUBJECT, text=word))[first] else off
         holds = all_of((waits(SUBJECT, text=word), *conditions))
-    times_s = incident.pairs.footage[incident.member.episode].times_s
+    times_s = incident.footage.times_s
     step_s = float(times_s[-1]) / max(len(times_s) - 1, 1)
     age_s, total_s = (float(incident.series(own(holds))[first]) for own in (age, total))
     idle = _IDLE if total_s > times_s[first] - 3 * step_s else 1.0

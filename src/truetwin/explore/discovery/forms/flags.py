@@ -30,7 +30,7 @@ off = Form(
 
 @CONDITIONS
 def _flags(incident: Incident) -> Iterator[Offer]:
-    things, roles = incident.pairs.footage[incident.member.episode].scene.things, incident.roles
+    things, roles = incident.footage.scene.things, incident.roles
     if not incident.pairs.other:  # One of several like devices may do what the others do not.
         roles = roles + [
             Role(named(text=name), kind, NAMING + 1)

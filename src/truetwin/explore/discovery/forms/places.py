@@ -6,7 +6,7 @@ import numpy as np
 
 from truetwin.core.arrays import Bools, Floats
 from truetwin.explore.discovery.footage import Footage
-from truetwin.explore.discovery.language.expressions import Constant, Form
+from truetwin.explore.discovery.language.expressions import Constant, Form, Sort
 from truetwin.explore.discovery.language.units import METRE
 from truetwin.explore.discovery.offers import CONDITIONS, OTHER, Incident, Offer
 from truetwin.explore.discovery.pairs import At, Filmed, Member
@@ -31,19 +31,19 @@ def _outside_m(at: At, one: Filmed, other: Filmed) -> Floats:
     return at.pairs.gathered(read)
 
 
-_TWO = "thing", "thing"
-touches = Form("touches", _TWO, "truth", "{0}.touches({1})", "{0} touches {1}", _touching)  # type: ignore[arg-type]
+_TWO: tuple[Sort, ...] = "thing", "thing"
+touches = Form("touches", _TWO, "truth", "{0}.touches({1})", "{0} touches {1}", _touching)
 over = Form(
     "over",
     _TWO,
     "truth",
     "{0}.outside_m({1}) < 0",
     "{0} is over {1}",
-    lambda *all: _outside_m(*all) < 0,  # type: ignore[arg-type]
+    lambda *given: _outside_m(*given) < 0,
 )
 about = Form(
     "about",
-    _TWO,  # type: ignore[arg-type]
+    _TWO,
     "truth",
     "{0}.outside_m({1}) < {value}",
     "{0} is over {1}, to within a margin",
@@ -57,7 +57,7 @@ def _places(incident: Incident) -> Iterator[Offer]:
     for role in incident.roles if incident.pairs.other else ():
         if role.thing == OTHER or not (role.kind.movable or incident.roles[1].kind.movable):
             continue
-        scene = incident.pairs.footage[incident.member.episode].scene
+        scene = incident.footage.scene
         size_m = max(scene.outlines[incident.member.other].half_m)
         for own, price in (
             (touches(role.thing, OTHER), 1.0),

@@ -76,57 +76,43 @@ difference = Form(
 
 @QUANTITIES
 def _readings(incident: Incident) -> Iterator[Offer]:
-    scene = incident.pairs.footage[incident.member.episode].scene
     readings = [list(_of(incident, role)) for role in incident.roles]
     for role, found in zip(incident.roles, readings, strict=True):
         for own, price in found:
-            # A feature seldom hangs on how its own thing moves, though both may change together.
+            # A feature seldom hangs on how a thing moves, though both may change together.
             aloof = bool(incident.feature) and own.form is not feature
             itself = own == feature(SUBJECT, text=incident.feature)  # Much relaxes, or runs out.
             yield Offer(own, price + role.price + 1.5 * aloof - 2.5 * itself)
-    # Heat flows down a difference, and a spring between two things stretches by one.
-    near = [own for found in readings[:2] for own in found if own.expression.text]
-    for (one, first), (other, second) in itertools.combinations(near, 2):
-        if one.unit == other.unit and one.parts != other.parts and one.name == other.name:
-            if one.name != "coordinate" or one.text == other.text:
-                yield Offer(difference(other, one), 1 + max(first, second))
-    # A feature's unit is not told, and it may be a level that a thing rides on.
-    for (one, first), (other, _) in itertools.permutations(near, 2):
-        if (
-            one.form is feature
-            and one.parts != other.parts
-            and (other.form is slide or (other.form is coordinate and other.text == "z"))
-        ):
-            places = [incident.pairs.series(own) for own in (one, other)]
-            is_trait = any(one.text in role.kind.traits for role in incident.roles)
-            if not is_trait and 0.3 < np.ptp(places[0]) / np.ptp(places[1]).clip(1e-9) < 10:
-                yield Offer(difference(as_length(one), other), 2 + first)
-    yield from (Offer(command(text=own), 2.0) for own in scene.actuators)
+    theirs = readings[1] if incident.pairs.other else []
+    for (mine, first), (its, second) in itertools.product(readings[0], theirs):
+        # Heat flows down a difference, and a spring between two things stretches by one.
+        alike = mine.form is its.form and mine.unit == its.unit
+        if mine.text and alike and (mine.form is not coordinate or mine.text == its.text):
+            yield Offer(difference(its, mine), 1 + max(first, second))
+        # A feature's unit is not told, and it may be a level that a thing rides on.
+        if its.form is feature and (mine.form is slide or mine == coordinate(SUBJECT, text="z")):
+            level, place = (np.ptp(incident.pairs.series(own)) for own in (its, mine))
+            if 0.3 * place < level < 10 * place:
+                yield Offer(difference(as_length(its), mine), 2 + second)
+    yield from (Offer(command(text=own), 2.0) for own in incident.footage.scene.actuators)
 
 
 def _of(incident: Incident, role: Role) -> Iterator[Offer]:
-    thing, kind = role.thing, role.kind
-    yield from (
-        Offer(feature(thing, text=own), 2.0 * (own in kind.traits))
-        for own in kind.features
-        if own not in kind.flags and (incident.feature or thing != OTHER or own not in kind.traits)
-    )
+    thing, kind, scene = role.thing, role.kind, incident.footage.scene
+    for word in (own for own in kind.features if own not in kind.flags):
+        if word not in kind.traits or incident.feature or thing != OTHER:  # Else it splits amounts.
+            yield Offer(feature(thing, text=word), 2.0 * (word in kind.traits))
     if incident.is_welded and thing == OTHER:  # It moves only as the subject does.
         return
-    for own in kind.joints:
-        place, rate = (hinge, hinge_rate) if own in kind.hinges else (slide, slide_rate)
-        yield from (Offer(place(thing, text=own), 0.5), Offer(rate(thing, text=own), 1.0))
+    for word in kind.joints:
+        place, rate = (hinge, hinge_rate) if word in kind.hinges else (slide, slide_rate)
+        yield from (Offer(place(thing, text=word), 0.5), Offer(rate(thing, text=word), 1.0))
+    if kind.movable and not role.price:
+        yield Offer(speed(thing), 0.5)
     if kind.free and not role.price:
-        scene = incident.pairs.footage[incident.member.episode].scene
         poses = [Offer(coordinate(thing, text=own), 1.5 if own == "z" else 3.0) for own in "xyz"]
         for own in (*poses, *[Offer(tilt(thing), 3.0)] * kind.oriented):
             unit = own.expression.unit
-            noise = [
-                v
-                for c, v in zip(scene.columns, scene.noise, strict=True)
-                if scene.unit(c) == str(unit)
-            ]
-            if np.ptp(incident.pairs.series(own.expression)) > _STIRS[unit] * max(noise, default=0):
+            noise = scene.noise[[scene.unit(column) == str(unit) for column in scene.columns]]
+            if np.ptp(incident.pairs.series(own.expression)) > _STIRS[unit] * noise.max(initial=0):
                 yield own
-    if kind.movable and not role.price:
-        yield Offer(speed(thing), 0.5)

@@ -33,7 +33,7 @@ _TRIED = {
 
 def _velocities(footage: Footage, name: str) -> Floats:
     """A parameter acts all through a step. A free thing's turning has no drag."""
-    qvel = (footage.qvel + np.vstack([footage.qvel[1:], footage.qvel[-1:]])) / 2
+    qvel: Floats = (footage.qvel + np.vstack([footage.qvel[1:], footage.qvel[-1:]])) / 2
     if place := footage.scene.free.get(name):
         qvel[:, place[1] + 3 : place[1] + 6] = 0
     return qvel

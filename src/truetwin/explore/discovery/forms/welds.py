@@ -81,7 +81,7 @@ def _welds(onset: Onset, theory: Theory) -> Iterator[Theory]:
         incident = onset.incident(other, max(onset.first - _PROMPT, 1))
         offsets_m, expected_m = (own.offset_m(name, other)[frames] for own in (raw, onset.expected))
         place_m = offsets_m.mean(axis=0)
-        if frozenset((name, other)) in incident.pairs.footage[onset.episode].welded:
+        if frozenset((name, other)) in incident.footage.welded:
             parted = replace(bare, effect=part(SUBJECT, OTHER))
             yield from ((*theory, own) for own in _prompt(parted, onset, other))
         steady = offsets_m.std(axis=0).max() < _STEADY * noise_m

@@ -110,7 +110,7 @@ def first_unit(expression: Expression) -> Unit:
 
 
 def from_data(data: Any) -> Expression:
-    """Reverse the JSON of an expression. Bad data raises `KeyError`, `TypeError` or `ValueError`."""
+    """Reverse the JSON of an expression. Bad data raises a lookup, type or value error."""
     load_forms()
     name, parts, text, value, spread = data
     return _FORMS[name](*map(from_data, parts), text=str(text), value=value, spread=spread)

@@ -95,7 +95,8 @@ class _Writer:
         words = words or [""] * len(law.amounts)
         self._units = [_printed(unit)] * len(words)
         for node in law.constants:
-            assert (constant := node.form.constant)
+            constant = node.form.constant
+            assert constant
             words.append(constant.name)
             self._units.append(_printed(constant.unit or first_unit(node)))
         self.names = [

@@ -78,7 +78,7 @@ def looks_like_header(cells: Sequence[str], options: ReadOptions) -> bool:
     if options.state:
         return bool(_matching(cells, options.state))
     roles = [role for cell in cells if (role := _role(cell))]
-    timed = options.rate_hz or options.time or _time_columns(cells)
+    timed = options.rate_hz or options.time or time_columns(cells)
     if options.path_of:
         return bool(timed) and bool(_path_roles(cells, options.path_of))
     return bool(timed) and any(not role.is_command for role in roles)
