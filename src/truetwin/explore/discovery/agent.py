@@ -26,9 +26,10 @@ from truetwin.twin.engines.plain import no_log_file
 
 _TRAINING_LOOK, _TEST_LOOK, _PIECE = 16, 24, 30  # steps
 _PLANS_AN_EPISODE, _CHECKPOINTS, _THOROUGH_PLANS = 8, 2, 5
-_OPTIONAL_EXPERIMENTS, _SPARE = 4, 0.4  # in one task; and of the budget
+_SPARE, _LIGHT = 0.4, 6000  # of the budget; and steps times dofs, below which it is curious
 _LIKELY, _SURE = 0.5, 0.9  # to win: for a plan that can be taken back, and for one that cannot
-_WORTHWHILE = 0.04  # nats a step, for an experiment that the task at hand does not need
+# Of experiments that the task at hand does not need: how many in one task, and their nats a step.
+_OPTIONAL_EXPERIMENTS, _WORTHWHILE = {False: 2, True: 5}, {False: 0.05, True: 0.025}
 _LITTLE, _PROGRESS = 1.5, 0.02  # nats, from an experiment that has nothing new in it; and a cost
 # Draws and rollouts for each search, until one finds a plan that is sure.
 _HASTY, _USUAL, _FINAL = [(12, 64)], [(12, 300)], [(24, 300), (32, 1200)]
@@ -109,7 +110,7 @@ class _Agent:
             planner = Planner(bench, True, self._theorist.rivals, bench.history.tasks.index(task))
             for _ in range(_TRIED_ANEW * max(len(task.sketches), 1)):
                 plan = experiments.at_random(planner, task.sketches).plan
-                runs = [planner.play(plan, own, one_start=True) for own in (None, 0, 1, 2)]
+                runs = [planner.play(plan, own) for own in (None, 0, 1, 2)]
                 gaps = gaps_between([*runs, *planner.rivals_play(plan)])
                 apart = np.sqrt(1 + (gaps**2).mean(axis=1).max(axis=1))
                 if planner.precedent.beyond(task.scene, runs[0].predicted)[-1] > _UNTRIED:
@@ -117,7 +118,7 @@ class _Agent:
                 elif apart[len(runs) :].max(initial=0) > TOLERANCE:
                     yield "other laws fit as well, and predict otherwise for other plans"
                 elif apart.max() > TOLERANCE:
-                    yield "their numbers are too loose to predict other plans"
+                    yield "their numbers, or where things begin, are too loose to predict other plans"
 
     def _practise(self) -> bool:
         """Choose a plan and run it. Return False if nothing is worth trying in this episode."""
@@ -167,7 +168,8 @@ class _Agent:
         """Search longer, and on more draws, where a mistake cannot be taken back."""
         past, final, found = self._past, not self._bench.task.training, list[Choice]()
         efforts = _FINAL if final else _USUAL if self._bench.believed.names else _HASTY
-        efforts = _HASTY if improvise or len(past.aims) >= _THOROUGH_PLANS else efforts
+        if improvise or len(past.aims) >= _THOROUGH_PLANS or (past.put_off and not final):
+            efforts = _HASTY
         options, sketches = (
             list[tuple[Sketch, list[Floats]]](),
             [] if improvise else self._sketches(),
@@ -175,7 +177,9 @@ class _Agent:
         for draws, budget in efforts:
             if found and budget * min(own.rehearsal.steps for own in found) > _MOST_STEPS:
                 break
-            for sketch, hints in [*options] or self._options(planner, sketches, efforts is _HASTY):
+            for sketch, hints in [*options] or self._options(
+                planner, sketches, efforts is _HASTY and not past.put_off
+            ):
                 options += [(sketch, hints)] * all(sketch is not own for own, _ in options)
                 earlier = [own.shares for own in found if own.sketch is sketch]
                 if earlier and not any(own.rehearsal.success for own in found):
@@ -196,22 +200,28 @@ class _Agent:
         if (rest := past.abandoned()) is not None:
             sketch, shares = retimed(rest)
             yield sketch, [np.array(shares)]
-        yield from ((own, past.hints(own)) for own in sketches)
+        yield from ((own, past.hints(own, put_off=True)) for own in sketches)
         if not sketches:
             steps = _IMPROVISED_STEPS[0 if hasty else 1 if self._bench.task.training else 2]
-            hints = [*past.winners(), *past.aimed()[-3:]]
+            hints = [*past.put_off, *past.winners(), *past.aimed()[-3:]]
             sketch, found = improvised(planner, lambda plan: planner.play(plan, None), hints, steps)
             yield sketch, [found]
 
     def _spare_experiment(self, planner: Planner, best: Choice) -> Experiment | None:
         """A win ends the practice, so first learn what is cheap to learn."""
         past, world = self._past, self._world
-        if past.spare_experiments >= _OPTIONAL_EXPERIMENTS or world.steps > _SPARE * world.budget:
+        # Each adds to all later thought, which costs most in a large scene.
+        curious = world.steps * self._bench.task.scene.model.nv < _LIGHT
+        if (
+            past.spare_experiments >= _OPTIONAL_EXPERIMENTS[curious]
+            or world.steps > _SPARE * world.budget
+        ):
             return None
-        found = self._fresh(
-            experiments.for_doubts(planner, self._sketches() or [best.sketch], best, True)
-        )
-        return replace(found, spare=True) if found and found.rate > _WORTHWHILE else None
+        sketches = self._sketches() or [best.sketch]
+        found = self._fresh(experiments.for_doubts(planner, sketches, best, True, curious))
+        if not found or found.rate < _WORTHWHILE[curious]:
+            return None
+        return replace(found, put_off=(best.sketch.name, best.shares.tolist()))
 
     def _experiment(self, planner: Planner, best: Choice) -> Experiment | None:
         """Return an experiment, if one is better than trying to win now."""
@@ -221,7 +231,9 @@ class _Agent:
             past.attempts > 3 and past.attempts % 2 == 0 and sketches
         ):
             return experiments.unlike_before(planner, sketches, past.tried)
-        found = self._fresh(experiments.for_doubts(planner, sketches or [best.sketch], best, False))
+        found = self._fresh(
+            experiments.for_doubts(planner, sketches or [best.sketch], best, False, True)
+        )
         if planner.play(best.rehearsal.plan, None).status != "won":
             options = filter(
                 None, (found, self._fresh([experiments.for_new_laws(planner, sketches)]))
@@ -230,7 +242,9 @@ class _Agent:
             idle = not chosen or chosen.nats + chosen.bonus < _LITTLE
             return experiments.unlike_before(planner, sketches, past.tried) if idle else chosen
         # An attempt teaches too, and it is watched and mended as it goes.
-        better = found and found.rate > _WORTHWHILE and found.plan != merged(best.rehearsal.plan)
+        better = (
+            found and found.rate > _WORTHWHILE[False] and found.plan != merged(best.rehearsal.plan)
+        )
         return found if better else None
 
     def _fresh(self, options: Sequence[Experiment]) -> Experiment | None:
@@ -240,7 +254,7 @@ class _Agent:
         )
 
     def _learn(self, experiment: Experiment) -> bool:
-        self._record("learn", experiment.sketch, experiment.shares, spare=experiment.spare)
+        self._record("learn", experiment.sketch, experiment.shares, put_off=experiment.put_off)
         why = f"An experiment, expected to teach {experiment.nats:.1f} nats"
         why += f", and to part the laws from {experiment.rivals} that fit as well" * bool(
             experiment.rivals
@@ -260,7 +274,7 @@ class _Agent:
             self._bench.rest()
         return True
 
-    def _record(self, aim: str, sketch: Sketch, shares: Floats, **facts: bool) -> None:
+    def _record(self, aim: str, sketch: Sketch, shares: Floats, **facts: object) -> None:
         self._say("experimenting" if aim == "learn" else "acting")
         self._bench.log("choice", aim=aim, sketch=sketch.name, shares=shares.tolist(), **facts)
 

@@ -49,7 +49,13 @@ class Choices:
     @property
     def spare_experiments(self) -> int:
         """How many it has run in this task, though it could have won."""
-        return sum(own.get("spare", False) for own in self._task)
+        return sum(bool(own.get("put_off")) for own in self._task)
+
+    @property
+    def put_off(self) -> list[tuple[str, Floats]]:
+        """The sketch's name and shares that would have won, if it chose to learn more instead."""
+        last = [own.get("put_off") for own in self._task if own["event"] == "choice"][-1:]
+        return [(name, np.array(shares)) for name, shares in filter(None, last)]
 
     def abandoned(self) -> list[Skill] | None:
         """Return what was left of this episode's last plan, if it had one."""
@@ -74,11 +80,11 @@ class Choices:
                 chosen = []
         return found
 
-    def hints(self, sketch: Sketch) -> list[Floats]:
+    def hints(self, sketch: Sketch, put_off: bool = False) -> list[Floats]:
         """What has won before is a good place to search from."""
         return [
             own
-            for name, own in self.winners()
+            for name, own in (*self.winners(), *self.put_off * put_off)
             if (name, len(own)) == (sketch.name, len(sketch.choices))
         ]
 

@@ -21,7 +21,7 @@ from truetwin.explore.probes import gaps_between
 from truetwin.explore.refine import Plan
 from truetwin.explore.rehearsal import Outcome
 
-_DRAWS, _FILLINGS, _SEARCH, _IMPROVISED_STEPS = 6, 10, 130, 40_000  # The third is in rollouts.
+_DRAWS, _FILLINGS, _SEARCH, _SEARCHED_STEPS = 6, 10, 130, 30_000  # The third is in rollouts.
 _RIVAL_NATS, _BEYOND_NATS = 8.0, 10.0  # for the logarithm of a count, and for a whole new range
 _PARTED, _UNLIKELY = 40.0, 0.3  # squared errors, in units of the noise; and a chance
 _PIECE, _OVERHEAD = 15, 70  # steps: where a wait can be cut; and of starting again
@@ -41,7 +41,7 @@ class Experiment:
     shares: Floats
     bonus: float = 0.0  # for its chance to win, in nats
     rivals: int = 0  # that it should part from the theory
-    spare: bool = False  # The task at hand does not need it.
+    put_off: tuple[str, list[float]] | None = None  # the sketch and shares that would have won
 
     @property
     def rate(self) -> float:
@@ -103,8 +103,12 @@ def for_new_laws(planner: Planner, sketches: Sequence[Sketch]) -> Experiment:
         outcome = planner.play(plan, None)
         return replace(outcome, status="running", cost=-float(worth(outcome)[-1]))
 
-    fillings = [(own, planner.search(own, attempt, 1, _SEARCH, _corners(own))) for own in sketches]
-    for sketch, shares in fillings or [improvised(planner, attempt, (), _IMPROVISED_STEPS)]:
+    def searched(sketch: Sketch) -> Floats:
+        steps = len(attempt(planner.plan(sketch, (corners := _corners(sketch))[0])).predicted)
+        return planner.search(sketch, attempt, 1, min(_SEARCH, _SEARCHED_STEPS // steps), corners)
+
+    fillings = [(own, searched(own)) for own in sketches]
+    for sketch, shares in fillings or [improvised(planner, attempt, (), 2 * _SEARCHED_STEPS)]:
         outcome = planner.play(plan := chopped(planner.plan(sketch, shares), _PIECE), None)
         ends = [*outcome.ends[: len(plan) - 1], len(outcome.predicted) - 1]
         cut = int(np.argmax(values := worth(outcome)[ends]))
@@ -114,20 +118,23 @@ def for_new_laws(planner: Planner, sketches: Sequence[Sketch]) -> Experiment:
 
 
 def for_doubts(
-    planner: Planner, sketches: Sequence[Sketch], best: Choice, then_best: bool
+    planner: Planner, sketches: Sequence[Sketch], best: Choice, then_best: bool, curious: bool
 ) -> list[Experiment]:
     """Rank beginnings of plans: by how far draws disagree, rivals part, and the range is new.
 
     With `then_best`, only what `best` would not teach anyway counts, and nothing may win early.
+    Unless `curious`, only the draws count.
     """
     most, found, scene = left_to_learn(planner), [], planner.bench.task.scene
-    if not (planner.doubtful and (most or best.rehearsal.success)):
+    # While nothing wins, a law is missing that none of the rivals has either.
+    curious = curious and bool(best.rehearsal.success)
+    if not (planner.doubtful and (most or curious)):
         return []
-    whole, parted, _ = _summaries(planner, best.rehearsal.plan, bool(most))
+    whole, parted, _ = _summaries(planner, best.rehearsal.plan, bool(most), curious)
     whole, settled = whole[-1] * then_best, parted[:, -1:] & then_best
     for sketch, shares in ((best.sketch, best.shares), *_fillings(planner, sketches)):
         plan = chopped(planner.plan(sketch, shares), _PIECE)
-        summaries, parted, runs = _summaries(planner, plan, bool(most))
+        summaries, parted, runs = _summaries(planner, plan, bool(most), curious)
         beyond = planner.precedent.beyond(scene, runs[0].predicted).clip(max=1)
         for cut, end in enumerate(runs[0].ends):
             wins = np.mean([own.status == "won" and own.steps <= end for own in runs])
@@ -135,10 +142,11 @@ def for_doubts(
                 break
             if cut < len(plan) - 1 and plan[cut] != Wait(_PIECE):  # It must see the outcome.
                 continue
-            # While nothing wins, a law is missing that none of the rivals has either.
-            rivals = int((parted & ~settled)[:, end].sum()) * bool(best.rehearsal.success)
+            rivals = int((parted & ~settled)[:, end].sum())
             nats = min(float(information(whole + summaries[end]) - information(whole)), most)
-            nats += _RIVAL_NATS * math.log1p(rivals) + _BEYOND_NATS * beyond[end] * then_best
+            nats += _RIVAL_NATS * math.log1p(rivals) + _BEYOND_NATS * beyond[end] * (
+                then_best and curious
+            )
             bonus = _WIN_NATS * float(wins) * (not then_best)
             found.append(
                 Experiment(merged(plan[: cut + 1]), nats, end, sketch, shares, bonus, rivals)
@@ -152,12 +160,14 @@ def left_to_learn(planner: Planner) -> float:
     return float(np.log(np.maximum(spreads / _KNOWN, 1)).sum()) * planner.doubtful
 
 
-def _summaries(planner: Planner, plan: Plan, drawn: bool) -> tuple[Floats, Bools, list[Outcome]]:
+def _summaries(
+    planner: Planner, plan: Plan, drawn: bool, curious: bool
+) -> tuple[Floats, Bools, list[Outcome]]:
     """Return by each frame how draws disagree, and which rivals have parted; and the runs."""
     runs = [
         planner.play(plan, own, one_start=True) for own in (None, *range(_DRAWS if drawn else 1))
     ]
-    gaps = gaps_between([*runs, *planner.rivals_play(plan)])
+    gaps = gaps_between([*runs, *(planner.rivals_play(plan) if curious else ())])
     apart = (gaps**2).sum(axis=2).cumsum(axis=1)
     parted = apart[len(runs) :] > _PARTED + 3 * apart[1 : len(runs)].mean(axis=0)
     return disagreement(gaps[: len(runs)].transpose(1, 2, 0)).cumsum(axis=0), parted, runs

@@ -85,7 +85,8 @@ class FeatureChannel(Channel):
         if law.does.way and amounts.min() < -0.05 * amounts.max():
             return math.inf
         # On footage, a feature's own change can always pass for what drives it.
-        circular = _SELF_DRIVEN * bool(self._steps(law)[1].sum() * (law.does.way or 1) > 0)
+        slopes = self._steps(law)[1] * (law.does.way or 1)
+        circular = _SELF_DRIVEN * bool(slopes.max() > -0.2 * slopes.min())
         # Limits tend to be round. A goal may lie just under one, hidden by noise.
         digits = len(f"{law.effect.value:.6e}".partition("e")[0].rstrip("0").strip("-.")) - 2
         digits = max(digits, 0) + (law.effect.value not in (0, 1))

@@ -20,7 +20,7 @@ from truetwin.explore.discovery.verdicts import Ending
 from truetwin.explore.discovery.vocabulary import adapted
 
 _STAGES, _GUESSES, _RIVALS = 6, 3, 4
-_CLOSE = 5.0  # nats behind the best
+_CLOSE, _CLEARLY = 5.0, 30.0  # nats
 _WORK_A_STEP = 8000  # of a regression, that takes as long as a step of simulation
 
 
@@ -36,8 +36,11 @@ class Revision:
         self._lead: Theory | None = None  # the next guide, if that is not the best so far
         self._others = dict[tuple[str, str], list[Theory]]()  # by subject and feature
 
-    def revised(self, theory: Theory) -> Theory:
-        """Return the theory that explains most for its price."""
+    def revised(self, theory: Theory, rivalled: bool = True) -> Theory:
+        """Return the theory that explains most for its price.
+
+        One that was not `rivalled` before, and still leaves only noise, is not sought anew.
+        """
         trial, theory, thorough = self._trial, adapted(theory, self._trial.kinds), False
         found = [with_masses(theory, trial.kinds) if self._presuming else theory]
         for stage in range(_STAGES):
@@ -50,7 +53,8 @@ class Revision:
             found.append(theory := self._with_motion(theory, guide, runs, thorough))
             settled = skeleton_of(theory) == skeleton_of(guide) and not self._lead
             done = settled or not trial.is_surprised(theory)
-            if trial.steps > MOST_STEPS or (thorough and done):
+            unshaken = stage == 0 and settled and not (rivalled or trial.is_surprised(theory))
+            if trial.steps > MOST_STEPS or (thorough and done) or unshaken:
                 break
             # Better laws make better footage, on which even those that fit are sought anew.
             thorough = done or stage > _STAGES - 3
@@ -58,7 +62,10 @@ class Revision:
             theory = min((_with_features(own, features) for own in found[::-1]), key=trial.cost)
         theory = self._with_drags(theory) if self._presuming else theory
         self.rivals = list(itertools.islice(self._rivals(theory), _RIVALS))
-        return theory
+        # Laws of features were chosen on footage, and simulation has the last word on them too.
+        best = min((theory, *self.rivals), key=lambda own: trial.cost(own) - _CLEARLY * (own is theory))
+        self.rivals = [own for own in self.rivals if own is not best]
+        return best
 
     def _with_motion(
         self, theory: Theory, guide: Theory, runs: Sequence[Guided], thorough: bool

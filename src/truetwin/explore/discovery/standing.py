@@ -44,11 +44,13 @@ def standing_of(fault: str, doubts: Sequence[str]) -> Standing:
 
 
 def worst_error(trial: Trial, theory: Theory, episode: int) -> tuple[float, str]:
-    """Return the largest RMS error of a column, in units of its noise, and that column."""
+    """Return the largest RMS error of a column, in units of its noise and doubt, and its name."""
     scored = ScoredPrediction(trace := trial.traces[episode], None)
     errors = scored.errors(trial.predicted(theory, episode))
     if circumstances := trial.replayer.circumstances(trace):
         errors = circumstances.discounted(errors)
+    doubted = trial.gaps(trial.predicted(theory, episode), episode)
+    errors = np.where((doubted != 0) & (abs(doubted) < abs(errors)), doubted, errors)
     sizes = np.sqrt((errors**2).sum(axis=0) / scored.seen.sum(axis=0).clip(1))
     return float(sizes.max()), trace.scene.columns[sizes.argmax()]
 

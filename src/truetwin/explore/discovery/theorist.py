@@ -61,7 +61,10 @@ class Theorist:
             episodes[_FIRST:-_LAST] = sorted(between[k] for k in worst)
         endings = [(bench.history.tasks[k], bench.history.reasons[k]) for k in episodes]
         revision = Revision(trial := self.trial(episodes), endings, presuming=True)
-        before, self._source = self._source.sentences(), Source(revision.revised(theory))
+        before, self._source = (
+            self._source.sentences(),
+            Source(revision.revised(theory, bool(self._rivals))),
+        )
         sentences, self._rivals, self._shown = (
             self._source.sentences(),
             revision.rivals,

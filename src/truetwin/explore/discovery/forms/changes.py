@@ -85,7 +85,7 @@ def _changes(incident: Incident) -> Iterator[Offer]:
         yield Offer(fall(SUBJECT, text=word, value=0.0), -0.5)
     level = roundest(float(after.mean()), 3 * noise / len(after) ** 0.5 + 1e-3 * np.ptp(seen))
     for form in (rise, fall) if level and len(after) > _SUDDEN else ():
-        yield Offer(form(SUBJECT, text=word, value=level, spread=np.ptp(seen)), NUMBER - 1)
+        yield Offer(form(SUBJECT, text=word, value=level, spread=np.ptp(seen)), 0.5)
 
 
 def roundest(value: float, doubt: float) -> float:
