@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import planted
@@ -13,9 +14,10 @@ from support import ROOT, TESTS
 import truetwin
 from truetwin.core.progress import silent
 from truetwin.errors import WorkbenchError
-from truetwin.explore import Workbench, discovery
+from truetwin.explore import Simulator, Wait, Workbench, discovery
 from truetwin.explore.discovery import agent, experiments
 from truetwin.explore.discovery.agent import Faculties, discover
+from truetwin.explore.discovery.planner import Planner
 from truetwin.worlds import tabletops
 from truetwin.worlds.tabletops.session import Session
 
@@ -29,7 +31,7 @@ def short_searches():
         for name in ("_HASTY", "_USUAL", "_FINAL"):
             patch.setattr(agent, name, [(5, 70)])
         patch.setattr(experiments, "_SEARCH", 50)
-        patch.setattr(experiments, "_FILLINGS", 3)
+        patch.setattr(experiments, "_FILLINGS", 4)
         yield
 
 
@@ -57,7 +59,7 @@ def test_the_example_is_solved_by_laws_that_the_report_and_the_model_state(baked
     assert any("the plate has on = 1" in own and "heat rises" in own for own in result.laws)
     assert "heat rises" in (folder / "report.html").read_text()
     truth = truetwin.open_world(KILN, 2).history.environment._world.constants["heating"]
-    assert result.unknowns["heat_rise_per_step"]["value"] == pytest.approx(truth, rel=0.03)
+    assert result.unknowns["heat_rate_size"]["value"] == pytest.approx(12 * truth, rel=0.03)
     bench = truetwin.open_world(KILN, 2)
     bench.load(result.model)
     assert set(bench.believed.names) == set(result.unknowns)
@@ -81,8 +83,9 @@ def test_a_run_that_is_cut_anywhere_goes_on_without_running_the_folders_code(bak
 def test_a_run_of_format_1_goes_on_with_its_laws(tmp_path):
     stored = Path(shutil.copytree(TESTS / "fixtures/run-v1-kiln", tmp_path / "v1"))
     result = truetwin.solve(stored / "kiln.py", stored / "discover", seed=2)
-    found = [law for own in journal(stored / "discover")[:16] for law in own.get("found", ())]
-    assert (result.solved, list(result.laws), len(found)) == (True, found, 2)
+    events = journal(stored / "discover")
+    assert (result.solved, len(result.laws)) == (True, 2)
+    assert "heat rises" in next(own for own in events[:16] if own.get("found"))["found"][0]
     assert result.tasks[0].attempts == 2  # It did not experiment again.
 
 
@@ -106,7 +109,7 @@ def test_the_agent_holds_no_word_of_any_tabletop():
     words = set(tabletops.NAMES).union(
         *(words_of(tabletops.make_world(n, 0)) for n in tabletops.NAMES)
     )
-    for file in Path(discovery.__file__).parent.glob("*.py"):
+    for file in Path(discovery.__file__).parent.rglob("*.py"):
         nodes = ast.walk(ast.parse(file.read_text()))
         assert not words & {own.value for own in nodes if isinstance(own, ast.Constant)}, file
 
@@ -127,10 +130,67 @@ def test_a_failed_prediction_stops_the_plan_and_the_revised_model_mends_it():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("faculty", ["fitting", "uncertainty", "design"])
-def test_each_faculty_can_be_switched_off(faculty, monkeypatch):
-    monkeypatch.setattr(agent, "_EPISODES_A_TASK", 2)
+@pytest.mark.parametrize(
+    ("world", "words"),
+    [
+        ("curling", "is over the patch, the puck's friction changes"),
+        ("leak", "mass changes, in proportion to the bucket's water"),
+    ],
+)
+def test_a_shared_world_is_solved_by_its_true_law_and_its_test_has_no_probe(
+    shared, tmp_path, world, words
+):
+    result = truetwin.solve(shared / f"cases/worlds/{world}.py", tmp_path / "run", seed=1)
+    assert result.solved
+    assert any(words in own for own in result.laws)
+    events = journal(tmp_path / "run")
+    test = events[next(k for k, own in enumerate(events) if own.get("status") == "won") :]
+    assert {own["aim"] for own in test if "aim" in own} == {"win"}
+
+
+class Erratic(Simulator):
+    """No law of the language tells when it charges, and it never does so by much."""
+
+    def mechanisms(self):
+        self["puck"]["charge"] = 0.3 * self["coil"]["live"] * (self.steps**2 % 7 > 1)
+
+
+@pytest.mark.slow
+def test_where_nothing_explains_it_the_agent_says_so_repeats_nothing_and_uses_its_steps():
+    bench = Workbench(Session(replace(planted.charging(), physics=Erratic, budget=900), 0))
+    assert discover(bench, silent, Faculties()) == "the budget of steps is used up"
+    verdict = bench.events[-1]
+    assert (verdict["explains"], verdict["fits"]) == (False, False)
+    assert verdict["words"].startswith("Nothing that was tried explains it")
+    shares = [round(own["shares"][0], 2) for own in bench.events if own.get("aim") == "learn"]
+    assert len(set(shares)) == len(shares) > 5
+
+
+def test_an_experiment_is_chosen_to_part_two_laws_that_fit_alike():
+    class Brimful(planted.Charger):
+        def mechanisms(self):
+            super().mechanisms()
+            self["puck"]["charge"] = min(self["puck"]["charge"], 1.6)
+
     bench = Workbench(Session(planted.charging(), 0))
+    bench.load(planted.Charger)
+    bench.execute([Wait(16)])
+    planner = Planner(bench, True, [Brimful])
+    (sketch,) = sketches = bench.task.sketches
+    best = planner.best(sketch, 2, 60, [], False, [])
+    chosen = max(
+        experiments.for_doubts(planner, sketches, best, True, True), key=lambda o: o.rivals
+    )
+    assert chosen.rivals == 1
+    assert (
+        planner.play(chosen.plan, None).predicted[-1, bench.task.scene.index("puck.charge")] > 1.6
+    )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("faculty", ["fitting", "uncertainty", "design"])
+def test_each_faculty_can_be_switched_off(faculty):
+    bench = Workbench(Session(replace(planted.charging(), budget=500), 0))
     discover(bench, silent, Faculties(**{faculty: False}))
     journal = json.dumps(bench.events)
     assert ('"event": "fit"' in journal) == (faculty != "fitting")

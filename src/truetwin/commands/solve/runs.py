@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from truetwin.core import storage
-from truetwin.errors import WorkbenchError
+from truetwin.errors import OutputError, WorkbenchError
 from truetwin.explore.account import Account
 from truetwin.explore.history import Event
 from truetwin.explore.lab.rig import RigWorld
-from truetwin.explore.run_folder import REPORT, RunFolder, open_run
+from truetwin.explore.run_folder import MANIFEST, REPORT, RunFolder, open_run
 from truetwin.explore.workbench import Workbench
 from truetwin.worlds.rig_session import RigSession
 from truetwin.worlds.tabletops.session import Session
@@ -83,9 +83,12 @@ class WorldRun:
         self._inputs = storage.Inputs()
         self.source, self._seed, self._agent = opened(world, seed), seed, agent
         made = self.source.world
-        if isinstance(made, RigWorld) and out:
-            # What a rig did cannot be done again, so its run is neither resumed nor replaced.
-            storage.Output(out, folder=True)
+        if isinstance(made, RigWorld) and out and (out / MANIFEST).exists():
+            getattr(made.rig, "close", lambda: None)()
+            raise OutputError(
+                f"{out} holds a run. What a rig did cannot be done again, so its run is neither"
+                " resumed nor replaced. Choose another --out."
+            )
         self._session = RigSession(made) if isinstance(made, RigWorld) else Session(made, seed)
         self.bench = Workbench(self._session, seed=seed)
         self.folder: RunFolder | None = None

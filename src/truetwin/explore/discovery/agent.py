@@ -118,7 +118,7 @@ class _Agent:
                 elif apart[len(runs) :].max(initial=0) > TOLERANCE:
                     yield "other laws fit as well, and predict otherwise for other plans"
                 elif apart.max() > TOLERANCE:
-                    yield "their numbers, or where things begin, are too loose to predict other plans"
+                    yield "their numbers, or the starts, are too loose to predict other plans"
 
     def _practise(self) -> bool:
         """Choose a plan and run it. Return False if nothing is worth trying in this episode."""

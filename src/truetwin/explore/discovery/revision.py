@@ -63,7 +63,9 @@ class Revision:
         theory = self._with_drags(theory) if self._presuming else theory
         self.rivals = list(itertools.islice(self._rivals(theory), _RIVALS))
         # Laws of features were chosen on footage, and simulation has the last word on them too.
-        best = min((theory, *self.rivals), key=lambda own: trial.cost(own) - _CLEARLY * (own is theory))
+        best = min(
+            (theory, *self.rivals), key=lambda own: trial.cost(own) - _CLEARLY * (own is theory)
+        )
         self.rivals = [own for own in self.rivals if own is not best]
         return best
 
