@@ -1,6 +1,5 @@
 """The search finds planted laws, and writes them as a model that predicts what it never saw."""
 
-
 import planted
 import pytest
 

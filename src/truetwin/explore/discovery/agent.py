@@ -266,7 +266,11 @@ class _Agent:
 
     def _aim(self, best: Choice) -> bool:
         success = best.rehearsal.success
-        self._record("win" if success else "guess", best.sketch, best.shares, sure=success > _SURE)
+        rivals = (
+            () if self._bench.task.training else self._planner().rivals_play(best.rehearsal.plan)
+        )
+        sure = success > _SURE and all(own.status == "won" for own in rivals)
+        self._record("win" if success else "guess", best.sketch, best.shares, sure=sure)
         why = f"It wins on {success:.0%} of {len(best.rehearsal.outcomes)} fresh draws."
         why = why if success else "A guess: no plan wins on any draw."
         self._bench.execute(chopped(best.rehearsal.plan, _PIECE), why, self._monitor())
@@ -291,7 +295,8 @@ class _Agent:
         bench, doubtful = self._bench, self._faculties.uncertainty
         sure = next((own.get("sure", True) for own in bench.events[::-1] if "aim" in own), True)
         pauses = sum(own.get("stopped") == LEARNED for own in self._past.episode)
-        return Monitor(bench, doubtful, not (sure or bench.task.training) and pauses < _CHECKPOINTS)
+        eager = not (sure or bench.task.training) and pauses < _CHECKPOINTS
+        return Monitor(bench, doubtful, eager, self._planner().rivals() if eager else ())
 
     def _say(self, doing: str) -> None:
         done = len(set(self._bench.history.tasks)) - 1

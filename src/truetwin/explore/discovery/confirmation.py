@@ -13,6 +13,7 @@ MOST_STEPS = 300_000  # simulated in one revision, after which no new law is tri
 
 _REPLAYED, _REPLAYED_STEPS, _PLAINEST = (6, 24), 20_000, 3  # theories; and steps for them all
 _ITERATIONS, _HOPELESS = 8, 150.0  # The last is in nats behind the best.
+_BLUNT = 25.0  # nats, by which a regression may misjudge a theory
 _NEARLY = 0.2  # of a misfit
 
 
@@ -40,7 +41,9 @@ def confirmed(
 ) -> Theory:
     """Return the best of a theory, and of the others once they are fitted."""
     best = ranked[0].theory
-    if skeleton_of(best) == skeleton_of(theory) and not trial.is_surprised(theory):
+    cheaper = (own for own in ranked if price_of(own.theory) < price_of(theory) - BETTER)
+    rivalled = any(own.cost < ranked[0].cost + _BLUNT for own in cheaper)
+    if skeleton_of(best) == skeleton_of(theory) and not (rivalled or trial.is_surprised(theory)):
         return theory
     trial.settle(best)
     distinct = {round(own.cost - price_of(own.theory), 1): own for own in ranked[::-1]}

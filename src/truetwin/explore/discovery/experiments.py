@@ -27,6 +27,7 @@ _PARTED, _UNLIKELY = 40.0, 0.3  # squared errors, in units of the noise; and a c
 _PIECE, _OVERHEAD = 15, 70  # steps: where a wait can be cut; and of starting again
 _KNOWN = 0.08  # a spread, in logarithms, below which no more is worth learning
 _LEAST_NATS_A_STEP, _PROGRESS_NATS, _WIN_NATS = 0.005, 3.0, 12.0
+_UNDER_WAY = 1e-3  # of any column, in a step
 _ENDING_NATS = 0.4  # A bond or a change of friction shows only in what the plan does next.
 
 
@@ -111,7 +112,10 @@ def for_new_laws(planner: Planner, sketches: Sequence[Sketch]) -> Experiment:
     for sketch, shares in fillings or [improvised(planner, attempt, (), 2 * _SEARCHED_STEPS)]:
         outcome = planner.play(plan := chopped(planner.plan(sketch, shares), _PIECE), None)
         ends = [*outcome.ends[: len(plan) - 1], len(outcome.predicted) - 1]
-        cut = int(np.argmax(values := worth(outcome)[ends]))
+        values, moves = worth(outcome)[ends], np.diff(outcome.predicted, axis=0, prepend=0)[ends]
+        # What is under way is watched to its end.
+        values[:-1][np.abs(moves[:-1]).max(axis=1) > _UNDER_WAY] = -np.inf
+        cut = int(np.argmax(values))
         nats = values[cut] + _LEAST_NATS_A_STEP * ends[cut]
         found.append(Experiment(merged(plan[: cut + 1]), float(nats), ends[cut], sketch, shares))
     return max(found, key=lambda own: own.rate)

@@ -10,7 +10,7 @@ from truetwin.explore.discovery.evidence import window_means
 from truetwin.explore.discovery.explanations import Explanations
 from truetwin.explore.discovery.feature_channel import FeatureChannel
 from truetwin.explore.discovery.guidance import Guided
-from truetwin.explore.discovery.language.laws import Law, Theory, skeleton_of
+from truetwin.explore.discovery.language.laws import Law, Theory
 from truetwin.explore.discovery.pairs import Feature
 from truetwin.explore.discovery.verdicts import Ending, hidden_change
 from truetwin.explore.discovery.vocabulary import Vocabulary
@@ -18,7 +18,7 @@ from truetwin.explore.discovery.vocabulary import Vocabulary
 Seen = dict[tuple[int, str], Floats]
 
 _WINDOW, _CHANGED = 6, 5.0  # frames, and standard errors
-_CLOSE, _RIVALS = 5.0, 2  # nats behind the best; and a count
+_CLOSE, _RIVALS = 8.0, 3  # nats behind the best; and a count
 
 
 def revised_features(
@@ -28,7 +28,7 @@ def revised_features(
     kinds: Vocabulary,
     thorough: bool,
 ) -> tuple[Theory, dict[Feature, list[Theory]]]:
-    """Return laws in the order in which their features first changed, and each one's rivals.
+    """Return laws in the order in which their features first changed, and each one's likeliest.
 
     Unless `thorough`, laws that leave only noise are kept.
     """
@@ -64,7 +64,9 @@ def revised_features(
                 runs, feature[1], {own[:2]: predicted[at] for own, at in channel.own.slices.items()}
             )
         close = (own.theory for own in rest if own.cost < best.cost + _CLOSE)
-        rivals[feature] = [own for own in close if skeleton_of(own) != skeleton_of(found)][:_RIVALS]
+        distinct = {round(channel.loss(own), 1): own for own in (*close, found)[::-1]}
+        others = [own for own in distinct.values() if own is not found][::-1]
+        rivals |= {feature: [found, *others[:_RIVALS]]} if rest else {}
         # A fit could not see what only a verdict showed, and would forget it.
         laws += (replace(own, measured=feature in inferred) for own in found)
     return tuple(laws), rivals

@@ -1,14 +1,16 @@
 """Watch a plan run, and say when the world does what no draw from the belief would."""
 
 from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 
 from truetwin.explore.lab.arm import READINGS
+from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.workbench import Workbench
 
 _DRAWS, _FRAMES, _SURPRISING = 6, 6, 5.0  # The last is in standard errors.
-_TELLING = 4.0  # times the noise
+_TELLING = 2.5  # times the noise
 LEARNED = "what has happened so far narrows the belief"
 _EXACT = 0.01  # by which a feature without noise may be off
 
@@ -16,13 +18,15 @@ _EXACT = 0.01  # by which a feature without noise may be off
 class Monitor:
     """Draws follow the plan's actions, and are never corrected.
 
-    If `eager`, it also stops once what was observed tells the draws apart.
+    If `eager`, it also stops once what was observed tells the draws apart, or the `rivals`.
     """
 
-    def __init__(self, bench: Workbench, doubtful: bool, eager: bool = False) -> None:
-        self._eager = eager
+    def __init__(
+        self, bench: Workbench, doubtful: bool, eager: bool, rivals: Sequence[Simulator]
+    ) -> None:
+        self._eager, self._own = eager, 1 + _DRAWS * doubtful
         self._trace, belief = bench.recordings[-1], bench.belief(_DRAWS)
-        self._sims = [belief.estimate, *belief.states * doubtful]
+        self._sims = [belief.estimate, *belief.states * doubtful, *rivals]
         self._recent = [deque([own.state()], _FRAMES) for own in self._sims]
         self._followed = len(self._trace.actions)
 
@@ -37,6 +41,8 @@ class Monitor:
         predicted = np.nan_to_num([scene.observe(np.array(own)) for own in self._recent])
         observed = np.array(self._trace.observations[-predicted.shape[1] :])
         gaps = scene.difference(predicted, observed)
+        told = (np.ptp(gaps.mean(axis=1), axis=0) > _TELLING * scene.noise) & (scene.noise > 0)
+        gaps = gaps[: self._own]
         low, high = gaps.mean(axis=1).min(axis=0), gaps.mean(axis=1).max(axis=0)
         allowed = _SURPRISING * scene.noise / np.sqrt(len(observed)) + (high - low) / 2
         # A flag may flip a step or two from when it was due.
@@ -44,5 +50,8 @@ class Monitor:
         wrong = np.where(scene.noise > 0, np.maximum(low, -high) > allowed, exact)
         columns = [own for own, bad in zip(scene.columns, wrong, strict=True) if bad]
         first = next((own for own in columns if own not in READINGS), "")
-        told = self._eager and ((high - low > _TELLING * scene.noise) & (scene.noise > 0)).any()
-        return f"{first} is not as the model predicted" if first else LEARNED * bool(told)
+        return (
+            f"{first} is not as the model predicted"
+            if first
+            else LEARNED * bool(self._eager and told.any())
+        )

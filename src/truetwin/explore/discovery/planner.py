@@ -72,9 +72,13 @@ class Planner:
         present = self._one_start if one_start else self._present
         return self._play_in(present, plan, draw if self.doubtful else None)
 
+    def rivals(self) -> list[Simulator]:
+        """Return the present, under each theory that the recordings leave as likely."""
+        return [own.branch(None) for own in self._rivals if self.doubtful]
+
     def rivals_play(self, plan: Plan) -> list[Outcome]:
-        """Return how a plan goes under each theory that the recordings leave as likely."""
-        return [self._play_in(own, plan, None) for own in self._rivals if self.doubtful]
+        """Return how a plan goes under each of them."""
+        return [play(own, plan, self.task) for own in self.rivals()]
 
     def search(
         self,

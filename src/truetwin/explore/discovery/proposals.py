@@ -91,8 +91,7 @@ class _Search:
             products = [
                 own
                 for own in itertools.combinations(bare, 2)
-                if sum(one.price for one in own) < _DEAREST
-                and not _leaves_of(own[0].expression) & _leaves_of(own[1].expression)
+                if sum(one.price for one in own) < _DEAREST and _go_together(*own)
             ]
             gates = [own for own in self._conditions(incident) if not _has_constant(own)]
             effects = [Draft(incident, own) for own in self._effects(incident)]
@@ -165,7 +164,12 @@ class _Search:
         if draft.law.does.has_amount:
             rests = [tuple(f for f in factors if f is not own) for own in factors]
             rests += [factors] * (len(factors) < _MOST_FACTORS)
-            options = [(*rest, own) for rest in rests for own in self._factors(incident)]
+            options = [
+                (*rest, own)
+                for rest in rests
+                for own in self._factors(incident)
+                if all(_go_together(own, one) for one in rest)
+            ]
             yield [replace(draft, factors=own) for own in (*rests, *options)]
 
     def _timed(self, draft: Draft) -> Iterator[Draft]:
@@ -228,6 +232,11 @@ def _effects(incident: Incident) -> list[Offer]:
 
 def _has_constant(offer: Offer) -> bool:
     return any(own.form.constant for own in offer.expression.walk())
+
+
+def _go_together(one: Offer, other: Offer) -> bool:
+    """Two factors of one quantity could be bent into any curve, and would say nothing."""
+    return not _leaves_of(one.expression) & _leaves_of(other.expression)
 
 
 def _leaves_of(factor: Expression) -> frozenset[Expression]:

@@ -1,7 +1,7 @@
 """Revise a theory: propose laws by regression, and confirm them by simulation."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from truetwin.explore.discovery.language.laws import Law, Theory, skeleton_of, w
 from truetwin.explore.discovery.motion_channel import MotionChannel
 from truetwin.explore.discovery.offers import THEORIES
 from truetwin.explore.discovery.onsets import onsets
+from truetwin.explore.discovery.pairs import Feature
 from truetwin.explore.discovery.presumptions import drags, is_negligible, with_masses
 from truetwin.explore.discovery.trial import Trial
 from truetwin.explore.discovery.verdicts import Ending
@@ -34,7 +35,7 @@ class Revision:
         self._trial, self._endings, self._presuming = trial, endings, presuming
         self.rivals, self._guides = list[Theory](), set[object]()
         self._lead: Theory | None = None  # the next guide, if that is not the best so far
-        self._others = dict[tuple[str, str], list[Theory]]()  # by subject and feature
+        self._others = dict[Feature, list[Theory]]()  # The feature "" is the motion.
 
     def revised(self, theory: Theory, rivalled: bool = True) -> Theory:
         """Return the theory that explains most for its price.
@@ -50,6 +51,7 @@ class Revision:
             features, rivals = revised_features(guide, runs, self._endings, trial.kinds, thorough)
             self._others |= rivals
             trial.doubt(theory := _with_features(guide, features))
+            theory = self._by_motion(theory, rivals)
             found.append(theory := self._with_motion(theory, guide, runs, thorough))
             settled = skeleton_of(theory) == skeleton_of(guide) and not self._lead
             done = settled or not trial.is_surprised(theory)
@@ -59,6 +61,7 @@ class Revision:
             # Better laws make better footage, on which even those that fit are sought anew.
             thorough = done or stage > _STAGES - 3
         if trial.is_surprised(theory):
+            features = tuple(law for law in theory if law.feature)
             theory = min((_with_features(own, features) for own in found[::-1]), key=trial.cost)
         theory = self._with_drags(theory) if self._presuming else theory
         self.rivals = list(itertools.islice(self._rivals(theory), _RIVALS))
@@ -68,6 +71,21 @@ class Revision:
         )
         self.rivals = [own for own in self.rivals if own is not best]
         return best
+
+    def _by_motion(self, theory: Theory, rivals: Mapping[Feature, list[Theory]]) -> Theory:
+        """A feature that moves things may show more finely in their motion than in itself."""
+        trial = self._trial
+        read = {
+            node.text
+            for law in theory
+            if not law.feature
+            for own in law.factors
+            for node in own.walk()
+        }
+        for target in (own for own in rivals if own[1] in read):
+            options = (_replaced(theory, target, own) for own in rivals[target])
+            theory = min((trial.fitted(own, GLANCE) for own in options), key=trial.cost)
+        return theory
 
     def _with_motion(
         self, theory: Theory, guide: Theory, runs: Sequence[Guided], thorough: bool
@@ -131,9 +149,7 @@ class Revision:
         worst = max(trial.misfits(theory, features=True))
         for rank, (target, others) in itertools.product(range(_RIVALS), self._others.items()):
             for other in others[rank : rank + 1]:
-                laws = [law for law in other if _target(law) == target]
-                rest = [law for law in theory if _target(law) != target]
-                rival = tuple(sorted((*rest, *laws), key=lambda law: not law.feature))
+                rival = _replaced(theory, target, other)
                 if skeleton_of(rival) not in known:
                     known.add(skeleton_of(rival))
                     if max(trial.misfits(rival, features=True)) < worst + SURPRISE:
@@ -144,6 +160,13 @@ def _with_features(theory: Theory, features: Theory) -> Theory:
     return *features, *(law for law in theory if not law.feature)
 
 
-def _target(law: Law) -> tuple[str, str] | None:
-    """Name the channel that a law was found on."""
-    return (law.subject, law.feature) if (law.amounts or law.feature) and not law.presumed else None
+def _replaced(theory: Theory, target: Feature, other: Theory) -> Theory:
+    """Return a theory with another's laws about a subject's feature, or about its motion."""
+
+    def is_its(law: Law) -> bool:
+        acts = bool(law.amounts or law.feature) and not law.presumed
+        return acts and (law.subject, law.feature) == target
+
+    place = next((k for k, law in enumerate(theory) if is_its(law)), len(theory))
+    rest = itertools.filterfalse(is_its, theory[place:])
+    return *theory[:place], *filter(is_its, other), *rest

@@ -104,4 +104,4 @@ def settings_of(kind: Kind) -> Iterator[Offer]:
     elif kind.slides:
         yield Offer(friction(SUBJECT), -1.5)
     if kind.settings["mass"]:
-        yield Offer(mass(SUBJECT), -2.0)
+        yield Offer(mass(SUBJECT), -3.0)
