@@ -10,7 +10,7 @@ from truetwin.explore.discovery.language.units import NONE, RADIAN, Unit
 from truetwin.explore.discovery.offers import FACTORS, NUMBER, Incident, Offer, spread_of
 
 _NEARLY_ZERO = 0.03  # of a quantity's range: how far noise may take it below
-_PRICE = 2.0
+_PRICE, _LEAST = 2.0, 0.5
 
 
 def _operator(
@@ -163,4 +163,6 @@ def _operated(incident: Incident, quantity: Offer) -> Iterator[Offer]:
     found += [(growing(own, value=size / 2), NUMBER + 2), (capped(own, value=size / 2), NUMBER + 1)]
     sunk = shortfall(own, value=low + 0.8 * spread, spread=spread)
     found.append((capped(sunk, value=spread / 2), 2 * NUMBER))
-    yield from (Offer(factor, _PRICE + quantity.price + price) for factor, price in found)
+    for factor, price in found:
+        numbers = sum(bool(node.form.constant) for node in factor.walk())
+        yield Offer(factor, max(_PRICE + quantity.price + price, NUMBER * numbers, _LEAST))

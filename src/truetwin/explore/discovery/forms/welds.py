@@ -143,7 +143,8 @@ def _bonds(bare: Law, incident: Incident) -> Iterator[Law]:
 
 
 def _price(offer: Offer) -> float:
-    return min(offer.price, 0.0) if offer.expression.form is on else max(offer.price, 0.0)
+    """A flag that had been set by then is presumed to matter."""
+    return -2.0 if offer.expression.form is on else max(offer.price, 0.0)
 
 
 def _measured(law: Law, onset: Onset) -> Law:
