@@ -36,6 +36,7 @@ _SLIGHT = 0.015  # a step over which smooth motion is still straight
 _CHAOS = 4.0  # scales a prediction's bend over that step into added noise
 _ENDING = 3.0  # how much more the flags of the last frame weigh
 _ALIKE = 0.5  # the cosine above which two thresholds change the same observations
+_PAIRED_FRAMES = 700  # in all, that a fit near given values replays for pairs of thresholds
 _MISFIT_SHAPES = 10  # An error that lasts has about so many degrees of freedom.
 
 
@@ -260,7 +261,10 @@ class _Problem:
                     options = np.array([moved, np.where(smooth, best, moved), best])
                     costs = self.whole.costs(options)
                     best = options[int(np.argmax(costs < costs.min() + 1))]
-            for axis, follower in self._rivals(point, scans):
+            pairs = self._rivals(point, scans)
+            if polished is not None:  # Each takes hundreds of replays, and an agent fits often.
+                pairs = pairs[: _PAIRED_FRAMES // sum(len(o.observed) for o in self._comparisons)]
+            for axis, follower in pairs:
                 scans[axis] = scanner.scan(axis, follower)[0]
         for axis, scan in scans.items():
             covariance[axis, axis] = scan.sd**2

@@ -249,9 +249,8 @@ class _Agent:
 
     def _fresh(self, options: Sequence[Experiment]) -> Experiment | None:
         """Return the first that has not been run, or nearly so."""
-        return next(
-            (own for own in options if not self._past.repeats(own.sketch, own.shares)), None
-        )
+        unlike = (own for own in options if not self._past.repeats(own.sketch, own.shares))
+        return next((own for own in unlike if not self._past.has_run(own.plan)), None)
 
     def _learn(self, experiment: Experiment) -> bool:
         self._record("learn", experiment.sketch, experiment.shares, put_off=experiment.put_off)

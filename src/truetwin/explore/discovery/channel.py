@@ -19,6 +19,8 @@ from truetwin.explore.discovery.vocabulary import Vocabulary
 
 Stretch = tuple[Member, int, int, Floats]  # a subject, its first and last frames, and its errors
 
+OVERHEAD = 4000  # Making a candidate takes as long as handling so many numbers.
+
 _NATS = 60.0  # for each factor of e in a misfit
 _MOTION = {
     "slide",
@@ -97,6 +99,7 @@ class Channel(ABC):
     def errors(self, theory: Theory) -> Floats:
         """Return the innovations, and then how far each thing that stood still should not have."""
         load, low, high, weights = self.restraint(theory)
+        self.work += 5 * OVERHEAD + 10 * len(self.own)
         return np.append(self.innovations(theory), weights * (load.clip(low, high) - load))
 
     def cost(self, loss: Floats | float) -> Floats:

@@ -1,10 +1,11 @@
 """What the agent has chosen so far, read from the journal, so that a resumed run chooses alike."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from truetwin.core.arrays import Floats
+from truetwin.explore.discovery.sketches import merged
 from truetwin.explore.history import Event
 from truetwin.explore.lab.skills import Skill
 from truetwin.explore.lab.task import Sketch
@@ -105,6 +106,11 @@ class Choices:
     def repeats(self, sketch: Sketch, shares: Floats) -> int:
         """Count the earlier runs of a sketch that were much the same."""
         return sum(bool((abs(own - shares) < _ALIKE).all()) for own in self.tried(sketch))
+
+    def has_run(self, plan: Iterable[Skill]) -> bool:
+        """Tell whether just this plan has been run in this task."""
+        plans = (map(Skill.from_dict, own["calls"]) for own in self._task if own["event"] == "plan")
+        return list(map(str, merged(plan))) in (list(map(str, merged(own))) for own in plans)
 
     def _since(self, ends: Callable[[Event], bool]) -> list[Event]:
         return self._events[

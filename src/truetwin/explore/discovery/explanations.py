@@ -20,7 +20,7 @@ from truetwin.explore.discovery.presumptions import splits, with_masses
 from truetwin.explore.discovery.proposals import proposals
 
 _ROUNDS, _PROPOSED, _MOST_LAWS, _ITERATIONS = 5, 4, 5, 6
-_MOST_WORK = 700_000_000  # of the channel's, after which no search begins
+_MOST_WORK = 450_000_000  # of the channel's in one climb, after which no search begins
 _BETTER = 0.5  # nats
 
 
@@ -43,7 +43,7 @@ class Explanations:
     ) -> None:
         self._wide = wide
         self._channel, self._presuming, self._outer = channel, presuming, outer
-        self._most_work = channel.work + _MOST_WORK
+        self._most_work = 0
         self._found, self._searched = dict[object, Explanation](), set[object]()
 
     def ranked(self, theory: Theory, anyway: bool = True) -> list[Explanation]:
@@ -56,7 +56,8 @@ class Explanations:
             return [fitted]
         best = self._climbed(theory)
         # Patches on a wrong first law seldom add up.
-        if before and (self.is_surprised(best.theory) or len(self._own(best.theory)) > len(before)):
+        patched = self.is_surprised(best.theory) or len(self._own(best.theory)) > len(before)
+        if before and (patched or self._wide):
             self._climbed(without(theory, *filter(self._channel.owns, theory)))
         return sorted(self._found.values(), key=lambda own: own.cost)
 
@@ -82,7 +83,7 @@ class Explanations:
         return float(self._channel.cost(self._channel.loss(theory))) + price_of(theory) + oddness
 
     def _climbed(self, theory: Theory) -> Explanation:
-        best = self._pruned(self.fitted(theory))
+        best, self._most_work = self._pruned(self.fitted(theory)), self._channel.work + _MOST_WORK
         for _ in range(_ROUNDS):
             start, best = best, self._scanned(best)
             for option in self._options(best.theory):

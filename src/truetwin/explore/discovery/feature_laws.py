@@ -50,7 +50,7 @@ def revised_features(
     for (kind, word), values in inferred.items():
         _tell(runs, word, values)
         seen[kind, word], noise[kind, word] = values, 0.0
-    laws, rivals = list[Law](), {}
+    laws, rivals = list[Law](), dict[Feature, list[Theory]]()
     for k, feature in enumerate(order):
         channel = FeatureChannel(footage, kinds, feature, seen[feature], noise[feature], order[k:])
         old = tuple(replace(own, measured=False) for own in theory if channel.owns(own))

@@ -195,5 +195,19 @@ def _smoothed(trace: Trace, column: int, times_s: Floats) -> Floats:
     if len(series) < 3:
         return np.outer([series.mean(), 0], np.ones(len(times_s)))
     slack = max(trace.scene.noise[column], LEAST_NOISE) ** 2 * (len(series) + len(series) ** 0.5)
-    spline = splrep(trace.times_s[seen], series, k=2, s=slack, full_output=True)[0]
+    seen_s = trace.times_s[seen]
+    spline = splrep(seen_s, series, k=2, s=slack, full_output=True)[0]
+    # A switch may change an acceleration at once, and a smooth curve would hide that.
+    scene, after = trace.scene, np.array([0, 2, 5])
+    switches = [scene.index(own) for own in scene.slots if own not in READINGS]
+    exact = trace.observed[:, switches][:, scene.noise[switches] == 0]
+    flips = 1 + np.flatnonzero((np.abs(np.diff(exact, axis=0)) > 0).any(axis=1))
+    if 0 < len(after) * len(flips) < len(series) / 4:
+        flips_s = trace.times_s[(flips[:, None] + after).clip(max=len(trace.times_s) - 1)]
+        knots_s = np.union1d(spline[0], flips_s)
+        knots_s = knots_s[(seen_s[1] < knots_s) & (knots_s < seen_s[-2])]
+        knots_s = knots_s[np.diff(np.searchsorted(seen_s, knots_s), append=len(seen_s)) > 1]
+        spline = (
+            splrep(seen_s, series, k=2, t=knots_s, full_output=True)[0] if len(knots_s) else spline
+        )
     return np.array([splev(times_s, spline, der=own) for own in (0, 1)])

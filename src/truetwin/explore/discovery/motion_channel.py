@@ -17,13 +17,14 @@ from truetwin.explore.discovery.guidance import LEAST_NOISE, Guided
 from truetwin.explore.discovery.language.laws import Law, Theory
 from truetwin.explore.discovery.pairs import Member
 from truetwin.explore.discovery.vocabulary import Vocabulary
-from truetwin.explore.lab.scene import Scene
+from truetwin.explore.lab.scene import ANGLES, Scene
 
 _WINDOW, _STILL_FRAMES, _STILL = 3, 9, 1.2  # The last is times the noise.
 # An acceleration that nothing predicts: in noises for a frame squared, and as a share of the known.
 _UNREST, _SHARE, _JOLT, _ANYTHING = 0.005, 0.06, 0.3, 100.0
 _SLOW, _SELF_DRIVEN = 0.25, 6.0  # noises a frame; and a price
 _LARGE, _ABSURD = 5.0, 40.0  # times the largest effort that was needed or withstood
+_TIPPING, _ASKEW = 1.0, 0.05  # rad/s, and rad
 _MASSES, _MOST_FRICTION = (0.05, 20.0), 3.0  # The first are times the scene's.
 
 
@@ -58,6 +59,7 @@ class MotionChannel(Channel):
         blocked = np.array([self._of(lambda own, k=k: own.footage.blocked[k]) for k in (0, 1)])  # type: ignore[misc]
         carried, grips = self._of(lambda own: own.carried), self._grips(theory)
         still = self._stillness(noise, (grips > 0) | blocked.any(axis=0))
+        carried |= self.own.gathered(self._tips)[:, None] > 0
         lost = _around(carried | (~still & np.where(self._qvel < 0, *blocked)))
         self._known = ~still & ~lost
         # The less the leash has to do, the truer the footage is.
@@ -75,7 +77,9 @@ class MotionChannel(Channel):
             _WINDOW,
             moving=not held,
         )
-        self._watch(~_around(~still | carried | self.own.first[:, None]), blocked)
+        # A load that came just before an episode's end has had no time to show.
+        ends = _around(np.roll(self.own.first, -1), _STILL_FRAMES + 2)[:, None]
+        self._watch(~_around(~still | carried | self.own.first[:, None]) & ~ends, blocked)
 
     def innovations(self, theory: Theory) -> Floats:
         lighter = (
@@ -154,6 +158,16 @@ class MotionChannel(Channel):
     @property
     def _frame_s(self) -> float:
         return max(float(np.median(self.own.steps_s)), 1e-4)
+
+    def _tips(self, footage: Footage, member: Member) -> Bools:
+        """Return where a thing tips, or has tipped otherwise than on the leash."""
+        scene, run = footage.scene, self._runs[member.episode]
+        if not (self._kind.slides and self._kind.oriented):
+            return np.zeros(len(footage), bool)
+        columns = [scene.index(f"{member.name}.{own}") for own in ANGLES[:2]]
+        gaps = np.abs(scene.difference(run.observed, footage.values))[:, columns]
+        turning = np.abs(footage.qvel[:, scene.free[member.name][1] + 3 :][:, :2]) > _TIPPING
+        return np.asarray(_around((gaps > _ASKEW + 4 * scene.noise[columns]) | turning, 9).any(1))
 
     def _stillness(self, noise: Floats, holds: Bools) -> Bools:
         """Return where each axis stands still. Unless something `holds` it, that must last."""

@@ -27,6 +27,7 @@ from truetwin.explore.discovery.sums import sums
 _ROUNDS, _BEAM, _KEPT, _WIDE = 5, 4, 3, 6
 _MOST_CONDITIONS, _MOST_FACTORS = 4, 2
 _MOST_TERMS, _DEAREST = 1200, 8.0  # that may be summed; and the price of a product among them
+_GROWN_TERMS = 12
 _LIKELY = 1.5  # the price of a condition that is tried with a delay from the start
 _MOST_WORK = 250_000_000  # of a channel's, for one search
 _HOPELESS = 12.0  # nats behind the best
@@ -96,24 +97,32 @@ class _Search:
             gates = [own for own in self._conditions(incident) if not _has_constant(own)]
             effects = [Draft(incident, own) for own in self._effects(incident)]
             for draft in effects:
-                does = draft.law.does
-                if does.has_amount and not (does.way or does.setting or draft.trait):
+                if _adds_up(draft, anyhow=True):
                     for when, shape in itertools.product(
                         ((), *zip(gates)), ((), *zip(bare), *products)
                     ):
+                        if draft.law.does.setting and (shape or not when):
+                            continue
                         if not incident.pairs.other or any(
                             map(_has_other, (draft.effect, *when, *shape))
                         ):
                             price = draft.price + sum(own.price for own in (*when, *shape))
                             found[draft, when, shape] = price
-        cheapest = (
-            sorted(found, key=found.__getitem__)[
-                : min(_MOST_TERMS, _MOST_WORK // 100 // max(len(o.pairs) for o in self._incidents))
-            ]
-            if found
-            else []
-        )
-        return [replace(own, conditions=when, factors=shape) for own, when, shape in cheapest]
+        longest = max((len(own.pairs) for own in self._incidents), default=1)
+        cheapest = sorted(found, key=found.__getitem__)[
+            : min(_MOST_TERMS, _MOST_WORK // 100 // longest)
+        ]
+        terms = [replace(own, conditions=when, factors=shape) for own, when, shape in cheapest]
+        # A law that has been grown alone may have taken on a condition to stand in for another law.
+        for draft in self._ranked()[:_GROWN_TERMS]:
+            for rest in itertools.combinations(draft.conditions, max(len(draft.conditions) - 1, 0)):
+                timed = self._timed(fewer := replace(draft, conditions=rest, timing=None))
+                name = draft.timing.name if draft.timing else ""
+                terms += [
+                    draft,
+                    *([own for own in timed if own.timing and own.timing.name == name] or [fewer]),
+                ]
+        return [own for own in terms if _adds_up(own)]
 
     def _begin(self) -> None:
         """Try each effect under each one condition, and with each one factor."""
@@ -228,6 +237,13 @@ def _effects(incident: Incident) -> list[Offer]:
             key = ((basis / size).round(3) + 0.0).tobytes()
         found.setdefault(key, offer)
     return list(found.values())
+
+
+def _adds_up(draft: Draft, anyhow: bool = False) -> bool:
+    """Tell whether a law's effect is linear in one amount. With `anyhow`, if it had a condition."""
+    does = draft.law.does
+    switched = does.setting != "mass" and not draft.shape and (anyhow or bool(draft.when))
+    return does.has_amount and not (does.way or draft.trait) and (switched or not does.setting)
 
 
 def _has_constant(offer: Offer) -> bool:

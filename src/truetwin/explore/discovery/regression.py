@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from truetwin.core.arrays import Floats
-from truetwin.explore.discovery.channel import Channel
+from truetwin.explore.discovery.channel import OVERHEAD, Channel
 from truetwin.explore.discovery.evidence import Numbers, loss_of, remover
 from truetwin.explore.discovery.forms.readings import feature
 from truetwin.explore.discovery.forms.settings import settings_of
@@ -21,7 +21,6 @@ from truetwin.explore.discovery.pairs import Pairs
 
 _NUDGE, _LONGEST = 0.003, {"scale": 0.8, "place": 3.0}  # in logarithms, or in spreads
 _HELPED, _HELD = 7.0, 0.1  # nats for needing a plain drag or friction too; and a share of a loss
-_OVERHEAD = 4000  # Making a candidate takes as long as handling so many numbers.
 _TOGETHER = 2.0  # nats off, where a force along a line fades along it
 
 
@@ -127,14 +126,15 @@ class Regression:
     def responses(self, pairs: Pairs, effect: Expression, shapes: Floats) -> tuple[Floats, Floats]:
         """Return what each shape of an effect would explain, and its loads on what stood still."""
         basis = np.nan_to_num(pairs.series(effect))
-        self.channel.work += len(shapes) * (_OVERHEAD + 2 * basis.size)
+        self.channel.work += len(shapes) * (OVERHEAD + 2 * basis.size)
         responses, loads = self.channel.filter.responses(shapes, basis, pairs.index)
         return self._left(responses), loads
 
     def helping(self, law: Law, change: float) -> Law:
-        """Return one of the `helpers`, by how far it is from the scene's value."""
-        usual = self.channel.kinds[law.subject].settings[law.does.setting]
-        return replace(law, amounts=(usual + float(change),))
+        """Return a parameter's law, by how far it is from the value that the theory gives."""
+        plain = tuple(own for own in self._theory if own.is_plain)
+        usual = self.channel.setting(plain, law.does.setting)[0]
+        return replace(law, amounts=(float(usual + change),))
 
     def sized(self, drafts: Sequence[Draft], most: int, turn: int = 0) -> list[Draft]:
         """Return the best drafts for each effect, with their amounts and costs.
@@ -152,7 +152,7 @@ class Regression:
 
     def _tried(self, draft: Draft) -> Draft:
         loss = self.channel.loss((*self._theory, draft.law))
-        self.channel.work += 5 * _OVERHEAD + 4 * len(draft.incident.pairs)
+        self.channel.work += 4 * len(draft.incident.pairs)
         return replace(draft, cost=float(self.channel.cost(loss)) + draft.price)
 
     @np.errstate(all="ignore")
@@ -197,7 +197,7 @@ class Regression:
                 shares = amounts * (means[0] + steps * means[1]) + 1 - means[2]
                 losses = np.where(shares > 0, losses / shares.clip(max=1) ** 2, np.inf)
             costs = channel.cost(losses + stuck) + _HELPED * len(laws)
-            least = [-self.helping(own, 0).amounts[0] for own in laws]
+            least = [-channel.kinds[own.subject].settings[own.does.setting] for own in laws]
             sound = np.isfinite(costs) & (amounts != 0) & ((amounts > 0) | (not does.way))
             costs = np.where(sound & (changes > least).all(axis=1), costs, np.inf)
             options.append((costs + [own.price for own in drafts], amounts, steps, changes, laws))

@@ -115,14 +115,11 @@ class Revision:
         trial, search = self._trial, Explanations(channel, self._presuming)
         ranked = search.ranked(start, anyway=thorough and not trial.is_surprised(start))
         theory, best = confirmed(trial, start, ranked, guesses), ranked[0].theory
-        nodes = (node for law in best if channel.owns(law) for node in law.nodes())
-        # On footage, a thing's own motion can pass for what drives it.
-        if trial.is_surprised(theory) and ranked[1:] and any(map(channel.is_own, nodes)):
-            outer = Explanations(channel, self._presuming, outer=True)
-            theory = confirmed(trial, theory, outer.ranked(start), ())
-        if trial.is_surprised(theory) and thorough and any(map(channel.owns, best)):
-            search = Explanations(channel, self._presuming, wide=True)
-            theory = confirmed(trial, theory, ranked := search.ranked(theory), ())
+        # On footage, a thing's own motion can pass for what drives it, and a fault can hide.
+        for outer in (True, False)[: 1 + thorough]:
+            if trial.is_surprised(theory) and any(map(channel.owns, best)):
+                search = Explanations(channel, self._presuming, outer, wide=True)
+                theory = confirmed(trial, theory, ranked := search.ranked(theory), ())
         stuck = skeleton_of(theory) == skeleton_of(start) and trial.is_surprised(theory)
         if stuck and skeleton_of(best) not in self._guides | {skeleton_of(theory)}:
             self._lead = best  # What no simulation has confirmed may still lead to what is.

@@ -60,11 +60,11 @@ def sums(regression: Regression, drafts: Sequence[Draft], to_beat: float) -> lis
         amounts = np.linalg.lstsq(columns[chosen].T, errors, rcond=None)[0] / sizes[chosen]
         theory = tuple(
             regression.helping(laws[k], own)
-            if laws[k].is_plain
+            if laws[k].does.setting
             else replace(laws[k], amounts=(float(own),))
             for k, own in zip(chosen, amounts, strict=True)
         )
-        if all(own.amounts[0] > 0 for own in theory if own.is_plain) and all(amounts):
+        if all(own.amounts[0] > 0 for own in theory if own.does.setting) and all(amounts):
             cost = found[frozenset(chosen)] + sum(map(channel.oddness, theory))
             theories += [(cost, theory)] * bool(cost < to_beat)
     return [own for _, own in sorted(theories, key=lambda own: own[0])[:_FOUND]]

@@ -1,17 +1,34 @@
 """Forces and torques: along a direction, or on a joint."""
 
+import itertools
+import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.explore.discovery.footage import Footage
 from truetwin.explore.discovery.language.expressions import Expression, Form
-from truetwin.explore.discovery.language.laws import Effect
+from truetwin.explore.discovery.language.laws import Effect, Law, Theory
 from truetwin.explore.discovery.language.units import METRE, NEWTON
-from truetwin.explore.discovery.offers import EFFECTS, OTHER, SUBJECT, Incident, Offer
+from truetwin.explore.discovery.offers import (
+    CONDITIONS,
+    EFFECTS,
+    LAW,
+    OTHER,
+    PARTNER,
+    SUBJECT,
+    THEORIES,
+    Incident,
+    Offer,
+    Onset,
+)
 from truetwin.explore.discovery.pairs import At, Filmed, lengths
 from truetwin.explore.lab.body import CREEPING, NEAREST_M
+
+_TIPS_WITHIN, _TIPPED, _ALIGNED, _PUSHES = 12, 0.3, 0.8, 3  # frames; a chord; a cosine; a count
+_SHARES = (0.03, 0.06, 0.11, 0.15, 0.22, 0.35, 0.6)  # of a thing's weight
 
 
 def _towards(one: Filmed, other: Filmed, level: bool) -> Floats:
@@ -133,6 +150,35 @@ def _forces(incident: Incident) -> Iterator[Offer]:
         yield Offer((turn if own in kind.hinges else thrust)(SUBJECT, text=own), 0.5)
     if kind.free and kind.oriented:
         yield Offer(torque(SUBJECT, world[2]()), 1.0)
+
+
+@THEORIES
+def _topplings(onset: Onset, theory: Theory) -> Iterator[Theory]:
+    """No leash can follow what topples. So try a few pushes, as large as would just tip it."""
+    raw, name, expected = onset.raw[onset.episode], onset.name, onset.expected
+    later = min(onset.first + _TIPS_WITHIN, len(raw) - 1)
+    tops = [own.poses.axes[later, raw.scene.bodies[name], 2] for own in (raw, expected)]
+    if name not in raw.scene.free or math.dist(*tops) < _TIPPED:
+        return
+    line = (tops[0] - tops[1]) * (1, 1, 0) / math.hypot(*(tops[0] - tops[1])[:2], 1e-9)
+    found = []
+    for other in (own for own in raw.scene.things if own != name):
+        incident = onset.incident(other, onset.first)
+        offers = sorted(CONDITIONS.offered(incident), key=lambda own: own.price)
+        causes = [own for own in offers if own.price < 0 and own.expression.text]
+        for (way, price), cause in itertools.product(_directions(incident), causes[:1]):
+            along = float(incident.series(way)[onset.first] @ line)
+            steady = way.form not in (heading, sideways) and not incident.roles[1].kind.is_button
+            if abs(along) > _ALIGNED and steady:
+                pairs, price = incident.pairs, LAW + PARTNER + price + cause.price
+                law = Law(pairs.subject, force(SUBJECT, way), pairs.other, (cause.expression,))
+                zones = [(own.expression,) for own in offers if own.expression.name == "near"]
+                weight_n = math.copysign(9.81 * incident.kind.settings["mass"], along)
+                for zone in (*zones[:2], ()):
+                    richer = replace(law, when=law.when + zone, price=price + bool(zone))
+                    found.append(replace(richer, amounts=(weight_n,)))
+    for law in sorted(found, key=lambda own: own.price)[:_PUSHES]:
+        yield from ((*theory, replace(law, amounts=(law.amounts[0] * own,))) for own in _SHARES)
 
 
 def _directions(incident: Incident) -> Iterator[tuple[Expression, float]]:
