@@ -57,7 +57,7 @@ class Explanations:
         best = self._climbed(theory)
         # Patches on a wrong first law seldom add up.
         patched = self.is_surprised(best.theory) or len(self._own(best.theory)) > len(before)
-        if before and (patched or self._wide):
+        if before and (patched or self._wide or sum(law.is_plain for law in before) > 1):
             self._climbed(without(theory, *filter(self._channel.owns, theory)))
         return sorted(self._found.values(), key=lambda own: own.cost)
 

@@ -1,6 +1,7 @@
 """Revise a theory: propose laws by regression, and confirm them by simulation."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -100,8 +101,11 @@ class Revision:
                 self._lead = better if trial.is_surprised(better) else None
                 return better
             kinds = {run.footage.scene.things[name].kind for run in runs for name in run.strays}
-        pushed = (law for law in theory if law.amounts and not (law.feature or law.is_plain))
-        kinds |= {law.subject for law in pushed if thorough}
+        moving = [law for law in theory if law.amounts and not (law.feature or law.presumed)]
+        counts = Counter(law.subject for law in moving)  # One plain law alone has no shorter rival.
+        kinds |= {
+            o.subject for o in moving if thorough and (counts[o.subject] > 1 or not o.is_plain)
+        }
         for kind in (own for own in trial.kinds if own in kinds):
             channel = MotionChannel(runs, trial.kinds, kind, guide)
             theory, guesses = self._searched(channel, theory, guesses, thorough), []
