@@ -179,6 +179,15 @@ def test_millimetres_that_are_not_named_are_refused_and_then_read(blown, tmp_pat
     )
 
 
+def test_an_endless_time_is_refused_by_its_own_line(blown, tmp_path):
+    header, first, *rest = blown.read_text().splitlines()
+    (file := tmp_path / "x.csv").write_text(
+        "\n".join([header, "inf," + first.split(",", 1)[1], *rest])
+    )
+    with pytest.raises(LogError, match=r"line 2, .* is not a time"):
+        read(file)
+
+
 def test_two_recordings_in_one_file_are_refused_by_the_line(blown, tmp_path):
     lines = blown.read_text().splitlines()
     (file := tmp_path / "both.csv").write_text("\n".join(lines + lines[1:]))

@@ -117,6 +117,8 @@ def _clock(cells: Cells, options: TrackOptions) -> tuple[list[int], Floats]:
         )
         raise LogError(f"{cells.path} has {cause}. Pass --time, or --rate.")
     times_s = read_times(cells, chosen[0], options.time_unit or time_unit_of(header[chosen[0]]))
+    if len(endless := np.flatnonzero(np.isinf(times_s))):
+        raise cells.error(int(endless[0]), chosen[0], "is not a time")
     steps_s = np.diff(times_s)
     usual_s = float(np.nanmedian(np.abs(steps_s))) if np.isfinite(steps_s).any() else 0.0
     if (
