@@ -22,6 +22,7 @@ from .commands.replay.function import replay as replay
 from .commands.score.function import score as score
 from .commands.solve.function import open_world as open_world
 from .commands.solve.function import solve as solve
+from .commands.tour.function import tour as tour
 from .commands.verify.function import verify as verify
 from .commands.view.function import view as view
 from .control.compensation.robot import CompensatedRobot as CompensatedRobot

@@ -51,6 +51,9 @@ def pick_place(
             " slide.",
         ),
     ] = "place",
+    cameras: Annotated[
+        str | None, typer.Option(metavar="NAMES", help="Film with these, as in front,wrist.")
+    ] = None,
     seed: flags.Seed = 0,
     force: flags.Force = False,
 ) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from truetwin.core.arrays import Floats
 from truetwin.logs.formats.lerobot.schema import ACTION, ENVIRONMENT, STATE, Feature
+from truetwin.logs.formats.lerobot.video import Video
 from truetwin.robots.builtin import SO101_JOINTS, builtin
 from truetwin.robots.poses import to_vectors, upright
 from truetwin.tasks.scene.naming import pose_names
@@ -16,6 +17,7 @@ from truetwin.worlds.grading.agent import Agent
 from truetwin.worlds.grading.ladder import EpisodeOutcome, Ladder
 from truetwin.worlds.pickplace.bench import StandInBench
 from truetwin.worlds.pickplace.chores import CHORES, FPS, Assignment, scene_of
+from truetwin.worlds.pickplace.footage import Cameras
 from truetwin.worlds.pickplace.operator import REST, demonstrate
 from truetwin.worlds.pickplace.trial import PickPlaceTrial, Replay, ladder, run_trial
 from truetwin.worlds.standin import TICK_RAD, Faults
@@ -75,6 +77,12 @@ class StandInWorld:
 
     def demonstration(self, seed: int, number: int) -> dict[str, Floats]:
         """Return the frames of one teleoperated episode, as a LeRobot dataset holds them."""
+        return self.filmed(seed, number, None)[0]
+
+    def filmed(
+        self, seed: int, number: int, cameras: Cameras | None
+    ) -> tuple[dict[str, Floats], dict[str, Video]]:
+        """Return a demonstration, and what any cameras saw of it."""
         rng, scene = np.random.default_rng([seed, number, 2]), self.scene
         assignment = self._assignment(rng, _SHOWN_SHARE)
         bench, stops = self._trial(assignment).bench, assignment.stops(rng)
@@ -86,7 +94,8 @@ class StandInWorld:
             len(objects), -1
         )
         state = _in_log_units(rollout.readings[:-1])
-        return {ACTION: _in_log_units(commands), STATE: state, ENVIRONMENT: poses}
+        videos = cameras.film(rollout.qpos[:-1], assignment.arrangement) if cameras else {}
+        return {ACTION: _in_log_units(commands), STATE: state, ENVIRONMENT: poses}, videos
 
     def _assignment(self, rng: np.random.Generator, share: float) -> Assignment:
         chore = CHORES[self.skill]

@@ -128,6 +128,25 @@ def append_episodes(
     tables.write_json(files.new(INFO), document)
 
 
+def write_dataset(folder: Path, schema: Schema, episodes: Sequence[NewEpisode]) -> None:
+    """Fill an empty folder at once."""
+    files = _InPlace(folder)
+    start_dataset(files, schema)
+    append_episodes(files, schema, Filing(len(episodes), len(episodes)), episodes)
+
+
+@dataclass(frozen=True)
+class _InPlace:
+    folder: Path
+
+    def old(self, name: str) -> Path:
+        return self.folder / name
+
+    def new(self, name: str) -> Path:
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        return self.folder / name
+
+
 def read_tasks(file: Path) -> dict[str, int]:
     """Return the `task_index` of each text, in a table that was written here."""
     return {row["task"]: row["task_index"] for row in task_rows(file)}
