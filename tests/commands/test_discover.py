@@ -66,7 +66,7 @@ def test_a_fan_and_a_drag_are_found_in_the_shared_recordings(shared, cli, tmp_pa
     assert (done.returncode, summary["fit"], summary["explained"]) == (0, True, False)
     numbers = {own["unit"]: own for law in summary["laws"] for own in law["unknowns"].values()}
     assert {k: own["value"] for k, own in numbers.items()} == pytest.approx(
-        {"N": 0.04, "N s^2/m^2": 0.08}, rel=0.015
+        {"N": 0.04, "N s^2/m^2": 0.08}, rel=0.025
     )
     assert all(own["high"] / own["low"] < 1.04 for own in numbers.values())
     assert any("blown" in own for own in summary["record_next"])

@@ -8,6 +8,13 @@ from truetwin.explore.discovery.theorist import Theorist
 from truetwin.twin.engines.plain import no_log_file
 from truetwin.worlds.tabletops.session import Session
 
+# The attracted puck must stop short of the coil. Only a puck that coasts onto the mat tells its
+# friction from a pull that weakens near it.
+PULSES = {
+    planted.Attraction: ((22, 50), (62, 60)),
+    planted.StickyMat: ((22, 50), (36, 50), (70, 60)),
+}
+
 
 def recorded(physics, *pulses):
     bench = Workbench(Session(planted.idle(physics), 1))
@@ -68,7 +75,7 @@ def explained(physics, *pulses):
     ],
 )
 def test_a_planted_law_is_found_and_predicts_another_experiment(physics, words, truth):
-    bench, sentences = explained(physics, (22, 50), (70, 60))
+    bench, sentences = explained(physics, *PULSES.get(physics, ((22, 50), (70, 60))))
     assert words in sentences
     assert {k: bench.believed.values[k] for k in truth} == pytest.approx(truth, rel=0.15)
     (unseen,) = recorded(physics, (56, 70)).recordings
@@ -91,11 +98,15 @@ def test_a_force_that_gives_out_gains_the_condition_that_ended():
 @pytest.mark.slow
 def test_a_new_force_gains_the_condition_that_an_earlier_episode_lacked():
     bench = recorded(planted.Primed, (20, 5))
-    bench.reset()
-    bench.execute([Wait(90), *planted.pulse(None, 20, 10)])
+    for steps in (90, 72):  # With one wait alone, the count could stand for the switch.
+        bench.reset()
+        bench.execute([Wait(steps), *planted.pulse(None, 20, 10)])
     with no_log_file():
         Theorist(bench, fitting=True).revise()
-    assert "live = 1 and the coil's count is above a threshold, the puck is" in bench.model.text
+    (laws,) = (own for own in bench.events if own["event"] == "laws")
+    (push,) = (own for own in laws["sentences"] if "is pushed" in own)
+    assert "has live = 1" in push
+    assert "count is above a threshold" in push
     assert bench.residuals() == []
 
 

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from truetwin.explore.discovery.evidence import SURPRISE
 from truetwin.explore.discovery.explanations import Explanation
 from truetwin.explore.discovery.language.laws import Theory, price_of, skeleton_of, without
-from truetwin.explore.discovery.trial import Trial
+from truetwin.explore.discovery.trial import MOST_STEPS, Trial
 
 GLANCE, BETTER = 2, 1.0  # iterations of a fit that compares theories; and nats
-MOST_STEPS = 300_000  # simulated in one revision, after which no new law is tried
 
 _REPLAYED, _REPLAYED_STEPS, _PLAINEST = (6, 24), 20_000, 3  # theories; and steps for them all
 _ITERATIONS, _HOPELESS = 8, 150.0  # The last is in nats behind the best.

@@ -112,8 +112,10 @@ class Numbers:
         moved = [errors(self.at(self.point + step * own)) - here for own in axes]
         return np.reshape(moved, (len(axes), len(here))) * self.space.prior_sd[:, None] / step
 
-    def fitted(self, errors: Callable[[Theory], Floats], iterations: int) -> Theory:
-        """Descend with the fitter that the arm uses."""
+    def fitted(
+        self, errors: Callable[[Theory], Floats], iterations: int, trials: int = 4
+    ) -> Theory:
+        """Descend with the fitter that the arm uses. More `trials` follow a curved valley."""
         if not len(self.point):
             return self._theory
         errors_at = cache(lambda values: errors(self.having(values)))
@@ -125,7 +127,7 @@ class Numbers:
 
         least = _SETTLED / (float(loss_of(here).sum()) + 1)
         objective = Objective(self.space, model, [group])
-        return self.at(minimise(objective, self.point, iterations, 4, least, smooth=True))
+        return self.at(minimise(objective, self.point, iterations, trials, least, smooth=True))
 
 
 def stepped(law: Law, constant: int) -> Iterator[Law]:

@@ -18,6 +18,7 @@ from truetwin.explore.discovery.language.laws import (
 from truetwin.explore.discovery.offers import NUMBER
 from truetwin.explore.discovery.presumptions import splits, with_masses
 from truetwin.explore.discovery.proposals import proposals
+from truetwin.explore.discovery.pruning import ORNATE, bare
 
 _ROUNDS, _PROPOSED, _MOST_LAWS, _ITERATIONS = 5, 4, 5, 6
 _MOST_WORK = 450_000_000  # of the channel's in one climb, after which no search begins
@@ -59,6 +60,17 @@ class Explanations:
         patched = self.is_surprised(best.theory) or len(self._own(best.theory)) > len(before)
         if before and (patched or self._wide or sum(law.is_plain for law in before) > 1):
             self._climbed(without(theory, *filter(self._channel.owns, theory)))
+        # An ornate law may stand in for a plain one and another that was never tried beside it.
+        best = min(self._found.values(), key=lambda own: own.cost)
+        laws = self._own(best.theory)
+        if sum(own.price for own in laws) > ORNATE and not self._channel.feature:
+            rest = without(best.theory, *laws)
+            pushes = (own for found in self._likeliest() for own in self._own(found.theory))
+            for push in [own for own in map(bare, pushes) if own.when and not own.does.setting][:1]:
+                self._climbed((*rest, push))
+        return self._likeliest()
+
+    def _likeliest(self) -> list[Explanation]:
         return sorted(self._found.values(), key=lambda own: own.cost)
 
     def is_surprised(self, theory: Theory) -> bool:
@@ -111,7 +123,7 @@ class Explanations:
         surprised = self._wide or self.is_surprised(theory)
         replaced = [law for law in own if surprised or not (law.is_plain or law.also)]
         for gone in (*[None] * (surprised and len(own) < _MOST_LAWS), *replaced):
-            base = without(theory, gone) if gone else theory
+            base = self.fitted(without(theory, gone)).theory if gone else theory
             key = skeleton_of(base)
             if key not in self._searched and self._channel.work < self._most_work:
                 self._searched.add(key)

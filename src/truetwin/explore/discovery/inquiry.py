@@ -8,6 +8,7 @@ import numpy as np
 from truetwin.core.arrays import Floats
 from truetwin.core.inference.information import disagreement, information
 from truetwin.core.progress import Progress
+from truetwin.explore.discovery.confirmation import GLANCE
 from truetwin.explore.discovery.language.laws import Theory, without
 from truetwin.explore.discovery.language.source import Source
 from truetwin.explore.discovery.revision import Revision
@@ -26,6 +27,7 @@ from truetwin.explore.lab.trace import Trace
 from truetwin.explore.workbench import Workbench
 
 _FOLDS, _DRAWS, _ADVICE, _VARIED = 4, 3, 3, 2
+_UNLIKELY = 3.0  # nats: odds of 1 to 20
 
 
 @dataclass(frozen=True)
@@ -73,11 +75,13 @@ def inquire(bench: Workbench, progress: Progress) -> Findings:
             doubts.append(f"only one recording shows law {number}")
             advice.append(f"Another like {(shown or [traces[0].name])[0]}, to test law {number}.")
     known = source.sentences()
+    fitted = (trial.fitted(own, GLANCE) for own in revision.rivals)
+    likely = [own for own in fitted if trial.cost(own) < trial.cost(theory) + _UNLIKELY]
     rivals = [
         " ".join(s for s in Source(own).sentences() if s not in known) or "One law fewer."
-        for own in revision.rivals
+        for own in likely
     ]
-    ranked = sorted(_variations(bench, revision.rivals), key=lambda own: (-len(own[2]), -own[1]))
+    ranked = sorted(_variations(bench, likely), key=lambda own: (-len(own[2]), -own[1]))
     parted = set[int]()
     for words, nats, parts in ranked:
         if (new := sorted(set(parts) - parted)) or (

@@ -22,10 +22,10 @@ from truetwin.explore.lab.scene import ANGLES, Scene
 _WINDOW, _STILL_FRAMES, _STILL = 3, 9, 1.2  # The last is times the noise.
 # An acceleration that nothing predicts: in noises for a frame squared, and as a share of the known.
 _UNREST, _SHARE, _JOLT, _ANYTHING = 0.005, 0.06, 0.3, 100.0
-_SLOW, _SELF_DRIVEN = 0.25, 6.0  # noises a frame; and a price
+_SLOW, _CREEPING, _SELF_DRIVEN = 0.25, 0.6, 6.0  # noises a frame; and a price
 _LARGE, _ABSURD = 5.0, 40.0  # times the largest effort that was needed or withstood
-_TIPPING, _ASKEW = 1.0, 0.05  # rad/s, and rad
-_MASSES, _MOST_FRICTION = (0.05, 20.0), 3.0  # The first are times the scene's.
+_ASKEW = 0.05  # rad
+_MASSES, _SLIPPERY, _MOST_FRICTION = (0.05, 20.0), 0.1, 3.0  # The first two are times the scene's.
 
 
 class MotionChannel(Channel):
@@ -69,7 +69,7 @@ class MotionChannel(Channel):
         held = all(own.footage.scene.period_s > 0.6 * self._frame_s for own in runs)
         shares = np.roll(self._known / self._inertia, 1, axis=0).T[..., None]
         self.filter = filter_for(
-            self._transitions(),
+            self._transitions(theory),
             shares * ((1, 0) if held else (0.5, 0.5)),
             np.roll(doubts, 1, axis=0).T,
             np.where(np.isfinite(offsets), noise, np.inf).T,
@@ -106,19 +106,22 @@ class MotionChannel(Channel):
 
     def _size_price(self, law: Law) -> float:
         pairs, amounts = self.pairs(law.other), self.amounts(law)
-        if not (acts := pairs.gate(law.when)).any():
+        if not amounts[acts := pairs.gate(law.when)].any():
             return math.inf
         low, high = amounts[acts].min(), amounts[acts].max()
         # On footage, a thing's own motion can always pass for what drives it.
         work = self._efforts((law,)) * self._qvel
         nodes = (node for own in (law.effect, *law.factors) for node in own.walk())
-        reads = any(self.is_own(own) and own.form.gives != "point" for own in nodes)
-        circular = _SELF_DRIVEN * (reads and work.sum() > np.abs(work).sum() / 3)
+        reads = {own.name for own in nodes if self.is_own(own) and own.form.gives != "point"}
+        circular = _SELF_DRIVEN * (bool(reads) and work.sum() > np.abs(work).sum() / 3)
+        circular *= 3 if "heading" in reads else 1  # It could not even begin.
         if name := law.does.setting:
             least, most = (own * self._kind.settings["mass"] for own in _MASSES)
             sound = {"mass": least < low <= high < most, "friction": high < _MOST_FRICTION}
             valid = sound.get(name, True) and low > -0.2 * high and high > 0
-            return circular * (name == "mass") if valid else math.inf
+            # On footage, any glide can pass for a push against friction.
+            slippery = name == "friction" and low < _SLIPPERY * self._kind.settings[name]
+            return circular * (name == "mass") + _SELF_DRIVEN * slippery if valid else math.inf
         usual = (
             (np.abs(self._needed) * self._known + self._grips(())) / self._inertia
         ).max() + 1e-9
@@ -166,14 +169,13 @@ class MotionChannel(Channel):
             return np.zeros(len(footage), bool)
         columns = [scene.index(f"{member.name}.{own}") for own in ANGLES[:2]]
         gaps = np.abs(scene.difference(run.observed, footage.values))[:, columns]
-        turning = np.abs(footage.qvel[:, scene.free[member.name][1] + 3 :][:, :2]) > _TIPPING
+        turning = _ranges(footage.values[:, columns], 3) > _ASKEW  # more than a sliding box rocks
         return np.asarray(_around((gaps > _ASKEW + 4 * scene.noise[columns]) | turning, 9).any(1))
 
     def _stillness(self, noise: Floats, holds: Bools) -> Bools:
         """Return where each axis stands still. Unless something `holds` it, that must last."""
         places = self._of(lambda own: own.footage.values, 0)
-        ranges = _around(places, _STILL_FRAMES) + _around(-places, _STILL_FRAMES)
-        still: Bools = ranges < _STILL * noise
+        still: Bools = _ranges(places, _STILL_FRAMES) < _STILL * noise
         if self._kind.free:  # Friction has no axes.
             still[:, :2] = still[:, :2].all(axis=1, keepdims=True)
             still[:, 3:] &= still[:, :1]
@@ -186,13 +188,16 @@ class MotionChannel(Channel):
         near, qvel = _around(unsure * self._known / self._inertia), self._qvel
         # Friction takes hold within a frame or two of where the path says, and either way if slow.
         edges = _around(still) & _around(~still)
-        slow = (np.abs(qvel) < _SLOW * noise / self._frame_s).all(axis=1, keepdims=True) & ~still
+        pace = (np.abs(qvel) * self._frame_s / noise).max(axis=1, keepdims=True)
+        slow = (pace < _SLOW) & ~still
         # An impact shows as a change of speed that no effort accounts for.
         steps_s, last = np.roll(self.own.steps_s, -1)[:, None], np.roll(self.own.first, -1)[:, None]
         gained = np.diff(qvel, axis=0, append=qvel[-1:]) / steps_s.clip(1e-4)
         jolts = np.abs(gained - (self._load + self._needed) / self._inertia) - 1.5 * grips
         jolts = _around(jolts.clip(0) * self._known * ~last)
-        doubts = _SHARE * near + edges * grips / 2 + _JOLT * (jolts + slow * near.max())
+        # A smooth path creeps where the truth has stuck, and most of all at its loose end.
+        creeps = _around(((pace < _CREEPING) | _around(last, 7)) & ~still)
+        doubts = _SHARE * near + (edges / 2 + creeps) * grips + _JOLT * (jolts + slow * near.max())
         unrest = noise / self._frame_s**2
         return np.asarray(np.hypot(_UNREST * unrest, doubts) + _ANYTHING * lost * unrest)
 
@@ -208,9 +213,12 @@ class MotionChannel(Channel):
         shown = self._by_window(free.innovations(0 * ones, ones))
         self._shown = np.abs(shown[self.filter.windows][self._rests]) / 2
 
-    def _transitions(self) -> Floats:
-        """The scene's springs and dampers act on the gap between the leash's path and the truth."""
+    def _transitions(self, theory: Theory) -> Floats:
+        """The model's springs and dampers act on the gap between the leash's path and the truth."""
         springs = self._of(lambda own: _springs(own.footage.scene) / own.inertia[:, None])
+        drag = (self.setting(theory, "damping") - self._kind.settings["damping"]).clip(0)
+        axes = slice(3 if self._kind.free else None)
+        springs[:, 1, axes] += drag[:, None] / self._inertia[:, axes]
         steps_s = self.own.steps_s[:, None, None].clip(1e-4) + 0 * springs[:, :1]
         cases = np.concatenate([springs, steps_s], axis=1).transpose(2, 0, 1)
         rounded = np.exp(np.log(cases + 1e-12).round(2)).reshape(-1, 3)
@@ -233,6 +241,10 @@ class MotionChannel(Channel):
 def _around(values: Any, frames: int = 3) -> Any:
     """Return the largest value, or any truth, among the frames around each."""
     return maximum_filter1d(values, frames, axis=0, mode="nearest")
+
+
+def _ranges(values: Floats, frames: int) -> Any:
+    return _around(values, frames) + _around(-values, frames)
 
 
 def _springs(scene: Scene) -> Floats:

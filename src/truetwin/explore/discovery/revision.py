@@ -6,7 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from truetwin.explore.discovery.confirmation import BETTER, GLANCE, MOST_STEPS, confirmed, taken
+from truetwin.explore.discovery.confirmation import (
+    BETTER,
+    GLANCE,
+    confirmed,
+    taken,
+)
 from truetwin.explore.discovery.evidence import SURPRISE
 from truetwin.explore.discovery.explanations import Explanations
 from truetwin.explore.discovery.feature_laws import revised_features
@@ -17,7 +22,8 @@ from truetwin.explore.discovery.offers import THEORIES
 from truetwin.explore.discovery.onsets import onsets
 from truetwin.explore.discovery.pairs import Feature
 from truetwin.explore.discovery.presumptions import drags, is_negligible, with_masses
-from truetwin.explore.discovery.trial import Trial
+from truetwin.explore.discovery.pruning import pruned
+from truetwin.explore.discovery.trial import MOST_STEPS, Trial
 from truetwin.explore.discovery.verdicts import Ending
 from truetwin.explore.discovery.vocabulary import adapted
 
@@ -64,6 +70,7 @@ class Revision:
         if trial.is_surprised(theory):
             features = tuple(law for law in theory if law.feature)
             theory = min((_with_features(own, features) for own in found[::-1]), key=trial.cost)
+        theory = pruned(trial, theory)
         theory = self._with_drags(theory) if self._presuming else theory
         self.rivals = list(itertools.islice(self._rivals(theory), _RIVALS))
         # Laws of features were chosen on footage, and simulation has the last word on them too.

@@ -25,6 +25,8 @@ from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.lab.trace import Trace
 from truetwin.explore.replay import Replayer
 
+MOST_STEPS = 300_000  # simulated in one revision, after which no new law is tried
+
 _WINDOW, _DOUBT_DRAWS, _FAILED = 6, 4, 1e3  # frames, draws, and the error of a divergence
 _SLIGHT = 0.012  # of what rigid bodies alone leave
 _NATS = 60.0  # for each factor of e in a misfit, if that lies in one column

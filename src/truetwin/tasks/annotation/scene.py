@@ -285,11 +285,12 @@ class Annotator:
                     for name, thing in getattr(task, key).items()
                 }
             moves = [m for shown in task.used for m in shown.moves if SKILLS[m.skill].has_own_place]
-            if not all(
+            if not result.tracked and not all(
                 m.onto or (m.place.receptacle and m.place.receptacle.name in result.filmed)
                 for m in moves
             ):
-                # Whatever marks the target is part of the background, and cannot move.
+                # Whatever marks the target is part of the background, and cannot move. A dataset
+                # with poses tells a policy where it is.
                 changes["layouts"] = Layouts(target=Region(xy_m=0.0))
         task = task.model_copy(update=changes)
         return replace(result, task=task, coloured=frozenset(colours), looks=looks)

@@ -139,7 +139,10 @@ class _Writer:
                 amount = "amount"
             if factors:
                 sizes += [f"amount = {amount}"] * (not law.per)
-                sizes, amount = [*sizes, *(f"amount *= {own}" for own in factors)], "amount"
+                sizes, amount = (
+                    [*sizes, *(line for own in factors for line in _joined("amount *= ", [own]))],
+                    "amount",
+                )
         amount = "-" * (law.sign < 0) + amount
         if law.does.setting and not law.is_plain:
             amount = f"{f'max({amount}, 1e-6)' if factors else amount}, briefly=True"
@@ -268,6 +271,7 @@ def _joined(before: str, tests: list[str], after: str = "") -> list[str]:
         return [f"{before}{line}{after}"]
     parts = (f"    {'and ' * bool(k)}{own}" for k, own in enumerate(tests))
     folded = (
-        re.sub(r" ([<>]) self\.", r"\n    \1 self.", own) if len(own) > 80 else own for own in parts
+        re.sub(r" ([<>] self\.|\* abs\()", r"\n    \1", own) if len(own) > 80 else own
+        for own in parts
     )
     return [f"{before}(", *"\n".join(folded).splitlines(), f"){after}"]

@@ -1,0 +1,56 @@
+"""Shorter theories that a regression cannot tell from a long one, and a simulation can."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from truetwin.explore.discovery.evidence import Numbers
+from truetwin.explore.discovery.forms.settings import settings_of
+from truetwin.explore.discovery.language.laws import Law, Theory, price_of, without
+from truetwin.explore.discovery.motion_channel import MotionChannel
+from truetwin.explore.discovery.offers import LAW, NUMBER, PARTNER
+from truetwin.explore.discovery.trial import MOST_STEPS, Trial
+from truetwin.explore.discovery.vocabulary import Kind
+
+ORNATE = 28.0  # the price of all the laws of one kind's motion
+
+_ITERATIONS, _TRIALS, _DRAGS_PER_S = 8, 16, (1.5, 3.0, 6.0)
+
+
+def pruned(trial: Trial, theory: Theory) -> Theory:
+    """Fit each kind's motion with fewer laws, or with its first push and a drag alone."""
+    for name, kind in trial.kinds.items():
+        for option in _shorter(theory, name, kind):
+            if trial.steps < MOST_STEPS and price_of(option) <= price_of(theory):
+                start = min(option, _regressed(trial, option, theory, name), key=trial.cost)
+                theory = min(theory, trial.fitted(start, _ITERATIONS), key=trial.cost)
+    return theory
+
+
+def _regressed(trial: Trial, option: Theory, guide: Theory, name: str) -> Theory:
+    """A force and a drag trade off along a curve that a simulated fit is slow to follow."""
+    channel = MotionChannel(trial.guided(guide), trial.kinds, name, guide)
+    free = Numbers(option, lambda own: channel.owns(own) and not own.is_plain, trial.kinds)
+    return free.fitted(channel.errors, 3 * _ITERATIONS, _TRIALS)
+
+
+def bare(law: Law) -> Law:
+    """Return a law with a constant amount, and with no condition that has a number."""
+    return replace(_ungated(law), factors=(), price=min(law.price, LAW + PARTNER + 2))
+
+
+def _ungated(law: Law) -> Law:
+    when = tuple(own for own in law.when if not any(node.form.constant for node in own.walk()))
+    return replace(law, when=when, price=max(law.price - NUMBER * (len(law.when) - len(when)), LAW))
+
+
+def _shorter(theory: Theory, name: str, kind: Kind) -> Iterator[Theory]:
+    laws = [o for o in theory if o.subject == name and o.amounts and not (o.feature or o.presumed)]
+    yield from (without(theory, own) for own in laws if len(laws) > 2)
+    pushes = [own for own in laws if not own.does.setting]
+    if pushes and len(laws) > 1 and price_of(tuple(laws)) > ORNATE:
+        damping, price = next(settings_of(kind))
+        for rate in _DRAGS_PER_S:
+            amount = kind.settings["damping"] + rate * kind.settings["mass"]
+            drag = Law(name, damping, amounts=(amount,), price=LAW + price)
+            rest = (own for own in without(theory, *laws) if own.skeleton != drag.skeleton)
+            yield *rest, _ungated(pushes[0]), drag
