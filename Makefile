@@ -5,6 +5,7 @@ BIN := .venv/bin
 
 demo: .venv/.installed
 	$(BIN)/truetwin demo --out truetwin-demo --force
+	$(BIN)/truetwin tour --out truetwin-tour --force
 
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 test: .venv/.installed-dev .venv/mujoco-3.11
@@ -92,7 +93,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[imitate]'
 	touch $@
 
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python

@@ -37,7 +37,7 @@ def tour(
     progress: Progress = silent,
 ) -> TourResult:
     """Go from a dataset with video to a graded policy. The folder gets each command's output."""
-    with needing("imitate", "The tour trains a policy, which", TaskError):
+    with needing("imitate", "The tour", TaskError):
         import optax  # noqa: F401
     output, steps, shown = storage.Output(out, "tour", force, folder=True), [], []
     with output.publish() as draft:
