@@ -285,7 +285,8 @@ class Annotator:
                     for name, thing in getattr(task, key).items()
                 }
             moves = [m for shown in task.used for m in shown.moves if SKILLS[m.skill].has_own_place]
-            if not result.tracked and not all(
+            acts = (act for k in episodes for act in self._proposals[k].acts)
+            if any(act.track is None for act in acts) and not all(
                 m.onto or (m.place.receptacle and m.place.receptacle.name in result.filmed)
                 for m in moves
             ):
