@@ -61,9 +61,9 @@ class Explanations:
         if before and (patched or self._wide or sum(law.is_plain for law in before) > 1):
             self._climbed(without(theory, *filter(self._channel.owns, theory)))
         # An ornate law may stand in for a plain one and another that was never tried beside it.
-        best = min(self._found.values(), key=lambda own: own.cost)
+        best = self._likeliest()[0]
         laws = self._own(best.theory)
-        if sum(own.price for own in laws) > ORNATE and not self._channel.feature:
+        if price_of(laws) > ORNATE and not self._channel.feature:
             rest = without(best.theory, *laws)
             pushes = (own for found in self._likeliest() for own in self._own(found.theory))
             for push in [own for own in map(bare, pushes) if own.when and not own.does.setting][:1]:

@@ -33,6 +33,11 @@ def _regressed(trial: Trial, option: Theory, guide: Theory, name: str) -> Theory
     return free.fitted(channel.errors, 3 * _ITERATIONS, _TRIALS)
 
 
+def motion_laws(theory: Theory) -> Theory:
+    """Return the laws that move things by some amount, and are not merely presumed."""
+    return tuple(law for law in theory if law.amounts and not (law.feature or law.presumed))
+
+
 def bare(law: Law) -> Law:
     """Return a law with a constant amount, and with no condition that has a number."""
     return replace(_ungated(law), factors=(), price=min(law.price, LAW + PARTNER + 2))
@@ -44,7 +49,7 @@ def _ungated(law: Law) -> Law:
 
 
 def _shorter(theory: Theory, name: str, kind: Kind) -> Iterator[Theory]:
-    laws = [o for o in theory if o.subject == name and o.amounts and not (o.feature or o.presumed)]
+    laws = [own for own in motion_laws(theory) if own.subject == name]
     yield from (without(theory, own) for own in laws if len(laws) > 2)
     pushes = [own for own in laws if not own.does.setting]
     if pushes and len(laws) > 1 and price_of(tuple(laws)) > ORNATE:

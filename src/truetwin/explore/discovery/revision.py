@@ -22,7 +22,7 @@ from truetwin.explore.discovery.offers import THEORIES
 from truetwin.explore.discovery.onsets import onsets
 from truetwin.explore.discovery.pairs import Feature
 from truetwin.explore.discovery.presumptions import drags, is_negligible, with_masses
-from truetwin.explore.discovery.pruning import pruned
+from truetwin.explore.discovery.pruning import motion_laws, pruned
 from truetwin.explore.discovery.trial import MOST_STEPS, Trial
 from truetwin.explore.discovery.verdicts import Ending
 from truetwin.explore.discovery.vocabulary import adapted
@@ -108,7 +108,7 @@ class Revision:
                 self._lead = better if trial.is_surprised(better) else None
                 return better
             kinds = {run.footage.scene.things[name].kind for run in runs for name in run.strays}
-        moving = [law for law in theory if law.amounts and not (law.feature or law.presumed)]
+        moving = motion_laws(theory)
         counts = Counter(law.subject for law in moving)  # One plain law alone has no shorter rival.
         kinds |= {
             o.subject for o in moving if thorough and (counts[o.subject] > 1 or not o.is_plain)
