@@ -196,6 +196,9 @@ def test_a_camera_on_the_forearm_alone_fixes_no_first_zero(tmp_path):
     episodes = [studio.episode(front=None, wrist=camera) for _ in range(2)]
     result = truetwin.cameras(write_films(tmp_path / "logs", episodes))
     assert result.cameras[0].parent == "wrist"
+    # A chance fit on the same link is 0.2 m off, with half the field of view.
+    assert np.linalg.norm(result.cameras[0].position_m - place_m) < 0.04
+    assert result.cameras[0].focal_px == pytest.approx([camera.focal_px] * 2, rel=0.05)
     pan, lift, elbow = (result.rig.zeros[joint] for joint in builtin("so101").joint_names[:3])
     assert (pan.determined, pan.value) == (False, 0)
     assert elbow.determined

@@ -101,15 +101,23 @@ def sight(
     """Look for the camera in the likeliest ways first, until one is good. It needs some tracks."""
     if sum(len(clip.tracks) for clip in clips) < _FEWEST_TRACKS:
         return None
-    reel, tried = Reel(skeleton, clips), []
+    reel, tried = Reel(skeleton, clips), list[Sighting]()
     tracks = tracks_of(reel).thinned(_MOST_TRACKS)
-    for way in _ways(reel):
+
+    def best_with(way: Way) -> Sighting:
         view = polished(search(reel, tracks, way), tracks, zero_sd)
         tried.append(_on_the_right_link(Sighting(placement, tracks, view), zero_sd))
-        # A view that explains few tracks may be a chance one, so look thoroughly once.
-        if tried[-1].explained >= CONVINCING or (way.effort > 1 and any(s.is_real for s in tried)):
+        return max(tried, key=lambda sighting: sighting.explained)
+
+    for way in _ways(reel):
+        if (best := best_with(way)).explained >= CONVINCING:
             break
-    return max(tried, key=lambda sighting: sighting.explained)
+        # A view that explains few tracks may be a chance one, so look thoroughly on its link.
+        if way.effort > 1 and best.is_real:
+            if best.view.parent not in way.parents:
+                best = best_with(way._replace(parents=[best.view.parent], late_s=best.view.late_s))
+            break
+    return best
 
 
 def resight(
