@@ -81,7 +81,7 @@ class _Agent:
                 or not (self._practise() if training else self._try_to_win())
             ):
                 if not training:
-                    return world.reason or "nothing that is left to do brings the goal nearer"
+                    return world.reason or "all that is left to do has been tried, or would lose"
                 bench.reset()
         return ""
 
@@ -108,9 +108,10 @@ class _Agent:
             yield "no episode is left that they were not fitted to"
         for task in dict.fromkeys(bench.history.tasks):
             planner = Planner(bench, True, self._theorist.rivals, bench.history.tasks.index(task))
-            for _ in range(_TRIED_ANEW * max(len(task.sketches), 1)):
+            extremes = list(planner.extremes(_HOPEFUL[0]))
+            for k in range(_TRIED_ANEW * max(len(task.sketches), 1)):
                 plan = experiments.at_random(planner, task.sketches).plan
-                runs = [planner.play(plan, own) for own in (None, 0, 1, 2)]
+                runs = [planner.play(plan, own) for own in (None, 2 * k, 2 * k + 1, *extremes)]
                 gaps = gaps_between([*runs, *planner.rivals_play(plan)])
                 apart = np.sqrt(1 + (gaps**2).mean(axis=1).max(axis=1))
                 if planner.precedent.beyond(task.scene, runs[0].predicted)[-1] > _UNTRIED:
@@ -144,6 +145,8 @@ class _Agent:
 
     def _try_to_win(self) -> bool:
         """A test may give one try, so all that is done in it is part of the best plan."""
+        if self._past.is_resting:
+            return self._gamble()
         self._revise()
         best = self._best(planner := self._planner())
         if not best.rehearsal.success and self._past.aims:
@@ -155,8 +158,17 @@ class _Agent:
             if not best.rehearsal.success and (
                 gain < _PROGRESS or self._past.repeats(best.sketch, best.shares) > 1
             ):
-                return False
+                return self._gamble()
         return self._aim(best)
+
+    def _gamble(self) -> bool:
+        """The model sees no way to win, but it may be wrong. So try what is new, and seems safe."""
+        planner, past = self._planner(), self._past
+        for _ in range(_TRIED_ANEW):
+            found = experiments.unlike_before(planner, self._sketches(), past.tried)
+            if self._fresh([found]) and not (rehearsal := planner.rehearsal(found.plan, 4)).risk:
+                return self._aim(Choice(found.sketch, found.shares, rehearsal))
+        return False
 
     def _revise(self) -> None:
         if self._past.has_news:

@@ -108,21 +108,25 @@ class Planner:
         elif roomy and self.doubtful:
             shares = self._familiar(sketch, shares, known[-1], draws) if known else shares
             plan = self.plan(sketch, shares := self._with_room(sketch, shares, draws))
-        return Choice(sketch, shares, self._rehearsal(plan, draws))
+        return Choice(sketch, shares, self.rehearsal(plan, draws))
 
     def hopeful(
         self, sketch: Sketch, draws: int, budget: int, known: Sequence[Floats]
     ) -> Iterator[Choice]:
         """Nothing wins on the best estimate. So search where a vague unknown is at an extreme."""
+        for lucky in self.extremes(draws):
+            shares = self.search(sketch, partial(self._play_hoping, lucky), draws, budget, known)
+            if self.play(self.plan(sketch, shares), lucky).status == "won":
+                shares = self._familiar(sketch, shares, known[-1], draws) if known else shares
+                yield Choice(sketch, shares, self.rehearsal(self.plan(sketch, shares), draws))
+
+    def extremes(self, draws: int) -> Iterator[int]:
+        """Yield the draws in which each of the vaguest unknowns is least, and greatest."""
         believed = self.bench.believed
         spreads = np.sqrt(np.diag(believed.belief.covariance))
         vaguest = [k for k in np.argsort(-spreads)[:_HOPES] if spreads[k] > _VAGUE]
         for k, extreme in itertools.product(vaguest if self.doubtful else (), (min, max)):
-            lucky = extreme(range(draws), key=lambda n: self._present.values(n)[believed.names[k]])
-            shares = self.search(sketch, partial(self._play_hoping, lucky), draws, budget, known)
-            if self.play(self.plan(sketch, shares), lucky).status == "won":
-                shares = self._familiar(sketch, shares, known[-1], draws) if known else shares
-                yield Choice(sketch, shares, self._rehearsal(self.plan(sketch, shares), draws))
+            yield extreme(range(draws), key=lambda n: self._present.values(n)[believed.names[k]])
 
     def leads(self, sketch: Sketch, hints: Sequence[Floats]) -> list[Floats]:
         """Return shares to search from. A short reach is easier to hit by way of longer ones."""
@@ -144,7 +148,8 @@ class Planner:
             skill.check(self.task.scene)
         return plan
 
-    def _rehearsal(self, plan: Plan, draws: int) -> Rehearsal:
+    def rehearsal(self, plan: Plan, draws: int) -> Rehearsal:
+        """Play a plan on draws that no search uses."""
         fresh = range(1000, 1000 + (draws if self.doubtful else 1))
         return Rehearsal(plan, tuple(self.play(plan, k) for k in fresh))
 

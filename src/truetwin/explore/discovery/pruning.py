@@ -4,26 +4,45 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from truetwin.explore.discovery.evidence import Numbers
+from truetwin.explore.discovery.forms.operators import offset, surplus
 from truetwin.explore.discovery.forms.settings import settings_of
-from truetwin.explore.discovery.language.laws import Law, Theory, price_of, without
+from truetwin.explore.discovery.language.laws import Law, Theory, price_of, swapped, without
 from truetwin.explore.discovery.motion_channel import MotionChannel
-from truetwin.explore.discovery.offers import LAW, NUMBER, PARTNER
+from truetwin.explore.discovery.offers import LAW, NUMBER, OTHER, PARTNER
 from truetwin.explore.discovery.trial import MOST_STEPS, Trial
 from truetwin.explore.discovery.vocabulary import Kind
 
 ORNATE = 28.0  # the price of all the laws of one kind's motion
 
 _ITERATIONS, _TRIALS, _DRAGS_PER_S = 8, 16, (1.5, 3.0, 6.0)
+_NEARLY = 15.0  # nats, by which a theory may be misjudged before it is fitted
+_BY_LUCK = 2.0  # nats, that the best of many needless constants gains beyond its price
 
 
 def pruned(trial: Trial, theory: Theory) -> Theory:
-    """Fit each kind's motion with fewer laws, or with its first push and a drag alone."""
+    """Fit each kind's motion with plainer laws, fewer, or its first push and a drag alone."""
+    for k in (k for k, law in enumerate(theory) if law in motion_laws(theory)):
+        for law in _plainer(theory[k]):
+            if (plainer := _if_as_good(trial, swapped(theory, theory[k], law), theory)) is not None:
+                theory = plainer
+                break
     for name, kind in trial.kinds.items():
         for option in _shorter(theory, name, kind):
             if trial.steps < MOST_STEPS and price_of(option) <= price_of(theory):
                 start = min(option, _regressed(trial, option, theory, name), key=trial.cost)
                 theory = min(theory, trial.fitted(start, _ITERATIONS), key=trial.cost)
     return theory
+
+
+def _if_as_good(trial: Trial, option: Theory, theory: Theory) -> Theory | None:
+    """Return an option, fitted, unless the theory is clearly better."""
+    limit = trial.cost(theory) + _BY_LUCK
+    trial.settle(option)  # A needless condition may have stood in for the moment of a switch.
+    hopeful = trial.costs([option], theory)[0] < limit + _NEARLY
+    if hopeful and trial.cost(option := trial.fitted(option, _ITERATIONS)) < limit:
+        return option
+    trial.settle(theory)
+    return None
 
 
 def _regressed(trial: Trial, option: Theory, guide: Theory, name: str) -> Theory:
@@ -46,6 +65,18 @@ def bare(law: Law) -> Law:
 def _ungated(law: Law) -> Law:
     when = tuple(own for own in law.when if not any(node.form.constant for node in own.walk()))
     return replace(law, when=when, price=max(law.price - NUMBER * (len(law.when) - len(when)), LAW))
+
+
+def _plainer(law: Law) -> Iterator[Law]:
+    """Yield a law with one constant fewer: without a condition, or without a factor's zero."""
+    cheaper = replace(law, price=max(law.price - NUMBER, LAW))
+    for gone in (own for own in law.when if own.form.constant):
+        plain = replace(cheaper, when=tuple(own for own in law.when if own != gone))
+        if not law.other or OTHER in plain.nodes():
+            yield plain
+    for gone in (own for own in law.factors if own.form in (offset, surplus)):
+        factors = (own.parts[0] if own == gone else own for own in law.factors)
+        yield replace(cheaper, factors=tuple(factors))
 
 
 def _shorter(theory: Theory, name: str, kind: Kind) -> Iterator[Theory]:
