@@ -1,4 +1,6 @@
 # The public names. Each is loaded on first use, so the command starts without MuJoCo and Numba.
+from . import control as control
+from . import errors as errors
 from .commands.annotate.function import annotate as annotate
 from .commands.cameras.function import cameras as cameras
 from .commands.compare.function import compare as compare

@@ -129,7 +129,7 @@ def test_bands_warn_of_motion_that_the_fit_never_saw(twin, tmp_path):
 
 def test_the_export_runs_in_plain_mujoco(home, cli, tmp_path):
     done = cli("export", home / "twin", "--to", "mjcf", "--out", "twin.xml")
-    assert "Left out: nothing" in done.stdout
+    assert "stood in for: nothing" in done.stdout
     model = mujoco.MjModel.from_xml_path(str(tmp_path / "twin.xml"))
     episode = truetwin.read_logs(home / "test").episodes[0]
     assert np.abs(replay_plain(model, SO101_JOINTS, episode) - episode.position).mean() < 1e-3

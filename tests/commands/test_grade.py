@@ -72,7 +72,7 @@ def test_the_command_prints_only_json_and_exits_1_on_a_missed_gate(cli, tmp_path
         "pickup-lag",
         "--controller",
         "mine.py",
-        "--seeds",
+        "--count",
         2,
         "--public",
         "--json",
@@ -95,7 +95,7 @@ def test_the_example_passes_whatever_the_number_of_workers(cli, request):
         "pickup-lag",
         "--controller",
         example,
-        "--seeds",
+        "--count",
         3,
         "--success-mode",
         "tracks",
@@ -112,7 +112,7 @@ def test_a_cluster_gives_the_same_grade_from_the_files_content(cli, tmp_path):
     def episodes(*flags):
         file = controller_file(tmp_path, "os._exit(3)")
         file.write_text(f"{file.read_text()}\nos.path.exists(__file__) and os.remove(__file__)\n")
-        options = "--controller", file, "--public", "--seeds", 3, "--workers", 1, "--json"
+        options = "--controller", file, "--public", "--count", 3, "--workers", 1, "--json"
         done = cli("grade", "pickup-lag", *options, *flags)
         assert not file.exists()
         return json.loads(done.stdout)["episodes"]
@@ -160,7 +160,7 @@ def test_the_usual_controllers_are_safe_but_miss_the_gate(name, world, most_m):
         (None, {}, "not a file, nor one of pd, pid"),
         ("", {"success_mode": "wins"}, "no rung 'wins'"),
         ("", {"scenario": "storm"}, "no scenario 'storm'"),
-        ("", {"seeds": 0}, "--seeds must be"),
+        ("", {"seeds": 0}, "--count must be"),
         ("", {"timeout": 0}, "--timeout must be"),
     ],
 )
@@ -198,7 +198,7 @@ def test_stopping_the_command_ends_a_hung_worker(tmp_path, workers):
     ("world", "options", "cause"),
     [
         ("chess", {}, "no world 'chess'. Choose from pickup-lag, panda-pickup, courier"),
-        ("courier", {"workers": 2}, "not take --workers. It takes --policy, --seeds, --public"),
+        ("courier", {"workers": 2}, "not take --workers. It takes --policy, --count, --public"),
         ("pickup-lag", {"mechanisms": ["m.py"]}, "does not take --mechanism\\."),
         ("pick-place", {"controller": "pd"}, "does not take --controller"),
         ("courier", {}, "needs --policy"),

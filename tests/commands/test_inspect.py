@@ -193,6 +193,13 @@ def test_the_real_unfittable_sets(shared, cli, tmp_path, name, kind, cause):
     assert not any(tmp_path.iterdir())
 
 
+def test_cameras_are_listed_with_their_size_or_their_fault(shared):
+    filmed, bare = (truetwin.inspect(shared / "data" / n) for n in ("so101_filmed", "koch"))
+    assert filmed.cameras == {"front": "640 x 480", "wrist": "320 x 240"}
+    assert bare.cameras
+    assert all(own.endswith(".mp4 is missing") for own in bare.cameras.values())
+
+
 def test_the_command_prints_json(cli, csv):
     motion = logs.ticks(frames=300).to("normalized")
     logs.write_table(csv, motion.edit("command", ELBOW, -motion.command[ELBOW]))

@@ -135,7 +135,7 @@ def a_checkpoint_with_images_acts_alike_in_both():
     episodes = "eval.n_episodes=2", "eval.batch_size=1", "eval.use_async_envs=true", "seed=7"
     lerobot("eval", f"policy.path={CHECKPOINT}", *ENV, *episodes, "output_dir=evaluated")
     (theirs,) = json.loads(Path("evaluated/eval_info.json").read_text())["per_task"]
-    flags = "--seeds", 2, "--public", "--seed", 7, "--workers", 1
+    flags = "--count", 2, "--public", "--seed", 7, "--workers", 1
     graded = subprocess.run(
         [
             sys.executable,
@@ -181,7 +181,7 @@ def a_checkpoint_is_found_on_the_hub_and_checked():
     shutil.copytree(CHECKPOINT, cached / "snapshots" / ("0" * 40))
     (cached / "refs").mkdir()
     (cached / "refs/main").write_text("0" * 40)
-    once = "--seeds", 1, "--scenario", "nominal"
+    once = "--count", 1, "--scenario", "nominal"
     assert "owner/act succeeds in" in run("grade", "moved", "--policy", "owner/act", *once)
     assert "the Hub did not give" in run("grade", "moved", "--policy", "owner/none", *once, code=2)
 

@@ -178,11 +178,9 @@ def test_bare_values_of_the_user_are_taken_as_they_stand(task):
 
 def test_the_real_droid_block_is_picked_7_cm_higher_than_it_is_placed(shared, tmp_path):
     twin = make_twin(builtin("panda"))
-    move = only_move(
-        truetwin.annotate(
-            shared / "data/droid/train/1.json", twin, tmp_path / "task.yaml", video=False
-        )
-    )
+    log, task = shared / "data/droid/train/1.json", tmp_path / "task.yaml"
+    move = only_move(truetwin.annotate(log, twin, task, video=False))
+    assert load_task(task)[0].instruction == "Put the blue block in the green bowl"
     assert move["held_width_m"] == pytest.approx(0.045, abs=0.001)
     assert (
         move["frames"]["close"] < 159 < move["frames"]["release"] < 205 <= move["frames"]["retract"]

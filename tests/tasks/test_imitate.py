@@ -254,7 +254,7 @@ def test_a_policy_sees_what_the_dataset_holds_until_it_is_pushed(rehearsed):
 def test_the_commands_lead_from_demonstrations_to_a_graded_policy(cli, tmp_path):
     assert cli("demonstrate", "pick-place", "--count", 1, "--arm", 3, "--out", "d").returncode == 0
     truetwin.imitate_arm(tmp_path / "d", tmp_path / "p", steps=20)
-    flags = "--seeds", 1, "--workers", 1, "--json", "--out", "graded"
+    flags = "--count", 1, "--workers", 1, "--json", "--out", "graded"
     done = cli("grade", "pick-place", "--policy", "p", *flags)
     result = json.loads(done.stdout)
     assert (done.returncode, result["arm"], result["split"]) == (1, "stand-in arm 3", "held-out")

@@ -60,6 +60,18 @@ def test_the_firmware_holds_at_six_times_the_speed_of_the_logs(monkeypatch):
     assert rmse(fitted(slow).predict(fast), fast) > 1.5 * rmse(twin.predict(fast), fast)
 
 
+def test_five_real_episodes_keep_the_firmware_and_show_the_same_arm_as_fifty(tape_twin, shared):
+    few = truetwin.fit(shared / "data/so101_tape", options=truetwin.LogOptions(episodes="0:5"))
+    assert having(few.twin, "derivative_action") == list(SO101_JOINTS)
+    notable = [own.cost.effects[0].name for own in few.findings if own.level == "notable"]
+    assert "acceleration_limit" not in notable
+    assert not truetwin.compare(few.twin, tape_twin).changed
+    later_s = few.twin.parameters["shoulder_pan.delay.time"] + 0.04
+    late = few.twin.with_parameters({"shoulder_pan.delay.time": later_s})
+    (change,) = truetwin.compare(tape_twin, late).changes
+    assert (change.joint, change.name) == ("shoulder_pan", "delay")
+
+
 @pytest.mark.slow
 def test_other_servos_get_no_firmware_groups_or_residual():
     arm = StandInArm(3, Faults.plain(3))

@@ -1,6 +1,8 @@
 """Optional packages, and how to tell a user to install them."""
 
+import platform
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -25,4 +27,8 @@ def needing(extra: str, purpose: str, error: type[TruetwinError]) -> Iterator[No
     try:
         yield
     except ImportError as cause:
+        if extra == "lerobot" and sys.version_info < (3, 12):
+            purpose += (
+                f" cannot run on this Python {platform.python_version()}. On 3.12 or later, it"
+            )
         raise error(f'{purpose} needs the extra "{extra}". {how_to_install(extra)}') from cause

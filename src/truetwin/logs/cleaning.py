@@ -124,6 +124,7 @@ def _if_sound(
             e.footage,
             e.number,
             e.efforts,
+            e.text,
         )
         for e, (a, b) in zip(block, itertools.pairwise(edges), strict=True)
     ]

@@ -80,9 +80,9 @@ def identify(
         return _narrowed(*recognised, f"the log has exactly its joints{twice}")
     if prefixes := _so101_by_steps(log, keys, readings):
         robot = builtin("so101", prefixes)
-        reason = "the joints have no names, but their number and encoder steps are an SO-101's"
+        reason = "the joints' names do not tell, but their number and encoder steps are an SO-101's"
         return Identity(robot, _in_number_order(keys, robot.joint_names), reason)
-    return Identity(None, list(names), "its joints are not those of a built-in robot")
+    return Identity(None, list(names), "its joints' names are no built-in robot's; see --robot")
 
 
 def _as_stated(log: RawLog, names: Sequence[str], guess: str | None) -> Identity | None:

@@ -46,6 +46,7 @@ class Episode:
     footage: Sequence[CameraFootage] = ()  # one a camera; `frame_numbers` places its frames
     number: int | None = None  # by which `--episodes` selects it
     efforts: Efforts | None = None
+    text: str = ""  # its task in words, if that is in the same file
 
     @property
     def frame_numbers(self) -> Ints:
@@ -72,14 +73,15 @@ class Episode:
         time_s = self.time_s[kept]
         first, last = np.searchsorted(self.command_time_s, time_s[[0, -1]], side="right")
         sent = slice(max(first - 1, 0), max(last, 1))
-        streams = time_s, self.position[kept], self.command_time_s[sent], self.command[sent]
-        return Episode(
-            name or self.name,
-            *streams,
-            self.frame_numbers[kept],
-            footage=self.footage,
-            number=self.number,
-            efforts=self.efforts,
+        return replace(
+            self,
+            name=name or self.name,
+            time_s=time_s,
+            position=self.position[kept],
+            command_time_s=self.command_time_s[sent],
+            command=self.command[sent],
+            rows=self.frame_numbers[kept],
+            lines=None,
         )
 
 

@@ -96,6 +96,7 @@ def _tidy(episode: Episode, problems: _Problems) -> Episode:
         footage=episode.footage,
         number=episode.number,
         efforts=episode.efforts,
+        text=episode.text,
     )
 
 

@@ -102,10 +102,12 @@ def texts_of(logs: Sequence[str | os.PathLike[str]], episodes: Sequence[Episode]
     """Return each episode's task in words, or "" where its logs have none."""
     found = [task_texts(place_of(os.fspath(path))) for path in logs]
     if len(found) == 1:
-        return [found[0].get(str(episode.number), "").strip()[:2000] for episode in episodes]
-    # Merged logs number their episodes anew, so only a text that all of them have is sure.
-    every = {text for own in found for text in own.values() or [""]}
-    return [every.pop().strip()[:2000] if len(every) == 1 else ""] * len(episodes)
+        texts = [found[0].get(str(episode.number), "") for episode in episodes]
+    else:
+        # Merged logs number their episodes anew, so only a text that all of them have is sure.
+        every = {text for own in found for text in own.values() or [""]}
+        texts = [every.pop() if len(every) == 1 else ""] * len(episodes)
+    return [(e.text or own).strip()[:2000] for e, own in zip(episodes, texts, strict=True)]
 
 
 def looks_of(task: TaskSpec, folder: Path) -> Looks | None:

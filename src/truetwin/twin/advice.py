@@ -2,7 +2,7 @@
 
 FRICTION = (
     "Free the joint if it is stiff by hand: cables, screws, dirt. Otherwise raise the servo's"
-    " gain, or use `truetwin compensate`."
+    " gain, or use truetwin compensate."
 )
 TIMING = (
     "Look for a queue or a filter between the program and the servo, and check that commands"

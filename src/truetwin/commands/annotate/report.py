@@ -10,6 +10,7 @@ import numpy as np
 from truetwin.commands.reports.page import jpeg, packed, render
 from truetwin.tasks.annotation.holds import Seen
 from truetwin.tasks.annotation.scene import Annotation
+from truetwin.tasks.scene.replaying import ENOUGH, NOT_BORNE_OUT
 from truetwin.tasks.task import Demonstration, Object, Solid
 from truetwin.vision.pictures.looks import ATLAS_PX
 
@@ -24,7 +25,9 @@ def describe_scene(found: Annotation, origins: Mapping[str, str]) -> list[str]:
     source = "by the gripper's heights" if "table" not in found.filmed else "as the video shows"
     source = "by the poses in the dataset" if found.tracked else source
     source = "as measured" if origins["table_height_m"] == "measured" else source
-    lines = [f"The table is at {1000 * task.used[0].table_m:.1f} mm, {source}."]
+    low, high = (f"{1000 * end(own.table_m for own in task.used):.1f}" for end in (min, max))
+    height = f"{low} mm" if low == high else f"{low} to {high} mm, by the episode"
+    lines = [f"The table is at {height}, {source}."]
     kinds = Counter(
         (
             ", then ".join(f"{m.skill} {m.object}" for m in s.moves),
@@ -63,20 +66,34 @@ def describe_scene(found: Annotation, origins: Mapping[str, str]) -> list[str]:
         if raised_m := found.raised_m.get(name):
             basis = f"{1000 * raised_m:.0f} mm taller than the video shows, so that its grasps hold"
         lines.append(
-            f"The {name} is a {thing.shape} of {size} mm{wall}, {basis}."
+            f"{'The ' * name.isalpha()}{name} is a {thing.shape} of {size} mm{wall}, {basis}."
             + (f" Assumed: its {', '.join(assumed)}." if assumed else "")
         )
     if found.looks:
+        guessed = [name for name in task.cameras if name not in found.looks.cameras]
         lines.append(
             f"The cameras and their backgrounds are the video's: {', '.join(found.looks.cameras)}."
+            + f" Assumed, since no video placed it: {', '.join(guessed)}." * bool(guessed)
         )
+    return [
+        *lines,
+        "Mass and friction are assumed. Edit the task if you know better.",
+        _tried(found),
+    ]
+
+
+def _tried(found: Annotation) -> str:
+    if not found.replays:
+        return "The logs have no commands, so the squeeze is assumed, and the scene was not tried."
     succeeded = sum(not replay.fault for replay in found.replays)
     verdict = (
         f"In this scene, the recorded commands succeed in {succeeded} of {len(found.replays)}."
     )
-    untried = "The logs have no commands, so the squeeze is assumed, and the scene was not tried."
-    assumed_line = "Mass and friction are assumed. Edit the task if you know better."
-    return [*lines, assumed_line, verdict if found.replays else untried]
+    return verdict if _is_borne_out(found) else f"{verdict} {NOT_BORNE_OUT}"
+
+
+def _is_borne_out(found: Annotation) -> bool:
+    return sum(not replay.fault for replay in found.replays) >= ENOUGH * len(found.replays)
 
 
 def render_annotation(found: Annotation, description: Sequence[str]) -> str:
@@ -90,7 +107,9 @@ def render_annotation(found: Annotation, description: Sequence[str]) -> str:
         "annotate/report.html",
         sound=len(task.used),
         total=len(pairs),
-        description=description,
+        description=description[:-1],
+        tried=description[-1:],
+        is_borne_out=_is_borne_out(found),
         pictures={name: jpeg(image) for name, image in pictures.items()},
         rows=[["episode", "skills", "held, mm", "pick support, mm", "place support, mm", "remarks"]]
         + [_row(shown, faults.get(shown.episode)) for shown in task.demonstrations],

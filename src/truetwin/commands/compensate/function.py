@@ -20,6 +20,7 @@ from truetwin.control.motions import MOST_FRAMES, read_motion, refuse
 from truetwin.core.arrays import Floats
 from truetwin.core.progress import Progress, silent
 from truetwin.errors import LogError
+from truetwin.logs.columns import listed
 from truetwin.logs.formats.commands import write_commands
 from truetwin.logs.reading import LogOptions, Paths
 from truetwin.logs.recording import Episode, Recording
@@ -138,8 +139,8 @@ def _read_path(path: Paths, options: LogOptions | None, twin: Twin) -> Recording
     logged = {channel.joint: channel.unit for channel in twin.channels}
     if other := [c for c in recording.channels if c.unit != logged.get(c.joint, c.unit)]:
         logger.warning(
-            "%s is in %s, and so are its commands. The twin's logs had %s.",
-            other[0].name,
+            "The path has %s in %s, and so will its commands. The twin's logs had %s.",
+            listed([c.name for c in other if c.unit == other[0].unit]),
             other[0].unit,
             logged[other[0].joint],
         )

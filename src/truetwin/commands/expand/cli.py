@@ -36,7 +36,8 @@ def expand(
         float | None, typer.Option(metavar="DEG", help="How far they turn, either way.")
     ] = None,
     recovery: Annotated[
-        float, typer.Option(metavar="SHARE", help="The share of attempts with a push or a stall.")
+        float,
+        typer.Option(metavar="SHARE", help="The share of attempts with a miss, a push or a stall."),
     ] = 0.0,
     cameras: Annotated[
         str, typer.Option(metavar="NAMES", help="Film with these of the task's, as in front,wrist.")

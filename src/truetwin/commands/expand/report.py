@@ -8,6 +8,7 @@ import numpy as np
 from truetwin.commands.expand.comparison import measures, pair
 from truetwin.commands.reports.animation import Clip, animations
 from truetwin.commands.reports.page import render
+from truetwin.logs.formats.lerobot.schema import IMAGES
 from truetwin.tasks.generation.journalled import JournalledScene
 from truetwin.tasks.generation.tally import Tally
 from truetwin.tasks.generation.workcell import Brief, Workcell
@@ -67,6 +68,18 @@ def cautions(tally: Tally, brief: Brief, scene: Tabletop) -> list[str]:
         found.append(
             "The target moves, and nothing shows it in the videos. Give each place a receptacle"
             " like the real one, or set layouts.target.xy_m to 0."
+        )
+    filmed = brief.looks.cameras if brief.looks else ()
+    names_used = [key.removeprefix(IMAGES) for key in brief.cameras]
+    if filmed and (guessed := [name for name in names_used if name not in filmed]):
+        found.append(
+            f"No real video placed the camera {', '.join(guessed)}, so its view is only the task's"
+            " guess."
+        )
+    if filmed and not brief.cameras:
+        found.append(
+            "The demonstrations have video, and these episodes have none. For a policy that sees,"
+            f" expand into another folder with --cameras {','.join(filmed)}."
         )
     if brief.twin.uncertainty is None:
         found.append("The twin has no belief, so every episode ran on the same arm.")

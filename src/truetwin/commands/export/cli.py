@@ -44,7 +44,7 @@ def export(
     refitted = ", with the servos refitted for a plain simulator" if result.export_score else ""
     say(f"Wrote {result.file}{refitted}.")
     if result.format != "lerobot":
-        say(f"Left out: {', '.join(result.left_out) or 'nothing'}.")
+        say(f"Left out, or only stood in for: {', '.join(result.left_out) or 'nothing'}.")
     if result.draws:
         say(f"Arms to randomise over: {result.draws}, with draws.py to apply one.")
     if result.twin_score and result.export_score:

@@ -16,7 +16,7 @@ from truetwin.twin.units import scales_with_gain
 _SLIGHT = {"m": 1e-3, "rad": 3e-3}  # RMS; about what one step of a hobby servo's encoder hides
 _SLIGHT_PEAK = 10.0  # times that, so that a rare but large effect is still shown
 
-_ORDINARY_ADVICE = "Ignore it. `truetwin compensate` takes most of it out of a planned motion."
+_ORDINARY_ADVICE = "Ignore it. truetwin compensate takes most of it out of a planned motion."
 _OWN_ADVICE = "It is your own mechanism; give it an `advice` to say what to do."
 _SLIGHT_ADVICE = "Ignore it: it hardly moves the arm."
 

@@ -55,7 +55,10 @@ def grade(
     seeds: Annotated[
         int | None,
         typer.Option(
-            metavar="N", help="How many episodes: 200; 100 for a task; 1000 a split for courier."
+            "--count",
+            "--seeds",
+            metavar="N",
+            help="How many episodes: 200; 100 for a task; 1000 a split for courier.",
         ),
     ] = None,
     public: Annotated[

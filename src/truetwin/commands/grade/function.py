@@ -150,6 +150,5 @@ def _page(out: Path) -> Path:
 
 
 def _flags(names: Iterable[str]) -> str:
-    return ", ".join(
-        f"--{name.replace('_', '-').replace('mechanisms', 'mechanism')}" for name in names
-    )
+    spelled = {"mechanisms": "mechanism", "seeds": "count"}
+    return ", ".join(f"--{spelled.get(name, name).replace('_', '-')}" for name in names)

@@ -60,4 +60,4 @@ def arm(
     """Train an arm's policy, from joint states and object poses to chunks of actions."""
     result = call()
     say(f"Trained on {counted(result.episodes, 'episode')}, {result.frames:,} frames.")
-    say(f"Policy: {result.out}. `truetwin grade pick-place` shows how well it does.")
+    say(f"Policy: {result.out}. To see how well it does: truetwin grade TASK --policy {result.out}")

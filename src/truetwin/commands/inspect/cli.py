@@ -20,6 +20,7 @@ def inspect(
     say(f"Format:   {result.format}")
     say(f"Robot:    {result.robot or 'no model'} ({result.robot_evidence})")
     say(f"Episodes: {result.episodes}; {result.frames:,} frames in {result.duration_s:.1f} s{rate}")
+    say(f"Cameras:  {', '.join(f'{k} ({own})' for k, own in result.cameras.items()) or 'none'}")
     if result.joints:
         say()
         rows = [

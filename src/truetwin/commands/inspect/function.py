@@ -2,11 +2,14 @@
 
 import math
 import os
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from truetwin.errors import VideoError
+from truetwin.logs.footage import CameraFootage
+from truetwin.logs.formats.lerobot import hub
 from truetwin.logs.raw import Finding
 from truetwin.logs.reading import LogOptions, Logs, NothingUsableError, Paths, open_logs
 from truetwin.logs.recording import Channel, Recording
@@ -43,6 +46,7 @@ class Inspection:
     rate_hz: float | None
     joints: tuple[JointReport, ...]
     findings: tuple[Finding, ...]
+    cameras: dict[str, str] = field(default_factory=dict)  # each one's size, or why it has none
 
     @property
     def fittable(self) -> bool:
@@ -69,7 +73,7 @@ def inspect(
 ) -> Inspection:
     """Describe logs: their format, robot and units, how the joints track, and any faults."""
     try:
-        return examine(open_logs(logs, options, robot, for_a_fit=True))[0]
+        inspection, opened = examine(open_logs(logs, options, robot, for_a_fit=True))
     except NothingUsableError as error:
         # A file without its footer is a diagnosis; an empty or foreign file is just bad input.
         if all(
@@ -78,6 +82,11 @@ def inspect(
             raise
         findings = (*error.findings, Finding("no_episodes", "No episode is left.", fatal=True))
         return Inspection("unknown", None, "no episode is usable", 0, 0, 0.0, None, (), findings)
+    paths = [logs] if isinstance(logs, str | os.PathLike) else logs
+    is_local = not any(hub.is_address(os.fspath(path)) for path in paths)
+    firsts = {own.camera: own for e in opened.recording.episodes[::-1] for own in e.footage}
+    cameras = {name: _size(own) if is_local else "not fetched" for name, own in firsts.items()}
+    return replace(inspection, cameras=cameras)
 
 
 def examine(logs: Logs) -> tuple[Inspection, Logs]:
@@ -112,6 +121,15 @@ def examine(logs: Logs) -> tuple[Inspection, Logs]:
         findings=tuple(sorted(findings, key=lambda f: not f.fatal)),
     )
     return inspection, replace(vetted.logs, recording=measured)
+
+
+def _size(footage: CameraFootage) -> str:
+    """Open one frame. `verify` reads them all."""
+    try:
+        images = [image for _, image in footage.read(np.array([0]))]
+    except VideoError as error:
+        return str(error).rstrip(".")
+    return f"{images[0].shape[1]} x {images[0].shape[0]}" if images else "no frames"
 
 
 def _rate_hz(recording: Recording) -> float:

@@ -42,7 +42,9 @@ def probe(
     max_acceleration: Annotated[
         float | None, typer.Option(metavar="RAD/S2", help="By default, full speed in 0.2 s.")
     ] = None,
-    rate: Annotated[int, typer.Option(metavar="HZ", help="Commands a second.")] = 30,
+    rate: Annotated[
+        int, typer.Option("--send-rate", "--rate", metavar="HZ", help="Commands a second.")
+    ] = 30,
     units: Annotated[
         str | None,
         typer.Option(metavar="UNIT", help="rad, deg or normalized. By default, the twin's."),

@@ -89,7 +89,7 @@ def probe(
     `out` becomes a CSV file if it ends in .csv, and a LeRobot dataset otherwise.
     """
     if not (0 < seconds <= MAX_SECONDS and 10 <= rate <= 200):
-        raise TwinError(f"--seconds must be up to {MAX_SECONDS:g}, and --rate from 10 to 200.")
+        raise TwinError(f"--seconds must be up to {MAX_SECONDS:g}, and --send-rate from 10 to 200.")
     path = None if out is None else Path(out)
     for_lerobot = path is not None and path.suffix.lower() != ".csv"
     output = path and previews.PreviewedOutput(path, force, folder=for_lerobot)

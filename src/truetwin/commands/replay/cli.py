@@ -83,6 +83,7 @@ def replay(
 
 def _print_task(result: "TaskReplayResult") -> None:
     from truetwin.commands.replay.report import stall_sentence
+    from truetwin.tasks.scene.replaying import NOT_BORNE_OUT
 
     episodes, total = result.episodes, counted(len(result.episodes), "episode")
     say(f"The recorded commands succeed in {result.succeeded} of {total}.")
@@ -93,6 +94,8 @@ def _print_task(result: "TaskReplayResult") -> None:
         say(f"The report has {counted(len(failed) - _MOST_LINES, 'more failure')}.")
     if held := [move for own in episodes if own["success"] for move in own["moves"]]:
         say(stall_sentence(held))
+    if not result.passed:
+        say(NOT_BORNE_OUT)
     if result.left_out:
         say(f"The task leaves out {counted(len(result.left_out), 'other')}; its flags say why.")
     say(f"Report: {result.report}")

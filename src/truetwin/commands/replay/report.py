@@ -18,7 +18,7 @@ from truetwin.errors import VideoError
 from truetwin.logs.formats.lerobot.schema import CameraFeature
 from truetwin.logs.formats.lerobot.video import encode_video
 from truetwin.tasks.reenactment import Reenactment
-from truetwin.tasks.scene.replaying import Replayed
+from truetwin.tasks.scene.replaying import NOT_BORNE_OUT, Replayed
 
 logger = logging.getLogger(__name__)
 
@@ -63,6 +63,7 @@ def render_replays(
         succeeded=len(good),
         total=len(replays),
         passed=passed,
+        advice=NOT_BORNE_OUT,
         stall=stall_sentence(held) if held else "",
         clips=clips,
         rows=[header, *rows],

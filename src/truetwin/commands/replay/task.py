@@ -12,11 +12,8 @@ from truetwin.core import storage
 from truetwin.core.progress import Progress, portion
 from truetwin.errors import OutputError
 from truetwin.tasks.reenactment import Reenactment
-from truetwin.tasks.scene.replaying import Replayed
+from truetwin.tasks.scene.replaying import ENOUGH, Replayed
 from truetwin.twin.custom import MechanismFiles
-
-ENOUGH = 0.8
-"""The share of episodes that must succeed."""
 
 
 @dataclass(frozen=True, eq=False)

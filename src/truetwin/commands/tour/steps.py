@@ -90,14 +90,14 @@ STEPS = (
     ),
     Step(
         "Grade it in the twin",
-        "grade task.yaml --policy policy --scenario nominal --seeds 40 --out in-twin",
+        "grade task.yaml --policy policy --scenario nominal --count 40 --out in-twin",
         _graded("in the twin"),
         work=2,
         report="in-twin/report.html",
     ),
     Step(
         "Try it on the arm",
-        "grade pick-place --policy policy --scenario nominal --seeds 40 --out on-arm",
+        "grade pick-place --policy policy --scenario nominal --count 40 --out on-arm",
         _graded(
             "on the simulated arm that gave the demonstrations, which it never saw in training"
         ),

@@ -82,7 +82,7 @@ class Follower:
 @contextmanager
 def connected(port: str, arm_id: str | None) -> Iterator[Follower]:
     """Open the bus, and close it without touching the torque. The servos hold their calibration."""
-    with needing("lerobot", "--port, on Python 3.12 or later,", ArmError):
+    with needing("lerobot", "--port", ArmError):
         from lerobot.robots.so_follower import SO101Follower, SO101FollowerConfig
 
         robot = SO101Follower(

@@ -87,8 +87,10 @@ def _read_json(path: Path, options: ReadOptions) -> RawLog:
     time_s = np.arange(len(state)) / (options.rate_hz or NOMINAL_RATE_HZ)
     # With no clock to say when in its period each command went out, the fitted delay absorbs it.
     log = _log(path, path.stem, time_s, time_s, (state, action, *gripper), "DROID JSON")
-    filmed = replace(log.episodes[0], footage=_footage(path, content.get("videos")))
-    return replace(log, episodes={0: filmed})
+    texts = given if isinstance(given := content.get("texts"), list) else [given]
+    text = next((own for own in texts if isinstance(own, str) and own.strip()), "")
+    footage = _footage(path, content.get("videos"))
+    return replace(log, episodes={0: replace(log.episodes[0], footage=footage, text=text)})
 
 
 def _footage(path: Path, listed_videos: object) -> tuple[CameraFootage, ...]:

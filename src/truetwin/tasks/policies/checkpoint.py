@@ -21,7 +21,7 @@ CONFIG = "config.json"
 # Where the policy lies below the folders that people name.
 _BELOW = (".", "pretrained_model", "last/pretrained_model", "checkpoints/last/pretrained_model")
 _PREPROCESSOR = "policy_preprocessor.json"
-_PURPOSE = "A LeRobot checkpoint, on Python 3.12 or later,"
+_PURPOSE = "A LeRobot checkpoint"
 # While these have actions queued they ignore what they see, so nothing need be rendered.
 _BLIND_WITHIN_A_CHUNK = ("act", "smolvla")
 _LARGE_BYTES = 500 * storage.MIB

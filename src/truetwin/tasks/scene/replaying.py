@@ -28,6 +28,13 @@ from truetwin.tasks.skills.skill import outcome
 from truetwin.tasks.task import Demonstration, Move, TaskSpec
 from truetwin.twin.twin import Twin
 
+ENOUGH = 0.8
+"""The share of episodes that must succeed, for them to bear a scene out."""
+NOT_BORNE_OUT = (
+    "So this scene is not yet like the real one, and episodes or grades from it may mislead."
+    " Measure the object and the table's height, and correct them in the task."
+)
+
 _SETTLE_S = 0.3  # after the last command, so that an object that was just let go has landed
 _LONGEST_PERIOD_S = 0.1  # Rarer commands are repeated, so that a transport has samples to judge.
 _HELD_M = 0.001  # Fingers this near an object on both sides hold it.

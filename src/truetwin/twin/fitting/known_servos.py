@@ -28,6 +28,8 @@ _FRICTIONS = {
     site("stribeck_friction"): {"excess": 0.5, "speed": 0.08},
 }
 _ARM_TOLERATED, _JOINT_TOLERATED = 0.1, 0.35  # of the loss of a free fit
+# By luck, a fit that may leave the firmware gains a share of about 4 s over the logs' length.
+_LUCK_S = 8.0
 _GEAR_LOSS = Parameter("1", 0.0, 0.7, 0.2, centre=0.2)
 _SMALL_ERROR = 1e-3  # of a joint's travel; no difference below it counts
 _STRONGER = 1.3
@@ -160,6 +162,7 @@ def _judged(bench: PreparedEpisodes, held: Values, free: Values) -> KnownServos:
         problem = problem.with_noise_of(own_values(held, k))
         losses[k] = [problem.loss(own_values(own, k)) for own in (held, free, released)]
         losses[k] += problem.loss_of_error(_SMALL_ERROR)
+    losses[:, 2] *= 1 + _LUCK_S / bench.duration_s
     excess = losses[:, 0] / np.maximum(losses[:, 1:].min(axis=1), 1e-12) - 1
     if np.median(excess[bench.moving or slice(None)]) > _ARM_TOLERATED:
         return _rejected(bench, free)

@@ -21,7 +21,8 @@ def notes_on(twin: Twin, episodes: Sequence[Episode], extra: Sequence[AnyMechani
     if sum(episode.duration_s for episode in episodes) > MOST_MOTION_S:
         notes.append(f"The fit used {MOST_MOTION_S / 3600:g} hours, spread over the recording.")
     notes += [*_firmware(twin), *_groups(twin), *_learned(twin)]
-    return notes + notes_on_strength(twin.robot, twin.effects) + _left_out(twin, episodes, extra)
+    notes += [*notes_on_strength(twin.robot, twin.effects), *_stalled(twin, episodes)]
+    return notes + [_fate_of(own, twin) for own in extra]
 
 
 def _named(twin: Twin, mechanism: str) -> list[str]:
@@ -62,10 +63,8 @@ def _learned(twin: Twin) -> list[str]:
     return [f"A learned residual lowers the held-out loss by {listed(words)}."] if words else []
 
 
-def _left_out(twin: Twin, episodes: Sequence[Episode], extra: Sequence[AnyMechanism]) -> list[str]:
-    """Say which frames and which of the user's mechanisms the twin makes no use of."""
+def _stalled(twin: Twin, episodes: Sequence[Episode]) -> list[str]:
     counts = np.sum([own.any(axis=0) for own in stalls(episodes, twin.robot)], axis=0)
-    kept = {effect.name for effect in twin.effects}
     names = {channel.joint: channel.name for channel in twin.channels}
     return [
         f"{names.get(joint, joint)} is held open, as by an object, in {count} of {len(episodes)}"
@@ -73,9 +72,16 @@ def _left_out(twin: Twin, episodes: Sequence[Episode], extra: Sequence[AnyMechan
         " fitted."
         for joint, count in zip(twin.joint_names, counts, strict=True)
         if count
-    ] + [
-        f"Your mechanism {own.name} was tried, and is left out: it explains too little of the"
-        " frames that are fitted."
-        for own in extra
-        if own.name not in kept
     ]
+
+
+def _fate_of(own: AnyMechanism, twin: Twin) -> str:
+    if all(effect.name != own.name for effect in twin.effects):
+        return (
+            f"Your mechanism {own.name} was tried, and is left out: it explains too little of the"
+            " frames that are fitted."
+        )
+    return (
+        f"Your mechanism {own.name} is kept, at {listed(_named(twin, own.name) or ['the arm'])}."
+        " Pass the same --mechanism wherever you use this twin."
+    )

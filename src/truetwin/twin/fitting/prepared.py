@@ -75,6 +75,7 @@ class PreparedEpisodes:
             np.clip(_SAMPLE_SHARE * sum(piece.steps for piece in pieces), *_SAMPLE_STEPS)
         )
         """Of one joint, for all but the last descent."""
+        self.duration_s = STEP_S * sum(piece.steps for piece in pieces)
         self.is_short = sum(piece.steps for piece in pieces) <= self.sample_steps
         loads = np.percentile(
             np.abs(np.vstack([own[:, :, 1] for own in self._nominal])), 95, axis=0

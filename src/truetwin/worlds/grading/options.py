@@ -32,7 +32,7 @@ class GradeOptions:
     def __post_init__(self) -> None:
         if not 1 <= self.seeds <= _MOST_SEEDS or self.seed < 0:
             raise GradeError(
-                f"--seeds must be from 1 to {_MOST_SEEDS:,}, not {self.seeds}, and --seed not"
+                f"--count must be from 1 to {_MOST_SEEDS:,}, not {self.seeds}, and --seed not"
                 " negative."
             )
         if not 0 < self.timeout < math.inf:

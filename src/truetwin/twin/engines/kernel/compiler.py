@@ -53,7 +53,7 @@ def compile_block(
             )  # Numba imports it when it loads the code.
             vars(module)["run_block"] = lowered()
             exec(entry_point, vars(module))
-            announcement = f"Compiling a kernel for {label}. It is kept for next time."
+            announcement = f"Compiling a kernel for {label}, once for this set of mechanisms."
             _loaded[name] = load_or_compile(
                 module.run, signature, source, {"nogil": True}, announcement
             )
