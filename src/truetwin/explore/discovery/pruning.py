@@ -19,11 +19,18 @@ _NEARLY = 15.0  # nats, by which a theory may be misjudged before it is fitted
 _BY_LUCK = 2.0  # nats, that the best of many needless constants gains beyond its price
 
 
-def pruned(trial: Trial, theory: Theory) -> Theory:
-    """Fit each kind's motion with plainer laws, fewer, or its first push and a drag alone."""
-    for k in (k for k, law in enumerate(theory) if law in motion_laws(theory)):
-        for law in _plainer(theory[k]):
-            if (plainer := _if_as_good(trial, swapped(theory, theory[k], law), theory)) is not None:
+def pruned(trial: Trial, theory: Theory, last_word: bool) -> Theory:
+    """Fit each kind's motion with plainer laws, fewer, or its first push and a drag alone.
+
+    More is tried where this is the `last_word`, and no experiment will follow.
+    """
+    for k in map(theory.index, motion_laws(theory)):
+        for law in _plainer(theory[k], last_word):
+            if law.other and OTHER not in law.nodes():
+                continue
+            option = swapped(theory, theory[k], law)
+            option = _regressed(trial, option, theory, law.subject) if last_word else option
+            if (plainer := _if_as_good(trial, option, theory)) is not None:
                 theory = plainer
                 break
     for name, kind in trial.kinds.items():
@@ -67,13 +74,15 @@ def _ungated(law: Law) -> Law:
     return replace(law, when=when, price=max(law.price - NUMBER * (len(law.when) - len(when)), LAW))
 
 
-def _plainer(law: Law) -> Iterator[Law]:
-    """Yield a law with one constant fewer: without a condition, or without a factor's zero."""
+def _plainer(law: Law, factors_too: bool) -> Iterator[Law]:
+    """Yield a law with one constant fewer: without a condition, a factor, or a factor's zero."""
     cheaper = replace(law, price=max(law.price - NUMBER, LAW))
-    for gone in (own for own in law.when if own.form.constant):
-        plain = replace(cheaper, when=tuple(own for own in law.when if own != gone))
-        if not law.other or OTHER in plain.nodes():
+    for gone in law.factors * factors_too:
+        plain = replace(cheaper, factors=tuple(own for own in law.factors if own != gone))
+        if len(plain.constants) < len(law.constants) and not plain.is_plain:
             yield plain
+    for gone in (own for own in law.when if own.form.constant):
+        yield replace(cheaper, when=tuple(own for own in law.when if own != gone))
     for gone in (own for own in law.factors if own.form in (offset, surplus)):
         factors = (own.parts[0] if own == gone else own for own in law.factors)
         yield replace(cheaper, factors=tuple(factors))

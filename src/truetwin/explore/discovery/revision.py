@@ -70,7 +70,7 @@ class Revision:
         if trial.is_surprised(theory):
             features = tuple(law for law in theory if law.feature)
             theory = min((_with_features(own, features) for own in found[::-1]), key=trial.cost)
-        theory = pruned(trial, theory)
+        theory = pruned(trial, theory, last_word=not self._presuming)
         theory = self._with_drags(theory) if self._presuming else theory
         self.rivals = list(itertools.islice(self._rivals(theory), _RIVALS))
         # Laws of features were chosen on footage, and simulation has the last word on them too.
