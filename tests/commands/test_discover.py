@@ -81,6 +81,18 @@ def test_a_fan_and_a_drag_are_found_in_the_shared_recordings(shared, cli, tmp_pa
 
 
 @pytest.mark.slow
+def test_a_steady_fan_gets_no_factor_for_its_distance(tmp_path):
+    """In these recordings a fading push fits as well, until the moment of the switch is fitted."""
+    rng, files = np.random.default_rng(9103), (tmp_path / "blown.csv", tmp_path / "thrown.csv")
+    truth, on_s = rng.uniform([0.035, 0.04, 0.0005], [0.08, 0.16, 0.002]), rng.uniform(0.3, 0.7)
+    record(files[0], rng, *truth, fan_s=(on_s, on_s + rng.uniform(1, 1.8)))
+    record(files[1], rng, *truth, throw=rng.uniform(0.6, 1.2))
+    laws = truetwin.discover(SCENE, files, seed=9103).laws
+    values = sorted(own["value"] for law in laws for own in law.unknowns.values())
+    assert values == pytest.approx(truth[:2], rel=0.02)
+
+
+@pytest.mark.slow
 def test_the_damping_of_a_hinge_in_a_child_body_is_found_and_stands_a_test(tmp_path):
     result = truetwin.discover(*swung(tmp_path, lambda _, rate: -0.01 * rate, "ab"))
     ((law,),), held_out = [result.laws], result.held_out.values()

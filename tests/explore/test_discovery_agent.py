@@ -14,7 +14,7 @@ from support import ROOT, TESTS
 import truetwin
 from truetwin.core.progress import silent
 from truetwin.errors import WorkbenchError
-from truetwin.explore import Simulator, Wait, Workbench, discovery
+from truetwin.explore import Simulator, Stage, Wait, Workbench, discovery, predicate
 from truetwin.explore.discovery import agent, experiments
 from truetwin.explore.discovery.agent import Faculties, discover
 from truetwin.explore.discovery.planner import Planner
@@ -118,6 +118,35 @@ def test_the_agent_holds_no_word_of_any_tabletop():
 def test_a_task_without_a_sketch_is_solved_too():
     bench = Workbench(Session(planted.charging(sketched=False), 0))
     assert discover(bench, silent, Faculties()) == ""
+
+
+def test_without_sketches_a_lucky_win_is_put_off_until_something_is_known():
+    world = planted.charging(sketched=False)
+    some = predicate("puck")(lambda sim, puck: puck["charge"] - 0.3)
+    task = replace(world.stages[0].task, goal=[some("puck")], hold_steps=24)
+    bench = Workbench(Session(replace(world, stages=[Stage(task)]), 0))
+    assert discover(bench, silent, Faculties()) == ""
+    kinds = [own.get("stopped", "")[:18] or own["event"] for own in bench.events]
+    assert "laws" in kinds[kinds.index("it is about to win") : -3]
+
+
+class Fickle(planted.Charger):
+    """Only the test's puck lights up, and only after a long charge."""
+
+    def mechanisms(self):
+        super().mechanisms()
+        puck = self["puck"]
+        puck["lit"] = puck["lit"] or puck["size"] * self.lasted("on", self["coil"]["live"]) > 90
+
+
+@pytest.mark.slow
+def test_a_test_that_the_model_cannot_win_is_not_given_up():
+    small, large = planted.charging().stages
+    lit = predicate("puck")(lambda sim, puck: bool(puck["lit"]))
+    large = replace(large, task=replace(large.task, goal=[lit("puck")]))
+    world = replace(planted.charging(), physics=Fickle, stages=[small, large])
+    assert discover(bench := Workbench(Session(world, 0)), silent, Faculties()) == ""
+    assert [own["aim"] for own in bench.events if "aim" in own][-1] == "gamble"
 
 
 def test_a_failed_prediction_stops_the_plan_and_the_revised_model_mends_it():

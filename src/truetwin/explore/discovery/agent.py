@@ -1,8 +1,9 @@
 """The loop: experiment, explain, plan over the belief, watch, and revise."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from truetwin.explore.discovery import experiments
 from truetwin.explore.discovery.choices import Choices
 from truetwin.explore.discovery.experiments import Experiment
 from truetwin.explore.discovery.improvising import improvised
-from truetwin.explore.discovery.monitor import LEARNED, Monitor
+from truetwin.explore.discovery.monitor import LEARNED, Monitor, about_to_win
 from truetwin.explore.discovery.planner import Choice, Planner
 from truetwin.explore.discovery.sketches import chopped, from_any_hold, merged, retimed
 from truetwin.explore.discovery.standing import TOLERANCE, fault_of, standing_of
@@ -21,11 +22,13 @@ from truetwin.explore.discovery.theorist import Theorist
 from truetwin.explore.lab.skills import Wait
 from truetwin.explore.lab.task import Sketch
 from truetwin.explore.probes import gaps_between
+from truetwin.explore.refine import Plan
 from truetwin.explore.workbench import Workbench
 from truetwin.twin.engines.plain import no_log_file
 
 _TRAINING_LOOK, _TEST_LOOK, _PIECE = 16, 24, 30  # steps
 _PLANS_AN_EPISODE, _CHECKPOINTS, _THOROUGH_PLANS = 8, 2, 5
+_EARLY_ATTEMPTS, _LEAST_HOLD = 4, 8  # The last is in steps for which a goal must hold.
 _SPARE, _LIGHT = 0.4, 6000  # of the budget; and steps times dofs, below which it is curious
 _LIKELY, _SURE = 0.5, 0.9  # to win: for a plan that can be taken back, and for one that cannot
 # Of experiments that the task at hand does not need: how many in one task, and their nats a step.
@@ -72,7 +75,7 @@ class _Agent:
             if world.steps >= world.budget:
                 return "the budget of steps is used up"
             if rest := unfinished(bench):
-                bench.execute(rest, watch=None if aims[-1:] in ([], ["learn"]) else self._monitor())
+                bench.execute(rest, watch=self._watch(aims[-1]) if aims else None)
             elif not bench.recordings[-1].actions and world.status == "running":
                 bench.execute([Wait(_TRAINING_LOOK if training else _TEST_LOOK)])
             elif (
@@ -166,8 +169,9 @@ class _Agent:
         planner, past = self._planner(), self._past
         for _ in range(_TRIED_ANEW):
             found = experiments.unlike_before(planner, self._sketches(), past.tried)
-            if self._fresh([found]) and not (rehearsal := planner.rehearsal(found.plan, 4)).risk:
-                return self._aim(Choice(found.sketch, found.shares, rehearsal))
+            if self._fresh([found]) and not planner.rehearsal(found.plan, 4).risk:
+                self._record("gamble", found.sketch, found.shares)
+                return self._act(found.plan, "A gamble: the model sees no way to win.", None)
         return False
 
     def _revise(self) -> None:
@@ -270,8 +274,10 @@ class _Agent:
         why += f", and to part the laws from {experiment.rivals} that fit as well" * bool(
             experiment.rivals
         )
+        why = f"{why}." if experiment.nats else "An experiment, with no expectation."
+        watch, steps = self._watch("learn"), self._bench.task.hold_steps // 4
         self._bench.execute(
-            experiment.plan, f"{why}." if experiment.nats else "An experiment, with no expectation."
+            chopped(experiment.plan, steps) if watch else experiment.plan, why, watch
         )
         return True
 
@@ -284,7 +290,10 @@ class _Agent:
         self._record("win" if success else "guess", best.sketch, best.shares, sure=sure)
         why = f"It wins on {success:.0%} of {len(best.rehearsal.outcomes)} fresh draws."
         why = why if success else "A guess: no plan wins on any draw."
-        self._bench.execute(chopped(best.rehearsal.plan, _PIECE), why, self._monitor())
+        return self._act(chopped(best.rehearsal.plan, _PIECE), why, self._monitor())
+
+    def _act(self, plan: Plan, why: str, watch: Callable[[], str] | None) -> bool:
+        self._bench.execute(plan, why, watch)
         if not self._world.waits and self._world.status == "running":
             self._bench.rest()
         return True
@@ -298,6 +307,15 @@ class _Agent:
 
     def _planner(self) -> Planner:
         return Planner(self._bench, self._faculties.uncertainty, self._theorist.rivals)
+
+    def _watch(self, aim: str) -> Callable[[], str] | None:
+        """Without sketches an early experiment may well win, with nothing yet understood."""
+        if aim != "learn":
+            return None if aim == "gamble" else self._monitor()
+        task, is_early = self._bench.task, self._past.attempts <= _EARLY_ATTEMPTS
+        can_stop = self._world.waits and task.hold_steps >= _LEAST_HOLD
+        watched = is_early and can_stop and not task.sketches
+        return partial(about_to_win, self._bench, task.hold_steps // 4) if watched else None
 
     def _monitor(self) -> Monitor | None:
         """In a test, an unsure plan is paused to be timed anew. A rig cannot be paused."""

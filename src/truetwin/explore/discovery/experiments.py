@@ -28,6 +28,7 @@ _PIECE, _OVERHEAD = 15, 70  # steps: where a wait can be cut; and of starting ag
 _KNOWN = 0.08  # a spread, in logarithms, below which no more is worth learning
 _LEAST_NATS_A_STEP, _PROGRESS_NATS, _WIN_NATS = 0.005, 3.0, 12.0
 _UNDER_WAY = 1e-3  # of any column, in a step
+_MOVE_NATS = 1.0  # Each further move makes what follows harder to explain.
 _ENDING_NATS = 0.4  # A bond or a change of friction shows only in what the plan does next.
 
 
@@ -109,7 +110,10 @@ def for_new_laws(planner: Planner, sketches: Sequence[Sketch]) -> Experiment:
         return planner.search(sketch, attempt, 1, min(_SEARCH, _SEARCHED_STEPS // steps), corners)
 
     fillings = [(own, searched(own)) for own in sketches]
-    for sketch, shares in fillings or [improvised(planner, attempt, (), 2 * _SEARCHED_STEPS)]:
+    if not sketches:  # One thing at a time at first, and one more in each later episode.
+        most = len(planner.bench.recordings)
+        fillings = [improvised(planner, attempt, (), 2 * _SEARCHED_STEPS, _MOVE_NATS, most)]
+    for sketch, shares in fillings:
         outcome = planner.play(plan := chopped(planner.plan(sketch, shares), _PIECE), None)
         ends = [*outcome.ends[: len(plan) - 1], len(outcome.predicted) - 1]
         values, moves = worth(outcome)[ends], np.diff(outcome.predicted, axis=0, prepend=0)[ends]

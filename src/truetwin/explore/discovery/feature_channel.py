@@ -80,13 +80,16 @@ class FeatureChannel(Channel):
         gaps = np.nan_to_num(self._observed - self.predicted(theory))[:, None]
         return self.filter.innovations(gaps, 0 * gaps)
 
+    def drives_itself(self, law: Law) -> bool:
+        """On footage, a feature's own change can always pass for what drives it."""
+        slopes = self._steps(law)[1] * (law.does.way or 1)
+        return bool(slopes.max() > -0.2 * slopes.min())
+
     def _size_price(self, law: Law) -> float:
         amounts = self.amounts(law)  # What is said to fall to a limit must not rise.
         if law.does.way and amounts.min() < -0.05 * amounts.max():
             return math.inf
-        # On footage, a feature's own change can always pass for what drives it.
-        slopes = self._steps(law)[1] * (law.does.way or 1)
-        circular = _SELF_DRIVEN * bool(slopes.max() > -0.2 * slopes.min())
+        circular = _SELF_DRIVEN * self.drives_itself(law)
         # Limits tend to be round. A goal may lie just under one, hidden by noise.
         digits = len(f"{law.effect.value:.6e}".partition("e")[0].rstrip("0").strip("-.")) - 2
         digits = max(digits, 0) + (law.effect.value not in (0, 1))

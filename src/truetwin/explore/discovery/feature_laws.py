@@ -55,7 +55,11 @@ def revised_features(
         channel = FeatureChannel(footage, kinds, feature, seen[feature], noise[feature], order[k:])
         old = tuple(replace(own, measured=False) for own in theory if channel.owns(own))
         search = Explanations(channel, presuming=False)
-        best, *rest = search.ranked(old, thorough and bool(old))
+        best, *rest = ranked = search.ranked(old, thorough and bool(old))
+        if search.is_surprised(best.theory) or any(map(channel.drives_itself, best.theory)):
+            # Laws that read the feature itself follow any wiggle, and crowd out its true causes.
+            ranked += Explanations(channel, presuming=False, outer=True).ranked(())
+            best, *rest = sorted(ranked, key=lambda own: own.cost)
         found = best.theory
         if noise[feature] and not search.is_surprised(found):
             # With a prediction in the noisy feature's place, a threshold on it is sharp.

@@ -24,6 +24,7 @@ Row = tuple[tuple[str, tuple[float, ...]], ...]  # each move's name, and the sha
 _THEN = "; "
 _MOST_MOVES, _MOVE_COST, _LAST_WAIT = 8, 0.03, 60
 _FIRST_TRIES, _POLISHING = 60, 120  # rollouts: of single moves; and after the first win
+_PATIENCE = 0.35  # of a search's steps, without a gain
 _ROOT_OF_A_WAIT = Between(0, LONGEST_WAIT**0.5)  # A short wait needs the finer choice.
 
 
@@ -63,22 +64,27 @@ def improvised(
     attempt: Callable[[Plan], Outcome],
     hints: Sequence[tuple[str, Floats]],
     steps: int,
+    move_cost: float = _MOVE_COST,
+    most_moves: int = _MOST_MOVES,
 ) -> tuple[Sketch, Floats]:
-    """Search for about so many simulated steps. `hints` are sketches' names, with their shares."""
+    """Search for up to so many simulated steps. `hints` are sketches' names, with their shares."""
     evolution, costs, leaders = _Evolution(planner), dict[Row, float](), dict[object, Row]()
     rows = [own for hint in hints for own in evolution.like(*hint)]
     rows += [(evolution.move(name),) for name in list(evolution.moves)[:_FIRST_TRIES]]
-    polished = 0
-    while steps > 0 and polished < _POLISHING:
+    polished, patience, lowest, until = 0, _PATIENCE * steps, np.inf, 0.0
+    while steps > until and polished < _POLISHING:
         row = (
             rows.pop(0)
             if rows
             else evolution.child(sorted(leaders.values(), key=costs.__getitem__))
         )
         steps -= 1
-        if row not in costs:
+        if row not in costs and len(row) <= most_moves:
             outcome = attempt(planner.plan(*evolution.filled(row)))
-            costs[row], steps = outcome.cost + _MOVE_COST * len(row), steps - len(outcome.predicted)
+            costs[row], steps = outcome.cost + move_cost * len(row), steps - len(outcome.predicted)
+            if costs[row] < lowest - move_cost:
+                lowest, until = costs[row], max(steps - patience, 0)
+                rows += [row[:k] + row[k + 1 :] for k in range(len(row)) if len(row) > 1]
             polished += bool(polished) or outcome.status == "won"
             # The best of each order of moves breeds, so that no one order crowds out the rest.
             order = tuple(name for name, _ in row)

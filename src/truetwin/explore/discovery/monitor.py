@@ -7,12 +7,24 @@ import numpy as np
 
 from truetwin.explore.lab.arm import READINGS
 from truetwin.explore.lab.simulator import Simulator
+from truetwin.explore.stillness import estimate_first
 from truetwin.explore.workbench import Workbench
 
 _DRAWS, _FRAMES, _SURPRISING = 6, 6, 5.0  # The last is in standard errors.
 _TELLING = 2.5  # times the noise
 LEARNED = "what has happened so far narrows the belief"
 _EXACT = 0.01  # by which a feature without noise may be off
+
+
+def about_to_win(bench: Workbench, steps: int) -> str:
+    """Say so if the goal seems to have held for some steps. Things are taken to be at rest."""
+    scene, observed = bench.task.scene, bench.recordings[-1].observed
+    for frames in (observed[::-1], observed[: max(len(observed) - steps, 1)][::-1]):
+        values = zip(scene.columns, estimate_first(scene, frames).mean.tolist(), strict=True)
+        sim = Simulator(scene, state=scene.state(dict(values)))
+        if not all(claim.holds(sim) for claim in bench.task.goal):
+            return ""
+    return "it is about to win by luck, which would end the practice"
 
 
 class Monitor:
