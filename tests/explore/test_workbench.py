@@ -161,8 +161,9 @@ def test_a_fit_warns_of_what_it_could_not_do(fitted, model, caplog, old, new, wa
     assert fit.values.get("spare", 1) == pytest.approx(1, rel=0.1)
 
 
-def test_a_model_that_diverges_is_not_fitted(fitted, model):
-    model.write_text(MODEL.replace("+= self.rate", "+= float('nan')").replace("1, 40", "1, 9"))
+@pytest.mark.parametrize("change", ["float('nan')", "1e200**2"])
+def test_a_model_that_diverges_is_not_fitted(fitted, model, change):
+    model.write_text(MODEL.replace("+= self.rate", f"+= {change}").replace("1, 40", "1, 9"))
     assert "diverges at step" in str(fitted.residuals()[0])
     with pytest.raises(WorkbenchError, match="No values were found"):
         fitted.fit()

@@ -178,7 +178,10 @@ class Simulator:
             self._hand.sense()
         for column, value in zip(scene.inputs, action[first + actuators :], strict=True):
             self._features[scene.slots[column]] = value
-        self.mechanisms()
+        try:
+            self.mechanisms()
+        except OverflowError:  # A feature that runs away is a divergence like any other.
+            self.engine.diverged = True
 
     def state(self) -> Floats:
         """Return the positions and features; see `Scene`. After a divergence, they are NaN."""
