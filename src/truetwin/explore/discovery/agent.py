@@ -75,7 +75,7 @@ class _Agent:
             if world.steps >= world.budget:
                 return "the budget of steps is used up"
             if rest := unfinished(bench):
-                bench.execute(rest, watch=self._watch(aims[-1]) if aims else None)
+                bench.execute(rest, watch=self._watch() if aims else None)
             elif not bench.recordings[-1].actions and world.status == "running":
                 bench.execute([Wait(_TRAINING_LOOK if training else _TEST_LOOK)])
             elif (
@@ -269,13 +269,14 @@ class _Agent:
         return next((own for own in unlike if not self._past.has_run(own.plan)), None)
 
     def _learn(self, experiment: Experiment) -> bool:
-        self._record("learn", experiment.sketch, experiment.shares, put_off=experiment.put_off)
+        facts = {"put_off": experiment.put_off, "may_win": bool(experiment.bonus)}
+        self._record("learn", experiment.sketch, experiment.shares, **facts)
         why = f"An experiment, expected to teach {experiment.nats:.1f} nats"
         why += f", and to part the laws from {experiment.rivals} that fit as well" * bool(
             experiment.rivals
         )
         why = f"{why}." if experiment.nats else "An experiment, with no expectation."
-        watch, steps = self._watch("learn"), self._bench.task.hold_steps // 4
+        watch, steps = self._watch(), self._bench.task.hold_steps // 4
         self._bench.execute(
             chopped(experiment.plan, steps) if watch else experiment.plan, why, watch
         )
@@ -308,13 +309,14 @@ class _Agent:
     def _planner(self) -> Planner:
         return Planner(self._bench, self._faculties.uncertainty, self._theorist.rivals)
 
-    def _watch(self, aim: str) -> Callable[[], str] | None:
-        """Without sketches an early experiment may well win, with nothing yet understood."""
-        if aim != "learn":
-            return None if aim == "gamble" else self._monitor()
+    def _watch(self) -> Callable[[], str] | None:
+        """Return what watches the last choice. An improvised experiment may win by luck."""
+        choice = next(own for own in self._bench.events[::-1] if "aim" in own)
+        if choice["aim"] != "learn":
+            return None if choice["aim"] == "gamble" else self._monitor()
         task, is_early = self._bench.task, self._past.attempts <= _EARLY_ATTEMPTS
         can_stop = self._world.waits and task.hold_steps >= _LEAST_HOLD
-        watched = is_early and can_stop and not task.sketches
+        watched = is_early and can_stop and not (task.sketches or choice.get("may_win"))
         return partial(about_to_win, self._bench, task.hold_steps // 4) if watched else None
 
     def _monitor(self) -> Monitor | None:

@@ -17,9 +17,10 @@ _EXACT = 0.01  # by which a feature without noise may be off
 
 
 def about_to_win(bench: Workbench, steps: int) -> str:
-    """Say so if the goal seems to have held for some steps. Things are taken to be at rest."""
+    """Say so if the goal seems to have held for twice so many steps, if all were at rest."""
     scene, observed = bench.task.scene, bench.recordings[-1].observed
-    for frames in (observed[::-1], observed[: max(len(observed) - steps, 1)][::-1]):
+    for ago in (0, steps, 2 * steps):
+        frames = observed[: max(len(observed) - ago, 1)][::-1]
         values = zip(scene.columns, estimate_first(scene, frames).mean.tolist(), strict=True)
         sim = Simulator(scene, state=scene.state(dict(values)))
         if not all(claim.holds(sim) for claim in bench.task.goal):

@@ -14,6 +14,7 @@ from truetwin.explore.workbench import Workbench
 Feature = tuple[str, str]  # a kind, and one of its features
 
 _BEYOND, _SHORT, _FREE = 0.5, 0.15, 0.05  # costs of a whole range, twice; and a share of a range
+_AT_A_LIMIT = 0.12  # a cost
 
 
 class Precedent:
@@ -54,6 +55,8 @@ class Precedent:
                 beyond = max(
                     series.max() - max(high, series[0]), min(low, series[0]) - series.min()
                 )
+                # Only a limit gives the very same peak, and what is added then goes somewhere.
+                total += _AT_A_LIMIT * (series[0] < series.max() == high)
                 short = self._won.get(feature, low) - series.max()
                 for weight, gap in ((_BEYOND, beyond), (_SHORT, short)):
                     total += weight * min(max(gap / (high - low) - _FREE, 0), 1)
