@@ -33,6 +33,22 @@ def test_a_plan_costs_more_the_further_it_goes_beyond_what_practice_saw():
     assert costs[0] == costs[1] == 0 < costs[2] < costs[3]
 
 
+class Brimming(planted.Charger):
+    def mechanisms(self):
+        super().mechanisms()
+        self["puck"]["charge"] = min(self["puck"]["charge"], 0.91)
+
+
+def test_a_plan_costs_more_if_it_runs_into_a_limit():
+    bench = Workbench(Session(planted.idle(Brimming), 0))
+    bench.load(Brimming)
+    bench.execute(planted.pulse(None, 50))
+    bench.reset()
+    planner, precedent = Planner(bench, doubtful=False), Precedent(bench)
+    short, full = (planner.play(planted.pulse(None, on), None).predicted for on in (40, 50))
+    assert precedent.cost(bench.task.scene, short) == 0 < precedent.cost(bench.task.scene, full)
+
+
 class Dial(Simulator):
     """Two inputs in a row must lie in a small disc, and a miss says nothing of where that is."""
 

@@ -55,12 +55,18 @@ class Precedent:
                 beyond = max(
                     series.max() - max(high, series[0]), min(low, series[0]) - series.min()
                 )
-                # Only a limit gives the very same peak, and what is added then goes somewhere.
-                total += _AT_A_LIMIT * (series[0] < series.max() == high)
+                # What is added at a limit goes somewhere, and may do harm there.
+                total += _AT_A_LIMIT * (series.max() == high and _is_cut_short(series))
                 short = self._won.get(feature, low) - series.max()
                 for weight, gap in ((_BEYOND, beyond), (_SHORT, short)):
                     total += weight * min(max(gap / (high - low) - _FREE, 0), 1)
         return total
+
+
+def _is_cut_short(series: Floats) -> bool:
+    """Tell whether the step to its peak is shorter than the one before, as at a limit."""
+    steps = np.diff(series[: series.argmax() + 1])
+    return len(steps) > 1 and bool(steps[-1] < 0.999 * steps[-2])
 
 
 def _readings(scene: Scene, values: Floats) -> Iterator[tuple[Feature, Floats, float]]:

@@ -140,8 +140,13 @@ def _difference(folder: Path, old: DatasetManifest, new: DatasetManifest) -> str
     checks = [{"set of required checks": ", ".join(m.own_checks or ["none"])} for m in (old, new)]
     for was, now in ((old.identity, new.identity), (old.layout, new.layout), checks):
         if keys := [key for key in was | now if was.get(key) != now.get(key)]:
-            values = (key + _change(was.get(key, "none"), now.get(key, "none")) for key in keys)
-            return f"{folder} was recorded otherwise. It differs in its {' and '.join(values)}."
+            values = (
+                "set of " * (key == "cameras")
+                + key
+                + _change(was.get(key, "none"), now.get(key, "none"))
+                for key in keys
+            )
+            return f"{folder} was recorded with another {' and '.join(values)}."
     return None
 
 
