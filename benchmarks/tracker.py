@@ -39,7 +39,7 @@ def trial(seed: int) -> tuple[list[bool], float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first-seed", type=int, default=9000)
+    parser.add_argument("--first-seed", type=int, default=9200)
     parser.add_argument("--count", type=int, default=20)
     options = parser.parse_args()
     with ProcessPoolExecutor() as pool:
