@@ -148,7 +148,7 @@ class _Agent:
 
     def _try_to_win(self) -> bool:
         """A test may give one try, so all that is done in it is part of the best plan."""
-        if self._past.is_resting:
+        if self._past.is_resting and self._past.aims[-1:] == ["gamble"]:
             return self._gamble()
         self._revise()
         best = self._best(planner := self._planner())
