@@ -87,16 +87,14 @@ def _tidy(episode: Episode, problems: _Problems) -> Episode:
 
     if keep.all() and sent.all():
         return replace(episode, position=position, command=command)
-    streams = episode.time_s[keep], position[keep], episode.command_time_s[sent], command[sent]
-    rows = episode.frame_numbers[keep]
-    return Episode(
-        episode.name,
-        *streams,
-        rows,
-        footage=episode.footage,
-        number=episode.number,
-        efforts=episode.efforts,
-        text=episode.text,
+    return replace(
+        episode,
+        time_s=episode.time_s[keep],
+        position=position[keep],
+        command_time_s=episode.command_time_s[sent],
+        command=command[sent],
+        rows=episode.frame_numbers[keep],
+        lines=None,
     )
 
 

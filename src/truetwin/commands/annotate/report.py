@@ -10,7 +10,7 @@ import numpy as np
 from truetwin.commands.reports.page import jpeg, packed, render
 from truetwin.tasks.annotation.holds import Seen
 from truetwin.tasks.annotation.scene import Annotation
-from truetwin.tasks.scene.replaying import ENOUGH, NOT_BORNE_OUT
+from truetwin.tasks.scene.replaying import NOT_BORNE_OUT, bear_out
 from truetwin.tasks.task import Demonstration, Object, Solid
 from truetwin.vision.pictures.looks import ATLAS_PX
 
@@ -89,11 +89,7 @@ def _tried(found: Annotation) -> str:
     verdict = (
         f"In this scene, the recorded commands succeed in {succeeded} of {len(found.replays)}."
     )
-    return verdict if _is_borne_out(found) else f"{verdict} {NOT_BORNE_OUT}"
-
-
-def _is_borne_out(found: Annotation) -> bool:
-    return sum(not replay.fault for replay in found.replays) >= ENOUGH * len(found.replays)
+    return verdict if bear_out(found.replays) else f"{verdict} {NOT_BORNE_OUT}"
 
 
 def render_annotation(found: Annotation, description: Sequence[str]) -> str:
@@ -109,7 +105,7 @@ def render_annotation(found: Annotation, description: Sequence[str]) -> str:
         total=len(pairs),
         description=description[:-1],
         tried=description[-1:],
-        is_borne_out=_is_borne_out(found),
+        is_borne_out=bear_out(found.replays),
         pictures={name: jpeg(image) for name, image in pictures.items()},
         rows=[["episode", "skills", "held, mm", "pick support, mm", "place support, mm", "remarks"]]
         + [_row(shown, faults.get(shown.episode)) for shown in task.demonstrations],

@@ -12,7 +12,7 @@ from truetwin.core import storage
 from truetwin.core.progress import Progress, portion
 from truetwin.errors import OutputError
 from truetwin.tasks.reenactment import Reenactment
-from truetwin.tasks.scene.replaying import ENOUGH, Replayed
+from truetwin.tasks.scene.replaying import Replayed, bear_out
 from truetwin.twin.custom import MechanismFiles
 
 
@@ -46,7 +46,7 @@ class TaskReplayResult:
     @property
     def passed(self) -> bool:
         """Whether enough did."""
-        return self.succeeded >= ENOUGH * len(self._replays)
+        return bear_out(self._replays)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `--json` prints."""

@@ -28,8 +28,7 @@ from truetwin.tasks.skills.skill import outcome
 from truetwin.tasks.task import Demonstration, Move, TaskSpec
 from truetwin.twin.twin import Twin
 
-ENOUGH = 0.8
-"""The share of episodes that must succeed, for them to bear a scene out."""
+_ENOUGH = 0.8  # the share of episodes that must succeed
 NOT_BORNE_OUT = (
     "So this scene is not yet like the real one, and episodes or grades from it may mislead."
     " Measure the object and the table's height, and correct them in the task."
@@ -168,3 +167,8 @@ def command_period_s(everything: Sequence[Seen]) -> float:
     # The mean, since stamps are rounded; but not of the pauses, in which nothing was sent.
     period_s = float(steps_s[np.abs(steps_s - usual_s) <= usual_s / 2].mean())
     return period_s / math.ceil(period_s / _LONGEST_PERIOD_S - 1e-3)
+
+
+def bear_out(replays: Sequence[Replayed]) -> bool:
+    """Tell whether enough episodes succeed for their scene to be like the real one."""
+    return sum(own.fault is None for own in replays) >= _ENOUGH * len(replays)

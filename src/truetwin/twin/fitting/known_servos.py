@@ -29,6 +29,7 @@ _FRICTIONS = {
 }
 _ARM_TOLERATED, _JOINT_TOLERATED = 0.1, 0.35  # of the loss of a free fit
 # By luck, a fit that may leave the firmware gains a share of about 4 s over the logs' length.
+# Twice that is allowed.
 _LUCK_S = 8.0
 _GEAR_LOSS = Parameter("1", 0.0, 0.7, 0.2, centre=0.2)
 _SMALL_ERROR = 1e-3  # of a joint's travel; no difference below it counts
