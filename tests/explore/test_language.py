@@ -52,7 +52,9 @@ def filmed():
     (bench := Workbench(Session(planted.idle(Busy, oriented=True), 1))).execute(PLAN)
     (trace,), replayer = bench.recordings, bench.replayer
     predicted = replayer.predict(Busy, {}, trace)
-    return bench, guided(replayer.start(Busy, {}, trace, None), trace, predicted, replayer).footage
+    return bench, guided(
+        lambda: replayer.start(Busy, {}, trace, None), trace, predicted, replayer
+    ).footage
 
 
 def beside_the_truth(bench, theory, column):

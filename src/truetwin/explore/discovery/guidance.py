@@ -6,7 +6,7 @@ its states make footage that has no noise. A column is led only once it has stra
 
 import itertools
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from scipy.interpolate import splev, splrep
 from truetwin.core.arrays import Bools, Floats
 from truetwin.explore.discovery.footage import Footage, axes_of
 from truetwin.explore.lab.arm import READINGS
+from truetwin.explore.lab.scene import ANGLES
 from truetwin.explore.lab.simulator import Simulator
 from truetwin.explore.lab.trace import Trace
 from truetwin.explore.replay import Replayer
@@ -26,6 +27,7 @@ LEAST_NOISE = 1e-4
 _WINDOWS, _STRAYS, _START_FRAMES, _EARLIER = (1, 5, 20), 4.8, 12, 24  # frames, but for the second
 _A_FRAME, _A_SUBSTEP = 3.0, 0.2  # the most radians that the leash's own swing may take in each
 _SUMMING, _STOPPED = 0.25, 1e-6  # of that rate; and a speed squared
+_ASKEW = 0.02  # rad
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +58,26 @@ def first_strays(trace: Trace, predicted: Floats) -> Floats:
     return found
 
 
-def guided(sim: Simulator, trace: Trace, predicted: Floats, replayer: Replayer) -> Guided:
-    """Take a started simulator through a recording. `predicted` is that replay without a leash."""
+def guided(
+    start: Callable[[], Simulator], trace: Trace, predicted: Floats, replayer: Replayer
+) -> Guided:
+    """Take a simulator through a recording. `predicted` is that replay without a leash."""
+    scene, strays = trace.scene, first_strays(trace, predicted)
+    run = _guided(start(), trace, predicted, replayer, strays - _EARLIER)
+    # What rides on another when it first strays only goes along, and is led once it is free.
+    for name in {own for pair in run.footage.welded for own in pair} & run.strays:
+        columns, dof = scene.columns_of(name), axes_of(scene, name)[0][1]
+        if run.carried[first := int(strays[columns].min()), dof]:
+            free = np.flatnonzero(~run.carried[first:, dof])
+            strays[columns] = first + _EARLIER + (free[0] if len(free) else np.inf)
+    again = (strays != first_strays(trace, predicted)).any()
+    return _guided(start(), trace, predicted, replayer, strays - _EARLIER) if again else run
+
+
+def _guided(
+    sim: Simulator, trace: Trace, predicted: Floats, replayer: Replayer, begins: Floats
+) -> Guided:
     scene, model, data = trace.scene, sim.engine.model, sim.engine.data
-    begins = first_strays(trace, predicted) - _EARLIER
     strayed = [own for own, frame in zip(scene.columns, begins, strict=True) if frame < np.inf]
     features = {
         own: _feature(trace, scene.index(own), predicted, begins)
@@ -121,10 +139,15 @@ class _Leash:
                 place = model.jnt_qposadr[joint] + min(dof - model.jnt_dofadr[joint], 3)
                 path = _smoothed(trace, k, self._step_s * np.arange(count)).tolist()
                 self._axes.append(_Axis(begins[k], dof, int(place), k, is_yaw, *path))
+        self._upright = {
+            scene.free[name]: _up(sim.engine.data.qpos, scene.free[name][0])
+            for name in scene.free
+            if scene.things[name].oriented and _stays_upright(trace, name)
+        }
         frame_s = trace.times_s[-1] / max(len(trace.actions), 1) or scene.period_s
         self._rate = min(_A_FRAME / frame_s, _A_SUBSTEP / self._step_s)
         self._active, self._count = list[_Axis](), 0
-        self.last, self._sum, self._held = np.zeros((3, model.nv))
+        self.last, self._sum, self._held, self._torques = np.zeros((4, model.nv))
         self._lifts = {dof + 2 for _, dof in scene.free.values()}
 
     def riders(self) -> dict[str, str]:
@@ -138,12 +161,16 @@ class _Leash:
         )
         return {rider.name: carrier.name for rider, carrier in welded}
 
-    def go_on(self, frame: int, riders: Collection[str]) -> Bools:
+    def go_on(self, frame: int, riders: Mapping[str, str]) -> Bools:
         """Choose the axes to lead in the next step. Return the dofs that are carried."""
         engine, carried = self._sim.engine, np.zeros(len(self.last), bool)
         for name, axes in self._dofs.items():
             if axes and (name in riders or self._sim[name].held):
                 carried[[dof for _, dof in axes]] = True
+        free, self._riding = self._sim.scene.free, dict[int, list[int]]()
+        for (rider, carrier), k in itertools.product(riders.items(), range(3)):
+            if rider in free and carrier in free:
+                self._riding.setdefault(free[carrier][1] + k, []).append(free[rider][1] + k)
         self._active = [own for own in self._axes if frame >= own.begins and not carried[own.dof]]
         engine.before_substep = self._pull if self._active else None
         engine.driven |= bool(self._active)
@@ -158,7 +185,7 @@ class _Leash:
     def _pull(self) -> None:
         scene, data, rate = self._sim.scene, self._sim.engine.data, self._rate
         if self._count % scene.substeps == 0:
-            self.last[:] = 0  # The engine has cleared it.
+            self.last[:] = self._torques[:] = 0  # The engine has cleared them.
         now, summing, self._count = (
             round(data.time / self._step_s),
             _SUMMING * rate,
@@ -169,6 +196,8 @@ class _Leash:
             gap = places[now] - (2 * math.atan2(qpos[k + 3], qpos[k]) if is_yaw else qpos[k])
             gap = math.remainder(gap, math.tau) if scene.is_angle[column] else gap
             spring, meets = inertia * rate * rate * gap, data.qfrc_constraint[dof]
+            if dof in self._riding:  # The forces of a weld cancel.
+                meets = round(meets + data.qfrc_constraint[self._riding[dof]].sum(), 9)
             # A spring alone would lag under a load. But against a stop, a sum would never end.
             stopped = meets and (dof in self._lifts or speed * speeds[now] < _STOPPED)
             self._held[dof] += summing * self._step_s * (-self._held[dof] if stopped else spring)
@@ -178,6 +207,29 @@ class _Leash:
             data.qfrc_applied[dof] += effort - self.last[dof]
             self.last[dof] = effort
             self._sum[dof] += effort
+        # Led by its centre, a thing that was seen to stay upright might topple.
+        led = {own.dof for own in self._active}
+        for (address, dof), up in self._upright.items():
+            if dof + 2 in led:
+                turning, now_up = slice(dof + 3, dof + 6), _up(data.qpos, address)
+                speeds = data.qvel[turning] - now_up * (data.qvel[turning] @ now_up)
+                pull = rate * rate * np.cross(up, now_up) - 2 * rate * speeds
+                torque = self._sim.engine.model.dof_M0[turning] * pull
+                data.qfrc_applied[turning] += torque - self._torques[turning]
+                self._torques[turning] = torque
+
+
+def _up(qpos: Floats, address: int) -> Floats:
+    """Return the world's z axis in a free body's frame."""
+    w, x, y, z = qpos[address + 3 : address + 7]
+    return np.array([2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)])
+
+
+def _stays_upright(trace: Trace, name: str) -> bool:
+    columns = [trace.scene.index(f"{name}.{own}") for own in ANGLES[:2]]
+    return bool(
+        (np.nanstd(trace.observed[:, columns], 0) < _ASKEW + trace.scene.noise[columns]).all()
+    )
 
 
 def _feature(trace: Trace, column: int, predicted: Floats, begins: Floats) -> Floats:

@@ -24,7 +24,7 @@ _WINDOW, _STILL_FRAMES, _STILL = 3, 9, 1.2  # The last is times the noise.
 _UNREST, _SHARE, _JOLT, _ANYTHING = 0.005, 0.06, 0.3, 100.0
 _SLOW, _CREEPING, _SELF_DRIVEN = 0.25, 0.6, 6.0  # noises a frame; and a price
 _LARGE, _ABSURD = 5.0, 40.0  # times the largest effort that was needed or withstood
-_ASKEW = 0.05  # rad
+_ASKEW, _BORNE = 0.05, 0.15  # rad; and a share of a weight
 _MASSES, _SLIPPERY, _MOST_FRICTION = (0.05, 20.0), 0.1, 3.0  # The first two are times the scene's.
 
 
@@ -64,6 +64,9 @@ class MotionChannel(Channel):
         self._known = ~still & ~lost
         # The less the leash has to do, the truer the footage is.
         unsure = np.abs(leash) + np.abs(self._efforts(theory)) / 4
+        if self._kind.free:  # To bear a weight is less doubtful work.
+            lifting = np.abs(self._needed + self._load) + _BORNE * np.abs(self._load)
+            unsure[:, 2] = np.minimum(unsure, lifting)[:, 2]
         doubts = self._doubts(noise, still, grips / self._inertia, unsure, lost)
         # A simulator with one step a frame holds each force until the next.
         held = all(own.footage.scene.period_s > 0.6 * self._frame_s for own in runs)
@@ -190,6 +193,7 @@ class MotionChannel(Channel):
         edges = _around(still) & _around(~still)
         pace = (np.abs(qvel) * self._frame_s / noise).max(axis=1, keepdims=True)
         slow = (pace < _SLOW) & ~still
+        slow &= (self._weights_n > 0)[:, None] | (not self._kind.free)  # Nothing rubs in the air.
         # An impact shows as a change of speed that no effort accounts for.
         steps_s, last = np.roll(self.own.steps_s, -1)[:, None], np.roll(self.own.first, -1)[:, None]
         gained = np.diff(qvel, axis=0, append=qvel[-1:]) / steps_s.clip(1e-4)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -71,10 +71,10 @@ class Trial:
 
     def guided(self, theory: Theory) -> list[Guided]:
         """Return each episode, replayed on the leash."""
-        sims = (self.replayer.start(*self._model(theory), own, None) for own in self.traces)
+        start = partial(self.replayer.start, *self._model(theory))
         return [
-            guided(sim, self.traces[k], self.predicted(theory, k), self.replayer)
-            for k, sim in enumerate(sims)
+            guided(partial(start, own, None), own, self.predicted(theory, k), self.replayer)
+            for k, own in enumerate(self.traces)
         ]
 
     def gaps(self, predicted: Floats, episode: int) -> Floats:
