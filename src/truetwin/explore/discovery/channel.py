@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from truetwin.core.arrays import Floats
+from truetwin.core.arrays import Bools, Floats
 from truetwin.explore.discovery.evidence import excess, loss_of, softened
 from truetwin.explore.discovery.filtering import Filter
 from truetwin.explore.discovery.footage import Footage
@@ -41,6 +41,7 @@ class Channel(ABC):
 
     filter: Filter
     samples: float  # how many errors are noisy
+    rubbed: Bools = np.zeros(0, bool)  # for each watched place, whether a friction could hold it
 
     def __init__(
         self,

@@ -182,6 +182,7 @@ class MotionChannel(Channel):
         if self._kind.free:  # Friction has no axes.
             still[:, :2] = still[:, :2].all(axis=1, keepdims=True)
             still[:, 3:] &= still[:, :1]
+            still[:, 2] &= holds[:, 2]  # What hovers is not at rest for want of a force.
         return np.asarray(still & (holds | ~_around(~still, 2 * _STILL_FRAMES)))
 
     def _doubts(
@@ -210,6 +211,7 @@ class MotionChannel(Channel):
         resting[np.arange(len(resting)) % _WINDOW > 0] = False
         axes, frames = np.nonzero(resting.T)
         self._rests, self._open = (frames, axes), np.where(blocked, np.inf, 0.0)[:, frames, axes]
+        self.rubbed = (axes != 2) | (not self._kind.free)
         self.filter = self.filter._replace(watched=np.flatnonzero(resting.T))
         # A steady load would show as it does in a thing that is free to move.
         free, ones = self.filter._replace(table=self.filter.table.copy()), np.ones(resting.shape)

@@ -120,6 +120,12 @@ class Incident:
         found = ((own, self.pairs.series(own.expression)) for own in QUANTITIES.offered(self))
         return [own for own, series in found if spread_of(series) > 1e-3 * np.nanmax(abs(series))]
 
+    def stirs(self, pose: Expression, times: float) -> bool:
+        """Tell whether a length or an angle has varied by more than so many times its noise."""
+        scene = self.footage.scene
+        noise = scene.noise[[scene.unit(own) == str(pose.unit) for own in scene.columns]]
+        return bool(spread_of(self.pairs.series(pose)) > times * noise.max(initial=0))
+
     def series(self, expression: Expression) -> Any:
         """Return an expression in this pair's frames."""
         return self.pairs.series(expression)[self.pairs.slices[self.member]]

@@ -101,12 +101,20 @@ class Planner:
         roomy: bool,
         known: Sequence[Floats],
     ) -> Choice:
-        """Fill a sketch. If `roomy`, keep to `known` shares, and clear of where winning ends."""
-        shares = self.search(sketch, self._judged if roomy else self.play, draws, budget, hints)
+        """Fill a sketch, unless the last of the `known` shares wins on every draw.
+
+        If `roomy`, keep near those, and clear of where winning ends.
+        """
+        outcomes = (self.play(self.plan(sketch, known[-1]), k) for k in (None, *range(draws)))
+        if holds := bool(known) and all(own.status == "won" for own in outcomes):
+            shares = known[-1]
+        else:
+            shares = self.search(sketch, self._judged if roomy else self.play, draws, budget, hints)
         if self.play(plan := self.plan(sketch, shares), None).status != "won":
             draws = min(draws, _ROOM_DRAWS)
         elif roomy and self.doubtful:
-            shares = self._familiar(sketch, shares, known[-1], draws) if known else shares
+            if known and not holds:
+                shares = self._familiar(sketch, shares, known[-1], draws)
             plan = self.plan(sketch, shares := self._with_room(sketch, shares, draws))
         return Choice(sketch, shares, self.rehearsal(plan, draws))
 

@@ -69,6 +69,10 @@ class _Search:
         for turn in range(_ROUNDS):
             ranked = self._ranked(partly=turn < 2)
             hopeful = [d for d in ranked if turn < 2 or d.cost < ranked[0].cost + _HOPELESS]
+            # On footage, where a thing is can pass for the cause of its getting there. So what
+            # was switched on is heard first.
+            switched = (own for own in self._ranked() if any(map(_is_a_switch, own.conditions)))
+            hopeful = list(dict.fromkeys([*itertools.islice(switched, int(turn < 2)), *hopeful]))
             beam = _BEAM if self._spent < 1 else int(turn < 3)
             for draft in [own for own in hopeful if own.law.skeleton not in grown][:beam]:
                 grown.add(draft.law.skeleton)
@@ -244,6 +248,10 @@ def _adds_up(draft: Draft, anyhow: bool = False) -> bool:
     does = draft.law.does
     switched = does.setting != "mass" and not draft.shape and (anyhow or bool(draft.when))
     return does.has_amount and not (does.way or draft.trait) and (switched or not does.setting)
+
+
+def _is_a_switch(condition: Offer) -> bool:
+    return condition.price < 0 and not _has_constant(condition)
 
 
 def _has_constant(offer: Offer) -> bool:

@@ -24,20 +24,26 @@ def pruned(trial: Trial, theory: Theory, last_word: bool) -> Theory:
 
     More is tried where this is the `last_word`, and no experiment will follow.
     """
-    for k in map(theory.index, motion_laws(theory)):
-        for law in _plainer(theory[k], last_word):
-            if law.other and OTHER not in law.nodes():
-                continue
-            option = swapped(theory, theory[k], law)
-            option = _regressed(trial, option, theory, law.subject) if last_word else option
-            if (plainer := _if_as_good(trial, option, theory)) is not None:
-                theory = plainer
-                break
+    theory = plainer(trial, theory, factors_too=last_word)
     for name, kind in trial.kinds.items():
         for option in _shorter(theory, name, kind):
             if trial.steps < MOST_STEPS and price_of(option) <= price_of(theory):
                 start = min(option, _regressed(trial, option, theory, name), key=trial.cost)
                 theory = min(theory, trial.fitted(start, _ITERATIONS), key=trial.cost)
+    return theory
+
+
+def plainer(trial: Trial, theory: Theory, factors_too: bool) -> Theory:
+    """Take a constant from each law that does as well without it."""
+    for k in map(theory.index, motion_laws(theory)):
+        for law in _plainer(theory[k], factors_too):
+            if law.other and OTHER not in law.nodes():
+                continue
+            option = swapped(theory, theory[k], law)
+            option = _regressed(trial, option, theory, law.subject) if factors_too else option
+            if (found := _if_as_good(trial, option, theory)) is not None:
+                theory = found
+                break
     return theory
 
 

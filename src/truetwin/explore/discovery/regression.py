@@ -189,10 +189,9 @@ class Regression:
             loaded = load - loads[2] + amounts[:, None] * (loads[0] + steps[:, None] * loads[1])
             # A helper may be the friction that holds what stands still, and a friction is meant to.
             holds = any("friction" in own.does.setting for own in laws)
-            stuck = loss_of(weights * (loaded.clip(low, high) - loaded)).sum(axis=1) * (
-                _HELD if holds else 1
-            )
-            stuck *= "friction" not in does.setting
+            share = 0.0 if "friction" in does.setting else _HELD if holds else 1.0
+            strains = loss_of(weights * (loaded.clip(low, high) - loaded))
+            stuck = strains @ np.where(channel.rubbed, share, 1.0)
             losses = (ee - amounts * (fe + steps * se)).clip(0) / 2
             if does.setting == "mass":  # Without a mass, any motion would need no force at all.
                 shares = amounts * (means[0] + steps * means[1]) + 1 - means[2]

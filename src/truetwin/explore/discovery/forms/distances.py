@@ -112,7 +112,7 @@ near = Form(
 def _distances(incident: Incident) -> Iterator[Offer]:
     if incident.pairs.other and not incident.is_welded:
         found = sorted(_measures(incident, incident.roles[0]), key=lambda own: own.price)
-        found = [own for own in found if own.expression.form is not aside]
+        found = [o for o in found if o[0].form is not aside and incident.stirs(o.expression, 1.0)]
         found.sort(key=lambda own: round(float(incident.during(own.expression).mean()) / _CLOSE_M))
         yield from (Offer(own, 0.5 + 2 * price) for own, price in found[: _NEAREST + 1])
 

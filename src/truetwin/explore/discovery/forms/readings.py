@@ -98,7 +98,7 @@ def _readings(incident: Incident) -> Iterator[Offer]:
 
 
 def _of(incident: Incident, role: Role) -> Iterator[Offer]:
-    thing, kind, scene = role.thing, role.kind, incident.footage.scene
+    thing, kind = role.thing, role.kind
     for word in (own for own in kind.features if own not in kind.flags):
         if word not in kind.traits or incident.feature or thing != OTHER:  # Else it splits amounts.
             yield Offer(feature(thing, text=word), 2.0 * (word in kind.traits))
@@ -111,8 +111,5 @@ def _of(incident: Incident, role: Role) -> Iterator[Offer]:
         yield Offer(speed(thing), 0.5)
     if kind.free and not role.price:
         poses = [Offer(coordinate(thing, text=own), 1.5 if own == "z" else 3.0) for own in "xyz"]
-        for own in (*poses, *[Offer(tilt(thing), 3.0)] * kind.oriented):
-            unit = own.expression.unit
-            noise = scene.noise[[scene.unit(column) == str(unit) for column in scene.columns]]
-            if np.ptp(incident.pairs.series(own.expression)) > _STIRS[unit] * noise.max(initial=0):
-                yield own
+        poses += [Offer(tilt(thing), 3.0)] * kind.oriented
+        yield from (o for o in poses if incident.stirs(o.expression, _STIRS[o.expression.unit]))
