@@ -24,26 +24,20 @@ def pruned(trial: Trial, theory: Theory, last_word: bool) -> Theory:
 
     More is tried where this is the `last_word`, and no experiment will follow.
     """
-    theory = plainer(trial, theory, factors_too=last_word)
+    for k in map(theory.index, motion_laws(theory)):
+        for law in _plainer(theory[k]):
+            if law.other and OTHER not in law.nodes():
+                continue
+            option = swapped(theory, theory[k], law)
+            option = _regressed(trial, option, theory, law.subject) if last_word else option
+            if (plainer := _if_as_good(trial, option, theory)) is not None:
+                theory = plainer
+                break
     for name, kind in trial.kinds.items():
         for option in _shorter(theory, name, kind):
             if trial.steps < MOST_STEPS and price_of(option) <= price_of(theory):
                 start = min(option, _regressed(trial, option, theory, name), key=trial.cost)
                 theory = min(theory, trial.fitted(start, _ITERATIONS), key=trial.cost)
-    return theory
-
-
-def plainer(trial: Trial, theory: Theory, factors_too: bool) -> Theory:
-    """Take a constant from each law that does as well without it."""
-    for k in map(theory.index, motion_laws(theory)):
-        for law in _plainer(theory[k], factors_too):
-            if law.other and OTHER not in law.nodes():
-                continue
-            option = swapped(theory, theory[k], law)
-            option = _regressed(trial, option, theory, law.subject) if factors_too else option
-            if (found := _if_as_good(trial, option, theory)) is not None:
-                theory = found
-                break
     return theory
 
 
@@ -80,10 +74,10 @@ def _ungated(law: Law) -> Law:
     return replace(law, when=when, price=max(law.price - NUMBER * (len(law.when) - len(when)), LAW))
 
 
-def _plainer(law: Law, factors_too: bool) -> Iterator[Law]:
+def _plainer(law: Law) -> Iterator[Law]:
     """Yield a law with one constant fewer: without a condition, a factor, or a factor's zero."""
     cheaper = replace(law, price=max(law.price - NUMBER, LAW))
-    for gone in law.factors * factors_too:
+    for gone in law.factors:
         plain = replace(cheaper, factors=tuple(own for own in law.factors if own != gone))
         if len(plain.constants) < len(law.constants) and not plain.is_plain:
             yield plain

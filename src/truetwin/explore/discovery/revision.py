@@ -22,7 +22,7 @@ from truetwin.explore.discovery.offers import THEORIES
 from truetwin.explore.discovery.onsets import onsets
 from truetwin.explore.discovery.pairs import Feature
 from truetwin.explore.discovery.presumptions import drags, is_negligible, with_masses
-from truetwin.explore.discovery.pruning import motion_laws, plainer, pruned
+from truetwin.explore.discovery.pruning import motion_laws, pruned
 from truetwin.explore.discovery.trial import MOST_STEPS, Trial
 from truetwin.explore.discovery.verdicts import Ending
 from truetwin.explore.discovery.vocabulary import adapted
@@ -148,7 +148,6 @@ class Revision:
             richer = Explanations(channel, presuming=True).fitted((*theory, drag)).theory
             if not any(is_negligible(law, trial.kinds) for law in richer):
                 richer = trial.fitted(richer, GLANCE)
-                richer = plainer(trial, richer, factors_too=True)  # One may have stood in for it.
                 theory = richer if trial.cost(richer) < trial.cost(theory) + BETTER else theory
         return theory
 
