@@ -11,6 +11,7 @@ from truetwin.core.arrays import Bools, Floats
 from truetwin.explore.discovery.evidence import excess, loss_of, softened
 from truetwin.explore.discovery.filtering import Filter
 from truetwin.explore.discovery.footage import Footage
+from truetwin.explore.discovery.forms.readings import feature
 from truetwin.explore.discovery.language.expressions import Expression
 from truetwin.explore.discovery.language.laws import Law, Theory
 from truetwin.explore.discovery.offers import SUBJECT, Incident
@@ -22,17 +23,9 @@ Stretch = tuple[Member, int, int, Floats]  # a subject, its first and last frame
 OVERHEAD = 4000  # Making a candidate takes as long as handling so many numbers.
 
 _NATS = 60.0  # for each factor of e in a misfit
-_MOTION = {
-    "slide",
-    "hinge",
-    "slide_rate",
-    "hinge_rate",
-    "coordinate",
-    "speed",
-    "heading",
-    "origin",
-    "site",
-}
+_MOTION = {"slide", "hinge", "coordinate", "origin", "site"}  # where a thing is,
+_MOTION |= {"slide_rate", "hinge_rate", "speed", "heading"}  # how it moves,
+_MOTION |= {"damping", "hinge_damping", "friction", "joint_friction", "hinge_friction"}  # and drags
 _EDGES, _ROWS, _NEAREST = 90, 2, 2  # of a stretch, tried at once; subjects; partners of a kind
 
 
@@ -66,13 +59,9 @@ class Channel(ABC):
 
     def is_own(self, node: Expression) -> bool:
         """Tell whether a node reads what the channel is about."""
-        if node.parts != (SUBJECT,) or node.form.gives == "effect":
-            return False
-        return (
-            (node.name, node.text) == ("feature", self.feature)
-            if self.feature
-            else node.name in _MOTION
-        )
+        if self.feature:
+            return node == feature(SUBJECT, text=self.feature)
+        return node.parts == (SUBJECT,) and node.name in _MOTION
 
     @abstractmethod
     def innovations(self, theory: Theory) -> Floats:

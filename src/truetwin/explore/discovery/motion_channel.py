@@ -122,8 +122,8 @@ class MotionChannel(Channel):
             least, most = (own * self._kind.settings["mass"] for own in _MASSES)
             sound = {"mass": least < low <= high < most, "friction": high < _MOST_FRICTION}
             valid = sound.get(name, True) and low > -0.2 * high and high > 0
-            # On footage, any glide can pass for a push against friction.
-            slippery = name == "friction" and low < _SLIPPERY * self._kind.settings[name]
+            # On footage, any glide can pass for a push against friction or a damper.
+            slippery = name != "mass" and low < _SLIPPERY * self._kind.settings[name]
             return circular * (name == "mass") + _SELF_DRIVEN * slippery if valid else math.inf
         usual = (
             (np.abs(self._needed) * self._known + self._grips(())) / self._inertia

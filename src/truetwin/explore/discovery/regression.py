@@ -21,6 +21,7 @@ from truetwin.explore.discovery.pairs import Pairs
 
 _NUDGE, _LONGEST = 0.003, {"scale": 0.8, "place": 3.0}  # in logarithms, or in spreads
 _HELPED, _HELD = 7.0, 0.1  # nats for needing a plain drag or friction too; and a share of a loss
+_EASED = 0.9  # of the scene's drag or friction: the most that a helper takes away
 _TOGETHER = 2.0  # nats off, where a force along a line fades along it
 
 
@@ -197,7 +198,7 @@ class Regression:
                 shares = amounts * (means[0] + steps * means[1]) + 1 - means[2]
                 losses = np.where(shares > 0, losses / shares.clip(max=1) ** 2, np.inf)
             costs = channel.cost(losses + stuck) + _HELPED * len(laws)
-            least = [-channel.kinds[own.subject].settings[own.does.setting] for own in laws]
+            least = [-_EASED * channel.kinds[o.subject].settings[o.does.setting] for o in laws]
             sound = np.isfinite(costs) & (amounts != 0) & ((amounts > 0) | (not does.way))
             costs = np.where(sound & (changes > least).all(axis=1), costs, np.inf)
             options.append((costs + [own.price for own in drafts], amounts, steps, changes, laws))
