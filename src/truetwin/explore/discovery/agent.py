@@ -128,6 +128,8 @@ class _Agent:
         """Choose a plan and run it. Return False if nothing is worth trying in this episode."""
         past, sketches = self._past, self._sketches()
         if past.is_resting and not past.aims:
+            if not sketches and past.attempts % 2:  # Moves at random seldom get far.
+                return self._learn(experiments.for_new_laws(self._planner(), ()))
             return self._learn(experiments.unlike_before(self._planner(), sketches, past.tried))
         self._revise()
         best = self._best(planner := self._planner())

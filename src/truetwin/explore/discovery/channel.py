@@ -22,7 +22,7 @@ Stretch = tuple[Member, int, int, Floats]  # a subject, its first and last frame
 
 OVERHEAD = 4000  # Making a candidate takes as long as handling so many numbers.
 
-_NATS = 60.0  # for each factor of e in a misfit
+_NATS, _ROUNDING = 60.0, 1e-4  # for each factor of e in a misfit; and a share of a factor
 _MOTION = {"slide", "hinge", "coordinate", "origin", "site"}  # where a thing is,
 _MOTION |= {"slide_rate", "hinge_rate", "speed", "heading"}  # how it moves,
 _MOTION |= {"damping", "hinge_damping", "friction", "joint_friction", "hinge_friction"}  # and drags
@@ -76,10 +76,14 @@ class Channel(ABC):
         raise NotImplementedError
 
     def oddness(self, law: Law) -> float:
-        """Return the price of a law's size. It is infinite if that, or a threshold, is absurd."""
+        """Return the price of a law's size. It is infinite if that, or a part, is absurd."""
         pairs = self.pairs(law.other)
         edges = (own for own in law.constants if own.form.gives == "truth" and own.spread)
         if any(own.form.constant.prior == "place" and pairs.series(own).all() for own in edges):  # type: ignore[union-attr]
+            return math.inf
+        # What is all but zero while a law acts has only the simulation's rounding to offer.
+        acts, sizes = pairs.gate(law.when), (abs(pairs.series(own)) for own in law.factors)
+        if any(own[acts].max(initial=0) < _ROUNDING * np.nanmax(own) for own in sizes):
             return math.inf
         return self._size_price(law)
 

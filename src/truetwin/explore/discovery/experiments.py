@@ -74,7 +74,7 @@ def unlike_before(
     return max((at_random(planner, sketches) for _ in range(_FILLINGS)), key=gap)
 
 
-def novelty_of(planner: Planner) -> Callable[[Outcome], Floats]:
+def novelty_of(planner: Planner, weight: float = 1.0) -> Callable[[Outcome], Floats]:
     """Return what tells a rollout's worth up to each frame, for conditions that have never held."""
     bench, idle = planner.bench, planner.play((), None).cost
     seen = (
@@ -88,7 +88,7 @@ def novelty_of(planner: Planner) -> Callable[[Outcome], Floats]:
     novelty = Novelty(list(seen), vocabulary_of(bench.recordings))
 
     def worth(outcome: Outcome) -> Floats:
-        nats = novelty.nats(
+        nats = weight * novelty.nats(
             Footage(bench.task.scene, np.nan_to_num(outcome.predicted), np.zeros(0))
         )
         nats[-1] += _ENDING_NATS + _PROGRESS_NATS * (idle - outcome.cost)
@@ -99,7 +99,9 @@ def novelty_of(planner: Planner) -> Callable[[Outcome], Floats]:
 
 def for_new_laws(planner: Planner, sketches: Sequence[Sketch]) -> Experiment:
     """Bring about conditions that have never held, on the way to the goal if that can be."""
-    worth, found = novelty_of(planner), []
+    # The law that the goal needs lies in what is left untried, however little that is.
+    attempts = planner.bench.history.tasks.count(planner.task)
+    worth, found = novelty_of(planner, 1 if sketches else max(attempts - 1, 1)), []
 
     def attempt(plan: Plan, _: int | None = None) -> Outcome:
         outcome = planner.play(plan, None)

@@ -132,8 +132,8 @@ def _run(steps: Floats, table: Floats, first: Bools, truth: Floats, forgiving: b
             way, limit = table[law, 1], table[law, 2]
             if not table[law, 0]:
                 value = limit if step else value
-            else:
-                value += way * min(step, max(way * (limit - value), 0)) if way else step
+            else:  # Far from the footage, a slope could turn a fall into a rise.
+                value += way * max(min(step, way * (limit - value)), 0) if way else step
         predicted[frame] = value = min(max(value, -1e12), 1e12)
         wrong = wrong + 1 if value != truth[frame] else 0
     return predicted

@@ -70,14 +70,14 @@ def improvised(
     """Search for up to so many simulated steps. `hints` are sketches' names, with their shares."""
     evolution, costs, leaders = _Evolution(planner), dict[Row, float](), dict[object, Row]()
     rows = [own for hint in hints for own in evolution.like(*hint)]
-    rows += [(evolution.move(name),) for name in list(evolution.moves)[:_FIRST_TRIES]]
+    rows, grown = rows + evolution.singles(), set[object]()
     polished, patience, lowest, until = 0, _PATIENCE * steps, np.inf, 0.0
     while steps > until and polished < _POLISHING:
-        row = (
-            rows.pop(0)
-            if rows
-            else evolution.child(sorted(leaders.values(), key=costs.__getitem__))
-        )
+        parents = sorted(leaders.values(), key=costs.__getitem__) if not rows else []
+        if parents and (order := _order_of(parents[0])) not in grown:
+            grown.add(order)  # Each move is tried after the best row so far.
+            rows = [(*parents[0], *own) for own in evolution.singles()]
+        row = rows.pop(0) if rows else evolution.child(parents)
         steps -= 1
         if row not in costs and len(row) <= most_moves:
             outcome = attempt(planner.plan(*evolution.filled(row)))
@@ -87,9 +87,13 @@ def improvised(
                 rows += [row[:k] + row[k + 1 :] for k in range(len(row)) if len(row) > 1]
             polished += bool(polished) or outcome.status == "won"
             # The best of each order of moves breeds, so that no one order crowds out the rest.
-            order = tuple(name for name, _ in row)
+            order = _order_of(row)
             leaders[order] = min(leaders.get(order, row), row, key=costs.__getitem__)
     return evolution.filled(min(costs, key=costs.__getitem__))
+
+
+def _order_of(row: Row) -> tuple[str, ...]:
+    return tuple(name for name, _ in row)
 
 
 class _Evolution:
@@ -98,13 +102,16 @@ class _Evolution:
         self.moves = _moves(self._scene)
 
     def filled(self, row: Row) -> tuple[Sketch, Floats]:
-        sketch = sketch_named(self._scene, _THEN.join(name for name, _ in row))
+        sketch = sketch_named(self._scene, _THEN.join(_order_of(row)))
         assert sketch
         return sketch, np.array([share for _, shares in row for share in shares])
 
     def move(self, name: str = "") -> tuple[str, tuple[float, ...]]:
         name = name or list(self.moves)[self._rng.integers(len(self.moves))]
         return name, tuple(self._rng.random(len(self.moves[name].choices)).tolist())
+
+    def singles(self) -> list[Row]:
+        return [(self.move(name),) for name in list(self.moves)[:_FIRST_TRIES]]
 
     def like(self, name: str, shares: Floats) -> Iterator[Row]:
         """Yield an earlier row, and then the same done to each of its things' likes as well."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from truetwin.explore.discovery.channel import Channel
 from truetwin.explore.discovery.evidence import steps_of
+from truetwin.explore.discovery.forms.flags import on
 from truetwin.explore.discovery.language.expressions import Expression
 from truetwin.explore.discovery.language.laws import Theory
 from truetwin.explore.discovery.offers import (
@@ -251,7 +252,7 @@ def _adds_up(draft: Draft, anyhow: bool = False) -> bool:
 
 
 def _is_a_switch(condition: Offer) -> bool:
-    return condition.price < 0 and not _has_constant(condition)
+    return condition.expression.form is on
 
 
 def _has_constant(offer: Offer) -> bool:

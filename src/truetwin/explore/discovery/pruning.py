@@ -24,6 +24,8 @@ def pruned(trial: Trial, theory: Theory, last_word: bool) -> Theory:
 
     More is tried where this is the `last_word`, and no experiment will follow.
     """
+    for law in [own for own in theory if not (own.amounts or own.feature)]:
+        theory = min(theory, without(theory, law), key=trial.cost)  # A weld may have been a patch.
     for k in map(theory.index, motion_laws(theory)):
         for law in _plainer(theory[k]):
             if law.other and OTHER not in law.nodes():

@@ -8,7 +8,7 @@ from truetwin.explore.discovery.language.expressions import Form
 from truetwin.explore.discovery.offers import CONDITIONS, NAMING, Incident, Offer, Role, named
 from truetwin.explore.lab.scene import HELD
 
-_SWITCHED_ON, _FLAG = -0.5, 2.0
+_SWITCHED_ON, _SET, _FLAG = -0.5, 0.3, 2.0  # The second is for one that began clear.
 
 on = Form(
     "set",
@@ -45,6 +45,7 @@ def _flags(incident: Incident) -> Iterator[Offer]:
             if (role is roles[0] and flag == incident.feature) or (role.price and flag == HELD):
                 continue
             if incident.series(is_on)[: incident.last + 1].any():
-                yield Offer(is_on, role.price or (_SWITCHED_ON if device else _FLAG))
+                price = _SWITCHED_ON if device else _SET if flag != HELD and not seen[0] else _FLAG
+                yield Offer(is_on, role.price or price)
             if seen.any() and np.mean(incident.during(is_on)) < 0.5:
                 yield Offer(off(role.thing, text=flag), role.price or _FLAG)

@@ -81,11 +81,13 @@ def _welds(onset: Onset, theory: Theory) -> Iterator[Theory]:
         incident = onset.incident(other, max(onset.first - _PROMPT, 1))
         offsets_m, expected_m = (own.offset_m(name, other)[frames] for own in (raw, onset.expected))
         place_m = offsets_m.mean(axis=0)
+        steady = offsets_m.std(axis=0).max() < _STEADY * noise_m
+        if steady and np.abs(expected_m - place_m).max() < _STEADY * noise_m:
+            continue
         if frozenset((name, other)) in incident.footage.welded:
             parted = replace(bare, effect=part(SUBJECT, OTHER))
             yield from ((*theory, own) for own in _prompt(parted, onset, other))
-        steady = offsets_m.std(axis=0).max() < _STEADY * noise_m
-        if not steady or np.abs(expected_m - place_m).max() < _STEADY * noise_m:
+        if not steady:
             continue
         around_m = raw.offset_m(name, other)[max(onset.first - 3, 0) : onset.first + 2]
         leap_m = np.linalg.norm(np.diff(around_m, axis=0), axis=1).max()
