@@ -56,7 +56,10 @@ def revised_features(
         old = tuple(replace(own, measured=False) for own in theory if channel.owns(own))
         search = Explanations(channel, presuming=False)
         best, *rest = ranked = search.ranked(old, thorough and bool(old))
-        if search.is_surprised(best.theory) or any(map(channel.drives_itself, best.theory)):
+        new = [law for law in best.theory if law.skeleton not in {own.skeleton for own in old}]
+        reads_itself = any(channel.is_own(node) for law in new for node in law.nodes())
+        circular = reads_itself or any(map(channel.drives_itself, best.theory))
+        if circular or search.is_surprised(best.theory):
             # Laws that read the feature itself follow any wiggle, and crowd out its true causes.
             ranked += Explanations(channel, presuming=False, outer=True).ranked(())
             best, *rest = sorted(ranked, key=lambda own: own.cost)

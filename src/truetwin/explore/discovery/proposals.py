@@ -165,7 +165,9 @@ class _Search:
         changes = [*fewer, *other, *more * (len(conditions) < _MOST_CONDITIONS)]
         gated = [replace(draft, conditions=own, timing=None) for own in changes]
         kept = {"in a row", draft.timing.name if draft.timing else ""}
-        if draft.timing or not draft.law.does.has_amount:
+        # A delay and a second condition may each explain nothing without the other.
+        switched = not factors and [*map(_is_a_switch, conditions)] == [True]
+        if draft.timing or switched or not draft.law.does.has_amount:
             gated += [
                 own
                 for one in gated
