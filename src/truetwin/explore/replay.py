@@ -71,5 +71,7 @@ class Replayer:
         draw: int | None = None,
     ) -> Floats:
         """Return (frames, columns), free-running from the first frame."""
-        states = self.follow(self.start(physics, values, trace, draw), trace)
-        return trace.scene.observe(np.array(list(states)))
+        sim = self.start(physics, values, trace, draw)
+        states = np.array(list(self.follow(sim, trace)))
+        sim.engine.retire()
+        return trace.scene.observe(states)

@@ -28,6 +28,8 @@ class Memo:
 
     def __init__(self) -> None:
         self._states: OrderedDict[int, Floats] = OrderedDict()
+        # To make these anew takes as long as a short replay.
+        self.spares: dict[Scene, mujoco.MjData] = {}
 
     def __deepcopy__(self, _: object) -> "Memo":
         return self
@@ -51,8 +53,9 @@ class Engine:
     def __init__(self, scene: Scene, qpos: Floats, memo: Memo | None) -> None:
         self.scene, self.memo, self.diverged = scene, memo, False
         self.driven = False  # whether the joints' forces are ours to clear, and not a model's own
-        self.model = copy.copy(scene.model)
-        self.data = mujoco.MjData(self.model)
+        spare = memo.spares.pop(scene, None) if memo else None
+        self.data = spare or mujoco.MjData(copy.copy(scene.model))
+        self.model = self.data.model
         self._history = hash(scene)
         self._resting: int | None = None  # the history and inputs under which nothing moves
         self._still_with: Floats | None = None  # the activations, if nothing moved a step ago
@@ -63,6 +66,14 @@ class Engine:
         self._lasting, self._brief, self._set = (dict[tuple[str, int], float]() for _ in range(3))
         self.before_substep: Callable[[], None] | None = None  # It needs `memo` to be None.
         self.put(qpos, self.data.qvel)
+
+    def retire(self) -> None:
+        """Leave the model and its data to the next engine, unless others may have changed them."""
+        if self.memo:
+            for key in list(self._set):
+                self._apply(*key, None)
+            mujoco.mj_resetData(self.model, self.data)
+            self.memo.spares[self.scene] = self.data
 
     def note(self, *change: Hashable) -> None:
         """Record a change, so that steps remembered without it are not used."""
