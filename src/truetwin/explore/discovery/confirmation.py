@@ -8,10 +8,11 @@ from truetwin.explore.discovery.explanations import Explanation
 from truetwin.explore.discovery.language.laws import Theory, price_of, skeleton_of, without
 from truetwin.explore.discovery.trial import MOST_STEPS, Trial
 
-GLANCE, BETTER = 2, 1.0  # iterations of a fit that compares theories; and nats
+GLANCE, ITERATIONS = 2, 8  # of a fit: one that compares theories, and a whole one
+BETTER = 1.0  # nats
 
 _REPLAYED, _REPLAYED_STEPS, _PLAINEST = (6, 24), 20_000, 3  # theories; and steps for them all
-_ITERATIONS, _HOPELESS = 8, 150.0  # The last is in nats behind the best.
+_HOPELESS = 150.0  # nats behind the best
 _BLUNT = 25.0  # nats, by which a regression may misjudge a theory
 _NEARLY = 0.2  # of a misfit
 
@@ -51,17 +52,18 @@ def confirmed(
     # A regression can be wrong in the details, so the plainest are heard too.
     plain = sorted(likely[: 2 * count], key=price_of)[:_PLAINEST]
     options = list(dict.fromkeys([*likely[:count], best, *plain, *guesses, theory]))
-    costs = dict(zip(options, trial.costs(options, min(options, key=trial.cost)), strict=True))
+    nearest = min(options, key=trial.cost)  # Its slopes flatter the rest, so it is a finalist too.
+    costs = dict(zip(options, trial.costs(options, nearest), strict=True))
     forms = {skeleton_of(own): own for own in sorted(options, key=costs.__getitem__)[::-1]}
     finalists = sorted(forms.values(), key=costs.__getitem__)[: 2 + count // 12]
     leader = theory
-    for option in dict.fromkeys([*finalists, forms[skeleton_of(best)]]):
+    for option in dict.fromkeys([nearest, *finalists, forms[skeleton_of(best)]]):
         slack = _HOPELESS if trial.is_surprised(leader) else -BETTER
         if trial.steps < MOST_STEPS and costs[option] < trial.cost(leader) + slack:
             leader = min(leader, trial.fitted(option, GLANCE), key=trial.cost)
     if trial.cost(leader) < trial.cost(theory) - 5 * BETTER and trial.is_surprised(leader):
-        leader = trial.fitted(leader, _ITERATIONS)
+        leader = trial.fitted(leader, ITERATIONS)
         if trial.is_surprised(leader) and (moved := trial.scanned(leader)) is not leader:
-            leader = trial.fitted(moved, _ITERATIONS)
+            leader = trial.fitted(moved, ITERATIONS)
         trial.settle(leader)
     return leader

@@ -203,6 +203,9 @@ class MotionChannel(Channel):
         # A smooth path creeps where the truth has stuck, and most of all at its loose end.
         creeps = _around(((pace < _CREEPING) | _around(last, 7)) & ~still)
         doubts = _SHARE * near + (edges / 2 + creeps) * grips + _JOLT * (jolts + slow * near.max())
+        # An effort may vary with the place, which footage has only to within the noise.
+        spans = np.ptp(self._of(lambda own: own.footage.values, 0), axis=0)
+        doubts = np.hypot(doubts, near.max(axis=0) * ~still * noise / (spans + noise / _SHARE))
         unrest = noise / self._frame_s**2
         return np.asarray(np.hypot(_UNREST * unrest, doubts) + _ANYTHING * lost * unrest)
 

@@ -72,8 +72,7 @@ class _Search:
             hopeful = [d for d in ranked if turn < 2 or d.cost < ranked[0].cost + _HOPELESS]
             # On footage, where a thing is can pass for the cause of its getting there. So what
             # was switched on is heard first.
-            switched = (own for own in self._ranked() if any(map(_is_a_switch, own.conditions)))
-            hopeful = list(dict.fromkeys([*itertools.islice(switched, int(turn < 2)), *hopeful]))
+            hopeful = list(dict.fromkeys([*self._switched()[: turn < 2], *hopeful]))
             beam = _BEAM if self._spent < 1 else int(turn < 3)
             for draft in [own for own in hopeful if own.law.skeleton not in grown][:beam]:
                 grown.add(draft.law.skeleton)
@@ -83,11 +82,15 @@ class _Search:
         polished = sorted(map(self._polished, self._ranked()[: most + 2]), key=lambda own: own.cost)
         leaders = {frozenset(map(_leaves_of, own.shape)): own for own in self._ranked()[::-1]}
         others = sorted(leaders.values(), key=lambda own: own.cost)[: _WIDE * wide]
+        others += self._switched()[: not any(map(_is_switched, polished[:most]))]
         found = [
             (*own.helpers, own.law) for own in (*polished[:most], *map(self._polished, others))
         ]
         least = min((own.cost for own in polished), default=math.inf)
         return found + sums(self._regression, self._terms(), least + _HOPELESS / 2)[: most - 1]
+
+    def _switched(self) -> list[Draft]:
+        return list(filter(_is_switched, self._ranked()))
 
     def _terms(self) -> list[Draft]:
         """Return the laws that have no number but their amount, the cheapest first."""
@@ -166,7 +169,7 @@ class _Search:
         gated = [replace(draft, conditions=own, timing=None) for own in changes]
         kept = {"in a row", draft.timing.name if draft.timing else ""}
         # A delay and a second condition may each explain nothing without the other.
-        switched = not factors and [*map(_is_a_switch, conditions)] == [True]
+        switched = not factors and len(conditions) == 1 and _is_switched(draft)
         if draft.timing or switched or not draft.law.does.has_amount:
             gated += [
                 own
@@ -253,8 +256,8 @@ def _adds_up(draft: Draft, anyhow: bool = False) -> bool:
     return does.has_amount and not (does.way or draft.trait) and (switched or not does.setting)
 
 
-def _is_a_switch(condition: Offer) -> bool:
-    return condition.expression.form is on
+def _is_switched(draft: Draft) -> bool:
+    return any(own.expression.form is on for own in draft.conditions)
 
 
 def _has_constant(offer: Offer) -> bool:

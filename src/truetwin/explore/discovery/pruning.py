@@ -26,6 +26,11 @@ def pruned(trial: Trial, theory: Theory, last_word: bool) -> Theory:
     """
     for law in [own for own in theory if not (own.amounts or own.feature)]:
         theory = min(theory, without(theory, law), key=trial.cost)  # A weld may have been a patch.
+    for law in (own for own in motion_laws(theory) if own.is_plain):
+        usual = trial.kinds[law.subject].settings[law.does.setting]
+        if all(usual / 2 < own < usual * 2 for own in law.amounts):  # It may be the scene's.
+            rest = tuple(own for own in theory if own.skeleton != law.skeleton)
+            theory = theory if (found := _if_as_good(trial, rest, theory)) is None else found
     for k in map(theory.index, motion_laws(theory)):
         for law in _plainer(theory[k]):
             if law.other and OTHER not in law.nodes():

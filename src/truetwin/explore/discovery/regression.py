@@ -20,6 +20,7 @@ from truetwin.explore.discovery.offers import LAW, OTHER, PARTNER, Incident, Off
 from truetwin.explore.discovery.pairs import Pairs
 
 _NUDGE, _LONGEST = 0.003, {"scale": 0.8, "place": 3.0}  # in logarithms, or in spreads
+_KEPT = 0.4  # of a shape, that a step in a scale must leave
 _HELPED, _HELD = 7.0, 0.1  # nats for needing a plain drag or friction too; and a share of a loss
 _EASED = 0.9  # of the scene's drag or friction: the most that a helper takes away
 _TOGETHER = 2.0  # nats off, where a force along a line fades along it
@@ -164,9 +165,8 @@ class Regression:
             [_constant(d, turn) for d in drafts],
         )
         (shapes, slopes, gone), loads, means, ratios = self._columns(drafts, nodes)
-        longest = np.array(
-            [_LONGEST[own.form.constant.prior] if own and own.form.constant else 0 for own in nodes]
-        )
+        priors = [own.form.constant.prior if own and own.form.constant else "" for own in nodes]
+        longest = np.array([_LONGEST.get(own, 0) for own in priors])
         rows = np.stack([shapes, slopes, self.errors + gone], axis=1)
         whole, across = rows @ rows.mT, rows @ self.helps.T
         load, low, high, weights = self._restraint
@@ -181,6 +181,9 @@ class Regression:
             gram = whole - shares @ across[..., list(chosen)].mT if any(chosen) else whole
             (ff, fs, fe), (_, ss, se), (_, _, ee) = gram.transpose(1, 2, 0)
             steps = np.nan_to_num((ff * se - fs * fe) / (ss * fe - fs * se)).clip(-longest, longest)
+            # No scale can turn a shape over, though its tangent would.
+            least_kept = np.where(np.equal(priors, "scale"), _KEPT * ff, -np.inf)
+            steps = np.where(ff + steps * fs < least_kept, (least_kept - ff) / fs, steps)
             sizes = ff + 2 * steps * fs + steps**2 * ss
             amounts = (fe + steps * se) / np.where(sizes > 1e-9 * whole[:, 0, 0], sizes, np.nan)
             changes = shares[:, 2] - amounts[:, None] * (

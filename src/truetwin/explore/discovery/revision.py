@@ -3,12 +3,14 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from truetwin.explore.discovery.confirmation import (
     BETTER,
     GLANCE,
+    ITERATIONS,
     confirmed,
     taken,
 )
@@ -16,7 +18,7 @@ from truetwin.explore.discovery.evidence import SURPRISE
 from truetwin.explore.discovery.explanations import Explanations
 from truetwin.explore.discovery.feature_laws import revised_features
 from truetwin.explore.discovery.guidance import Guided
-from truetwin.explore.discovery.language.laws import Law, Theory, skeleton_of, without
+from truetwin.explore.discovery.language.laws import Law, Theory, price_of, skeleton_of, without
 from truetwin.explore.discovery.motion_channel import MotionChannel
 from truetwin.explore.discovery.offers import THEORIES
 from truetwin.explore.discovery.onsets import onsets
@@ -29,6 +31,7 @@ from truetwin.explore.discovery.vocabulary import adapted
 
 _STAGES, _GUESSES, _RIVALS = 6, 3, 4
 _CLOSE, _CLEARLY = 5.0, 30.0  # nats
+_SLIGHT = 0.2  # of the drag that is presumed
 _WORK_A_STEP = 8000  # of a regression, that takes as long as a step of simulation
 
 
@@ -126,6 +129,11 @@ class Revision:
         trial, search = self._trial, Explanations(channel, self._presuming)
         ranked = search.ranked(start, anyway=thorough and not trial.is_surprised(start))
         theory, best = confirmed(trial, start, ranked, guesses), ranked[0].theory
+        # A slight drag hides in the doubts of footage, and what it leaves would be patched.
+        patched = trial.is_surprised(theory) or price_of(theory) > price_of(best)
+        for drag in (own for own in drags(best, trial.kinds) if patched and channel.owns(own)):
+            slight = replace(drag, amounts=(_SLIGHT * drag.amounts[0],), presumed=False)
+            theory = min(theory, trial.fitted((*best, slight), ITERATIONS), key=trial.cost)
         # On footage, a thing's own motion can pass for what drives it, and a fault can hide.
         for outer in (True, False)[: 1 + thorough]:
             if trial.is_surprised(theory) and any(map(channel.owns, best)):

@@ -32,8 +32,8 @@ off = Form(
 def _flags(incident: Incident) -> Iterator[Offer]:
     things, roles = incident.footage.scene.things, incident.roles
     if not incident.pairs.other:  # One of several like devices may do what the others do not.
-        roles = roles + [
-            Role(named(text=name), kind, NAMING + 1)
+        roles = roles + [  # Where they look unlike, their looks are the likelier cause.
+            Role(named(text=name), kind, NAMING + 1 + sum(map(len, kind.traits.values())))
             for kind in incident.pairs.kinds.values()
             for name in kind.names
             if len(kind.names) > 1 and name in things and {*kind.driven} - {HELD}
