@@ -23,9 +23,6 @@ Stretch = tuple[Member, int, int, Floats]  # a subject, its first and last frame
 OVERHEAD = 4000  # Making a candidate takes as long as handling so many numbers.
 
 _NATS, _ROUNDING = 60.0, 1e-4  # for each factor of e in a misfit; and a share of a factor
-_MOTION = {"slide", "hinge", "coordinate", "origin", "site"}  # where a thing is,
-_MOTION |= {"slide_rate", "hinge_rate", "speed", "heading"}  # how it moves,
-_MOTION |= {"damping", "hinge_damping", "friction", "joint_friction", "hinge_friction"}  # and drags
 _EDGES, _ROWS, _NEAREST = 90, 2, 2  # of a stretch, tried at once; subjects; partners of a kind
 
 
@@ -61,7 +58,7 @@ class Channel(ABC):
         """Tell whether a node reads what the channel is about."""
         if self.feature:
             return node == feature(SUBJECT, text=self.feature)
-        return node.parts == (SUBJECT,) and node.name in _MOTION
+        return node.parts == (SUBJECT,) and node.form.of_motion
 
     @abstractmethod
     def innovations(self, theory: Theory) -> Floats:

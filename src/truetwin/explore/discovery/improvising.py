@@ -24,6 +24,7 @@ Row = tuple[tuple[str, tuple[float, ...]], ...]  # each move's name, and the sha
 _THEN = "; "
 _MOST_MOVES, _MOVE_COST, _LAST_WAIT = 8, 0.03, 60
 _FIRST_TRIES, _POLISHING = 60, 120  # rollouts: of single moves; and after the first win
+_WIDENING = 0.5  # rows that follow an outdone one, for each that is bred
 _PATIENCE = 0.35  # of a search's steps, without a gain
 _ROOT_OF_A_WAIT = Between(0, LONGEST_WAIT**0.5)  # A short wait needs the finer choice.
 
@@ -74,9 +75,13 @@ def improvised(
     polished, patience, lowest, until = 0, _PATIENCE * steps, np.inf, 0.0
     while steps > until and polished < _POLISHING:
         parents = sorted(leaders.values(), key=costs.__getitem__) if not rows else []
-        if parents and (order := _order_of(parents[0])) not in grown:
-            grown.add(order)  # Each move is tried after the best row so far.
-            rows = [(*parents[0], *own) for own in evolution.singles()]
+        # Each move is tried after the best row, and now and then after the next that ends otherwise.
+        widen = planner.rng.random() < _WIDENING / len(evolution.moves)
+        ends = {round(costs[own] - move_cost * len(own), 1): own for own in parents[::-1] * widen}
+        others = (own for own in parents if own in ends.values())
+        for parent in [o for o in (*parents[:1], *others) if _order_of(o) not in grown][:1]:
+            grown.add(_order_of(parent))
+            rows = [(*parent, *own) for own in evolution.singles()]
         row = rows.pop(0) if rows else evolution.child(parents)
         steps -= 1
         if row not in costs and len(row) <= most_moves:

@@ -41,7 +41,15 @@ def _nearest(at: At, point_m: Floats) -> Floats:
     return found
 
 
-origin = Form("origin", ("thing",), "point", "{0}.position_m", "{0}", lambda _, it: it.point_m())
+origin = Form(
+    "origin",
+    ("thing",),
+    "point",
+    "{0}.position_m",
+    "{0}",
+    lambda _, it: it.point_m(),
+    of_motion=True,
+)
 site = Form(
     "site",
     ("thing",),
@@ -49,6 +57,7 @@ site = Form(
     "{0}.site_m({text})",
     "{0}'s {text}",
     lambda at, it: it.point_m(at.text),
+    of_motion=True,
 )
 distance = Form(
     "distance",

@@ -87,7 +87,13 @@ towards, level_towards = (
     for level in (False, True)
 )
 heading = Form(
-    "heading", ("thing",), "direction", "{0}.heading", "[along|against] its motion", _heading
+    "heading",
+    ("thing",),
+    "direction",
+    "{0}.heading",
+    "[along|against] its motion",
+    _heading,
+    of_motion=True,
 )
 sideways = Form(
     "sideways",

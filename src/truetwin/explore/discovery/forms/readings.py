@@ -2,6 +2,8 @@
 
 import itertools
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,8 +16,11 @@ from truetwin.explore.discovery.pairs import At, Filmed, lengths
 _STIRS = {METRE: 3.0, RADIAN: 6.0}  # times the noise: the least change of a pose that counts
 
 
-def _of_a_thing(name: str, code: str, words: str, series: object, unit: object) -> Form:
-    return Form(name, ("thing",), "number", code, words, series, unit=unit)  # type: ignore[arg-type]
+def _of_a_thing(name: str, code: str, words: str, series: Any, unit: Any, **more: Any) -> Form:
+    return Form(name, ("thing",), "number", code, words, series, unit=unit, **more)
+
+
+_of_motion = partial(_of_a_thing, of_motion=True)
 
 
 def _column(at: At, thing: Filmed) -> Floats:
@@ -45,17 +50,17 @@ def _same_unit(own: Expression) -> Unit:
 _ITEM = "{0}[{text}]", "{0}'s {text}"
 _RATE = "{0}.rate({text})", "the rate of {0}'s {text}"
 feature = _of_a_thing("feature", *_ITEM, _column, lambda own: Unit.of(**{own.text: 1}))
-slide = _of_a_thing("slide", *_ITEM, _column, METRE)
-hinge = _of_a_thing("hinge", *_ITEM, _column, RADIAN)
-slide_rate = _of_a_thing("slide_rate", *_RATE, _rate, METRE * PER_SECOND)
-hinge_rate = _of_a_thing("hinge_rate", *_RATE, _rate, RADIAN * PER_SECOND)
-coordinate = _of_a_thing(
+slide = _of_motion("slide", *_ITEM, _column, METRE)
+hinge = _of_motion("hinge", *_ITEM, _column, RADIAN)
+slide_rate = _of_motion("slide_rate", *_RATE, _rate, METRE * PER_SECOND)
+hinge_rate = _of_motion("hinge_rate", *_RATE, _rate, RADIAN * PER_SECOND)
+coordinate = _of_motion(
     "coordinate", *_ITEM, lambda at, thing: thing.point_m()[:, "xyz".index(at.text)], METRE
 )
 tilt = _of_a_thing(
     "tilt", "{0}.tilt", "{0}'s tilt", lambda _, it: np.arccos(it.axes[:, 2, 2].clip(-1, 1)), RADIAN
 )
-speed = _of_a_thing(
+speed = _of_motion(
     "speed", "{0}.speed", "{0}'s speed", lambda _, it: lengths(it.velocity), METRE * PER_SECOND
 )
 name_of = _of_a_thing(

@@ -55,6 +55,7 @@ def _setting(name: str, setting: str, unit: Unit, series: Callable[[Filmed], Flo
         f"{{0}}'s {setting.replace('_', ' ')}",
         lambda _, thing: series(thing),
         unit=unit,
+        of_motion=setting != "mass",
         setting=setting,
     )
 

@@ -78,6 +78,7 @@ class Form:
             gives what a unit of its amount does to each axis of its channel.
         unit: Fixed, or a function of the expression. It raises `TypeError` for unsound parts.
         local: Names a variable for it. What has a memory needs one, to be computed at every step.
+        of_motion: It reads where its thing is, or how that moves.
     """
 
     name: str
@@ -90,6 +91,7 @@ class Form:
     unit: Unit | Callable[[Expression], Unit] = NONE
     constant: Constant | None = None
     local: str = ""
+    of_motion: bool = False
 
     def __post_init__(self) -> None:
         _FORMS[self.name] = self
