@@ -22,6 +22,8 @@ from truetwin.core.workers.pool import AHEAD
 from truetwin.errors import TaskError
 from truetwin.logs.formats.lerobot.schema import Feature
 from truetwin.logs.formats.lerobot.writer import write_lerobot
+from truetwin.vision.pictures.looks import CameraLooks, Looks, looks_bytes
+from truetwin.vision.pictures.stage import TableDisc
 
 COUNT = 14
 
@@ -142,6 +144,22 @@ def test_a_camera_sees_the_object_where_a_pinhole_would(task, tmp_path):
     assert held.mean() > 0.01
     assert (held != held[0]).mean() < 0.01  # It rides with the gripper.
     assert truetwin.verify(out).passed
+
+
+@pytest.mark.parametrize(
+    ("cameras", "warned"),
+    [([], ["The demonstrations have video"]), (["wrist"], ["No real video"]), (["front"], [])],
+)
+def test_a_filmed_task_warns_of_dropped_video_and_of_a_guessed_camera(
+    task, tmp_path, cameras, warned
+):
+    looks = Looks(TableDisc((0.0, 0.0, 0.0), 1.0), cameras={"front": CameraLooks()})
+    task.with_name("seen.looks").write_bytes(looks_bytes(looks))
+    sizes = {f"cameras__{own}__{side}": 48 for own in cameras for side in ("width", "height")}
+    filmed = edited(task, "seen", looks="seen.looks", **sizes)
+    result = truetwin.expand(filmed, tmp_path / "out", count=1, cameras=cameras, workers=1)
+    starts = ("The demonstrations have video", "No real video")
+    assert [own for own in starts if own in " ".join(result.warnings)] == warned
 
 
 def test_looks_vary_between_episodes_only_on_request_and_leave_the_motion_alone(task, tmp_path):

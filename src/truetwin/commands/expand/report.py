@@ -76,10 +76,11 @@ def cautions(tally: Tally, brief: Brief, scene: Tabletop) -> list[str]:
             f"No real video placed the camera {', '.join(guessed)}, so its view is only the task's"
             " guess."
         )
-    if filmed and not brief.cameras:
+    if brief.task.looks and not brief.cameras:
         found.append(
             "The demonstrations have video, and these episodes have none. For a policy that sees,"
-            f" expand into another folder with --cameras {','.join(filmed)}."
+            " expand into another folder with --cameras. The task has"
+            f" {', '.join(brief.task.cameras) or 'none yet'}."
         )
     if brief.twin.uncertainty is None:
         found.append("The twin has no belief, so every episode ran on the same arm.")
