@@ -169,6 +169,17 @@ class Waxed(Simulator):
             self["puck"].push(0.06 * self["coil"].axes[1])
 
 
+class Hover(Simulator):
+    """The lift fades with height, so the puck bobs, and then hangs still."""
+
+    def setup(self):
+        self["puck"].set_damping(0.8)
+
+    def mechanisms(self):
+        if self["coil"]["live"]:
+            self["puck"].push((0, 0, 3.2 - 2.5 * self["puck"]["z"]))
+
+
 class Charger(Simulator):
     def mechanisms(self):
         self["puck"]["charge"] += self["coil"]["live"] * 0.02 / (1 + self["puck"]["size"])

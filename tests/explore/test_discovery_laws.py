@@ -127,6 +127,15 @@ def test_a_condition_that_only_the_last_frames_refute_is_dropped():
     assert "When the coil's count is above a threshold, the puck is pushed" in sentences
 
 
+@pytest.mark.slow
+def test_a_lift_that_fades_with_height_is_found_though_it_hovers_nearly_all_the_time():
+    bench, sentences = explained(planted.Hover, (200, 0))
+    assert sentences.count("is pushed") == 1
+    assert "live = 1, the puck is pushed" in sentences
+    truth = {"puck_force_size": 2.5, "puck_force_zero_m": 3.2 / 2.5, "puck_damping_size": 0.8}
+    assert {k: abs(v) for k, v in bench.believed.values.items()} == pytest.approx(truth, rel=0.1)
+
+
 def test_a_fit_does_not_take_the_tripping_of_a_threshold_for_chaos():
     class Unsure(planted.Tripped):
         mark, push_n = unknown(-3, 3), unknown(0.03, 3)

@@ -2,21 +2,26 @@
 
 import math
 
+import numpy as np
 import planted
 import pytest
 
 from truetwin.explore import (
     Between,
+    Scene,
     Set,
     Simulator,
     Sketch,
     Stage,
     Task,
+    Thing,
+    Wait,
     Workbench,
     World,
     predicate,
     unknown,
 )
+from truetwin.explore.discovery.improvising import improvised
 from truetwin.explore.discovery.planner import Planner
 from truetwin.explore.discovery.precedent import Precedent
 from truetwin.worlds.tabletops.session import Session
@@ -47,6 +52,42 @@ def test_a_plan_costs_more_if_it_runs_into_a_limit():
     planner, precedent = Planner(bench, doubtful=False), Precedent(bench)
     short, full = (planner.play(planted.pulse(None, on), None).predicted for on in (40, 50))
     assert precedent.cost(bench.task.scene, short) == 0 < precedent.cost(bench.task.scene, full)
+
+
+def test_shares_that_are_known_to_win_are_kept_without_a_search():
+    bench = Workbench(Session(planted.charging(), 0))
+    bench.load(planted.Charger)
+    bench.execute([Wait(16)])
+    (sketch,), known = bench.task.sketches, np.array([0.32])
+    before = bench.replayer.rollouts
+    best = Planner(bench, doubtful=False).best(sketch, 1, 100, [known], False, [known])
+    assert (best.shares, best.rehearsal.success) == (known, 1)
+    assert bench.replayer.rollouts - before < 10
+    best = Planner(bench, doubtful=False).best(sketch, 1, 100, [], False, [known / 2])
+    assert best.rehearsal.success == 1
+
+
+class Combination(Simulator):
+    """The first key comes nearest alone, and spoils all. Only the last two together open it."""
+
+    def mechanisms(self):
+        puck, keys = self["puck"], [self["coil"][f"key_{k}"] for k in range(8)]
+        self.memory["turned"] = np.maximum(self.memory["turned"], keys)
+        first, *others, last_but_one, last = self.memory["turned"]
+        puck["charge"] = 0.8 if first else 0.1 * (last_but_one + last) + 0.8 * last_but_one * last
+        puck["charge"] *= bool(first) or not any(others)
+
+
+def test_improvising_gets_past_a_move_that_comes_near_and_leads_nowhere():
+    keys = {f"key_{k}": 0 for k in range(8)}
+    things = {"coil": Thing("coil", keys), "puck": Thing("puck", {"charge": 0})}
+    scene = Scene(planted.MJCF, things, inputs=[f"coil.{own}" for own in keys])
+    full = predicate("puck")(lambda sim, puck: 10 * (puck["charge"] - 0.9))
+    world = World(Combination, {}, [Stage(Task("open", scene, [full("puck")]))])
+    (bench := Workbench(Session(world, 0))).load(Combination)
+    planner = Planner(bench, doubtful=False)
+    found = improvised(planner, lambda plan: planner.play(plan, None), (), 150_000)
+    assert planner.play(planner.plan(*found), None).status == "won"
 
 
 class Dial(Simulator):

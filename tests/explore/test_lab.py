@@ -149,6 +149,34 @@ def test_remembered_steps_change_no_result(bench):
     assert len(finals) == 3
 
 
+def test_an_engine_that_is_handed_on_keeps_nothing_of_its_last_run(bench):
+    class Meddling(Simulator):
+        def mechanisms(self):
+            self["cube_1"].set_mass(3)
+            self["cube_1"].set_friction(0.01)
+            self["cube_2"].set_damping(5)
+            self["cube_1"].weld_to(self["cube_2"])
+
+    class Shoved(Simulator):
+        def mechanisms(self):
+            for cube in self.things("cube"):
+                cube.push((0, 1.0, 0))
+
+    run(first := Meddling(bench, memo=(memo := Memo())), Push("button"))
+    first.engine.retire()
+    second = Shoved(bench, memo=memo)
+    assert second.engine.data is first.engine.data
+    assert np.array_equal(run(second, Wait(5)), run(Shoved(bench), Wait(5)))
+
+
+def test_an_engine_whose_model_was_edited_by_hand_is_not_handed_on(rink):
+    first = Simulator(rink, memo=(memo := Memo()))
+    first.model.opt.gravity[2] = -9.81
+    first.engine.retire()
+    run(second := Simulator(rink, memo=memo), Wait(3))
+    assert second["puck"].speed == 0
+
+
 def test_steps_at_rest_are_left_out_and_waits_of_any_length_share_what_follows(rink, monkeypatch):
     def plan(steps):
         return Wait(steps), Set("puck.lit", 1), Wait(5)

@@ -75,7 +75,7 @@ def improvised(
     polished, patience, lowest, until = 0, _PATIENCE * steps, np.inf, 0.0
     while steps > until and polished < _POLISHING:
         parents = sorted(leaders.values(), key=costs.__getitem__) if not rows else []
-        # Each move is tried after the best row, and now and then after the next that ends otherwise.
+        # Each move is tried after the best row, and at times after one that ends otherwise.
         widen = planner.rng.random() < _WIDENING / len(evolution.moves)
         ends = {round(costs[own] - move_cost * len(own), 1): own for own in parents[::-1] * widen}
         others = (own for own in parents if own in ends.values())
