@@ -12,7 +12,7 @@ from truetwin.worlds.tabletops.session import Session
 # friction from a pull that weakens near it.
 PULSES = {
     planted.Attraction: ((22, 50), (62, 60)),
-    planted.StickyMat: ((22, 50), (36, 50), (70, 60)),
+    planted.StickyMat: ((22, 50), (26, 50), (70, 60)),
 }
 
 

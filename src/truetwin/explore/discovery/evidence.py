@@ -71,7 +71,7 @@ def smooth_numbers(law: Law, kinds: Vocabulary) -> Iterator[tuple[int, Parameter
                 k,
                 Parameter("", value - 9 * node.spread, value + 9 * node.spread, node.spread, value),
             )
-        elif law.is_plain and law.does.setting == "mass":
+        elif law.does.setting == "mass" and k < len(law.amounts) and not law.factors:
             # Forces and masses can often grow together unseen, so a mass is tied to the scene's.
             usual = kinds[law.subject].settings["mass"]
             yield k, Parameter("", usual / _WIDEST_MASS, usual * _WIDEST_MASS, usual).holding(value)

@@ -1,5 +1,6 @@
 """Search among theories on one channel: add a law, put another in one's place, or drop one."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -63,10 +64,14 @@ class Explanations:
         # An ornate law may stand in for a plain one and another that was never tried beside it.
         best = self._likeliest()[0]
         laws = self._own(best.theory)
-        if price_of(laws) > ORNATE and not self._channel.feature:
+        bent = any(law.factors and law.constants for law in laws)
+        if (bent or price_of(laws) > ORNATE) and not self._channel.feature:
             rest = without(best.theory, *laws)
             pushes = (own for found in self._likeliest() for own in self._own(found.theory))
-            for push in [own for own in map(bare, pushes) if own.when and not own.does.setting][:1]:
+            plain = [own for own in map(bare, pushes) if own.when and not own.does.setting]
+            # What bends a force may also have made a wrong direction look right.
+            other = (own for own in plain if own.effect != plain[0].effect)
+            for push in (*plain[:1], *itertools.islice(other, bent)):
                 self._climbed((*rest, push))
         return self._likeliest()
 

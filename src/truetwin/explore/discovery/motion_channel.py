@@ -112,19 +112,21 @@ class MotionChannel(Channel):
         if not amounts[acts := pairs.gate(law.when)].any():
             return math.inf
         low, high = amounts[acts].min(), amounts[acts].max()
-        # On footage, a thing's own motion can always pass for what drives it.
-        work = self._efforts((law,)) * self._qvel
-        nodes = (node for own in (law.effect, *law.factors) for node in own.walk())
-        reads = {own.name for own in nodes if self.is_own(own) and own.form.gives != "point"}
-        circular = _SELF_DRIVEN * (bool(reads) and work.sum() > np.abs(work).sum() / 3)
-        circular *= 3 if "heading" in reads else 1  # It could not even begin.
         if name := law.does.setting:
             least, most = (own * self._kind.settings["mass"] for own in _MASSES)
             sound = {"mass": least < low <= high < most, "friction": high < _MOST_FRICTION}
             valid = sound.get(name, True) and low > -0.2 * high and high > 0
             # On footage, any glide can pass for a push against friction or a damper.
             slippery = name != "mass" and low < _SLIPPERY * self._kind.settings[name]
-            return circular * (name == "mass") + _SELF_DRIVEN * slippery if valid else math.inf
+            # A mass hardly depends on where things are, but on footage it can pass for a friction.
+            placed = name == "mass" and any(own.form.of_motion for own in law.nodes())
+            return _SELF_DRIVEN * (slippery + 2 * placed) if valid else math.inf
+        # On footage, a thing's own motion can always pass for what drives it.
+        work = self._efforts((law,)) * self._qvel
+        nodes = (node for own in (law.effect, *law.factors) for node in own.walk())
+        reads = {own.name for own in nodes if self.is_own(own) and own.form.gives != "point"}
+        circular = _SELF_DRIVEN * (bool(reads) and work.sum() > np.abs(work).sum() / 3)
+        circular *= 3 if "heading" in reads else 1  # It could not even begin.
         usual = (
             (np.abs(self._needed) * self._known + self._grips(())) / self._inertia
         ).max() + 1e-9

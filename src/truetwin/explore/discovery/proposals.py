@@ -83,11 +83,14 @@ class _Search:
         leaders = {frozenset(map(_leaves_of, own.shape)): own for own in self._ranked()[::-1]}
         others = sorted(leaders.values(), key=lambda own: own.cost)[: _WIDE * wide]
         others += self._switched()[: not any(map(_is_switched, polished[:most]))]
+        least = min((own.cost for own in polished), default=math.inf) + _HOPELESS / 2
+        # The variants of one effect must not crowd out another that does nearly as well.
+        effects = {own.law.does: own for own in self._ranked()[::-1] if own.cost < least}
+        others += [effects[o] for o in effects if all(o is not d.law.does for d in polished[:most])]
         found = [
             (*own.helpers, own.law) for own in (*polished[:most], *map(self._polished, others))
         ]
-        least = min((own.cost for own in polished), default=math.inf)
-        return found + sums(self._regression, self._terms(), least + _HOPELESS / 2)[: most - 1]
+        return found + sums(self._regression, self._terms(), least)[: most - 1]
 
     def _switched(self) -> list[Draft]:
         return list(filter(_is_switched, self._ranked()))
