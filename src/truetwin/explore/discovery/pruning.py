@@ -60,9 +60,12 @@ def _if_as_good(trial: Trial, option: Theory, theory: Theory) -> Theory | None:
 
 
 def _regressed(trial: Trial, option: Theory, guide: Theory, name: str) -> Theory:
-    """A force and a drag trade off along a curve that a simulated fit is slow to follow."""
-    channel = MotionChannel(trial.guided(guide), trial.kinds, name, guide)
-    free = Numbers(option, lambda own: channel.owns(own) and not own.is_plain, trial.kinds)
+    return resized(MotionChannel(trial.guided(guide), trial.kinds, name, guide), option)
+
+
+def resized(channel: MotionChannel, theory: Theory) -> Theory:
+    """Fit forces to a given drag. They trade off along a curve that simulation follows slowly."""
+    free = Numbers(theory, lambda own: channel.owns(own) and not own.is_plain, channel.kinds)
     return free.fitted(channel.errors, 3 * _ITERATIONS, _TRIALS)
 
 
@@ -73,10 +76,11 @@ def motion_laws(theory: Theory) -> Theory:
 
 def bare(law: Law) -> Law:
     """Return a law with a constant amount, and with no condition that has a number."""
-    return replace(_ungated(law), factors=(), price=min(law.price, LAW + PARTNER + 2))
+    return replace(ungated(law), factors=(), price=min(law.price, LAW + PARTNER + 2))
 
 
-def _ungated(law: Law) -> Law:
+def ungated(law: Law) -> Law:
+    """Return a law with no condition that has a number."""
     when = tuple(own for own in law.when if not any(node.form.constant for node in own.walk()))
     return replace(law, when=when, price=max(law.price - NUMBER * (len(law.when) - len(when)), LAW))
 
@@ -105,4 +109,4 @@ def _shorter(theory: Theory, name: str, kind: Kind) -> Iterator[Theory]:
             amount = kind.settings["damping"] + rate * kind.settings["mass"]
             drag = Law(name, damping, amounts=(amount,), price=LAW + price)
             rest = (own for own in without(theory, *laws) if own.skeleton != drag.skeleton)
-            yield *rest, _ungated(pushes[0]), drag
+            yield *rest, ungated(pushes[0]), drag

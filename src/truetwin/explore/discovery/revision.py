@@ -24,14 +24,14 @@ from truetwin.explore.discovery.offers import THEORIES
 from truetwin.explore.discovery.onsets import onsets
 from truetwin.explore.discovery.pairs import Feature
 from truetwin.explore.discovery.presumptions import drags, is_negligible, with_masses
-from truetwin.explore.discovery.pruning import motion_laws, pruned
+from truetwin.explore.discovery.pruning import motion_laws, pruned, resized, ungated
 from truetwin.explore.discovery.trial import MOST_STEPS, Trial
 from truetwin.explore.discovery.verdicts import Ending
 from truetwin.explore.discovery.vocabulary import adapted
 
 _STAGES, _GUESSES, _RIVALS = 6, 3, 4
 _CLOSE, _CLEARLY = 5.0, 30.0  # nats
-_SLIGHT = 0.2  # of the drag that is presumed
+_SLIGHT, _HEAVY = 0.2, 10.0  # times the drag that is presumed
 _WORK_A_STEP = 8000  # of a regression, that takes as long as a step of simulation
 
 
@@ -134,8 +134,14 @@ class Revision:
         for drag in (own for own in drags(best, trial.kinds) if patched and channel.owns(own)):
             slight = replace(drag, amounts=(_SLIGHT * drag.amounts[0],), presumed=False)
             theory = min(theory, trial.fitted((*best, slight), ITERATIONS), key=trial.cost)
-        # On footage, a thing's own motion can pass for what drives it, and a fault can hide.
-        for outer in (True, False)[: 1 + thorough]:
+            if trial.is_surprised(theory):  # A heavy one hides too: a push then only balances it.
+                heavy = replace(slight, amounts=(_HEAVY * drag.amounts[0],))
+                laws = (ungated(own) if channel.owns(own) else own for own in best)
+                option = resized(channel, (*laws, heavy))
+                theory = min(theory, trial.fitted(option, ITERATIONS), key=trial.cost)
+        # On footage, a thing's own motion can pass for what drives it, and a fault can hide. If
+        # it hid so well that nothing was sought, laws that read the motion are yet to be heard.
+        for outer in (True, False)[: 1 + thorough] if len(ranked) > 1 else (False, True):
             if trial.is_surprised(theory) and any(map(channel.owns, best)):
                 search = Explanations(channel, self._presuming, outer, wide=True)
                 theory = confirmed(trial, theory, ranked := search.ranked(theory), ())
