@@ -23,7 +23,7 @@ from truetwin.worlds.tabletops import make_world
 from truetwin.worlds.tabletops.session import Session
 
 WORLDS = ("domino", "bridge", "balloons", "boil", "fan")
-FIRST_SEED = 9000
+FIRST_SEED, MOST_CPU_S = 9100, 480
 SOLVED_BARS = {"oracle": (">=", 25), "base": ("<=", 10), "discover": (">=", 24)}
 ABLATIONS = ("no-fitting", "no-uncertainty", "random-experiments")
 WITHOUT_SKETCHES = """from dataclasses import replace
@@ -37,14 +37,33 @@ def make(rng):
 LOOK = [Wait(24)]
 
 
+class TooSlowError(Exception):
+    """Not a `TimeoutError`, which is an `OSError` and would pass for a fault of the disk."""
+
+
+def solved_in_time(world: str | Path, out: Path, seed: int, agent: str = "discover") -> dict:
+    """A run that is still going after `MOST_CPU_S` stops at its next choice, and has failed."""
+    deadline_s = time.process_time() + MOST_CPU_S
+
+    def progress(doing: str, share: float) -> None:
+        if share < 1 and time.process_time() > deadline_s:
+            raise TooSlowError
+
+    try:
+        return truetwin.solve(world, out, agent=agent, seed=seed, progress=progress).to_dict()
+    except TooSlowError:
+        events = map(json.loads, (out / "journal.jsonl").read_text().splitlines())
+        steps = max(own.get("steps", 0) for own in events)
+        return {"solved": False, "stopped": True, "steps": steps, "seed": seed}
+
+
 def played(agent: str, folder: Path, world: str, seed: int) -> dict:
-    out = folder / f"{agent} {world} {seed}"
-    return truetwin.solve(world, out, agent=agent, seed=seed).to_dict()
+    return solved_in_time(world, folder / f"{agent} {world} {seed}", seed, agent)
 
 
 def played_without_sketches(folder: Path, world: str, seed: int) -> dict:
     (file := folder / f"{world}_{seed}.py").write_text(WITHOUT_SKETCHES.format(world, seed))
-    return truetwin.solve(file, folder / f"no-sketches {world} {seed}", seed=seed).to_dict()
+    return solved_in_time(file, folder / f"no-sketches {world} {seed}", seed)
 
 
 def covered(folder: Path, world: str, seed: int) -> dict:
@@ -112,6 +131,7 @@ def report_agent(folder: Path, agent: str, runs: list[dict]) -> None:
     sign, count = (SOLVED_BARS | {"no-sketches": (">=", 15)}).get(agent, ("", 0))
     bar = (f"{sign} {count}", solved >= count if sign == ">=" else solved <= count) if sign else ()
     row(f"{agent}: solved", f"{solved} of {len(runs)}", *bar)
+    row("  stopped for their CPU", f"{sum('stopped' in own for own in runs)}")
     for world in dict.fromkeys(own["world"] for own in runs):
         own = [run for run in runs if run["world"] == world]
         steps = np.mean([run["steps"] for run in own])
