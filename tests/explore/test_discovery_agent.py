@@ -14,7 +14,7 @@ from support import ROOT, TESTS
 import truetwin
 from truetwin.core.progress import silent
 from truetwin.errors import WorkbenchError
-from truetwin.explore import Simulator, Stage, Wait, Workbench, discovery, predicate
+from truetwin.explore import Scene, Simulator, Stage, Wait, Workbench, discovery, predicate
 from truetwin.explore.discovery import agent, experiments
 from truetwin.explore.discovery.agent import Faculties, discover
 from truetwin.explore.discovery.planner import Planner
@@ -156,6 +156,33 @@ def test_a_failed_prediction_stops_the_plan_and_the_revised_model_mends_it():
     stop = next(own for own in in_test if "charge is not as the model predicted" in own["stopped"])
     revision = bench.events[bench.events.index(stop) + 1]
     assert "The amount depends on the puck's size" in revision["found"][0]
+    assert (bench.events[-1]["fits"], bench.events[-1]["explains"]) == (True, False)
+
+
+class Sparking(Simulator):
+    """A large puck makes the coil count, by far too little to see."""
+
+    def mechanisms(self):
+        puck, coil = self["puck"], self["coil"]
+        puck["charge"] += 0.02 * coil["live"]
+        coil["count"] += 1e-4 * puck["size"] * coil["live"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("most", "explains"), [(1, True), (1e-3, False)])
+def test_laws_that_lose_a_test_are_not_said_to_explain(most, explains):
+    world, things = planted.charging(), planted.scene().things
+    noise = {"position": 0.002, "charge": 0.02, "count": 0.1}
+    scene = Scene(planted.MJCF, things, noise=noise, inputs=["coil.live"])
+    quiet = predicate("coil")(lambda sim, coil: bool(coil["count"] < most))
+    stages = [
+        replace(own, task=replace(own.task, scene=scene, rules=[quiet("coil")]))
+        for own in world.stages
+    ]
+    bench = Workbench(Session(replace(world, physics=Sparking, stages=stages), 0))
+    assert (discover(bench, silent, Faculties()) == "") == explains
+    assert (bench.events[-1]["fits"], bench.events[-1]["explains"]) == (True, explains)
+    assert ("a test was lost" in bench.events[-1]["words"]) != explains
 
 
 @pytest.mark.slow

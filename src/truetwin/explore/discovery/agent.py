@@ -106,9 +106,11 @@ class _Agent:
 
     def _doubts(self) -> Iterator[str]:
         """Try the theory, its draws and its rivals on new plans, from where each task began."""
-        bench = self._bench
-        if not Choices(bench).has_news:
+        bench, past = self._bench, Choices(self._bench)
+        if past.was_mended or not past.has_news:
             yield "no episode is left that they were not fitted to"
+        if self._world.status == "lost" and not bench.task.training:
+            yield "a test was lost on a plan that was chosen by them"
         for task in dict.fromkeys(bench.history.tasks):
             planner = Planner(bench, True, self._theorist.rivals, bench.history.tasks.index(task))
             extremes = list(planner.extremes(_HOPEFUL[0]))

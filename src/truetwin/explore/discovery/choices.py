@@ -38,6 +38,19 @@ class Choices:
         return kinds[-1:] != ["laws"]
 
     @property
+    def was_mended(self) -> bool:
+        """Whether a law was found partway through the last episode in which it chose a plan."""
+        mended = acting = False
+        for own in self._events:
+            if own["event"] == "choice":
+                mended, acting = mended and acting, True
+            elif own["event"] == "reset" or own.get("status") == "won":
+                acting = False
+            elif own["event"] == "laws" and own.get("found"):
+                mended = True
+        return mended
+
+    @property
     def is_resting(self) -> bool:
         """Whether to gather more before it thinks again. The longer thought is vain, the rarer."""
         vain, gathered = 0, 0
