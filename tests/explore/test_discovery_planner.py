@@ -8,6 +8,7 @@ import pytest
 
 from truetwin.explore import (
     Between,
+    Pick,
     Scene,
     Set,
     Simulator,
@@ -24,6 +25,7 @@ from truetwin.explore import (
 from truetwin.explore.discovery.improvising import improvised
 from truetwin.explore.discovery.planner import Planner
 from truetwin.explore.discovery.precedent import Precedent
+from truetwin.worlds.tabletops import make_world
 from truetwin.worlds.tabletops.session import Session
 
 
@@ -88,6 +90,20 @@ def test_improvising_gets_past_a_move_that_comes_near_and_leads_nowhere():
     planner = Planner(bench, doubtful=False)
     found = improvised(planner, lambda plan: planner.play(plan, None), (), 150_000)
     assert planner.play(planner.plan(*found), None).status == "won"
+
+
+def test_a_row_is_done_to_a_things_likes_only_where_that_is_a_move():
+    """No domino can be put by itself."""
+    (bench := Workbench(Session(make_world("domino", 0), 0))).load(Simulator)
+    planner = Planner(bench, doubtful=False)
+    hint, tried = ("put 'blue_1' by 'blue_2'", np.full(3, 0.9)), []
+
+    def attempt(plan):
+        tried.append([own.thing for own in plan if isinstance(own, Pick)])
+        return planner.play([Wait(8)], None)
+
+    improvised(planner, attempt, [hint], 200)
+    assert tried[:2] == [["blue_1"], ["blue_1", "green", "purple", "blue_3", "blue_4"]]
 
 
 class Dial(Simulator):

@@ -131,14 +131,13 @@ class _Evolution:
                 likes = [
                     own for own in things if own != old and things[own].kind == things[old].kind
                 ]
-                yield (
-                    *row,
-                    *(
-                        (own.replace(repr(old), repr(new)), values)
-                        for new in likes
-                        for own, values in row
-                    ),
-                )[:_MOST_MOVES]
+                again = (
+                    (own.replace(repr(old), repr(new)), values)
+                    for new in likes
+                    for own, values in row
+                )
+                # A like may have no grip, or be the very thing that it would be put by.
+                yield (*row, *(own for own in again if own[0] in self.moves))[:_MOST_MOVES]
 
     def child(self, parents: Sequence[Row]) -> Row:
         rng = self._rng
