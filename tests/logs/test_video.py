@@ -2,6 +2,7 @@ import contextlib
 import io
 import json
 import os
+import subprocess
 import sys
 from dataclasses import replace
 
@@ -48,6 +49,24 @@ def test_videos_repeat_and_join_at_a_constant_rate(codec, tmp_path, capfd):
     assert [time_s for time_s, _ in frames] == pytest.approx(np.arange(9) / 25)
     for (_, pixels), planted in zip(frames, images, strict=True):
         assert_shows(pixels, planted)
+
+
+ENCODE = """
+import sys, numpy as np
+from truetwin.logs.formats.lerobot.schema import CameraFeature
+from truetwin.logs.formats.lerobot.video import encode_video
+still = np.random.default_rng(0).integers(0, 255, (45, 60, 3), np.uint8).repeat(8, 0).repeat(8, 1)
+images = (np.roll(still, k, axis=1) for k in range(8))
+sys.stdout.buffer.write(encode_video(images, CameraFeature(360, 480, "h264"), 30).data)
+"""
+
+
+def test_the_bytes_of_h264_do_not_depend_on_stale_memory():
+    """glibc fills new memory as this variable says."""
+    fills = (os.environ | {"MALLOC_PERTURB_": own} for own in ("1", "77"))
+    first, second = (subprocess.check_output([sys.executable, "-c", ENCODE], env=e) for e in fills)
+    assert len(first) > 1000
+    assert first == second
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has this scheduler.")

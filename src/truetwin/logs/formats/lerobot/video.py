@@ -22,7 +22,11 @@ from truetwin.logs.formats.lerobot.stats import Statistics, image_statistics
 # same: the settings there must stay its defaults.
 _ENCODERS = {
     "av1": ("libsvtav1", {"crf": "30", "preset": "12", "svtav1-params": "lp=1"}),
-    "h264": ("libx264", {"crf": "23", "preset": "veryfast", "x264-params": "repeat-headers=1"}),
+    # Unless it is told to be independent of the CPU, x264's bytes vary with stale memory.
+    "h264": (
+        "libx264",
+        {"crf": "23", "preset": "veryfast", "x264-params": "repeat-headers=1:cpu-independent=1"},
+    ),
     "hevc": (
         "libx265",
         {"crf": "30", "x265-params": "pools=1:frame-threads=1:repeat-headers=1:log-level=none"},
