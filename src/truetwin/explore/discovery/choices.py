@@ -15,6 +15,10 @@ _ALIKE = 0.04  # of each choice's range
 _PATIENCE = 2**6  # After six revisions in one task, each waits for twice as many experiments.
 
 
+def _ends_episode(event: Event) -> bool:
+    return event["event"] == "reset" or event.get("status") == "won"
+
+
 class Choices:
     """A reading of one moment."""
 
@@ -25,9 +29,7 @@ class Choices:
             e for e, then in pairs if e["event"] != "choice" or then.get("event") == "plan"
         ]
         self._task = self._since(lambda own: own.get("status") == "won")
-        self.episode = self._since(
-            lambda own: own["event"] == "reset" or own.get("status") == "won"
-        )
+        self.episode = self._since(_ends_episode)
         self.aims = [own["aim"] for own in self.episode if own["event"] == "choice"]
         self.attempts = bench.history.tasks.count(bench.task)
 
@@ -44,7 +46,7 @@ class Choices:
         for own in self._events:
             if own["event"] == "choice":
                 mended, acting = mended and acting, True
-            elif own["event"] == "reset" or own.get("status") == "won":
+            elif _ends_episode(own):
                 acting = False
             elif own["event"] == "laws" and own.get("found"):
                 mended = True
@@ -89,7 +91,7 @@ class Choices:
         for event in self._events:
             if event["event"] == "choice":
                 chosen.append((event["sketch"], np.array(event["shares"])))
-            elif event["event"] == "reset" or event.get("status") == "won":
+            elif _ends_episode(event):
                 found += chosen * (event["event"] != "reset")
                 chosen = []
         return found
